@@ -32,21 +32,23 @@ chaos: .venv/test
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 # Quix Streams holds back libraries that the tests need, so the benchmarks have an environment of their own.
-bench: .venv-bench/bin/pip
+bench: .venv-bench/new-pip
 	.venv-bench/bin/python -m pip install --quiet --editable '.[all]' --group bench
 	.venv-bench/bin/python -m tests.bench $(ARGS)
 
-pins: .cache/pins/bin/pip
+pins: .cache/pins/new-pip
 	.cache/pins/bin/python -m pip install --quiet '.[all]' --group test --group lint
 	.cache/pins/bin/python -m pip freeze --exclude runvitals > .ci/constraints.txt
 	rm -r .cache/pins
 
-.PRECIOUS: %/bin/pip
-%/bin/pip:
-	$(PYTHON) -m venv $*
+# The quick start makes .venv by hand, with a pip that may be too old for --group.
+.PRECIOUS: %/new-pip
+%/new-pip:
+	test -x $*/bin/python || $(PYTHON) -m venv $*
 	$*/bin/python -m pip install --quiet 'pip>=25.1'
+	@touch $@
 
-.venv/product: pyproject.toml .ci/constraints.txt $(FOLDERS) | $(BIN)/pip
+.venv/product: pyproject.toml .ci/constraints.txt $(FOLDERS) | .venv/new-pip
 	PYTHONWARNINGS=ignore $(INSTALL) $(PINNED) --editable '.[all]' --config-settings editable_mode=strict
 	@touch $@
 
