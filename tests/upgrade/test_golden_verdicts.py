@@ -1,0 +1,41 @@
+"""What release 1 made of 150 seeded histories. `record_verdicts.py` recorded them."""
+
+import base64
+import lzma
+from pathlib import Path
+
+import orjson
+import pytest
+
+from runvitals.tables.codec import decode_run
+from runvitals.tables.fold import apply_event, finish
+from runvitals.tables.policy import build_policy
+from runvitals.verdicts import encode_verdict
+from runvitals.wire import event_from_fields
+
+HISTORIES = orjson.loads(lzma.decompress((Path(__file__).parent / "release_1/histories.json.xz").read_bytes()))
+
+# Each deliberate change of rule, with the histories whose verdicts it alters. All others are equal to the byte.
+CHANGED_RULES = {}
+CHANGED = {seed for seeds in CHANGED_RULES.values() for seed in seeds}
+
+
+def judged(history, run=None, skip=0):
+    policy, changes = build_policy(history["policy"]), []
+    for fields in map(orjson.loads, history["events"][skip:]):
+        observed_at = fields["observed_at"]
+        run = apply_event(run, event_from_fields(fields), observed_at, policy, changes)
+    finish(run, observed_at + 1000, changes)
+    return [encode_verdict(change).decode() for change in changes]
+
+
+def test_only_the_listed_histories_differ_from_the_release():
+    assert {seed for seed, history in enumerate(HISTORIES) if judged(history) != history["verdicts"]} == CHANGED
+
+
+@pytest.mark.parametrize("seed", range(len(HISTORIES)))
+def test_a_run_saved_by_the_release_goes_on_as_it_would_have(seed):
+    history = HISTORIES[seed]
+    halfway = history["halfway"]
+    rest = judged(history, decode_run(base64.b64decode(halfway["state"])), skip=halfway["events"])
+    assert seed in CHANGED or rest == history["verdicts"][halfway["verdicts"] :]
