@@ -9,7 +9,8 @@ from runvitals.errors import RunvitalsError
 from runvitals.tables.policy import Policy, unpack_policy
 from runvitals.tables.run import Run
 
-STATE_VERSION = 1
+STATE_VERSION = 2
+"""Raised by each release that adds a field, so that an older worker stops and does not drop it."""
 _PREFIX = bytes([STATE_VERSION])
 
 
@@ -34,9 +35,12 @@ def encode_run(run: Run) -> bytes:
 
 
 def decode_run(data: bytes) -> Run:
-    if data[:1] != _PREFIX:
+    """Reads every older version: each has only added fields, which take their defaults."""
+    if not data or not 1 <= data[0] <= STATE_VERSION:
         found = data[0] if data else "none"
-        raise UnreadableState(f"a run's state has version {found}, and this release reads {STATE_VERSION}")
+        raise UnreadableState(
+            f"a run's state has version {found}, and this release reads up to {STATE_VERSION}"
+        )
     try:
         return _decoder.decode(data[1:])
     except (msgspec.DecodeError, zlib.error) as error:

@@ -7,15 +7,15 @@ forgotten. An event first acts as a tick at its observed time, so ticks change w
 from math import inf
 
 from runvitals.events import Action, EffectProbe, Event, Outcome, Resolution, RunStarted
-from runvitals.tables import closing
-from runvitals.tables.changes import write
 from runvitals.tables.handlers import HANDLERS
-from runvitals.tables.judge import judge
 from runvitals.tables.policy import Policy
-from runvitals.tables.rings import fingerprint, pushed
+from runvitals.tables.policy.rules import Rules
 from runvitals.tables.routine import ROUTINE_EVENTS, is_untroubled, last_step_was_sound
-from runvitals.tables.rules import Rules
 from runvitals.tables.run import Run
+from runvitals.tables.state.rings import fingerprint, pushed
+from runvitals.tables.verdicts import closing
+from runvitals.tables.verdicts.judging import judge
+from runvitals.tables.verdicts.writing import write
 from runvitals.verdicts import VerdictChange
 
 _FROM_OUTSIDE = frozenset({Outcome, EffectProbe, Resolution})
@@ -59,12 +59,12 @@ def apply_event(
     if kind is RunStarted:
         rules = run.rules
 
-    moves = judge(run, rules)
+    pending = judge(run, rules)
     if isinstance(event, Resolution):
-        write(run, moves, changes)
-        moves = closing.resolve(run, event)
-    if moves:
-        write(run, moves, changes)
+        write(run, pending, changes)
+        pending = closing.resolve(run, event)
+    if pending:
+        write(run, pending, changes)
     _plan_ahead(run, rules)
     return run
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from runvitals import events
-from runvitals.tables.cancels import Cancel
-from runvitals.tables.effects import Effect
-from runvitals.tables.leases import Leases
-from runvitals.tables.rules import Rules
+from runvitals.tables.checks.cancel import Cancel
+from runvitals.tables.checks.effect import Effect
+from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import MAX_CALLS_IN_FLIGHT, Run, Task
-from runvitals.tables.sharing import shared_labels, shared_name
+from runvitals.tables.state.leases import Leases
+from runvitals.tables.state.sharing import shared_labels, shared_name
+from runvitals.tables.state.stop_receipt import CheckedOutcome, FinalStop
 from runvitals.tables.steps import on_action, on_progress
-from runvitals.tables.stop_receipt import CheckedOutcome, FinalStop
 
 _IDENTITY_FIELDS = ("agent", "task_class", "parent_run_id", "trace_id")
 _STOP_FIELDS = ("max_steps", "max_tokens", "done_tool", "stop_policy_version", "expects_outcome")
@@ -81,7 +81,7 @@ def _on_effect_intent(run: Run, event: events.EffectIntent, at: float, rules: Ru
 
 
 def _on_effect_transport(run: Run, event: events.EffectTransport, at: float, rules: Rules) -> None:
-    run.effects.touch(event.operation_id, Effect).hear(event, at)
+    run.effects.touch(event.operation_id, Effect).note_transport(event, at)
 
 
 def _on_effect_probe(run: Run, event: events.EffectProbe, at: float, rules: Rules) -> None:
@@ -152,5 +152,7 @@ HANDLERS: dict[type[events.Event], Callable[[Run, Any, float, Rules], None]] = {
     events.RunStopped: _on_run_stopped,
     events.Outcome: _on_outcome,
     events.Resolution: _changes_no_table,
+    events.ModelCall: _changes_no_table,
+    events.GuardActed: _changes_no_table,
     events.Gap: _on_gap,
 }

@@ -5,7 +5,7 @@ holds it to the verdicts that judging every event gives.
 """
 
 from runvitals.events import Action, ActionStarted, Heartbeat
-from runvitals.tables.rules import Rules
+from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run, Task
 
 ROUTINE_EVENTS = frozenset({ActionStarted, Action, Heartbeat})

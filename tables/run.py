@@ -4,19 +4,19 @@ from math import inf
 
 from msgspec import Struct, field
 
-from runvitals.tables.budget import Budget
-from runvitals.tables.cancels import Cancel
-from runvitals.tables.clock import Clock
-from runvitals.tables.effects import Effect
-from runvitals.tables.evidence import Evidence
-from runvitals.tables.leases import Leases
-from runvitals.tables.ledger import Ledger
+from runvitals.tables.checks.cancel import Cancel
+from runvitals.tables.checks.effect import Effect
+from runvitals.tables.checks.ledger import Ledger
 from runvitals.tables.policy import Policy
-from runvitals.tables.retries import Retries, Retry
-from runvitals.tables.rules import Rules
-from runvitals.tables.status import Status
-from runvitals.tables.stop_receipt import StopReceipt
-from runvitals.tables.window import Window
+from runvitals.tables.policy.rules import Rules
+from runvitals.tables.state.budget import Budget
+from runvitals.tables.state.clock import Clock
+from runvitals.tables.state.evidence import Evidence
+from runvitals.tables.state.leases import Leases
+from runvitals.tables.state.retries import Retries, Retry
+from runvitals.tables.state.status import Status
+from runvitals.tables.state.stop_receipt import StopReceipt
+from runvitals.tables.state.window import Window
 
 MAX_CALLS_IN_FLIGHT = 256
 
@@ -58,6 +58,7 @@ class Task(Struct, array_like=True, gc=False):
     idle_since: float = 0.0
     stalled: bool = False
     events_lost: int = 0
+    usd: float = 0.0
 
     def is_waiting(self) -> bool:
         return self.window_before_wait is not None
@@ -128,4 +129,8 @@ class Run(Struct, array_like=True, gc=False):
     @property
     def rules(self) -> Rules:
         policy = self.policy
-        return policy.rules_for(self.identity.task_class) if policy.task_classes else policy.defaults
+        return (
+            policy.rules_for(self.identity.task_class, self.identity.agent)
+            if policy.varies
+            else policy.defaults
+        )

@@ -1,10 +1,10 @@
 """What an action or a progress report does to a run's evidence and window."""
 
 from runvitals.events import Action, Progress
-from runvitals.tables.rings import ABSENT, fingerprint
-from runvitals.tables.rules import Rules
+from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import LastAction, Run, Task
-from runvitals.tables.window import Basis, Cycle, Step
+from runvitals.tables.state.rings import ABSENT, fingerprint
+from runvitals.tables.state.window import Basis, Cycle, Step
 
 
 def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:

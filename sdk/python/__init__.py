@@ -23,7 +23,7 @@ _NAMES_IN = {
     "digests": ["Digester", "Normalizer"],
     "errors": ["RunvitalsError"],
     "kafka": ["KafkaSettings"],
-    "verdicts": ["VerdictChange"],
+    "verdicts": ["Incident", "VerdictChange"],
 }
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from runvitals.digests import Normalizer as Normalizer
     from runvitals.errors import RunvitalsError as RunvitalsError
     from runvitals.kafka import KafkaSettings as KafkaSettings
+    from runvitals.verdicts import Incident as Incident
     from runvitals.verdicts import VerdictChange as VerdictChange
 else:
     _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}

@@ -17,7 +17,8 @@ Time = Annotated[float, Meta(ge=0, le=LATEST_TIME)]
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Ordinal = Annotated[int, Meta(ge=1, le=2**53)]
-Check = Literal["loop", "deadline", "effect", "stop", "cancel"]
+Check = Key
+Dollars = Annotated[float, Meta(ge=0, le=1e12)]
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
@@ -45,6 +46,10 @@ class RunStarted(Event, tag="run_started", kw_only=True):
     stop_policy_version: Name | int | None = None
     expects_outcome: bool | None = None
     trace_id: Name | None = None
+    chain_id: Name | None = None
+    detached: bool | None = None
+    budget_tokens: Count | None = None
+    budget_usd: Dollars | None = None
 
 
 class ActionStarted(Event, tag="action_started", kw_only=True):
@@ -70,6 +75,19 @@ class Action(Event, tag="action", kw_only=True):
     batch: Name | int | None = None
     normalizer: Name | None = None
     tokens: Count | None = None
+    acknowledged: bool | None = None
+
+
+class ModelCall(Event, tag="model_call", kw_only=True):
+    """A model has answered or failed. Input includes cached tokens, and output includes reasoning."""
+
+    model: Name | None = None
+    input_tokens: Count | None = None
+    cached_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cost_usd: Dollars | None = None
+    reply: Name | None = None
+    error_class: Name | None = None
 
 
 class Progress(Event, tag="progress", kw_only=True):
@@ -86,6 +104,9 @@ class Heartbeat(Event, tag="heartbeat", kw_only=True):
 
 class UserInput(Event, tag="user_input", kw_only=True):
     """A person spoke, so a repeated call may be an answer to a repeated question."""
+
+    automatic: bool | None = None
+    signature: Name | None = None
 
 
 class RetryPolicy(Event, tag="retry_policy", kw_only=True):
@@ -177,11 +198,21 @@ class Outcome(Event, tag="outcome", kw_only=True):
 
 
 class Resolution(Event, tag="resolution", kw_only=True):
-    """A person has dealt with a verdict."""
+    """A person has dealt with a verdict, or with an incident, whose group is then the `subject`."""
 
     check: Check
     by: Key
     subject: Name | None = None
+    note: Annotated[str, Meta(max_length=1000)] | None = None
+    feedback: Literal["real", "false_alarm"] | None = None
+
+
+class GuardActed(Event, tag="guard_acted", kw_only=True):
+    """A guard nudged the model or ended the run over `verdict`, or in shadow mode would have."""
+
+    action: Literal["nudge", "stop"]
+    verdict: Name | None = None
+    shadow: bool | None = None
 
 
 class Gap(Event, tag="gap", kw_only=True):

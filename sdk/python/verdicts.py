@@ -1,14 +1,15 @@
-"""The records of the alerts topic."""
+"""The records of the alerts and incidents topics."""
 
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
 import orjson
 
-from runvitals.events import Check
-
 Severity = Literal["ok", "info", "warning", "critical"]
 SEVERITY_RANK: dict[Severity, int] = {"ok": 0, "info": 1, "warning": 2, "critical": 3}
+RELEASE_1_CHECKS = frozenset({"loop", "deadline", "effect", "stop", "cancel"})
+"""Release 1's readers refuse any other check, so over HTTP others go only to those who ask."""
 
 
 class VerdictChange(msgspec.Struct, kw_only=True, gc=False):
@@ -19,7 +20,7 @@ class VerdictChange(msgspec.Struct, kw_only=True, gc=False):
     run_id: str
     seq: int
     at: str
-    check: Check
+    check: str
     subject: str | None
     previous: str | None = msgspec.field(name="from")
     to: str
@@ -36,10 +37,35 @@ class VerdictChange(msgspec.Struct, kw_only=True, gc=False):
     policy: str
 
 
+class Incident(VerdictChange, kw_only=True):
+    """One check of a group of runs changed. `run_id` is the run to open first."""
+
+    group: str
+
+
+_KNOWN_FIELDS = frozenset(Incident.__struct_encode_fields__)
+
+
 def encode_verdict(change: VerdictChange) -> bytes:
     return orjson.dumps(msgspec.to_builtins(change))
 
 
 def decode_verdict(data: bytes) -> VerdictChange:
-    """Raises `ValueError` if `data` is no verdict change."""
-    return msgspec.convert(orjson.loads(data), VerdictChange)
+    """Raises `ValueError` if `data` is no verdict change. A record with a `group` is an `Incident`."""
+    return verdict_from_fields(orjson.loads(data))
+
+
+def verdict_from_fields(fields: Any) -> VerdictChange:
+    """Fields that a newer release wrote are kept, and are encoded again."""
+    if not isinstance(fields, dict):
+        raise ValueError("a verdict change is a JSON object")
+    kind = Incident if "group" in fields else VerdictChange
+    if not fields.keys() <= _KNOWN_FIELDS:
+        kind = _extended(kind, tuple(name for name in fields if name not in _KNOWN_FIELDS))
+    return msgspec.convert(fields, kind)
+
+
+@lru_cache(maxsize=64)
+def _extended(kind: type[VerdictChange], names: tuple[str, ...]) -> Any:
+    added = [(f"unknown_{place}", Any, msgspec.field(name=name)) for place, name in enumerate(names)]
+    return msgspec.defstruct(kind.__name__, added, bases=(kind,), kw_only=True)

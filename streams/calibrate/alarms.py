@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from runvitals.events import Action
 from runvitals.streams.calibrate.history import RecordedRun
-from runvitals.tables.changes import needs_a_person
 from runvitals.tables.fold import apply_event, finish
 from runvitals.tables.policy import Policy
+from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import VerdictChange
 
 STUCK_VERDICTS = ("stuck_loop", "stalled")

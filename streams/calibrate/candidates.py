@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from runvitals.tables.policy import Policy, build_policy
-from runvitals.tables.rules import Rules
+from runvitals.tables.policy.rules import Rules
 
 Changes = Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from runvitals.streams.calibrate.scores import score
 from runvitals.streams.calibrate.statistics import runs_to_bound
 from runvitals.streams.calibrate.timing import MIN_HEALTHY_RUNS
 from runvitals.streams.calibrate.wording import listed, percent
-from runvitals.streams.cli.terminal import counted
+from runvitals.streams.terminal import counted
 
 
 def caveats(calibration: Calibration) -> list[str]:

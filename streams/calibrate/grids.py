@@ -10,7 +10,7 @@ from runvitals.streams.calibrate.history import RecordedRun
 from runvitals.streams.calibrate.scores import Score, score
 from runvitals.streams.calibrate.timing import DURATION_PERCENTILE, QUIET_PERCENTILE, STALL_MARGIN
 from runvitals.streams.calibrate.wording import median_text, number, percent, share_text
-from runvitals.tables.rules import Rules
+from runvitals.tables.policy.rules import Rules
 from runvitals.times import format_duration
 
 _DAY_S = 86_400

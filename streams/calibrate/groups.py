@@ -9,7 +9,7 @@ from runvitals.streams.calibrate.alarms import Alarms
 from runvitals.streams.calibrate.candidates import STALL_WINDOWS_S, Changes, loop_candidates
 from runvitals.streams.calibrate.history import RecordedRun
 from runvitals.tables.policy import Policy
-from runvitals.tables.rules import Rules
+from runvitals.tables.policy.rules import Rules
 
 MIN_STUCK_LABELS = 10
 MIN_FINE_LABELS = 20

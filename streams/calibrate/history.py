@@ -9,7 +9,7 @@ from runvitals.events import Action, RunStarted, RunStopped
 from runvitals.streams.calibrate.labels import Label, Truth, folded
 from runvitals.streams.records import Arrival, Item, Rejection, Truncation
 from runvitals.streams.replay.engine import may_have_lost_start
-from runvitals.tables.rings import REMEMBERED
+from runvitals.tables.state.rings import REMEMBERED
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runvitals.streams.calibrate.history import History
 from runvitals.streams.calibrate.statistics import Median, Share
-from runvitals.streams.cli.terminal import counted
+from runvitals.streams.terminal import counted
 
 _MOST_LISTED = 5
 

@@ -5,8 +5,8 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from runvitals.streams.cli.terminal import counted, print_change, stdout
-from runvitals.tables.changes import needs_a_person
+from runvitals.streams.terminal import counted, print_change, stdout
+from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import VerdictChange
 
 MAX_WAITING = 200

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Iterable, Iterator
 
-from runvitals.streams.cli.terminal import counted, warn
 from runvitals.streams.records import Arrival, Item, Rejection, Truncation
+from runvitals.streams.terminal import counted, warn
 
 
 class Arrivals:

@@ -19,9 +19,9 @@ from runvitals.streams.calibrate.report.page import render_report
 from runvitals.streams.cli.calibrate_report import print_results
 from runvitals.streams.cli.options import EXISTING_FILE, read_policy, since_option, until_option
 from runvitals.streams.cli.source_options import format_option, sources_argument
-from runvitals.streams.cli.terminal import counted, progress_bar, warn
 from runvitals.streams.records import Item, Rejection
 from runvitals.streams.sources import read_sources
+from runvitals.streams.terminal import counted, progress_bar, warn
 from runvitals.tables.policy import DEFAULT_POLICY
 
 _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)

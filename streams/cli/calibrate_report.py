@@ -11,7 +11,7 @@ from runvitals.streams.calibrate.calibration import Calibration
 from runvitals.streams.calibrate.caveats import caveats
 from runvitals.streams.calibrate.grids import Grid, summary
 from runvitals.streams.calibrate.wording import extent
-from runvitals.streams.cli.terminal import printable, stdout
+from runvitals.streams.terminal import printable, stdout
 
 _WIDTH_IN_A_FILE = 240
 

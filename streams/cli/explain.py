@@ -14,7 +14,10 @@ from runvitals.errors import RunvitalsError
 from runvitals.events import Action
 from runvitals.streams.cli.options import json_option, policy_option, since_option, until_option
 from runvitals.streams.cli.source_options import format_option, sources_argument
-from runvitals.streams.cli.terminal import (
+from runvitals.streams.records import Arrival, Item, Rejection, Truncation
+from runvitals.streams.replay.timeline import Applied, timeline
+from runvitals.streams.sources import read_sources
+from runvitals.streams.terminal import (
     SEVERITY_STYLE,
     check_name,
     printable,
@@ -24,9 +27,6 @@ from runvitals.streams.cli.terminal import (
     warn,
     when,
 )
-from runvitals.streams.records import Arrival, Item, Rejection, Truncation
-from runvitals.streams.replay.timeline import Applied, timeline
-from runvitals.streams.sources import read_sources
 from runvitals.tables.policy import Policy
 from runvitals.times import format_time
 from runvitals.verdicts import VerdictChange, encode_verdict

@@ -11,9 +11,9 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.arrivals import Arrivals
 from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import since_option, until_option
-from runvitals.streams.cli.terminal import counted, printable, progress_bar, stderr
 from runvitals.streams.records import Item
 from runvitals.streams.server.history import read_history
+from runvitals.streams.terminal import counted, printable, progress_bar, stderr
 from runvitals.wire import encode_event
 
 
@@ -50,6 +50,6 @@ def command(since: float | None, until: float | None, data: Path | None, kafka: 
 def _read_kafka(
     kafka: KafkaSettings, since: float | None, until: float | None, report: Callable[[int, int | None], None]
 ) -> Iterable[Item]:
-    from runvitals.streams.kafka.history import blocking, read_events
+    from runvitals.streams.topics.history import blocking, read_events
 
     return blocking(read_events(kafka, since=since, until=until, report_progress=report))

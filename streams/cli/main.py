@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.cli.terminal import printable
+from runvitals.streams.terminal import printable
 
 SUMMARIES = {
     "demo": "Watch simulated agents get into trouble, live",

@@ -11,9 +11,9 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.kafka_options import kafka_options, topic_options
 from runvitals.streams.cli.notify_options import routes_option
 from runvitals.streams.cli.service import run_until_stopped
-from runvitals.streams.cli.terminal import printable
 from runvitals.streams.notify.routes import Routes
-from runvitals.tables.toml_settings import hint
+from runvitals.streams.terminal import printable
+from runvitals.tables.policy.toml_settings import hint
 
 _EVERY_RECEIVER = "*"
 

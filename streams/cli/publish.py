@@ -7,8 +7,8 @@ from runvitals.streams.cli.arrivals import Arrivals
 from runvitals.streams.cli.kafka_options import kafka_options, topic_options
 from runvitals.streams.cli.options import since_option, until_option
 from runvitals.streams.cli.source_options import format_option, sources_argument
-from runvitals.streams.cli.terminal import counted, progress_bar, stdout
 from runvitals.streams.sources import read_sources
+from runvitals.streams.terminal import counted, progress_bar, stdout
 
 
 @click.command()
@@ -31,7 +31,7 @@ def command(
     content is digested here, and unknown fields are dropped. A bad line is reported, the rest is sent,
     and the exit status is 1.
     """
-    from runvitals.streams.kafka.publishing import Publisher
+    from runvitals.streams.topics.publishing import Publisher
 
     publisher = Publisher(kafka)
     try:

@@ -17,13 +17,13 @@ from runvitals.streams.cli.options import (
     until_option,
 )
 from runvitals.streams.cli.source_options import format_option, sources_argument
-from runvitals.streams.cli.terminal import print_change, progress_bar, warn
 from runvitals.streams.replay.comparison import Difference, compare
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.tally import Tally
 from runvitals.streams.sources import read_sources
-from runvitals.tables.changes import needs_a_person
+from runvitals.streams.terminal import print_change, progress_bar, warn
 from runvitals.tables.policy import Policy
+from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange, encode_verdict
 
 INPUT_REJECTED = 1

@@ -5,12 +5,12 @@ from collections import Counter
 from rich.table import Table
 from rich.text import Text
 
-from runvitals.streams.cli.terminal import SEVERITY_STYLE, check_name, counted, printable, stdout, warn
 from runvitals.streams.replay.comparison import Difference
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.tally import Tally
-from runvitals.tables.changes import needs_a_person
+from runvitals.streams.terminal import SEVERITY_STYLE, check_name, counted, printable, stdout, warn
 from runvitals.tables.policy import Policy
+from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.times import parse_time
 from runvitals.verdicts import SEVERITY_RANK, VerdictChange
 

@@ -13,8 +13,8 @@ from runvitals.streams.cli.kafka_options import Command, broker_was_named, kafka
 from runvitals.streams.cli.notify_options import routes_option
 from runvitals.streams.cli.options import policy_option
 from runvitals.streams.cli.service import run_until_stopped
-from runvitals.streams.cli.terminal import printable
 from runvitals.streams.server.settings import ServerSettings
+from runvitals.streams.terminal import printable
 
 
 def _setting(name: str, variable: str, help: str, **details: Any) -> Callable[[Command], Command]:

@@ -12,7 +12,7 @@ from rich.text import Text
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import json_option
-from runvitals.streams.cli.terminal import SEVERITY_STYLE, counted, print_change, stderr, stdout, warn
+from runvitals.streams.terminal import SEVERITY_STYLE, counted, print_change, stderr, stdout, warn
 from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange, encode_verdict
 
 
@@ -84,7 +84,7 @@ class _Screen:
 
 async def _watch(kafka: KafkaSettings, screen: _Screen, from_start: bool, for_ever: bool) -> None:
     from runvitals.kafka.alerts import open_alerts
-    from runvitals.streams.kafka.following import follow, read_to_the_end, wait_for_alerts_topic
+    from runvitals.streams.topics.following import follow, read_to_the_end, wait_for_alerts_topic
 
     if for_ever and await wait_for_alerts_topic(kafka, warn):
         from_start = True

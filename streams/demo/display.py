@@ -8,9 +8,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from runvitals.streams.cli.terminal import SEVERITY_STYLE, counted, stdout
 from runvitals.streams.demo.scene import Scene
-from runvitals.tables.changes import needs_a_person
+from runvitals.streams.terminal import SEVERITY_STYLE, counted, stdout
+from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import SEVERITY_RANK, VerdictChange
 
 # Steps on the way to a verdict, and those that another check says better.

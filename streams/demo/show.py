@@ -13,11 +13,11 @@ from rich.live import Live
 from rich.text import Text
 
 from runvitals import Client, RunvitalsError, Subscriber
-from runvitals.streams.cli.terminal import stdout
 from runvitals.streams.demo.cast import LASTS_S, SCENES
 from runvitals.streams.demo.display import Board
 from runvitals.streams.demo.scene import Props
 from runvitals.streams.server.app import Server, ServerSettings, open_server
+from runvitals.streams.terminal import stdout
 
 FLUSH_S = 30
 

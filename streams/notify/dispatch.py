@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from math import inf
 
 from runvitals.streams.notify import log, notices
-from runvitals.streams.notify.lateness import Judged
-from runvitals.streams.notify.mutes import Mute
-from runvitals.streams.notify.notices import Notice, Standing
+from runvitals.streams.notify.notices import AlertState, Notice
 from runvitals.streams.notify.outbox import Key, Outbox
 from runvitals.streams.notify.routes import Alertmanager, Routes
+from runvitals.streams.records.lateness import Judged
+from runvitals.streams.records.mutes import Mute
 from runvitals.times import format_duration, parse_time
 from runvitals.verdicts import VerdictChange
 
@@ -70,7 +70,7 @@ class Dispatcher:
                 for receiver, standing in self._outbox.standings(key).items():
                     firing = standing.firing
                     notice = Notice("expired", firing, firing) if firing else None
-                    self._save(key, receiver, Standing(), notice, now)
+                    self._save(key, receiver, AlertState(), notice, now)
 
     def _apply(self, change: VerdictChange, late_s: float, now: float) -> None:
         wanting = set() if change.to in ("expired", "resolved") else self._routes.receivers_of(change)
@@ -87,7 +87,7 @@ class Dispatcher:
         standings = self._outbox.standings(key)
         for receiver in wanting | standings.keys():
             step = tell if receiver in wanting else notices.close
-            self._save(key, receiver, *step(standings.get(receiver, Standing()), change), now)
+            self._save(key, receiver, *step(standings.get(receiver, AlertState()), change), now)
         if (change.check, change.to) == ("loop", "ended"):
             self._close_missed_deadline(change, now)
 
@@ -123,7 +123,7 @@ class Dispatcher:
         for receiver, standing in self._outbox.standings(key).items():
             firing = standing.firing
             if firing and isinstance(self._routes.receiver[receiver], Alertmanager):
-                held = Standing(held=standing.held or firing)
+                held = AlertState(held=standing.held or firing)
                 self._save(key, receiver, held, Notice("muted", firing, firing), now)
 
     def _release(self, key: Key, now: float) -> None:
@@ -131,7 +131,7 @@ class Dispatcher:
             if standing.held:
                 self._save(key, receiver, *notices.announce(standing, standing.held), now)
 
-    def _save(self, key: Key, receiver: str, standing: Standing, notice: Notice | None, now: float) -> None:
+    def _save(self, key: Key, receiver: str, standing: AlertState, notice: Notice | None, now: float) -> None:
         self._outbox.save_standing(key, receiver, standing, now)
         if notice:
             self._outbox.enqueue(receiver, notice, now)

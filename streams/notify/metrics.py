@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from runvitals.streams.notify.courier import Courier
+from runvitals.streams.notify.delivery import ReceiverDelivery
 from runvitals.streams.notify.outbox import Outbox
 
 _PREFIX = "runvitals_notify_"
@@ -13,7 +13,7 @@ _OUTCOMES = {"delivered": "Notices delivered", "failures": "Requests failed", "d
 
 
 def notifier_metrics(
-    couriers: Sequence[Courier], outbox: Outbox, suppressed: Mapping[str, int]
+    deliveries: Sequence[ReceiverDelivery], outbox: Outbox, suppressed: Mapping[str, int]
 ) -> Iterator[Metric]:
     now, labels = time.time(), ["receiver"]
     pending = GaugeMetricFamily(f"{_PREFIX}pending", "Notices not yet delivered", labels=labels)
@@ -22,13 +22,13 @@ def notifier_metrics(
     outcomes = {
         name: CounterMetricFamily(_PREFIX + name, text, labels=labels) for name, text in _OUTCOMES.items()
     }
-    for courier in couriers:
-        count, oldest = outbox.backlog(courier.name)
-        pending.add_metric([courier.name], count)
-        age.add_metric([courier.name], now - (oldest or now))
-        failing.add_metric([courier.name], courier.failing_since is not None)
+    for delivery in deliveries:
+        count, oldest = outbox.backlog(delivery.name)
+        pending.add_metric([delivery.name], count)
+        age.add_metric([delivery.name], now - (oldest or now))
+        failing.add_metric([delivery.name], delivery.failing_since is not None)
         for name, counter in outcomes.items():
-            counter.add_metric([courier.name], courier.outcomes[name])
+            counter.add_metric([delivery.name], delivery.outcomes[name])
     silenced = CounterMetricFamily(
         f"{_PREFIX}suppressed", "Routed verdicts not told at once", labels=["reason"]
     )

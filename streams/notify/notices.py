@@ -48,7 +48,7 @@ class Message(NamedTuple):
     notices: list[Notice]
 
 
-class Standing(Struct):
+class AlertState(Struct):
     """One check of one run, as one receiver knows it. `held` is trouble that it has yet to hear of."""
 
     told: VerdictChange | None = None
@@ -68,25 +68,25 @@ def stays_firing(change: VerdictChange) -> bool:
     return is_trouble(change) and change.to not in _FINAL
 
 
-def announce(standing: Standing, change: VerdictChange) -> tuple[Standing, Notice | None]:
+def announce(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice | None]:
     """The receiver is to hear of this verdict now."""
     notice = Notice("firing" if stays_firing(change) else "once", change, standing.firing)
-    return Standing(told=change if is_trouble(change) else None), notice
+    return AlertState(told=change if is_trouble(change) else None), notice
 
 
-def hold(standing: Standing, change: VerdictChange) -> tuple[Standing, Notice | None]:
+def hold(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice | None]:
     """The receiver is to hear of this verdict later, if it still stands then."""
     if stays_firing(change):
-        return Standing(standing.told, held=change), None
+        return AlertState(standing.told, held=change), None
     return close(standing, change)
 
 
-def close(standing: Standing, change: VerdictChange) -> tuple[Standing, Notice | None]:
+def close(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice | None]:
     """This verdict is not for the receiver, so whatever it was told before is over."""
     told = standing.told
     if told and (standing.firing or change.to in _VERIFIED):
-        return Standing(), Notice(_ending(told, change), change, told)
-    return Standing(), None
+        return AlertState(), Notice(_ending(told, change), change, told)
+    return AlertState(), None
 
 
 def _ending(told: VerdictChange, change: VerdictChange) -> Status:

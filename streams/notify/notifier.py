@@ -11,13 +11,13 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from runvitals.streams.notify import log
-from runvitals.streams.notify.courier import Courier
+from runvitals.streams.notify.delivery import ReceiverDelivery
 from runvitals.streams.notify.dispatch import Dispatcher
-from runvitals.streams.notify.lateness import Judged
 from runvitals.streams.notify.metrics import notifier_metrics
-from runvitals.streams.notify.mutes import Mute
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes import Routes
+from runvitals.streams.records.lateness import Judged
+from runvitals.streams.records.mutes import Mute
 
 CHANGES_PER_TRANSACTION = 500  # the store is written on the event loop, so only for a moment
 UPKEEP_S = 1
@@ -41,7 +41,7 @@ class Notifier(Collector):
             for name, count in self._outbox.keep_only(routes.receiver).items():
                 log.warning("%s: no longer in the routes, so what waited for it (%d) is dropped", name, count)
         self._dispatcher = Dispatcher(routes, self._outbox, time.time())
-        self._couriers = [Courier(name, routes, self._outbox) for name in routes.receiver]
+        self._deliveries = [ReceiverDelivery(name, routes, self._outbox) for name in routes.receiver]
         if registry is not None:
             registry.register(self)
 
@@ -67,8 +67,8 @@ class Notifier(Collector):
     async def run(self) -> None:
         """Deliver until cancelled."""
         async with asyncio.TaskGroup() as tasks:
-            for courier in self._couriers:
-                tasks.create_task(courier.run())
+            for delivery in self._deliveries:
+                tasks.create_task(delivery.run())
             while True:
                 self._dispatcher.expire_forgotten(time.time())
                 for _ in range(EXPIRY_SWEEP_S // UPKEEP_S):
@@ -79,18 +79,18 @@ class Notifier(Collector):
     def status(self) -> list[ReceiverStatus]:
         return [
             ReceiverStatus(
-                courier.name,
-                courier.receiver.kind,
-                self._outbox.backlog(courier.name)[0],
-                courier.failing_since,
-                courier.last_error,
+                delivery.name,
+                delivery.receiver.kind,
+                self._outbox.backlog(delivery.name)[0],
+                delivery.failing_since,
+                delivery.last_error,
             )
-            for courier in self._couriers
+            for delivery in self._deliveries
         ]
 
     def collect(self) -> Iterator[Metric]:
-        return notifier_metrics(self._couriers, self._outbox, self._dispatcher.suppressed)
+        return notifier_metrics(self._deliveries, self._outbox, self._dispatcher.suppressed)
 
     def _wake(self) -> None:
-        for courier in self._couriers:
-            courier.work.set()
+        for delivery in self._deliveries:
+            delivery.work.set()

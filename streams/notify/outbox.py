@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from runvitals.streams.notify.notices import Message, Notice, Standing
+from runvitals.streams.notify.notices import AlertState, Message, Notice
 from runvitals.streams.notify.outbox_file import open_outbox_file
 from runvitals.verdicts import VerdictChange
 
@@ -53,12 +53,12 @@ class Outbox:
     def first_sight(self, change_id: str) -> bool:
         return self._db.execute("INSERT OR IGNORE INTO seen (id) VALUES (?)", (change_id,)).rowcount == 1
 
-    def standings(self, key: Key) -> dict[str, Standing]:
+    def standings(self, key: Key) -> dict[str, AlertState]:
         """By receiver."""
         query = 'SELECT receiver, standing FROM standings WHERE (run_id, "check", subject) = (?, ?, ?)'
         return {receiver: _standing(data) for receiver, data in self._db.execute(query, key)}
 
-    def save_standing(self, key: Key, receiver: str, standing: Standing, now: float) -> None:
+    def save_standing(self, key: Key, receiver: str, standing: AlertState, now: float) -> None:
         if standing.told or standing.held:
             data, firing, held = msgspec.json.encode(standing), bool(standing.firing), bool(standing.held)
             query = "REPLACE INTO standings VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
@@ -138,5 +138,5 @@ class Outbox:
         return lost
 
 
-def _standing(data: bytes) -> Standing:
-    return msgspec.json.decode(data, type=Standing)
+def _standing(data: bytes) -> AlertState:
+    return msgspec.json.decode(data, type=AlertState)

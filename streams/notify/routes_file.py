@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from runvitals.streams.notify.routes import Alertmanager, Route, Routes, Slack, Webhook, listed
-from runvitals.tables.severities import DEFAULT_SEVERITIES
-from runvitals.tables.toml_settings import InvalidSettings, check_keys, converted, hint, parse_settings
+from runvitals.tables.checks import CHECKS
+from runvitals.tables.policy.toml_settings import InvalidSettings, check_keys, converted, hint, parse_settings
 from runvitals.verdicts import SEVERITY_RANK
 
 MAX_ROUTES_CHARACTERS = 1_000_000
@@ -22,7 +22,7 @@ _KINDS: dict[str, type[Alertmanager | Slack | Webhook]] = {
     "webhook": Webhook,
 }
 _RECEIVER_KEYS = sorted({"kind", *(key for kind in _KINDS.values() for key in kind.__struct_fields__)})
-_VERDICTS = sorted({row.partition(":")[0] for rows in DEFAULT_SEVERITIES.values() for row in rows})
+_VERDICTS = sorted({row.partition(":")[0] for check in CHECKS.values() for row in check.rows})
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _Table = TypeVar("_Table", bound=msgspec.Struct)
 
@@ -85,7 +85,7 @@ def _route(table: Any, receivers: Iterable[str], prefix: str) -> Route:
     route = _complete(table, Route, prefix)
     route.to = [_chosen(name, receivers, f"{prefix}to") for name in listed(route.to)]
     if route.check is not None:
-        route.check = [_chosen(name, DEFAULT_SEVERITIES, f"{prefix}check") for name in listed(route.check)]
+        route.check = [_chosen(name, CHECKS, f"{prefix}check") for name in listed(route.check)]
     if route.verdict is not None:
         route.verdict = [_chosen(name, _VERDICTS, f"{prefix}verdict") for name in listed(route.verdict)]
         _check_verdicts(route.verdict, listed(route.check or []), prefix)
@@ -98,7 +98,7 @@ def _route(table: Any, receivers: Iterable[str], prefix: str) -> Route:
 
 def _check_verdicts(verdicts: list[str], checks: list[str], prefix: str) -> None:
     for verdict in verdicts:
-        if checks and not any(verdict in DEFAULT_SEVERITIES[check] for check in checks):
+        if checks and not any(verdict in CHECKS[check].rows for check in checks):
             raise InvalidSettings(
                 f"{prefix}verdict: {verdict} is no verdict of the check {' or '.join(checks)}"
             )

@@ -10,13 +10,13 @@ from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.kafka.topics import ensure_topics
 from runvitals.streams.listening import bind, url_of
 from runvitals.streams.notify import log
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.notify.outbox_file import OUTBOX_FILE
 from runvitals.streams.notify.routes import Routes
 from runvitals.streams.notify.topics import TopicFeed, open_feed
+from runvitals.streams.topics.creation import ensure_topics
 
 
 async def notify(routes: Routes, kafka: KafkaSettings, data: Path, host: str, port: int) -> None:
@@ -34,8 +34,8 @@ async def notify(routes: Routes, kafka: KafkaSettings, data: Path, host: str, po
         receivers = ", ".join(routes.receiver)
         log.info("delivering %s to %s; health at %s/healthz", kafka.alerts_topic, receivers, url_of(listener))
         async with asyncio.TaskGroup() as tasks:
-            for duty in (notifier.run(), feed.follow(), feed.watch_kafka()):
-                tasks.create_task(duty)
+            for task in (notifier.run(), feed.follow(), feed.watch_kafka()):
+                tasks.create_task(task)
 
 
 def _health_application(notifier: Notifier, feed: TopicFeed, registry: CollectorRegistry) -> web.Application:

@@ -11,9 +11,9 @@ from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.reader import TopicReader, open_reader, place_of
 from runvitals.streams.notify import log
-from runvitals.streams.notify.lateness import Judged, record_late_s
-from runvitals.streams.notify.mutes import Mute, decode_mute
 from runvitals.streams.notify.notifier import Notifier
+from runvitals.streams.records.lateness import Judged, record_late_s
+from runvitals.streams.records.mutes import Mute, decode_mute
 from runvitals.times import parse_time
 from runvitals.verdicts import decode_verdict
 

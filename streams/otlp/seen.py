@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from runvitals.streams.otlp.spans import Span
-from runvitals.tables.rings import WIDTH, fingerprint
+from runvitals.tables.state.rings import WIDTH, fingerprint
 
 GENERATION = 512
 

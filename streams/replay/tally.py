@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from runvitals.tables.changes import needs_a_person
+from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import Severity, VerdictChange
 
 Alarm = tuple[Severity, str, str]

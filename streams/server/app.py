@@ -26,10 +26,10 @@ SHUTDOWN_TIMEOUT_S = 10
 
 
 class Server:
-    def __init__(self, url: str, view: View, duties: list[asyncio.Task[None]]) -> None:
+    def __init__(self, url: str, view: View, background_tasks: list[asyncio.Task[None]]) -> None:
         self.url = url
         self._view = view
-        self._duties = duties
+        self._duties = background_tasks
 
     def changes(self) -> AsyncIterator[VerdictChange]:
         """Every verdict change from the moment of this call."""
@@ -39,8 +39,8 @@ class Server:
     async def run_forever(self) -> None:
         """Raises if any part fails, so that a broken server does not go on looking alive."""
         done, _ = await asyncio.wait(self._duties, return_when=asyncio.FIRST_EXCEPTION)
-        for duty in done:
-            duty.result()
+        for task in done:
+            task.result()
 
 
 @asynccontextmanager
@@ -52,11 +52,11 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
         notifier = (
             Notifier(settings.routes, settings.data / OUTBOX_FILE, registry) if settings.routes else None
         )
-        duties = [*backend.duties(), backend.view.keep_house(settings.retention_s)]
+        background_tasks = [*backend.background_tasks(), backend.view.keep_house(settings.retention_s)]
         if notifier:
             stack.enter_context(closing(notifier))
-            duties += [relay(backend.view, notifier), notifier.run()]
-        tasks = [asyncio.create_task(duty) for duty in duties]
+            background_tasks += [relay(backend.view, notifier), notifier.run()]
+        tasks = [asyncio.create_task(task) for task in background_tasks]
         stack.push_async_callback(_cancel, tasks)
         application = build_application(settings, backend, notifier, registry)
         runner = web.AppRunner(

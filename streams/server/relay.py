@@ -1,7 +1,7 @@
 """Feeds the notifier from the view."""
 
-from runvitals.streams.notify.lateness import Judged
 from runvitals.streams.notify.notifier import Notifier
+from runvitals.streams.records.lateness import Judged
 from runvitals.streams.server.view.reader import Reader
 from runvitals.streams.server.view.view import View
 

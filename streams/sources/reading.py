@@ -48,7 +48,7 @@ def _read(
     digester = Digester()
     for source in sources:
         if isinstance(source, str):
-            from runvitals.streams.kafka.history import read_topic  # needs the kafka extra
+            from runvitals.streams.topics.history import read_topic  # needs the kafka extra
 
             yield from read_topic(source, since, until, report_progress)
             continue

@@ -50,11 +50,11 @@ def build_app(
     app.Table("runs", changelog_topic=app.topic(kafka.changelog_topic, acks=False), recovery_buffer_size=1)
 
     @app.agent(events, name="judge")
-    async def judge(stream: StreamT[overrides.Parcel]) -> None:
-        async for parcel in stream:
+    async def judge(stream: StreamT[overrides.RecordBatches]) -> None:
+        async for bundle in stream:
             if intake.is_open.is_set():  # otherwise it would come after the last checkpoint
-                await pipeline.judge(parcel.batches)
-            parcel.done.set()
+                await pipeline.judge(bundle.batches)
+            bundle.done.set()
 
     app.timer(TICK_EVERY_S, name="ticks")(pipeline.send_ticks)
     app.timer(TICK_EVERY_S, name="checkpoints")(intake.checkpoint_if_due)

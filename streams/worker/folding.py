@@ -7,7 +7,7 @@ from aiokafka import ConsumerRecord
 
 from runvitals.events import Event
 from runvitals.kafka.reader import place_of
-from runvitals.streams.kafka.formats import Bad, Forwarded, Misplaced, classify, observed_at
+from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, classify, observed_at
 from runvitals.streams.worker.changelog import Entry, Packed
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.partition import Partition
@@ -20,7 +20,7 @@ from runvitals.verdicts import VerdictChange
 log = logging.getLogger(__name__)
 
 
-class Folder:
+class RecordFolder:
     def __init__(self, policy: Policy, partitions: int, output: Output) -> None:
         self._policy = policy
         self._partitions = partitions

@@ -9,18 +9,18 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from runvitals.streams.worker.metrics import families
-from runvitals.streams.worker.monitor import Monitor
+from runvitals.streams.worker.status import StatusServer
 
 
 class _Metrics(Collector):
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: StatusServer) -> None:
         self._monitor = monitor
 
     def collect(self) -> Iterator[Metric]:
         return families(self._monitor.counts, self._monitor.standing())
 
 
-async def serve_health(listener: socket.socket, monitor: Monitor) -> None:
+async def serve_health(listener: socket.socket, monitor: StatusServer) -> None:
     registry = CollectorRegistry()
     registry.register(_Metrics(monitor))
     ProcessCollector(registry=registry)

@@ -85,11 +85,11 @@ class Intake:
     async def _locate(self, partitions: list[Partition]) -> None:
         """The commits are read first. The state behind them is then in the changelog, whoever owns it now."""
         assignment = self._assignments
-        bookmarks = await self.reader.bookmarks([self._events(partition) for partition in partitions])
+        resume_points = await self.reader.resume_points([self._events(partition) for partition in partitions])
         ends = await self.reader.ends([self._changelog(partition) for partition in partitions])
         if assignment == self._assignments:
             for partition in partitions:
-                partition.resume(bookmarks.get(partition.number), ends[self._changelog(partition)])
+                partition.resume(resume_points.get(partition.number), ends[self._changelog(partition)])
             self._unverified = set(partitions)
 
     async def _verify(self, partitions: list[Partition]) -> None:

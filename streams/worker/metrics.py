@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from runvitals.tables.severities import DEFAULT_SEVERITIES
+from runvitals.tables.checks import RUN_CHECKS
 
 RejectKind = Literal["invalid", "fold_failed", "state_too_large", "retention"]
 
@@ -18,7 +18,7 @@ _PREFIX = "runvitals_worker_"
 
 def _usual_verdicts() -> Counter[tuple[str, str, str]]:
     """At zero, so that Prometheus sees the first of each as an increase."""
-    rows = ((check, row, level) for check, rows in DEFAULT_SEVERITIES.items() for row, level in rows.items())
+    rows = ((name, row, level) for name, check in RUN_CHECKS.items() for row, level in check.rows.items())
     return Counter({(check, row.partition(":")[0], level): 0 for check, row, level in rows})
 
 
@@ -48,7 +48,7 @@ class Counts:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class WorkerSnapshot:
     """The worker at one moment."""
 
     not_ready: str | None
@@ -61,7 +61,7 @@ class Standing:
     checkpointed_at: float
 
 
-def families(counts: Counts, standing: Standing) -> Iterator[Metric]:
+def families(counts: Counts, standing: WorkerSnapshot) -> Iterator[Metric]:
     for name, text, value in (
         ("ready", "1 while it is judging", standing.not_ready is None),
         ("partitions", "Partitions assigned to it", standing.partitions),

@@ -4,10 +4,10 @@ from aiokafka import ConsumerRecord
 
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
-from runvitals.streams.kafka.formats import Bad, Misplaced, encode_reject, origin_headers
-from runvitals.streams.notify.lateness import late_headers
+from runvitals.streams.records.events_topic import Bad, Misplaced, encode_reject, origin_headers
+from runvitals.streams.records.lateness import late_headers
 from runvitals.streams.worker.metrics import Counts, RejectKind
-from runvitals.streams.worker.sender import Outbox
+from runvitals.streams.worker.sender import Unsent
 from runvitals.tables.run import Run
 from runvitals.verdicts import VerdictChange, encode_verdict
 
@@ -19,10 +19,10 @@ class Output:
         self.counts = counts
         self._kafka = kafka
         self._alert_partitions = alert_partitions
-        self._outbox = Outbox()
+        self._outbox = Unsent()
 
-    def take(self) -> Outbox:
-        outbox, self._outbox = self._outbox, Outbox()
+    def take(self) -> Unsent:
+        outbox, self._outbox = self._outbox, Unsent()
         return outbox
 
     def verdicts(self, run_id: str, run: Run | None, changes: list[VerdictChange]) -> None:

@@ -24,7 +24,7 @@ from runvitals.streams.worker.reader import Batch, GroupReader
 DROPPED_AFTER_S = 0.5
 
 
-class Parcel:
+class RecordBatches:
     """The value of one Faust message. A message costs several tasks, so it carries whole batches."""
 
     def __init__(self, batches: list[Batch]) -> None:
@@ -67,7 +67,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
 
 class Consumer(driver.Consumer):
     app: App
-    _in_hand: Iterable[Parcel] = ()
+    _in_hand: Iterable[RecordBatches] = ()
 
     def _new_consumer_thread(self) -> ConsumerThread:
         return ConsumerThread(self, loop=self.loop, beacon=self.beacon)
@@ -79,14 +79,14 @@ class Consumer(driver.Consumer):
             await self.can_resume_flow.wait()
         batches = await self.app.intake.fetch()
         changelogs = self.app.tables.changelog_topics
-        parcels = [Parcel([batch]) for batch in batches if batch.source.topic in changelogs]
+        bundles = [RecordBatches([batch]) for batch in batches if batch.source.topic in changelogs]
         if events := [batch for batch in batches if batch.source.topic not in changelogs]:
-            parcels.append(Parcel(events))
-        self._in_hand = parcels
+            bundles.append(RecordBatches(events))
+        self._in_hand = bundles
         self._read_offset.clear()  # or Faust would drop, as old, what is fetched a second time
-        for parcel in parcels:
+        for bundle in bundles:
             if self.flow_active:
-                message = self._message(parcel)
+                message = self._message(bundle)
                 yield message.tp, message
 
     async def perform_seek(self) -> None:
@@ -105,7 +105,7 @@ class Consumer(driver.Consumer):
 
     async def _wait_until_dealt_with(self) -> None:
         """Faust empties its queues in a rebalance and tells nobody, so the wait has to end by itself."""
-        while waiting := [parcel for parcel in self._in_hand if not parcel.done.is_set()]:
+        while waiting := [bundle for bundle in self._in_hand if not bundle.done.is_set()]:
             with suppress(TimeoutError):
                 async with asyncio.timeout(DROPPED_AFTER_S):
                     await waiting[-1].done.wait()
@@ -113,9 +113,9 @@ class Consumer(driver.Consumer):
             if not self.app.pipeline.is_writing:
                 return
 
-    def _message(self, parcel: Parcel) -> Message:
-        batch = parcel.batches[0]
-        value: Any = parcel
+    def _message(self, bundle: RecordBatches) -> Message:
+        batch = bundle.batches[0]
+        value: Any = bundle
         return ConsumerMessage(
             batch.source.topic,
             batch.source.partition,
@@ -142,12 +142,12 @@ class Store(memory.Store[bytes, Any]):
         self, batch: Iterable[EventT[Any]], to_key: Callable[[Any], Any], to_value: Callable[[Any], Any]
     ) -> None:
         for event in batch:
-            parcel: Any = event.value
-            (fetched,) = parcel.batches
+            bundle: Any = event.value
+            (fetched,) = bundle.batches
             if partition := self.app.pipeline.partitions.get(fetched.source.partition):
                 with failure_is_fatal():
                     self.app.counts.stale_saves += partition.restore(fetched)
-            parcel.done.set()
+            bundle.done.set()
 
 
 class Table(faust.Table[bytes, Any]):

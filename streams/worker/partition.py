@@ -7,7 +7,7 @@ from math import inf
 from aiokafka import ConsumerRecord
 
 from runvitals.streams.worker.changelog import Entry, Packed, Tombstone, read_record
-from runvitals.streams.worker.reader import Batch, Bookmark
+from runvitals.streams.worker.reader import Batch, ResumePoint
 from runvitals.streams.worker.saves import SaveIndex
 from runvitals.tables.run import Run
 from runvitals.tables.schedule import Schedule
@@ -29,7 +29,7 @@ class Partition:
         """The next offset of the events topic to judge."""
         self.observed_at = 0.0
         """The append time of the last record judged."""
-        self.committed: Bookmark | None = None
+        self.committed: ResumePoint | None = None
         self.restore_until = inf
         """The changelog's end when the partition was assigned, once that is known."""
         self.last_tick = -1
@@ -44,7 +44,7 @@ class Partition:
     def live_runs(self) -> int:
         return len(self.entries) - len(self._forgotten_at)
 
-    def resume(self, committed: Bookmark | None, changelog_end: int) -> None:
+    def resume(self, committed: ResumePoint | None, changelog_end: int) -> None:
         """What is in memory stays valid over a rebalance, so only what others did meanwhile is skipped."""
         self.committed = committed
         self.restore_until = changelog_end
@@ -53,8 +53,8 @@ class Partition:
             if not self.entries:
                 self.saves.position = max(self.saves.position, committed.floor)
 
-    def bookmark(self) -> Bookmark:
-        return Bookmark(self.position, self.saves.floor())
+    def resume_point(self) -> ResumePoint:
+        return ResumePoint(self.position, self.saves.floor())
 
     def keep(self, run_id: str, entry: Entry, run: Run | None) -> None:
         """The run was opened, changed or forgotten."""

@@ -9,15 +9,15 @@ from contextlib import asynccontextmanager
 from aiokafka import TopicPartition
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.kafka.formats import TICK_VALUE
+from runvitals.streams.records.events_topic import TICK_VALUE
 from runvitals.streams.worker.broker_clock import BrokerClock
 from runvitals.streams.worker.changelog import entry_record, tombstone_record
 from runvitals.streams.worker.exits import failure_is_fatal
-from runvitals.streams.worker.folding import Folder
+from runvitals.streams.worker.folding import RecordFolder
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.partition import Partition
-from runvitals.streams.worker.reader import Batch, Bookmark, GroupReader
-from runvitals.streams.worker.sender import Outbox, Sender
+from runvitals.streams.worker.reader import Batch, GroupReader, ResumePoint
+from runvitals.streams.worker.sender import Sender, Unsent
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ MIN_SAVES_AT_ONCE = 100
 class Pipeline:
     """Every write is made and awaited inside `_writing`, so nobody who enters finds a verdict in flight."""
 
-    def __init__(self, kafka: KafkaSettings, sender: Sender, output: Output, folder: Folder) -> None:
+    def __init__(self, kafka: KafkaSettings, sender: Sender, output: Output, folder: RecordFolder) -> None:
         self.partitions: dict[int, Partition] = {}
         self.checkpointed_at = time.time()
         self.ticked_at = 0.0
@@ -70,7 +70,7 @@ class Pipeline:
         async with self._checkpointing:
             async with self._writing():
                 restored = self._restored()
-                bookmarks = {partition: partition.bookmark() for partition in restored}
+                resume_points = {partition: partition.resume_point() for partition in restored}
                 await self._bury(restored)
                 for partition in restored:
                     partition.unsaved.update(partition.saves.far_behind())
@@ -80,13 +80,13 @@ class Pipeline:
                 async with self._writing():
                     await self._save(unsaved[-count:])
                 del unsaved[-count:]
-            await self._commit(reader, bookmarks)
+            await self._commit(reader, resume_points)
             self.checkpointed_at = time.time()
 
     async def send_ticks(self) -> None:
         """A due run is judged when its tick is read back, behind every event that arrived before it."""
         async with self._writing():
-            now, outbox = self._clock.now(), Outbox()
+            now, outbox = self._clock.now(), Unsent()
             due = [each for each in self._restored() if each.last_tick < each.position and each.is_due(now)]
             for partition in due:
                 outbox[self._kafka.events_topic, partition.number].append((None, TICK_VALUE, []))
@@ -119,7 +119,7 @@ class Pipeline:
         return [partition for partition in self.partitions.values() if partition.is_restored]
 
     async def _save(self, runs: Iterable[tuple[Partition, str]]) -> None:
-        topic, outbox = self._kafka.changelog_topic, Outbox()
+        topic, outbox = self._kafka.changelog_topic, Unsent()
         max_bytes = self._sender.max_bytes[topic]
         for partition, run_id in runs:
             if run_id in partition.unsaved:
@@ -132,12 +132,12 @@ class Pipeline:
         await self._sender.deliver(self._output.take())
         await self._sender.deliver(outbox)
 
-    async def _commit(self, reader: GroupReader, bookmarks: dict[Partition, Bookmark]) -> None:
-        moved = {partition: mark for partition, mark in bookmarks.items() if mark != partition.committed}
+    async def _commit(self, reader: GroupReader, resume_points: dict[Partition, ResumePoint]) -> None:
+        moved = {partition: mark for partition, mark in resume_points.items() if mark != partition.committed}
         commits = {TopicPartition(self._kafka.events_topic, each.number): moved[each] for each in moved}
         if commits and await reader.commit(commits):
-            for partition, bookmark in moved.items():
-                partition.committed = bookmark
+            for partition, resume_point in moved.items():
+                partition.committed = resume_point
 
     def _drop_oversized(self, partition: Partition, run_id: str, size: int) -> None:
         """Kafka would refuse the record at every restart."""
@@ -152,7 +152,7 @@ class Pipeline:
         self._output.report("state_too_large", partition.number, entry.offset, time.time(), problem, run_id)
 
     async def _bury(self, partitions: list[Partition]) -> None:
-        outbox = Outbox()
+        outbox = Unsent()
         for partition in partitions:
             for run_id, offset in partition.remove_old_markers():
                 outbox[self._kafka.changelog_topic, partition.number].append(tombstone_record(run_id, offset))

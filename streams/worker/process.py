@@ -13,19 +13,19 @@ from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import open_producer
 from runvitals.kafka.connection import partition_count
-from runvitals.streams.kafka.topics import TopicMismatch, ensure_topics, record_limit
 from runvitals.streams.listening import bind, url_of
+from runvitals.streams.topics.creation import TopicMismatch, ensure_topics, record_limit
 from runvitals.streams.worker import overrides
 from runvitals.streams.worker.app import build_app, group_options
 from runvitals.streams.worker.exits import end, fail, failure_is_fatal
-from runvitals.streams.worker.folding import Folder
+from runvitals.streams.worker.folding import RecordFolder
 from runvitals.streams.worker.health import serve_health
 from runvitals.streams.worker.intake import Intake
 from runvitals.streams.worker.metrics import Counts
-from runvitals.streams.worker.monitor import Monitor
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.sender import Sender
+from runvitals.streams.worker.status import StatusServer
 from runvitals.tables.policy import Policy
 from runvitals.wire import MAX_EVENT_BYTES
 
@@ -59,18 +59,18 @@ def run_worker(
 
 async def _prepare(
     kafka: KafkaSettings, policy: Policy, session_timeout_s: float, resources: AsyncExitStack
-) -> tuple[overrides.App, Monitor]:
+) -> tuple[overrides.App, StatusServer]:
     partitions = await ensure_topics(kafka)
     limits = await _record_limits(kafka)
     counts = Counts()
     output = Output(kafka, await partition_count(kafka, kafka.alerts_topic), counts)
     producer = await resources.enter_async_context(open_producer(kafka))
     sender = Sender(producer, limits, compressed_topic=kafka.changelog_topic)
-    pipeline = Pipeline(kafka, sender, output, Folder(policy, partitions, output))
+    pipeline = Pipeline(kafka, sender, output, RecordFolder(policy, partitions, output))
     intake = Intake(kafka, partitions, pipeline)
     options = {"bootstrap_servers": kafka.addresses, "client_id": "runvitals", **kafka.security_options()}
     app = build_app(kafka, options | group_options(kafka, session_timeout_s), pipeline, intake, counts)
-    return app, Monitor(kafka, pipeline, intake, counts)
+    return app, StatusServer(kafka, pipeline, intake, counts)
 
 
 async def _record_limits(kafka: KafkaSettings) -> dict[str, int]:
@@ -84,7 +84,7 @@ async def _record_limits(kafka: KafkaSettings) -> dict[str, int]:
     return limits
 
 
-async def _watch(monitor: Monitor) -> None:
+async def _watch(monitor: StatusServer) -> None:
     """Not a Faust timer: those start only after a recovery, which is one of the things to watch."""
     with failure_is_fatal():
         while True:

@@ -38,7 +38,7 @@ class Batch:
     records: list[ConsumerRecord]
 
 
-class Bookmark(NamedTuple):
+class ResumePoint(NamedTuple):
     """A commit: the next offset of the events topic and, as its metadata, where recovery may start."""
 
     position: int
@@ -92,17 +92,19 @@ class GroupReader:
         ]
 
     @_on_its_thread
-    async def bookmarks(self, sources: Collection[TopicPartition]) -> dict[int, Bookmark]:
-        bookmarks = {}
+    async def resume_points(self, sources: Collection[TopicPartition]) -> dict[int, ResumePoint]:
+        resume_points = {}
         for source, commit in (await self._consumer._coordinator.fetch_committed_offsets(sources)).items():
             floor = _FLOOR.fullmatch(commit.metadata or "")  # a reset of the group's offsets leaves none
-            bookmarks[source.partition] = Bookmark(commit.offset, int(floor[1]) if floor else 0)
-        return bookmarks
+            resume_points[source.partition] = ResumePoint(commit.offset, int(floor[1]) if floor else 0)
+        return resume_points
 
     @_on_its_thread
-    async def commit(self, bookmarks: Mapping[TopicPartition, Bookmark]) -> bool:
+    async def commit(self, resume_points: Mapping[TopicPartition, ResumePoint]) -> bool:
         """Returns False if the group has moved on without this worker."""
-        commits = {source: OffsetAndMetadata(at, f"1:{floor}") for source, (at, floor) in bookmarks.items()}
+        commits = {
+            source: OffsetAndMetadata(at, f"1:{floor}") for source, (at, floor) in resume_points.items()
+        }
         try:
             await self._consumer.commit(commits)
         except (CommitFailedError, IllegalStateError):

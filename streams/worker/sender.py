@@ -21,7 +21,7 @@ Destination = tuple[str, int]
 """A topic and a partition."""
 
 
-class Outbox(defaultdict[Destination, list[Outgoing]]):
+class Unsent(defaultdict[Destination, list[Outgoing]]):
     def __init__(self) -> None:
         super().__init__(list)
 
@@ -39,7 +39,7 @@ class Sender:
         # Framing, and compression of what will not shrink, add a little to a batch.
         self.max_bytes = {topic: int(limit * 0.99) - 2048 for topic, limit in limits.items()}
 
-    async def deliver(self, outbox: Outbox) -> list[RecordMetadata]:
+    async def deliver(self, outbox: Unsent) -> list[RecordMetadata]:
         """Returns where each batch went, in order. A partition's next batch waits for the one before it."""
         receipts: list[RecordMetadata] = []
         for batches in zip_longest(

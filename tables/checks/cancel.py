@@ -1,10 +1,27 @@
 """Did what was told to stop say that it has?"""
 
-from runvitals.tables.cancels import Cancel
+from msgspec import Struct, field
+
 from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
-from runvitals.tables.clock import Clock
-from runvitals.tables.rules import Rules
+from runvitals.tables.policy.rules import Rules
+from runvitals.tables.state.clock import Clock
+from runvitals.tables.state.status import Status
 from runvitals.times import format_duration
+
+
+class Cancel(Struct, array_like=True, gc=False):
+    """One target's cancellation."""
+
+    status: Status = field(default_factory=Status)
+    requested_at: float | None = None
+    acknowledged: bool = False
+
+    def request(self, now: float) -> None:
+        """Asking again buys no time, and an acknowledgement that overtook its request still answers it."""
+        if self.requested_at is None:
+            self.requested_at = now
+        elif self.acknowledged:
+            self.requested_at, self.acknowledged = now, False
 
 
 def row(cancel: Cancel, clock: Clock, rules: Rules) -> str:

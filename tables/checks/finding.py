@@ -1,6 +1,6 @@
 from typing import Any, NamedTuple
 
-from runvitals.tables.leases import HeldLease
+from runvitals.tables.state.leases import HeldLease
 from runvitals.times import format_time
 
 

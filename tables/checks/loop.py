@@ -3,9 +3,9 @@
 from typing import Any
 
 from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures, lease_figures
-from runvitals.tables.rules import Rules
+from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run, Task
-from runvitals.tables.window import Cycle, Stale
+from runvitals.tables.state.window import Cycle, Stale
 from runvitals.times import format_duration, format_time
 
 _COVERS = {"ended": "stop", "waiting": "lease", "resolved": "resolution"}

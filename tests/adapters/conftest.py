@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from runvitals.adapters.langgraph import RunvitalsHandler
-from runvitals.client import guard
+from runvitals.client import containment
 from runvitals.streams.testing import Monitor
 from tests.adapters.scripted_graphs import QUESTION, drive
 from tests.adapters.support import NO_UPLOADS, SECRET
@@ -18,7 +18,7 @@ def no_trace_uploads(monkeypatch):
 @pytest.fixture
 def monitor(caplog, monkeypatch):
     """Fails the test if content reached the wire, or if the adapter had to swallow an error of its own."""
-    monkeypatch.setattr(guard, "REPEAT_AFTER_S", 0)
+    monkeypatch.setattr(containment, "REPEAT_AFTER_S", 0)
     monitor = Monitor()
     yield monitor
     assert SECRET.encode() not in monitor.wire

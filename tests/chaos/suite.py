@@ -5,10 +5,10 @@ import random
 import time
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.kafka.formats import ORIGIN_HEADER
-from runvitals.streams.kafka.history import read_topic
-from runvitals.streams.kafka.topics import ensure_topics
 from runvitals.streams.records import Rejection
+from runvitals.streams.records.events_topic import ORIGIN_HEADER
+from runvitals.streams.topics.creation import ensure_topics
+from runvitals.streams.topics.history import read_topic
 from runvitals.tables.policy import parse_policy
 from tests.chaos import kafka_faults, process_faults
 from tests.chaos.checker import compare, replay_lives

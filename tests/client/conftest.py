@@ -4,7 +4,7 @@ import os
 import pytest
 
 from runvitals import Effect, ReceiptStore
-from runvitals.client import guard
+from runvitals.client import containment
 from runvitals.streams.testing import Monitor
 from tests.client.bank import ORDER
 from tests.support.local_http import Ingest
@@ -13,7 +13,7 @@ from tests.support.local_http import Ingest
 @pytest.fixture(autouse=True)
 def nothing_contained(request, caplog, monkeypatch):
     """The client hides its own bugs from the agent, so a test that does not read the log fails on any."""
-    monkeypatch.setattr(guard, "_logged_at", {})
+    monkeypatch.setattr(containment, "_logged_at", {})
     for name in [name for name in os.environ if name.startswith("RUNVITALS_") and "_TEST_" not in name]:
         monkeypatch.delenv(name)
     yield

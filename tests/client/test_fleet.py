@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import runvitals
-from runvitals.tables.changes import needs_a_person
+from runvitals.tables.verdicts.writing import needs_a_person
 from tests.client import fleet_agent
 from tests.support.broker_records import Records
 from tests.support.doc_examples import run_python

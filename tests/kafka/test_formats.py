@@ -3,7 +3,7 @@
 import orjson
 from aiokafka import ConsumerRecord
 
-from runvitals.streams.kafka.formats import (
+from runvitals.streams.records.events_topic import (
     Bad,
     Forwarded,
     Misplaced,

@@ -15,8 +15,8 @@ from runvitals.events import Heartbeat
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable, find_broker
 from runvitals.kafka.producer import open_event_producer
-from runvitals.streams.kafka.history import read_events
-from runvitals.streams.kafka.topics import ensure_events_topic
+from runvitals.streams.topics.creation import ensure_events_topic
+from runvitals.streams.topics.history import read_events
 from tests.support.broker_fixtures import new_broker
 from tests.support.workers import Worker
 

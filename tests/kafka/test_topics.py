@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.kafka.topics import TopicMismatch, ensure_events_topic, ensure_topics, record_limit
+from runvitals.streams.topics.creation import TopicMismatch, ensure_events_topic, ensure_topics, record_limit
 from tests.support.broker_records import Records
 
 DAY_MS = 86_400_000

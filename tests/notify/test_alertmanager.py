@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from runvitals.streams.notify.mutes import Mute
+from runvitals.streams.records.mutes import Mute
 from runvitals.times import parse_time
 from tests.support.notifying import TO_HOOK, failing, looping, notifying, progressing, until
 from tests.support.receivers import Alertmanager, Mock

@@ -14,9 +14,9 @@ import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.kafka.formats import TICK_VALUE
-from runvitals.streams.kafka.topics import ensure_topics
-from runvitals.streams.notify.mutes import Mute, encode_mute
+from runvitals.streams.records.events_topic import TICK_VALUE
+from runvitals.streams.records.mutes import Mute, encode_mute
+from runvitals.streams.topics.creation import ensure_topics
 from runvitals.tables.run_table import RunTable
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import event_from_fields

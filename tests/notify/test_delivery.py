@@ -7,15 +7,15 @@ import json
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from runvitals.streams.notify import courier
+from runvitals.streams.notify import delivery
 from tests.support.notifying import TO_HOOK, failing, looping, notifying, progressing, until
 from tests.support.receivers import HANG, SECRET, Mock, refusing_url
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(courier, "FIRST_RETRY_S", 0.01)
-    monkeypatch.setattr(courier, "LONGEST_RETRY_S", 0.05)
+    monkeypatch.setattr(delivery, "FIRST_RETRY_S", 0.01)
+    monkeypatch.setattr(delivery, "LONGEST_RETRY_S", 0.05)
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ async def test_a_request_that_hangs_is_tried_again(start, hook):
 
 
 async def test_a_message_that_is_refused_for_its_content_lets_later_ones_by(start, hook):
-    hook.script = [400] * courier.MAX_REFUSALS
+    hook.script = [400] * delivery.MAX_REFUSALS
     async with start() as live:
         await live.send(failing("refused"))
         await until(lambda: hook.requests)
@@ -126,13 +126,13 @@ async def test_a_receiver_that_says_gone_is_left_alone(start, hook):
         await live.send(failing("first"))
         await until(lambda: live.metric("failing"))
         await live.send(failing("second"))
-        await asyncio.sleep(10 * courier.LONGEST_RETRY_S)
+        await asyncio.sleep(10 * delivery.LONGEST_RETRY_S)
         assert live.notifier.status()[0].last_error == "answered 410 Gone"
     assert len(hook.requests) == 1
 
 
 async def test_notices_are_given_up_in_the_end_and_counted(start, hook, monkeypatch):
-    monkeypatch.setattr(courier, "GIVE_UP_S", 0)
+    monkeypatch.setattr(delivery, "GIVE_UP_S", 0)
     hook.answer = 500
     async with start() as live:
         await live.send(failing("r"))

@@ -3,8 +3,8 @@
 import pytest
 
 from runvitals.streams.notify.dispatch import BACKLOG_SETTLING_S
-from runvitals.streams.notify.lateness import late_headers, record_late_s, run_late_s
-from runvitals.streams.notify.mutes import Mute, decode_mute, encode_mute
+from runvitals.streams.records.lateness import late_headers, record_late_s, run_late_s
+from runvitals.streams.records.mutes import Mute, decode_mute, encode_mute
 from tests.support.notifying import TO_HOOK, Desk
 from tests.support.timeline import START, Timeline
 

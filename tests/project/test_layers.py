@@ -7,14 +7,15 @@ import pytest
 from tests.support.paths import ROOT
 
 PURE_MODULES = """
-    collections copy difflib functools hashlib heapq logging math msgspec orjson re tomllib typing xxhash zlib
+    collections copy cronsim datetime difflib fnmatch functools hashlib heapq importlib logging math msgspec
+    operator orjson re tomllib types typing xxhash zlib zoneinfo
     runvitals.errors runvitals.events runvitals.tables runvitals.times runvitals.verdicts
 """
 
 
 def imported_by(folder):
     names = set()
-    for path in (ROOT / folder).rglob("*.py"):
+    for path in [*(ROOT / folder).rglob("*.py")] or [folder]:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 names |= {alias.name for alias in node.names}
@@ -40,3 +41,22 @@ def test_imports_point_down(folder, above):
 def test_the_fold_imports_no_clock_no_io_and_no_faust():
     names = imported_by("tables")
     assert within(names, PURE_MODULES.split()) == names
+
+
+# Each part of streams/ may import only those before it.
+STREAMS_LAYERS = """
+    listening terminal records topics otlp sources replay testing hooks trends notify worker calibrate server
+    demo cli
+"""
+
+
+def test_imports_inside_streams_point_one_way():
+    layers = STREAMS_LAYERS.split()
+    for part in (ROOT / "streams").iterdir():
+        if not part.name.startswith("__"):
+            above = [f"runvitals.streams.{layer}" for layer in layers[layers.index(part.stem) + 1 :]]
+            assert within(imported_by(part), above) == set(), part.name
+
+
+def test_the_worker_knows_nothing_of_notifications():
+    assert within(imported_by("streams/worker"), ["runvitals.streams.notify"]) == set()

@@ -10,8 +10,8 @@ import pytest
 
 from runvitals.events import EVENT_TYPES, Event
 from runvitals.streams.cli.main import SUMMARIES
+from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
-from runvitals.tables.severities import DEFAULT_SEVERITIES
 from runvitals.wire import decode_event
 from tests.support.doc_examples import example, examples
 from tests.support.paths import EXAMPLE_POLICY, ROOT
@@ -44,10 +44,10 @@ def test_every_event_type_is_listed_with_its_fields():
     assert decode_event(example("docs/events.md", "Events", "json").encode()).run_id == "r-17"
 
 
-@pytest.mark.parametrize("check", DEFAULT_SEVERITIES)
+@pytest.mark.parametrize("check", RUN_CHECKS)
 def test_every_verdict_is_listed_with_its_severity(check):
     listed = table_under("docs/verdicts.md", f"`{check}`")
-    defaults = {row: severity for row, severity in DEFAULT_SEVERITIES[check].items() if ":" not in row}
+    defaults = {row: severity for row, severity in RUN_CHECKS[check].rows.items() if ":" not in row}
     assert {verdict: cells[0].split(",")[0] for verdict, cells in listed.items()} == defaults
 
 

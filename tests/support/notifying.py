@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager, closing
 from prometheus_client import CollectorRegistry
 
 from runvitals.streams.notify.dispatch import Dispatcher
-from runvitals.streams.notify.lateness import Judged
-from runvitals.streams.notify.mutes import Mute
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes_file import parse_routes
+from runvitals.streams.records.lateness import Judged
+from runvitals.streams.records.mutes import Mute
 from runvitals.tables.run_table import RunTable
 from runvitals.wire import event_from_fields
 from tests.support.processes import PATIENCE_S

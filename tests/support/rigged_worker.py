@@ -70,9 +70,9 @@ def _rig():
         _reach(f"after {write}")
         return receipts
 
-    async def rigged_commit(reader, bookmarks):
+    async def rigged_commit(reader, resume_points):
         _reach("before commit")
-        committed = await commit(reader, bookmarks)
+        committed = await commit(reader, resume_points)
         _reach("after commit")
         return committed
 

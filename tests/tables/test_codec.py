@@ -51,7 +51,10 @@ def test_a_run_stored_in_version_1_carries_on_as_if_it_had_never_been_stored():
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(b"\x02" + STATE_V1[1:], "has version 2, and this release reads 1"), (STATE_V1[:-9], "is damaged")],
+    [
+        (b"\x03" + STATE_V1[1:], "has version 3, and this release reads up to 2"),
+        (STATE_V1[:-9], "is damaged"),
+    ],
     ids=["newer", "cut"],
 )
 def test_state_that_cannot_be_read_is_refused(data, message):

@@ -1,6 +1,6 @@
 import pytest
 
-from runvitals.tables.ledger import MAX_SUBJECTS
+from runvitals.tables.checks.ledger import MAX_SUBJECTS
 from tests.support.timeline import Timeline
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from runvitals.tables.policy import DEFAULT_POLICY, build_policy, parse_policy
-from runvitals.tables.toml_settings import InvalidSettings
+from runvitals.tables.policy.toml_settings import InvalidSettings
 from tests.support.timeline import Timeline
 
 TEAM = """

@@ -7,11 +7,11 @@ import pytest
 
 from runvitals.events import EVENT_TYPES
 from runvitals.streams.replay.engine import Replay, judge_run
+from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event, apply_tick, finish
 from runvitals.tables.policy import build_policy
 from runvitals.tables.run_table import RunTable
-from runvitals.tables.severities import DEFAULT_SEVERITIES
 from runvitals.times import parse_time
 from runvitals.verdicts import SEVERITY_RANK, encode_verdict
 from tests.support.random_history import HASTY_POLICY, random_history
@@ -43,8 +43,8 @@ def folded(history, before_each):
 def test_the_histories_reach_every_event_type_and_every_verdict(cases):
     assert {type(event) for history, _ in cases for event, _ in history} == set(EVENT_TYPES.values())
     reached = {(change.check, change.to) for _, changes in cases for change in changes}
-    rows = {(check, row.partition(":")[0]) for check, rows in DEFAULT_SEVERITIES.items() for row in rows}
-    assert reached == rows | {(check, end) for check in DEFAULT_SEVERITIES for end in ("resolved", "expired")}
+    rows = {(check, row.partition(":")[0]) for check in RUN_CHECKS for row in RUN_CHECKS[check].rows}
+    assert reached == rows | {(check, end) for check in RUN_CHECKS for end in ("resolved", "expired")}
 
 
 def test_saving_and_restoring_between_any_two_events_changes_nothing(cases):

@@ -22,7 +22,11 @@ def record(seed):
     for number, (event, observed_at) in enumerate(arrivals, start=1):
         run = apply_event(run, event, observed_at, policy, changes)
         if number == 12:
-            halfway = {"events": number, "verdicts": len(changes), "state": base64.b64encode(encode_run(run)).decode()}
+            halfway = {
+                "events": number,
+                "verdicts": len(changes),
+                "state": base64.b64encode(encode_run(run)).decode(),
+            }
     finish(run, arrivals[-1].observed_at + 1000, changes)
     return {
         "policy": policy.document(),

@@ -13,9 +13,11 @@ from runvitals.tables.policy import build_policy
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import event_from_fields
 
-HISTORIES = orjson.loads(lzma.decompress((Path(__file__).parent / "release_1/histories.json.xz").read_bytes()))
+HISTORIES = orjson.loads(
+    lzma.decompress((Path(__file__).parent / "release_1/histories.json.xz").read_bytes())
+)
 
-# Each deliberate change of rule, with the histories whose verdicts it alters. All others are equal to the byte.
+# Each deliberate change of rule, with the histories that it alters. All others are equal to the byte.
 CHANGED_RULES = {}
 CHANGED = {seed for seeds in CHANGED_RULES.values() for seed in seeds}
 
@@ -30,7 +32,9 @@ def judged(history, run=None, skip=0):
 
 
 def test_only_the_listed_histories_differ_from_the_release():
-    assert {seed for seed, history in enumerate(HISTORIES) if judged(history) != history["verdicts"]} == CHANGED
+    assert {
+        seed for seed, history in enumerate(HISTORIES) if judged(history) != history["verdicts"]
+    } == CHANGED
 
 
 @pytest.mark.parametrize("seed", range(len(HISTORIES)))

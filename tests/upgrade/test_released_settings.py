@@ -1,4 +1,4 @@
-"""Files that people wrote for release 1. Its state, store, outbox and receipts are opened beside their code's tests."""
+"""Files that people wrote for release 1. What it stored is opened by the tests of the code that reads it."""
 
 from pathlib import Path
 

@@ -5,10 +5,10 @@ import random
 import pytest
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.kafka.formats import ORIGIN_HEADER, TICK_VALUE
+from runvitals.streams.records.events_topic import ORIGIN_HEADER, TICK_VALUE
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.worker.changelog import Entry, Packed, entry_record
-from runvitals.streams.worker.folding import Folder
+from runvitals.streams.worker.folding import RecordFolder
 from runvitals.streams.worker.metrics import MAX_AGENTS, Counts
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.partition import Partition
@@ -27,7 +27,7 @@ class Desk:
     def __init__(self):
         self.partition, self.counts = Partition(0), Counts()
         self._output = Output(KAFKA, 1, self.counts)
-        self._folder = Folder(HASTY_POLICY, 1, self._output)
+        self._folder = RecordFolder(HASTY_POLICY, 1, self._output)
         self.alerts, self.rejects = [], []
 
     def fold(self, records):

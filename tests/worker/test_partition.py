@@ -6,7 +6,7 @@ import pytest
 
 from runvitals.streams.worker.changelog import Entry, Packed, entry_record, tombstone_record
 from runvitals.streams.worker.partition import MARKER_LIFE_S, Partition
-from runvitals.streams.worker.reader import Bookmark
+from runvitals.streams.worker.reader import ResumePoint
 from runvitals.streams.worker.saves import MIN_SPAN
 from tests.worker.records import batch, record
 
@@ -73,7 +73,7 @@ def test_a_run_dropped_for_its_size_stays_dropped(partition):
     [(MARKER_LIFE_S + 60, 10, [("run", 9)]), (MARKER_LIFE_S - 60, 10, []), (MARKER_LIFE_S + 60, 9, [])],
 )
 def test_a_marker_goes_after_an_hour_and_a_commit_past_it(partition, age_s, committed, removed):
-    partition.resume(Bookmark(committed, 0), changelog_end=1)
+    partition.resume(ResumePoint(committed, 0), changelog_end=1)
     read(partition, marker(9), age_s=age_s)
 
     assert partition.remove_old_markers() == removed

@@ -5,7 +5,7 @@ from typing import Any
 from runvitals.client.cancellation import Cancellable
 from runvitals.client.causes import mark_from_tool
 from runvitals.client.channel import Reporter
-from runvitals.client.guard import contained
+from runvitals.client.containment import contained
 from runvitals.client.process import unique_id
 from runvitals.client.retries import Attempts, RetryPolicy
 from runvitals.digests import StepDigests

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from runvitals.client import process
 from runvitals.client.clock import Clock
-from runvitals.client.guard import contained, log_failure
+from runvitals.client.containment import contained, log_failure
 from runvitals.digests import Digester
 from runvitals.events import Event
 
@@ -24,7 +24,7 @@ class Outlet(Protocol):
     def close(self, timeout_s: float) -> bool: ...
 
 
-class Living(Protocol):
+class SendsHeartbeats(Protocol):
     def _pulse(self) -> None: ...
 
 
@@ -45,7 +45,7 @@ class Channel:
         self.digester = digester
         self.heartbeat_s = heartbeat_s
         # Weak, so that a run which its owner lost without a stop falls silent, and is noticed.
-        self.living: WeakValueDictionary[int, Living] = WeakValueDictionary()
+        self.living: WeakValueDictionary[int, SendsHeartbeats] = WeakValueDictionary()
         self._exit_flush_s = exit_flush_s
         self._open_outlet = open_outlet
         self._used = False

@@ -5,13 +5,13 @@ from typing import Self, Unpack
 
 from runvitals.client.channel import Channel, Outlet
 from runvitals.client.clock import Clock
+from runvitals.client.containment import contained, log
 from runvitals.client.current import current_run
 from runvitals.client.delivery.http import HttpTransport
 from runvitals.client.delivery.losses import Nowhere
 from runvitals.client.delivery.sender import Sender
 from runvitals.client.delivery.transport import Transport
 from runvitals.client.destination import Endpoint, choose_destination
-from runvitals.client.guard import contained, log
 from runvitals.client.run import Run
 from runvitals.client.run_options import RunOptions
 from runvitals.client.values import Duration, as_number

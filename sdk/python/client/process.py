@@ -10,13 +10,13 @@ from typing import Protocol
 from weakref import WeakSet
 
 
-class Resident(Protocol):
+class FollowsProcess(Protocol):
     def after_fork(self) -> None: ...
 
     def at_exit(self, began_at: float) -> None: ...
 
 
-_residents: WeakSet[Resident] = WeakSet()
+_residents: WeakSet[FollowsProcess] = WeakSet()
 _prefix = os.urandom(5).hex()
 _counter = itertools.count()
 
@@ -25,7 +25,7 @@ def unique_id() -> str:
     return f"{_prefix}{next(_counter):x}"
 
 
-def register(resident: Resident) -> None:
+def register(resident: FollowsProcess) -> None:
     _residents.add(resident)
 
 

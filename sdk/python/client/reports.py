@@ -6,7 +6,7 @@ from runvitals import events
 from runvitals.client.call import Call, Calls
 from runvitals.client.cancellation import Cancellable
 from runvitals.client.channel import Reporter
-from runvitals.client.guard import contained
+from runvitals.client.containment import contained
 from runvitals.client.lease import Lease
 from runvitals.client.retries import RetryPolicy
 from runvitals.client.values import Duration, as_name

@@ -7,8 +7,8 @@ from typing import Any
 
 from runvitals import events
 from runvitals.client.channel import Reporter
+from runvitals.client.containment import contained
 from runvitals.client.current import current_run
-from runvitals.client.guard import contained
 
 MAX_FAILING_CALLS = 256
 

@@ -9,8 +9,8 @@ from typing import Self, Unpack
 from runvitals.client.budget import Budget
 from runvitals.client.causes import StopCause, cause_of
 from runvitals.client.channel import Channel, Reporter
+from runvitals.client.containment import contained, log_failure
 from runvitals.client.current import CURRENT
-from runvitals.client.guard import contained, log_failure
 from runvitals.client.lease import ChildrenLease
 from runvitals.client.modes import Awaiting, Blocking, complete
 from runvitals.client.reports import Reports

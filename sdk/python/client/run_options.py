@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
-from runvitals.client.guard import log
+from runvitals.client.containment import log
 from runvitals.client.values import Duration, Moment, as_number
 from runvitals.times import LATEST_TIME
 

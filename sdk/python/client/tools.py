@@ -7,8 +7,8 @@ from types import CoroutineType
 from typing import Any, TypeVar, cast, overload
 
 from runvitals.client.call import Call
+from runvitals.client.containment import contained
 from runvitals.client.current import CURRENT
-from runvitals.client.guard import contained
 from runvitals.client.retries import RetryPolicy
 from runvitals.client.values import Duration
 from runvitals.digests import UNKNOWN

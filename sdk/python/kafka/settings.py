@@ -90,6 +90,19 @@ class KafkaSettings:
         return f"{self.prefix}.mutes"
 
     @property
+    def incidents_topic(self) -> str:
+        return f"{self.prefix}.incidents"
+
+    @property
+    def signals_topic(self) -> str:
+        return f"{self.prefix}.signals"
+
+    @property
+    def groups_topic(self) -> str:
+        """The changelog of the groups that incidents are about."""
+        return f"{self.prefix}.groups"
+
+    @property
     def group(self) -> str:
         """The workers' consumer group."""
         return self.prefix

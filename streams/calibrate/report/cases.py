@@ -9,7 +9,7 @@ from runvitals.streams.calibrate.history import RecordedRun
 from runvitals.streams.calibrate.report.markup import note, tag
 from runvitals.streams.calibrate.report.timeline import timeline, timeline_legend
 from runvitals.streams.calibrate.scores import is_mistake
-from runvitals.streams.cli.terminal import counted
+from runvitals.streams.terminal import counted
 
 MAX_MISTAKES_DRAWN = 250
 MAX_UNLABELLED_DRAWN = 25

@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element
 
 from runvitals.streams.calibrate.grids import Grid
-from runvitals.streams.cli.terminal import printable
+from runvitals.streams.terminal import printable
 
 
 def tag(name: str, /, *children: Element | str | None, **attributes: str | float) -> Element:

@@ -11,7 +11,7 @@ from runvitals.streams.calibrate.report.markup import folded, legend, note, tabl
 from runvitals.streams.calibrate.report.plot import Axis, Point, plot
 from runvitals.streams.calibrate.scores import Score, score
 from runvitals.streams.calibrate.wording import number, percent
-from runvitals.streams.cli.terminal import counted
+from runvitals.streams.terminal import counted
 
 _MOST_RANKED = 6
 

@@ -9,8 +9,8 @@ import msgspec
 from aiohttp import web
 
 from runvitals.events import Check, Key, Resolution
-from runvitals.streams.notify.mutes import Mute
 from runvitals.streams.records import Arrival
+from runvitals.streams.records.mutes import Mute
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend

@@ -7,10 +7,10 @@ import msgspec
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event
-from runvitals.streams.notify.mutes import Mute
+from runvitals.streams.records.mutes import Mute
 from runvitals.streams.server.view.view import View
 
-Duty = Coroutine[Any, Any, None]
+BackgroundTask = Coroutine[Any, Any, None]
 
 
 class Unavailable(RunvitalsError):
@@ -44,7 +44,7 @@ class Health(msgspec.Struct, kw_only=True):
 class Backend(Protocol):
     view: View
 
-    def duties(self) -> list[Duty]:
+    def background_tasks(self) -> list[BackgroundTask]:
         """What must run for as long as the server does."""
 
     async def ingest(self, events: Sequence[Event]) -> None:

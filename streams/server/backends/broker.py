@@ -12,14 +12,14 @@ from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.producer import EventProducer, open_event_producer
 from runvitals.kafka.reader import open_reader
-from runvitals.streams.kafka.topics import ensure_topics, open_admin
-from runvitals.streams.notify.mutes import Mute, encode_mute
-from runvitals.streams.server.backends.backend import Duty, Health, Problem, Unavailable, Workers
+from runvitals.streams.records.mutes import Mute, encode_mute
+from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable, Workers
 from runvitals.streams.server.backends.topic_copy import EventCopy, MuteCopy, VerdictCopy
 from runvitals.streams.server.backends.worker_lag import measure_workers, worker_problems
 from runvitals.streams.server.storage.database import naming_errors, open_scratch
 from runvitals.streams.server.storage.store import Store
 from runvitals.streams.server.view.view import View
+from runvitals.streams.topics.creation import ensure_topics, open_admin
 from runvitals.wire import encode_event
 
 SEND_TIMEOUT_S = 8  # under the 10 s after which clients and OTLP exporters give up
@@ -55,7 +55,7 @@ class BrokerBackend:
                 await copy.step()
         await self._attempt("workers", self._survey)
 
-    def duties(self) -> list[Duty]:
+    def background_tasks(self) -> list[BackgroundTask]:
         return [
             self._repeat("verdicts", self._verdicts.step),
             self._repeat("events", self._events.step),

@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from runvitals.events import Event
-from runvitals.streams.notify.mutes import Mute
-from runvitals.streams.server.backends.backend import Duty, Health, Problem, Unavailable
-from runvitals.streams.server.backends.journal import Delivery, Journal
+from runvitals.streams.records.mutes import Mute
+from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable
+from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
 from runvitals.streams.server.storage.database import STORE_FILE, claim_folder, naming_errors, open_store
 from runvitals.streams.server.storage.store import Store
 from runvitals.streams.server.view.view import View
@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 class EmbeddedBackend:
     """Requests that come during one turn share the next, and so share its wait for the disk."""
 
-    def __init__(self, view: View, journal: Journal) -> None:
+    def __init__(self, view: View, stored_fold: StoredFold) -> None:
         self.view = view
-        self._journal = journal
+        self._stored_fold = stored_fold
         self._waiting: list[Delivery] = []
         self._next_turn: asyncio.Future[str | None] = asyncio.Future()
         """Ends with what went wrong, if anything."""
@@ -35,7 +35,7 @@ class EmbeddedBackend:
         self._turned_at = time.monotonic()
         self._failure: str | None = None
 
-    def duties(self) -> list[Duty]:
+    def background_tasks(self) -> list[BackgroundTask]:
         return [self._take_turns()]
 
     async def ingest(self, events: Sequence[Event]) -> None:
@@ -72,7 +72,7 @@ class EmbeddedBackend:
 
     async def _turn(self, deliveries: list[Delivery], until: float) -> None:
         try:
-            turn = await self.view.in_store(lambda store: self._journal.turn(deliveries, until))
+            turn = await self.view.in_store(lambda store: self._stored_fold.turn(deliveries, until))
         except sqlite3.Error as error:
             if self._failure is None:
                 log.error(_cannot_write(error))
@@ -108,4 +108,4 @@ async def open_embedded(data: Path, policy: Policy) -> AsyncIterator[EmbeddedBac
         store = Store(open_store(data))
         with closing(View(store, store.id)) as view:
             await view.load()
-            yield EmbeddedBackend(view, Journal(store, policy, _wall_clock))
+            yield EmbeddedBackend(view, StoredFold(store, policy, _wall_clock))

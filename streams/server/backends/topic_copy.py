@@ -8,13 +8,13 @@ from typing import TypeVar
 from aiokafka import ConsumerRecord
 
 from runvitals.kafka.reader import TopicReader, place_of
-from runvitals.streams.kafka.events import EventDecoder
-from runvitals.streams.kafka.formats import observed_at
-from runvitals.streams.notify.lateness import Judged, record_late_s
-from runvitals.streams.notify.mutes import decode_mute
 from runvitals.streams.records import Arrival
+from runvitals.streams.records.events_topic import observed_at
+from runvitals.streams.records.lateness import Judged, record_late_s
+from runvitals.streams.records.mutes import decode_mute
 from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.view import View
+from runvitals.streams.topics.events import EventDecoder
 from runvitals.verdicts import decode_verdict
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import orjson
 
 from runvitals.events import EVENT_TYPES
-from runvitals.streams.notify.lateness import Judged
-from runvitals.streams.notify.mutes import Mute, decode_mute, encode_mute
 from runvitals.streams.records import Arrival
+from runvitals.streams.records.lateness import Judged
+from runvitals.streams.records.mutes import Mute, decode_mute, encode_mute
 from runvitals.verdicts import VerdictChange, decode_verdict, encode_verdict
 from runvitals.wire import encode_event, event_from_fields
 

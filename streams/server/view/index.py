@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
-from runvitals.streams.notify.mutes import Mute
+from runvitals.streams.records.mutes import Mute
 from runvitals.streams.server.storage.store import StoredVerdict
 from runvitals.streams.server.view.summary import GROUPS, Group, RunSummary, Term
 from runvitals.times import format_time

@@ -5,7 +5,7 @@ from typing import Any
 
 from runvitals.events import EffectIntent, EffectProbe, EffectTransport, Event, Lease, LeaseReleased
 from runvitals.streams.server.view.steps import when
-from runvitals.tables.leases import HeldLease
+from runvitals.tables.state.leases import HeldLease
 
 
 def list_leases(events: Sequence[Event], held: Mapping[str, HeldLease]) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ Term = tuple[str, str]
 _CHECK_ORDER = {"effect": 0, "stop": 1, "loop": 2, "deadline": 3, "cancel": 4}
 
 
-class Standing(msgspec.Struct, gc=False):
+class CurrentVerdict(msgspec.Struct, gc=False):
     """The current verdict of one check."""
 
     position: int
@@ -46,7 +46,7 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
     task_class: str | None = None
     parent_run_id: str | None = None
     labels: dict[str, str] = {}
-    standing: list[Standing] = []
+    standing: list[CurrentVerdict] = []
     """Worst first. Effects and cancellations, of which there may be thousands, only at warning or above."""
     ended: bool = True
     """Until `loop` says otherwise: a run first seen in mid-life is one that had ended and left the list."""
@@ -118,9 +118,9 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
         }
 
 
-def standing_of(stored: StoredVerdict) -> Standing:
+def standing_of(stored: StoredVerdict) -> CurrentVerdict:
     change = stored.change
-    return Standing(
+    return CurrentVerdict(
         stored.position,
         stored.observed_at,
         change.check,
@@ -133,5 +133,5 @@ def standing_of(stored: StoredVerdict) -> Standing:
     )
 
 
-def _worst_first(standing: Standing) -> tuple[int, int, int]:
+def _worst_first(standing: CurrentVerdict) -> tuple[int, int, int]:
     return -SEVERITY_RANK[standing.severity], _CHECK_ORDER[standing.check], -standing.position

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from typing import TypeVar
 
-from runvitals.streams.notify.mutes import Mute
+from runvitals.streams.records.mutes import Mute
 from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.index import RunIndex
 from runvitals.streams.server.view.starts import Starts

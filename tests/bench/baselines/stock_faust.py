@@ -10,7 +10,7 @@ import faust
 import uvloop
 from faust.serializers import codecs
 
-from runvitals.streams.kafka.topics import DEFAULT_PARTITIONS
+from runvitals.streams.topics.creation import DEFAULT_PARTITIONS
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
 from runvitals.verdicts import encode_verdict

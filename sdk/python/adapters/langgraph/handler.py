@@ -16,8 +16,8 @@ from runvitals.adapters.langgraph.reading import answer_of, content_of, cut_off_
 from runvitals.adapters.langgraph.scope import Scope
 from runvitals.adapters.segment import AdapterOptions, Ending, Request, Segment
 from runvitals.client.client import Client
+from runvitals.client.containment import contained
 from runvitals.client.current import CURRENT
-from runvitals.client.guard import contained
 from runvitals.client.run import Run
 
 

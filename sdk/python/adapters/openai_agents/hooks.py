@@ -9,7 +9,7 @@ from agents.tool_context import ToolContext
 from runvitals.adapters.openai_agents.tool_errors import error_behind, observe_own_functions
 from runvitals.adapters.openai_agents.watch import WATCH, Watch
 from runvitals.adapters.segment import Request
-from runvitals.client.guard import contained
+from runvitals.client.containment import contained
 
 # Where each kind of call keeps its arguments.
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation")

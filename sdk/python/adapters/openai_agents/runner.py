@@ -14,7 +14,7 @@ from runvitals.adapters.openai_agents.tool_errors import error_behind, observing
 from runvitals.adapters.openai_agents.watch import WATCH, Watch, take_paused_run_id
 from runvitals.adapters.segment import AdapterOptions, Segment
 from runvitals.client.client import Client
-from runvitals.client.guard import contained, log
+from runvitals.client.containment import contained, log
 
 
 class RunvitalsRunner:

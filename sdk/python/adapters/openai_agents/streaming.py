@@ -8,7 +8,7 @@ from typing import cast
 from agents import InputGuardrailTripwireTriggered, MaxTurnsExceeded, RunResultStreaming, StreamEvent
 
 from runvitals.adapters.openai_agents.watch import Watch
-from runvitals.client.guard import contained
+from runvitals.client.containment import contained
 
 _followers: set[asyncio.Task[None]] = set()
 

@@ -10,7 +10,7 @@ import agents
 from agents import RunResult, RunResultStreaming, ToolApprovalItem
 
 from runvitals.adapters.segment import Ending, Segment
-from runvitals.client.guard import contained
+from runvitals.client.containment import contained
 
 MAX_PAUSED_RUNS = 10_000
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect as schema
 
-from runvitals.client.guard import log
+from runvitals.client.containment import log
 from runvitals.client.values import as_name, as_number
 from runvitals.events import EVENT_TYPES, MAX_LABELS, MAX_LIST_LENGTH, Event
 from runvitals.wire import MAX_EVENT_BYTES, encode_event

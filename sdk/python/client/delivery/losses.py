@@ -2,7 +2,7 @@
 
 import time
 
-from runvitals.client.guard import log
+from runvitals.client.containment import log
 from runvitals.events import Event
 
 REPORT_INTERVAL_S = 60.0

@@ -8,11 +8,11 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from random import SystemRandom
 
+from runvitals.client.containment import contained, log
 from runvitals.client.delivery.backlog import RECEIPTS, Backlog, Numbered
 from runvitals.client.delivery.encoding import encode_soundly
 from runvitals.client.delivery.losses import Losses
 from runvitals.client.delivery.transport import Line, Transport
-from runvitals.client.guard import contained, log
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event, Heartbeat
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, overload
 
+from runvitals.client.containment import log_failure
 from runvitals.client.effects.operation import Operation
 from runvitals.client.effects.provider import Probe
 from runvitals.client.effects.receipt import HAPPENED, IN_DOUBT, State, UnsafeRetry
-from runvitals.client.guard import log_failure
 from runvitals.client.modes import Awaiting, Blocking, complete
 from runvitals.errors import RunvitalsError
 

@@ -9,8 +9,8 @@ from runvitals.client.clock import Clock
 from runvitals.client.current import current_run
 from runvitals.client.effects.provider import Probe, Provider
 from runvitals.client.effects.receipt import Receipt, State, Status, UnsafeRetry
+from runvitals.client.effects.reporting import EffectReporter
 from runvitals.client.effects.store import ReceiptStore
-from runvitals.client.effects.witness import Witness
 from runvitals.client.run import Run
 from runvitals.client.values import as_id
 from runvitals.digests import Digester, canonical_json
@@ -37,8 +37,8 @@ class Operation:
         self._digester = reporter.digester if reporter else Digester()
         self._confirmed: object = None
         self._receipt = self._open()
-        self._witness = Witness(reporter, self._receipt)
-        self._witness.restate(self._receipt)
+        self._reporter = EffectReporter(reporter, self._receipt)
+        self._reporter.restate(self._receipt)
 
     @property
     def key(self) -> str:
@@ -60,7 +60,7 @@ class Operation:
             was_in_doubt = receipt.begin(
                 self._provider, self._clock.now(), self._run.id if self._run else None
             )
-        self._witness.intent(receipt, self._provider)
+        self._reporter.intent(receipt, self._provider)
         self._confirmed = None
         try:
             yield
@@ -115,16 +115,16 @@ class Operation:
         with self._changing() as receipt:
             if status == "rejected" and (was_in_doubt or receipt.attempts != attempt):
                 status = "error"  # The provider refused this attempt, which says nothing of another.
-            receipt.hear(status, matches, self._clock.now())
+            receipt.note_transport(status, matches, self._clock.now())
         other = None if confirmed is None else self._digester.digest(confirmed)
-        self._witness.transport(status, receipt.request_hash if matches else other)
-        self._witness.tell_earlier_run(receipt)
+        self._reporter.transport(status, receipt.request_hash if matches else other)
+        self._reporter.tell_earlier_run(receipt)
 
     def _read(self, probe: Probe, as_of: float) -> None:
         with self._changing() as receipt:
             proves = receipt.read(probe, as_of, self._provider)
-        self._witness.probe(probe, as_of, proves)
-        self._witness.tell_earlier_run(receipt)
+        self._reporter.probe(probe, as_of, proves)
+        self._reporter.tell_earlier_run(receipt)
 
 
 def _fingerprint(request: object) -> str:

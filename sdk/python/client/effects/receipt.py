@@ -76,7 +76,7 @@ class Receipt:
         self.attempts += 1
         return was_in_doubt
 
-    def hear(self, status: Status, receipt_matches: bool | None, now: float) -> None:
+    def note_transport(self, status: Status, receipt_matches: bool | None, now: float) -> None:
         """`receipt_matches` is None where the provider gave no receipt."""
         self.attempted_at = max(self.attempted_at, now)
         if self.state in ("verified_applied", "duplicate_effect"):

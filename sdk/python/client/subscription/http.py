@@ -2,9 +2,9 @@
 
 import time
 
+from runvitals.client.containment import log
 from runvitals.client.delivery.http import HttpTransport, ServerAway
 from runvitals.client.destination import Endpoint
-from runvitals.client.guard import log
 from runvitals.verdicts import VerdictChange
 
 POLL_INTERVAL_S = 0.2

@@ -7,8 +7,8 @@ from aiokafka import ConsumerRecord
 
 from runvitals.events import Event
 from runvitals.kafka.reader import place_of
-from runvitals.streams.kafka.formats import Bad, Forwarded, Misplaced, Tick, classify, observed_at
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection
+from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, Tick, classify, observed_at
 
 REMEMBERED_ORIGINS = 200_000
 

@@ -5,22 +5,20 @@ from typing import NamedTuple
 from msgspec import msgpack
 from xxhash import xxh3_64_hexdigest
 
-from runvitals.events import Check
-from runvitals.tables.checks import loop
+from runvitals.tables.checks import CHECKS, loop
 from runvitals.tables.checks.finding import Finding
 from runvitals.tables.run import Run
-from runvitals.tables.severities import DEFAULT_SEVERITIES
-from runvitals.tables.status import Status
+from runvitals.tables.state.status import Status
 from runvitals.times import format_time
 from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange
 
 _WORST_FIRST: tuple[Severity, ...] = ("critical", "warning", "info")
 
 
-class Move(NamedTuple):
+class PendingChange(NamedTuple):
     """A change that is made but not yet written, as `run_severity` waits for the other checks."""
 
-    check: Check
+    check: str
     subject: str | None
     previous: str | None
     verdict: str
@@ -28,24 +26,24 @@ class Move(NamedTuple):
     finding: Finding
 
 
-def news(run: Run, check: Check, status: Status, row: str) -> tuple[str, Severity] | None:
+def news(run: Run, check: str, status: Status, row: str) -> tuple[str, Severity] | None:
     """Note that `row` holds now. Returns its verdict and severity if subscribers must be told."""
     earlier_row, status.row = status.row or "", row
     verdict = row.partition(":")[0]
     if status.verdict == "resolved" and earlier_row.partition(":")[0] == verdict:
         return None
-    severity = run.rules.severity.get(check, {}).get(row) or DEFAULT_SEVERITIES[check][row]
+    severity = run.rules.severity.get(check, {}).get(row) or CHECKS[check].rows[row]
     return None if (verdict, severity) == (status.verdict, status.severity) else (verdict, severity)
 
 
-def move(
-    run: Run, check: Check, subject: str | None, status: Status, to: tuple[str, Severity], finding: Finding
-) -> Move:
+def change_to(
+    run: Run, check: str, subject: str | None, status: Status, to: tuple[str, Severity], finding: Finding
+) -> PendingChange:
     previous = status.verdict
     forget_severity(run, status)
     status.verdict, status.severity = to
     run.checks_by_severity[SEVERITY_RANK[status.severity]] += 1
-    return Move(check, subject, previous, *to, finding)
+    return PendingChange(check, subject, previous, *to, finding)
 
 
 def forget_severity(run: Run, status: Status) -> None:
@@ -64,9 +62,9 @@ def needs_a_person(severity: Severity) -> bool:
     return severity in ("warning", "critical")
 
 
-def write(run: Run, moves: list[Move], changes: list[VerdictChange]) -> None:
+def write(run: Run, pending: list[PendingChange], changes: list[VerdictChange]) -> None:
     identity, at, worst = run.identity, format_time(run.clock.now), run_severity(run)
-    for made in moves:
+    for made in pending:
         run.seq += 1
         reason, next_action, evidence, _ = _completed(run, made)
         change = VerdictChange(
@@ -95,7 +93,7 @@ def write(run: Run, moves: list[Move], changes: list[VerdictChange]) -> None:
         changes.append(change)
 
 
-def _completed(run: Run, made: Move) -> Finding:
+def _completed(run: Run, made: PendingChange) -> Finding:
     task, finding = run.task, made.finding
     evidence = finding.evidence
     if made.check == "loop":

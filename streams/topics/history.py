@@ -15,8 +15,8 @@ from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import ANSWER_TIMEOUT_S, KafkaUnavailable
 from runvitals.kafka.reader import Offsets, TopicReader, open_reader
-from runvitals.streams.kafka.events import EventDecoder
 from runvitals.streams.records import Item, Truncation
+from runvitals.streams.topics.events import EventDecoder
 
 ReportProgress = Callable[[int, int | None], None]
 

@@ -6,7 +6,7 @@ import time
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.worker.intake import Intake
-from runvitals.streams.worker.metrics import Counts, Standing
+from runvitals.streams.worker.metrics import Counts, WorkerSnapshot
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import LogEnd
 
@@ -20,7 +20,7 @@ PROGRESS_S = 10.0
 _JOINING, _RESTORING, _SILENT = "joining the group", "restoring state", "Kafka is not answering"
 
 
-class Monitor:
+class StatusServer:
     def __init__(self, kafka: KafkaSettings, pipeline: Pipeline, intake: Intake, counts: Counts) -> None:
         self.counts = counts
         self._kafka = kafka
@@ -49,7 +49,7 @@ class Monitor:
         self._log_change(standing)
         self._log_progress(standing, now)
 
-    def standing(self) -> Standing:
+    def standing(self) -> WorkerSnapshot:
         partitions, now = self._pipeline.partitions, time.time()
         lag = {n: max(0, self._ends[n].offset - p.position) for n, p in partitions.items() if n in self._ends}
         behind_since = [
@@ -57,7 +57,7 @@ class Monitor:
             for number, records in lag.items()
             if records
         ]
-        return Standing(
+        return WorkerSnapshot(
             not_ready=self._not_ready(now),
             partitions=len(partitions),
             topic_partitions=self._intake.topic_partitions,
@@ -80,14 +80,14 @@ class Monitor:
         heard_at = [pipeline.ticked_at, *(self._ends[number].answered_at for number in pipeline.partitions)]
         return _SILENT if now - min(heard_at) > SILENCE_S else None
 
-    def _log_change(self, standing: Standing) -> None:
+    def _log_change(self, standing: WorkerSnapshot) -> None:
         state, partitions = standing.not_ready, f"{standing.partitions} of {standing.topic_partitions}"
         if state != self._logged_state:
             self._logged_state = state
             level = logging.WARNING if state == _SILENT else logging.INFO
             log.log(level, state or f"ready: {partitions} partitions, {standing.live_runs:,} live runs")
 
-    def _log_progress(self, standing: Standing, now: float) -> None:
+    def _log_progress(self, standing: WorkerSnapshot, now: float) -> None:
         if now - self._logged_at < PROGRESS_S:
             return
         totals = self.counts.events, self.counts.verdicts.total(), self.counts.rejects.total()

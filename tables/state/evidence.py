@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field
 
-from runvitals.tables.rings import WIDTH, pushed, refreshed
-from runvitals.tables.sharing import shared_name
+from runvitals.tables.state.rings import WIDTH, pushed, refreshed
+from runvitals.tables.state.sharing import shared_name
 
 
 class Memory(Struct, array_like=True, gc=False):

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from runvitals.tables.rings import ABSENT, WIDTH, pushed
-from runvitals.tables.rules import Rules
+from runvitals.tables.policy.rules import Rules
+from runvitals.tables.state.rings import ABSENT, WIDTH, pushed
 
 
 class StaleWindow(Struct, array_like=True, gc=False):

@@ -5,8 +5,8 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
-from runvitals.tables.cancels import Cancel
-from runvitals.tables.effects import Effect
+from runvitals.tables.checks.cancel import Cancel
+from runvitals.tables.checks.effect import Effect
 
 MAX_SUBJECTS = 256
 SETTLED = frozenset({"verified_applied", "verified_not_applied", "accepted", "acknowledged", "resolved"})

@@ -35,7 +35,7 @@ _MAX_NOTICES = {
 }
 
 
-class Courier:
+class ReceiverDelivery:
     def __init__(self, name: str, routes: Routes, outbox: Outbox) -> None:
         self.name = name
         self.receiver = routes.receiver[name]

@@ -8,7 +8,7 @@ from runvitals.client.effects.receipt import IN_DOUBT, Receipt, Status
 from runvitals.events import EffectIntent, EffectProbe, EffectTransport, Event
 
 
-class Witness:
+class EffectReporter:
     """Outside a run it has no reporter, and says nothing."""
 
     def __init__(self, reporter: Reporter | None, receipt: Receipt) -> None:

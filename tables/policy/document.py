@@ -1,24 +1,32 @@
-"""A policy: default rules and overrides per task class, read from TOML."""
+"""A policy: default rules, overrides per task class, agent and tool, and schedules, read from TOML."""
 
 import hashlib
 import re
 import zlib
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 import orjson
 
-from runvitals.tables.rules import Rules
-from runvitals.tables.severities import DEFAULT_SEVERITIES
-from runvitals.tables.toml_settings import InvalidSettings, as_table, check_keys, converted, parse_settings
+from runvitals.tables.checks import CHECKS
+from runvitals.tables.policy.rules import LATER_SETTINGS, JobSchedule, Rules, ToolRules
+from runvitals.tables.policy.toml_settings import (
+    InvalidSettings,
+    as_table,
+    check_keys,
+    converted,
+    parse_settings,
+)
 from runvitals.verdicts import SEVERITY_RANK
 
 POLICY_VERSION = 1
 MAX_POLICY_CHARACTERS = 65_536
 
-_HEADER_KEYS = ("version", "name", "task_class")
+_HEADER_KEYS = ("version", "name", "task_class", "agent", "tool", "schedule")
+_USUAL_TOOL = ToolRules()
 
 
 class Policy:
@@ -31,10 +39,17 @@ class Policy:
         self.name: str = stored["name"]
         self.id = f"{self.name}@{hashlib.sha256(text).hexdigest()[:6]}"
         self.defaults = msgspec.convert(stored["defaults"], Rules)
-        self.task_classes = {
-            name: msgspec.convert(stored["defaults"] | changed, Rules)
-            for name, changed in stored["task_class"].items()
-        }
+        self.task_classes, self.agents = (
+            {name: msgspec.convert(stored["defaults"] | changed, Rules) for name, changed in section.items()}
+            for section in (stored["task_class"], stored.get("agent", {}))
+        )
+        self.varies = bool(self.task_classes or self.agents)
+        self.tools = msgspec.convert(stored.get("tool", {}), dict[str, ToolRules])
+        self.schedules = msgspec.convert(stored.get("schedule", {}), dict[str, JobSchedule])
+        self.tool_rules = lru_cache(maxsize=1024)(self._tool_rules)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unpack_policy, (self.packed,)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Policy) and self.packed == other.packed
@@ -42,17 +57,25 @@ class Policy:
     def __hash__(self) -> int:
         return hash(self.packed)
 
-    def rules_for(self, task_class: str | None) -> Rules:
-        return self.task_classes.get(task_class or "", self.defaults)
+    def rules_for(self, task_class: str | None, agent: str | None = None) -> Rules:
+        """An agent's section is for its runs that name no task class."""
+        if task_class:
+            return self.task_classes.get(task_class, self.defaults)
+        return self.agents.get(agent or "", self.defaults)
+
+    def _tool_rules(self, tool: str) -> ToolRules:
+        """The section of that name, else the longest pattern that matches, in which only `*` is special."""
+        patterns = [name for name in self.tools if fnmatchcase(tool, re.sub(r"[?[]", r"[\g<0>]", name))]
+        return self.tools.get(tool) or self.tools.get(max(patterns, key=len, default=tool), _USUAL_TOOL)
 
     def document(self) -> dict[str, Any]:
         """The shortest document from which `build_policy` makes this policy."""
         document = {"version": POLICY_VERSION, "name": self.name} | _difference(self.defaults, Rules())
-        if self.task_classes:
-            document["task_class"] = {
-                name: _difference(rules, self.defaults) for name, rules in self.task_classes.items()
-            }
-        return document
+        sections = {
+            heading: {name: _difference(rules, self.defaults) for name, rules in section.items()}
+            for heading, section in (("task_class", self.task_classes), ("agent", self.agents))
+        } | msgspec.to_builtins({"tool": self.tools, "schedule": self.schedules})
+        return document | {heading: section for heading, section in sections.items() if section}
 
 
 @lru_cache(maxsize=256)
@@ -77,12 +100,26 @@ def build_policy(document: Mapping[str, Any]) -> Policy:
     if not isinstance(name, str) or not re.fullmatch(r"[\w. -]{1,64}", name):
         raise InvalidSettings("name: use up to 64 letters, digits, spaces, dots and dashes")
     defaults = _overridden(Rules(), {k: v for k, v in document.items() if k not in _HEADER_KEYS}, "")
-    overrides = {
-        task_class: _difference(_overridden(defaults, settings, f"task_class.{task_class}."), defaults)
-        for task_class, settings in as_table(document.get("task_class", {}), "task_class.").items()
-    }
-    stored = {"name": name, "defaults": msgspec.to_builtins(defaults), "task_class": overrides}
+    changed = _difference(defaults, Rules())
+    kept = {k: v for k, v in msgspec.to_builtins(defaults).items() if k in changed or k not in LATER_SETTINGS}
+    stored: dict[str, Any] = {"name": name, "defaults": kept, "task_class": {}}
+    for heading in _HEADER_KEYS[2:]:
+        for key, settings in as_table(document.get(heading, {}), f"{heading}.").items():
+            stored.setdefault(heading, {})[key] = _section(heading, settings, defaults, f"{heading}.{key}.")
     return unpack_policy(zlib.compress(orjson.dumps(stored, option=orjson.OPT_SORT_KEYS)))
+
+
+def _section(heading: str, settings: Any, defaults: Rules, prefix: str) -> Any:
+    if heading in ("task_class", "agent"):
+        return _difference(_overridden(defaults, settings, prefix), defaults)
+    kind: type[msgspec.Struct] = ToolRules if heading == "tool" else JobSchedule
+    check_keys(settings, kind.__struct_fields__, prefix)
+    section = converted(settings, kind, prefix)
+    if isinstance(section, JobSchedule):
+        from runvitals.tables.policy.due_times import check_schedule  # a hook starts faster without cron
+
+        check_schedule(section, prefix)
+    return msgspec.to_builtins(section)
 
 
 def _overridden(base: Rules, settings: Any, prefix: str) -> Rules:
@@ -95,10 +132,10 @@ def _overridden(base: Rules, settings: Any, prefix: str) -> Rules:
 
 
 def _severities(base: Rules, changes: Any, prefix: str) -> dict[str, dict[str, Any]]:
-    check_keys(changes, DEFAULT_SEVERITIES, prefix)
+    check_keys(changes, CHECKS, prefix)
     merged: dict[str, dict[str, Any]] = {check: dict(rows) for check, rows in base.severity.items()}
     for check, rows in changes.items():
-        check_keys(rows, DEFAULT_SEVERITIES[check], f"{prefix}{check}.")
+        check_keys(rows, CHECKS[check].rows, f"{prefix}{check}.")
         for row, value in rows.items():
             severity = str(value).lower()
             if severity not in SEVERITY_RANK:

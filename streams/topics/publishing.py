@@ -10,7 +10,7 @@ from runvitals.events import Event
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.producer import open_event_producer
-from runvitals.streams.kafka.topics import ensure_events_topic
+from runvitals.streams.topics.creation import ensure_events_topic
 from runvitals.wire import encode_event
 
 MAX_BATCH = 5_000

@@ -5,8 +5,8 @@ from math import inf
 from typing import NamedTuple
 
 from runvitals.events import Event
-from runvitals.streams.notify.lateness import Judged, run_late_s
 from runvitals.streams.records import Arrival
+from runvitals.streams.records.lateness import Judged, run_late_s
 from runvitals.streams.server.backends.arrival_clock import ArrivalClock
 from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.tables.codec import decode_run, encode_run
@@ -20,12 +20,12 @@ class Delivery(NamedTuple):
     received_at: float
 
 
-class Turn(NamedTuple):
+class FoldedBatch(NamedTuple):
     arrivals: list[Arrival]
     verdicts: list[StoredVerdict]
 
 
-class Journal:
+class StoredFold:
     """Its turns run on the store's thread."""
 
     def __init__(self, store: Store, policy: Policy, wall_clock: Callable[[], float]) -> None:
@@ -37,7 +37,7 @@ class Journal:
         for state in store.states():
             self._table.restore(decode_run(state))
 
-    def turn(self, deliveries: Sequence[Delivery], until: float) -> Turn:
+    def turn(self, deliveries: Sequence[Delivery], until: float) -> FoldedBatch:
         """Timers run to `until`, and no later: what came since is still in the queue.
 
         If it raises, as on a full disk, the turn never happened.
@@ -71,10 +71,10 @@ class Journal:
     def _judged(self, change: VerdictChange) -> Judged:
         return Judged(change, run_late_s(self._table.runs.get(change.run_id)))
 
-    def _save(self, arrivals: list[Arrival], changes: list[Judged]) -> Turn:
+    def _save(self, arrivals: list[Arrival], changes: list[Judged]) -> FoldedBatch:
         store, now = self._store, self._clock.now
         if not self._unsaved:
-            return Turn([], [])
+            return FoldedBatch([], [])
         store.set_clock(now)
         store.add_events(arrivals)
         for run_id in self._unsaved:
@@ -82,7 +82,7 @@ class Journal:
             store.set_state(run_id, encode_run(run) if run else None)
         numbered = enumerate(changes, start=store.last_position())
         added = (store.add_verdict(change, now, 0, offset) for offset, change in numbered)
-        return Turn(arrivals, [stored for stored in added if stored])
+        return FoldedBatch(arrivals, [stored for stored in added if stored])
 
     def _take_back_failed_turn(self) -> None:
         if not self._unsaved:

@@ -9,8 +9,8 @@ from aiokafka import TopicPartition
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.worker.intake import Intake
 from runvitals.streams.worker.metrics import Counts
-from runvitals.streams.worker.monitor import Monitor
-from runvitals.streams.worker.reader import Bookmark, LogEnd
+from runvitals.streams.worker.reader import LogEnd, ResumePoint
+from runvitals.streams.worker.status import StatusServer
 
 KAFKA = KafkaSettings()
 
@@ -27,9 +27,9 @@ async def standing(position=10, judged_ago_s=0, answered_ago_s=0, ticked_ago_s=0
     intake.reader = SimpleNamespace(last_seen_ends=last_seen_ends)
     intake.assign([0])
     intake.open()
-    pipeline.partitions[0].resume(Bookmark(position, 0), changelog_end)
+    pipeline.partitions[0].resume(ResumePoint(position, 0), changelog_end)
     pipeline.partitions[0].observed_at = now - judged_ago_s
-    monitor = Monitor(KAFKA, pipeline, intake, Counts())
+    monitor = StatusServer(KAFKA, pipeline, intake, Counts())
     await monitor.look()
     return monitor.standing()
 

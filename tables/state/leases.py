@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from runvitals.events import Lease
-from runvitals.tables.clock import Clock
+from runvitals.tables.state.clock import Clock
 
 MAX_LEASES = 256
 REMEMBERED_BATCHES = 8

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from runvitals.tables.clock import Clock
+from runvitals.tables.state.clock import Clock
 
 _ROUNDING_S = 1e-6
 

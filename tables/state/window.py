@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from runvitals.tables.cycle import CycleWindow
-from runvitals.tables.rings import ABSENT
-from runvitals.tables.rules import Rules
-from runvitals.tables.stale import StaleWindow
+from runvitals.tables.policy.rules import Rules
+from runvitals.tables.state.cycle import CycleWindow
+from runvitals.tables.state.rings import ABSENT
+from runvitals.tables.state.stale import StaleWindow
 
 Basis = Literal["progress", "result", "error_class"]
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 from runvitals.streams.replay.engine import Replay
-from runvitals.streams.server.backends.journal import Delivery, Journal
+from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
 from runvitals.streams.server.history import read_history
 from runvitals.streams.server.storage.database import open_store
 from runvitals.streams.server.storage.store import Store
@@ -26,17 +26,17 @@ class Embedded:
 
     def restart(self, after=0):
         self.now += after
-        self.journal = Journal(self.store, HASTY_POLICY, lambda: self.now)
+        self.stored_fold = StoredFold(self.store, HASTY_POLICY, lambda: self.now)
 
     def wait(self, seconds):
         """With the server up, and so taking turns."""
         end = self.now + seconds
         while self.now < end:
             self.now = min(end, self.now + 2.5)
-            self.journal.turn([], self.now)
+            self.stored_fold.turn([], self.now)
 
     def send(self, *events):
-        self.journal.turn([Delivery(events, self.now)], self.now)
+        self.stored_fold.turn([Delivery(events, self.now)], self.now)
 
     def changes(self):
         return [stored.change for stored in self.store.verdicts_after(0, 10**6)]
@@ -96,8 +96,8 @@ def test_a_deadline_that_passed_during_a_restart_is_reported_and_dated_right(ser
 def test_an_event_that_queued_behind_a_slow_turn_is_on_time(server):
     server.send(at(0, "run_started", deadline_at=START + 2))
     server.now += 20
-    server.journal.turn([], until=START + 0.5)
-    server.journal.turn([Delivery([at(1, "run_stopped", cause="natural")], START + 1)], server.now)
+    server.stored_fold.turn([], until=START + 0.5)
+    server.stored_fold.turn([Delivery([at(1, "run_stopped", cause="natural")], START + 1)], server.now)
     assert server.verdicts("deadline") == ["uncertain", "ended"]
 
 

@@ -1,0 +1,1 @@
+"""What a run remembers: its clock, its window of steps, its leases and its retries."""

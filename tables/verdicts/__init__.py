@@ -1,0 +1,1 @@
+"""From what the checks find to the records that subscribers get."""
