@@ -56,3 +56,11 @@ def test_each_setting_changes_the_normalizers_name():
 def test_the_example_in_the_docs(tmp_path):
     printed = run_python(example("docs/digests.md", "Adjusting a tool"), tmp_path).stdout
     assert printed == example("docs/digests.md", "Adjusting a tool", "text")
+
+
+def test_an_acknowledgement_says_so_and_still_unpacks_into_four():
+    step = digester.step("save", {"row": 1}, "ok")
+    _, _, error_class, normalizer = step
+    assert (error_class, normalizer) == (None, digester.normalizer)
+    assert step.acknowledged is step._replace(signature="s")._asdict()["acknowledged"] is True
+    assert digester.step("read", {"row": 1}, "Ada Byron, London").acknowledged is None

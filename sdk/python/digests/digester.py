@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple
 
 from runvitals.digests.canonical import FieldFilter, canonical_json, parse_container, to_utf8
 from runvitals.digests.noise import ARGUMENT_NOISE, is_noise, plain_name
-from runvitals.digests.results import read_result
+from runvitals.digests.results import read_message, read_result
 
 VERSION = 1
 KEY_VARIABLE = "RUNVITALS_DIGEST_KEY"
@@ -47,6 +47,22 @@ class StepDigests(NamedTuple):
     result: str | None
     error_class: str | None
     normalizer: str
+
+    @property
+    def acknowledged(self) -> bool | None:
+        """True if the result only confirms the call. It is no fifth member, as callers unpack four."""
+        return None
+
+
+class _Acknowledgement(StepDigests):
+    __slots__ = ()
+
+    @property
+    def acknowledged(self) -> bool:
+        return True
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | {"acknowledged": True}
 
 
 _STANDARD = Normalizer()
@@ -104,10 +120,9 @@ class Digester:
         text, cause, acknowledges = read_result(result, call.arguments, failed, rules.acknowledges)
         if acknowledges:
             digest = call.signature and self._hash("acknowledgement", f"{call.signature}\n{text}")
-        else:
-            digest = self._hash("result", text)
+            return _Acknowledgement(call.signature, digest, None, self.normalizer)
         error_class = None if cause is None else named or f"error:{self._hash('error', cause)[:8]}"
-        return StepDigests(call.signature, digest, error_class, self.normalizer)
+        return StepDigests(call.signature, self._hash("result", text), error_class, self.normalizer)
 
     def step(
         self,
@@ -119,6 +134,18 @@ class Digester:
     ) -> StepDigests:
         """`begin` and `finish` in one, for a call that is over."""
         return self.finish(self.begin(tool, arguments), result, error=error)
+
+    def reply(self, message: object) -> str | None:
+        """For `model_call.reply`: a model's text, text parts or structured answer. None if it is blank."""
+        return self._message("reply", message)
+
+    def user_input(self, message: object) -> str | None:
+        """For `user_input.signature`: what a person or a harness said. None if it is blank."""
+        return self._message("input", message)
+
+    def _message(self, purpose: str, message: object) -> str | None:
+        text = "" if message is None or message is UNKNOWN else read_message(message)
+        return None if text in ("", "[]", _REDACTED) else self._hash(purpose, text)
 
     def _hash(self, purpose: str, text: str) -> str:
         mac = _keyed(self._key).copy()

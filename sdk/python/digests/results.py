@@ -54,6 +54,13 @@ def read_result(result: object, arguments: str, failed: bool | None, acknowledge
     return Reading(text, acknowledges=silent or confirms)
 
 
+def read_message(message: object) -> str:
+    """The text of what a model or a person said, without its noise."""
+    value, text = _settle(message)
+    parts = _text_parts(value)
+    return text if parts is None else _settle(parts)[1]
+
+
 def _settle(result: object) -> tuple[Any, str]:
     """The result as parsed JSON or a string, and as text without its noise."""
     value = parse_container(result) if isinstance(result, str) else result
