@@ -63,7 +63,7 @@ async def _serve(settings: ServerSettings, quiet: bool) -> None:
     from runvitals.streams.server.app import open_server  # needs the `serve` extra, which --help does not
 
     async with open_server(settings) as server:
-        changes = server.changes()
+        changes = server.changes(incidents=True)
         click.echo(f"runvitals is at {server.url}")
         click.echo(printable(_describe(settings)))
         await asyncio.gather(server.run_forever(), *([] if quiet else [AlarmPrinter().follow(changes)]))

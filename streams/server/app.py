@@ -18,7 +18,7 @@ from runvitals.streams.server.relay import relay
 from runvitals.streams.server.settings import ServerSettings
 from runvitals.streams.server.view.reader import Reader
 from runvitals.streams.server.view.view import View
-from runvitals.verdicts import VerdictChange
+from runvitals.verdicts import Incident, VerdictChange
 
 __all__ = ["Server", "ServerSettings", "open_server"]
 
@@ -31,10 +31,11 @@ class Server:
         self._view = view
         self._duties = background_tasks
 
-    def changes(self) -> AsyncIterator[VerdictChange]:
+    def changes(self, *, incidents: bool = False) -> AsyncIterator[VerdictChange]:
         """Every verdict change from the moment of this call."""
         batches = Reader.at(self._view, "now").batches()
-        return (stored.change async for batch in batches for stored in batch)
+        changes = (stored.change async for batch in batches for stored in batch)
+        return (change async for change in changes if incidents or not isinstance(change, Incident))
 
     async def run_forever(self) -> None:
         """Raises if any part fails, so that a broken server does not go on looking alive."""

@@ -37,6 +37,13 @@ def run_filter(pairs: Iterable[tuple[str, str]]) -> RunFilter:
     return RunFilter(tuple(terms), tuple(words), tuple(g for g in GROUPS if g in groups or not groups))
 
 
+def choice(request: web.Request, name: str, allowed: tuple[str, ...]) -> str | None:
+    value = request.query.get(name, "").lower()
+    if value and value not in allowed:
+        raise Refusal(400, f"{name}: expected {' or '.join(allowed)}")
+    return value or None
+
+
 def page_size(request: web.Request, default: int) -> int:
     try:
         size = int(request.query.get("limit", default))

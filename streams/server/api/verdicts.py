@@ -1,6 +1,8 @@
 """Verdict changes in log order: in pages, or as a stream that resumes."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from aiohttp import hdrs, web
@@ -9,7 +11,7 @@ from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.view.reader import Reader
 from runvitals.streams.server.view.view import READ_BATCH, View
-from runvitals.verdicts import encode_verdict
+from runvitals.verdicts import RELEASE_1_CHECKS, Incident, VerdictChange, encode_verdict
 
 KEEP_ALIVE_S = 15
 
@@ -37,11 +39,12 @@ class VerdictsApi:
 
     async def _page(self, request: web.Request) -> web.Response:
         reader = self._reader(request.query.get("after", "start"))
-        found = await reader.read(queries.page_size(request, default=100))
+        found = await reader.read(queries.page_size(request, default=100), _wanted(request))
         return json_answer({"verdicts": [stored.change for stored, _ in found], "next": reader.cursor})
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
         reader = self._reader(request.headers.get(hdrs.LAST_EVENT_ID) or request.query.get("after", "now"))
+        wanted = _wanted(request)
         response = web.StreamResponse(
             headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         )
@@ -49,21 +52,40 @@ class VerdictsApi:
         self._streams.add(request.task)
         try:
             with suppress(ConnectionError):
-                await _send(reader, response)
+                await _send(reader, wanted, response)
         finally:
             self._streams.discard(request.task)
         return response
 
 
-async def _send(reader: Reader, response: web.StreamResponse) -> None:
+def _wanted(request: web.Request) -> Callable[[VerdictChange], bool]:
+    """A release 1 subscriber cannot get past a record of any other check, so the rest must be asked for."""
+    all_checks = queries.choice(request, "checks", ("all",)) == "all"
+    incidents = queries.choice(request, "incidents", ("true", "false")) == "true"
+    verdicts = {name.strip() for names in request.query.getall("to", ()) for name in names.split(",")} - {""}
+
+    def is_wanted(change: VerdictChange) -> bool:
+        if verdicts and change.to not in verdicts:
+            return False
+        return incidents if isinstance(change, Incident) else all_checks or change.check in RELEASE_1_CHECKS
+
+    return is_wanted
+
+
+async def _send(
+    reader: Reader, wanted: Callable[[VerdictChange], bool], response: web.StreamResponse
+) -> None:
     # An id at once, so that a client cut off before the first change still misses none.
     await response.write(f"retry: 1000\nid: {reader.cursor}\n\n".encode())
+    wrote_at = time.monotonic()
     while True:
-        if found := await reader.read(READ_BATCH):
+        if found := await reader.read(READ_BATCH, wanted):
             messages = ((cursor.encode(), encode_verdict(stored.change)) for stored, cursor in found)
             await response.write(b"".join(b"id: %b\ndata: %b\n\n" % message for message in messages))
+        elif (quiet_s := time.monotonic() - wrote_at) < KEEP_ALIVE_S:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(reader.wait(), KEEP_ALIVE_S - quiet_s)
             continue
-        try:
-            await asyncio.wait_for(reader.wait(), KEEP_ALIVE_S)
-        except TimeoutError:
+        else:
             await response.write(b": still here\n\n")
+        wrote_at = time.monotonic()

@@ -34,7 +34,7 @@ class StoredFold:
         self._clock = ArrivalClock(store.clock())
         self._table = RunTable(policy)
         self._unsaved: set[str] = set()
-        for state in store.states():
+        for _, state in store.states():
             self._table.restore(decode_run(state))
 
     def turn(self, deliveries: Sequence[Delivery], until: float) -> FoldedBatch:

@@ -8,11 +8,9 @@ from pathlib import Path
 from runvitals.errors import RunvitalsError
 
 STORE_FILE = "store.sqlite3"
-STORE_VERSION = 1
 
 _LOCK_FILE = "serve.lock"
-_SCHEMA = f"""
-BEGIN;
+_VERSION_1 = """
 CREATE TABLE store (id TEXT NOT NULL, clock REAL NOT NULL);
 INSERT INTO store VALUES (lower(hex(randomblob(4))), 0);
 
@@ -45,9 +43,15 @@ CREATE INDEX verdicts_by_run ON verdicts (run_id);
 
 CREATE TABLE states (run_id TEXT PRIMARY KEY, body BLOB NOT NULL);
 CREATE TABLE mutes (run_id TEXT PRIMARY KEY, body BLOB NOT NULL);
-PRAGMA user_version = {STORE_VERSION};
-COMMIT;
 """
+_VERSION_2 = """
+ALTER TABLE verdicts ADD COLUMN incident_group TEXT;
+CREATE INDEX verdicts_by_group ON verdicts (incident_group) WHERE incident_group IS NOT NULL;
+CREATE TABLE group_states (key TEXT PRIMARY KEY, body BLOB NOT NULL);
+"""
+# Each script brings the version before it up to its own. A new store runs them all; never edit a released one.
+_MIGRATIONS = (_VERSION_1, _VERSION_2)
+STORE_VERSION = len(_MIGRATIONS)
 
 
 @contextmanager
@@ -76,16 +80,21 @@ def open_store(data: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, check_same_thread=False)
     version = _checked_version(connection, path)
     connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-    if version == 0:
-        connection.executescript(_SCHEMA)
+    _migrate(connection, version)
     return connection
 
 
 def open_scratch() -> sqlite3.Connection:
     """A store in a temporary file that the system removes when this process ends."""
     connection = sqlite3.connect("", check_same_thread=False)
-    connection.executescript(_SCHEMA)
+    _migrate(connection, 0)
     return connection
+
+
+def _migrate(connection: sqlite3.Connection, found: int) -> None:
+    """Each step is one transaction, so a crash leaves a whole store of some version."""
+    for version, script in enumerate(_MIGRATIONS[found:], start=found + 1):
+        connection.executescript(f"BEGIN; {script} PRAGMA user_version = {version}; COMMIT;")
 
 
 @contextmanager

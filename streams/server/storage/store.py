@@ -1,7 +1,7 @@
 """Every query on a store. One thread at a time may use it, and writes belong in `transaction()`."""
 
 import sqlite3
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from runvitals.events import EVENT_TYPES
 from runvitals.streams.records import Arrival
 from runvitals.streams.records.lateness import Judged
 from runvitals.streams.records.mutes import Mute, decode_mute, encode_mute
-from runvitals.verdicts import VerdictChange, decode_verdict, encode_verdict
+from runvitals.verdicts import Incident, VerdictChange, decode_verdict, encode_verdict
 from runvitals.wire import encode_event, event_from_fields
 
 
@@ -97,11 +97,12 @@ class Store:
     def add_verdict(
         self, judged: Judged, observed_at: float, partition: int, offset: int
     ) -> StoredVerdict | None:
-        """A repeat is dropped."""
+        """Of a run or of a group. A repeat is dropped."""
         change, figures = judged.change, (observed_at, partition, offset, judged.late_s)
+        group = change.group if isinstance(change, Incident) else None
         added = self._db.execute(
-            "INSERT OR IGNORE INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            (*figures, change.id, change.run_id, encode_verdict(change)),
+            "INSERT OR IGNORE INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*figures, change.id, change.run_id, encode_verdict(change), group),
         )
         if added.rowcount and added.lastrowid:
             return StoredVerdict(added.lastrowid, *figures, change)
@@ -117,7 +118,8 @@ class Store:
 
     def latest_verdicts(self, run_id: str, limit: int) -> list[StoredVerdict]:
         """In log order."""
-        return self._verdicts("WHERE run_id = ? ORDER BY position DESC LIMIT ?", run_id, limit)[::-1]
+        clauses = "WHERE run_id = ? AND incident_group IS NULL ORDER BY position DESC LIMIT ?"
+        return self._verdicts(clauses, run_id, limit)[::-1]
 
     def position_before(self, offsets: Mapping[int, int]) -> int:
         """Where to read on from, to miss no verdict at or past its partition's offset."""
@@ -138,8 +140,8 @@ class Store:
         rows = self._db.execute(f"SELECT {columns} FROM verdicts {clauses}", values)
         return [StoredVerdict._make((*figures, decode_verdict(body))) for *figures, body in rows]
 
-    def states(self) -> Iterator[bytes]:
-        return (body for (body,) in self._db.execute("SELECT body FROM states"))
+    def states(self) -> Iterable[tuple[str, bytes]]:
+        return self._db.execute("SELECT run_id, body FROM states")
 
     def state(self, run_id: str) -> bytes | None:
         row = self._db.execute("SELECT body FROM states WHERE run_id = ?", (run_id,)).fetchone()
@@ -150,6 +152,15 @@ class Store:
             self._db.execute("DELETE FROM states WHERE run_id = ?", (run_id,))
         else:
             self._db.execute("INSERT OR REPLACE INTO states VALUES (?, ?)", (run_id, state))
+
+    def group_states(self) -> Iterable[tuple[str, bytes]]:
+        return self._db.execute("SELECT key, body FROM group_states")
+
+    def set_group_state(self, key: str, state: bytes | None) -> None:
+        if state is None:
+            self._db.execute("DELETE FROM group_states WHERE key = ?", (key,))
+        else:
+            self._db.execute("INSERT OR REPLACE INTO group_states VALUES (?, ?)", (key, state))
 
     def mutes(self) -> list[Mute]:
         return [decode_mute(body) for (body,) in self._db.execute("SELECT body FROM mutes")]

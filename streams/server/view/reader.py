@@ -1,11 +1,13 @@
 """Reads the verdict changes in log order, from any place."""
 
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
 from typing import Self
 
 from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.view import READ_BATCH, View
+from runvitals.verdicts import VerdictChange
 
 _CURSOR = re.compile(r"(?P<log_id>\w+)\.(?P<offsets>[0-9]{1,18}(\.[0-9]{1,18})*)")
 
@@ -34,9 +36,24 @@ class Reader:
         partitions = range(max(self.offsets, default=0) + 1)
         return ".".join([self._view.log_id, *(str(self.offsets.get(p, 0)) for p in partitions)])
 
-    async def read(self, limit: int) -> list[tuple[StoredVerdict, str]]:
+    async def read(
+        self, limit: int, wanted: Callable[[VerdictChange], bool] = lambda change: True
+    ) -> list[tuple[StoredVerdict, str]]:
         """Up to `limit` changes, each with the cursor that follows it. Empty at the end of the log."""
-        return await self._view.in_store(lambda store: self._read(store, limit))
+        found: list[tuple[StoredVerdict, str]] = []
+        size = limit
+        # A batch at a time, so that a search of a long log does not hold up ingest.
+        while len(found) < limit and (verdicts := await self._view.in_store(partial(self._next, size))):
+            for stored in verdicts:
+                self._position = stored.position
+                if stored.offset >= self.offsets.get(stored.partition, 0):
+                    self.offsets[stored.partition] = stored.offset + 1
+                    if wanted(stored.change):
+                        found.append((stored, self.cursor))
+                        if len(found) == limit:
+                            break
+            size = min(2 * size, READ_BATCH)
+        return found
 
     async def wait(self) -> None:
         """After an empty `read`, returns once there may be more."""
@@ -50,18 +67,10 @@ class Reader:
             else:
                 await self.wait()
 
-    def _read(self, store: Store, limit: int) -> list[tuple[StoredVerdict, str]]:
+    def _next(self, size: int, store: Store) -> list[StoredVerdict]:
         if self._position is None:
             self._position = store.position_before(self.offsets)
-        found: list[tuple[StoredVerdict, str]] = []
-        while len(found) < limit:
-            verdicts = store.verdicts_after(self._position, limit - len(found))
-            if not verdicts:
-                self._position = store.last_position()  # retention may have taken the last ones
-                break
-            self._position = verdicts[-1].position
-            for stored in verdicts:
-                if stored.offset >= self.offsets.get(stored.partition, 0):
-                    self.offsets[stored.partition] = stored.offset + 1
-                    found.append((stored, self.cursor))
-        return found
+        verdicts = store.verdicts_after(self._position, size)
+        if not verdicts:
+            self._position = store.last_position()  # retention may have taken the last ones
+        return verdicts

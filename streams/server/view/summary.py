@@ -4,8 +4,8 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from runvitals.events import Check
 from runvitals.streams.server.storage.store import StoredVerdict
+from runvitals.tables.checks import CHECKS, Check
 from runvitals.times import format_time
 from runvitals.verdicts import SEVERITY_RANK, Severity
 
@@ -15,16 +15,13 @@ GROUPS: tuple[Group, ...] = get_args(Group)
 Term = tuple[str, str]
 """A filter's name, and a value under which it finds a run."""
 
-# Among equal severities, the check that says most about the run comes first.
-_CHECK_ORDER = {"effect": 0, "stop": 1, "loop": 2, "deadline": 3, "cancel": 4}
-
 
 class CurrentVerdict(msgspec.Struct, gc=False):
     """The current verdict of one check."""
 
     position: int
     observed_at: float
-    check: Check
+    check: str
     subject: str | None
     verdict: str
     severity: Severity
@@ -54,7 +51,7 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
 
     def apply(self, stored: StoredVerdict) -> None:
         change = stored.change
-        if change.seq == 1:  # a forgotten run id has returned
+        if change.seq == 1 or "run_closed" in change.evidence:  # a forgotten id is back, or its fold failed
             self.standing = []
         self.agent, self.task_class = change.agent, change.task_class
         self.parent_run_id, self.labels = change.parent_run_id, change.labels
@@ -134,4 +131,5 @@ def standing_of(stored: StoredVerdict) -> CurrentVerdict:
 
 
 def _worst_first(standing: CurrentVerdict) -> tuple[int, int, int]:
-    return -SEVERITY_RANK[standing.severity], _CHECK_ORDER[standing.check], -standing.position
+    rank = CHECKS.get(standing.check, Check({})).rank
+    return -SEVERITY_RANK[standing.severity], rank, -standing.position

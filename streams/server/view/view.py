@@ -14,6 +14,7 @@ from runvitals.streams.records.mutes import Mute
 from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.index import RunIndex
 from runvitals.streams.server.view.starts import Starts
+from runvitals.verdicts import Incident
 
 T = TypeVar("T")
 
@@ -60,7 +61,7 @@ class View:
         """Call with each batch of verdicts once it is stored."""
         if not verdicts:
             return
-        self.index.apply(verdicts)
+        self.index.apply(stored for stored in verdicts if not isinstance(stored.change, Incident))
         self.next_offsets.update((stored.partition, stored.offset + 1) for stored in verdicts)
         self._position = verdicts[-1].position
         self._grew.set()
