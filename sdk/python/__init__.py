@@ -13,6 +13,7 @@ _NAMES_IN = {
     "client.effects.provider": ["Probe", "Provider"],
     "client.effects.receipt": ["UnsafeRetry"],
     "client.effects.store": ["ReceiptStore"],
+    "client.guarded": ["GuardStop"],
     "client.lease": ["Lease"],
     "client.outcomes": ["FileCheck", "UrlCheck"],
     "client.retries": ["RetryPolicy"],
@@ -22,6 +23,7 @@ _NAMES_IN = {
     "client.tools": ["tool"],
     "digests": ["Digester", "Normalizer"],
     "errors": ["RunvitalsError"],
+    "guard": ["Guard"],
     "kafka": ["KafkaSettings"],
     "verdicts": ["Incident", "VerdictChange"],
 }
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from runvitals.client.effects.provider import Provider as Provider
     from runvitals.client.effects.receipt import UnsafeRetry as UnsafeRetry
     from runvitals.client.effects.store import ReceiptStore as ReceiptStore
+    from runvitals.client.guarded import GuardStop as GuardStop
     from runvitals.client.lease import Lease as Lease
     from runvitals.client.outcomes import FileCheck as FileCheck
     from runvitals.client.outcomes import UrlCheck as UrlCheck
@@ -49,6 +52,7 @@ if TYPE_CHECKING:
     from runvitals.digests import Digester as Digester
     from runvitals.digests import Normalizer as Normalizer
     from runvitals.errors import RunvitalsError as RunvitalsError
+    from runvitals.guard import Guard as Guard
     from runvitals.kafka import KafkaSettings as KafkaSettings
     from runvitals.verdicts import Incident as Incident
     from runvitals.verdicts import VerdictChange as VerdictChange

@@ -10,6 +10,8 @@ Severity = Literal["ok", "info", "warning", "critical"]
 SEVERITY_RANK: dict[Severity, int] = {"ok": 0, "info": 1, "warning": 2, "critical": 3}
 RELEASE_1_CHECKS = frozenset({"loop", "deadline", "effect", "stop", "cancel"})
 """Release 1's readers refuse any other check, so over HTTP others go only to those who ask."""
+GUARD_NOTE_PREFIX = "[runvitals]"
+"""Begins whatever a guard says, so that it is never taken for a person's input."""
 
 
 class VerdictChange(msgspec.Struct, kw_only=True, gc=False):

@@ -74,7 +74,7 @@ class Call(Cancellable):
 
     def _announce(self, timeout_s: Any) -> None:
         reporter = self._reporter
-        reporter.channel.put(
+        reporter.put(
             ActionStarted(
                 run_id=reporter.run_id,
                 ts=reporter.now(),
@@ -111,4 +111,4 @@ class Call(Cancellable):
         )
         if self._retry is not None:
             self._calls.attempts.number(action, self._retry, error)
-        reporter.channel.put(action)
+        reporter.put(action)

@@ -27,7 +27,7 @@ def mark_from_tool(error: BaseException) -> None:
 def cause_of(error: BaseException, out_of_time: bool) -> StopCause:
     if not isinstance(error, Exception):  # Ctrl-C, an exit or a cancelled task
         return "timeout" if out_of_time else "aborted"
-    chain = _chain(error)
+    chain = chain_of(error)
     timed_out = any(isinstance(link, TimeoutError) for link in chain)
     if timed_out and out_of_time:
         return "timeout"
@@ -36,7 +36,7 @@ def cause_of(error: BaseException, out_of_time: bool) -> StopCause:
     return "timeout" if timed_out else "model_error"
 
 
-def _chain(error: BaseException) -> list[BaseException]:
+def chain_of(error: BaseException) -> list[BaseException]:
     """The error, what it was raised from, and the members of a group."""
     chain = [error]
     for link in chain:

@@ -89,10 +89,21 @@ class Reporter:
         self.run_id = run_id
         self.now = channel.clock.now
         self.digester = channel.digester
+        self.put: Callable[[Event], None] = channel.put
+
+    def show_to(self, onlooker: Callable[[Event], None]) -> None:
+        """It sees each of the run's events before that is queued."""
+        send = self.put
+
+        def put(event: Event) -> None:
+            onlooker(event)
+            send(event)
+
+        self.put = put
 
     def emit(self, kind: type[Event], /, **fields: Any) -> None:
         """A tool call's two events skip this, as passing the fields on costs more than building them."""
-        self.channel.put(kind(run_id=self.run_id, ts=self.now(), **fields))
+        self.put(kind(run_id=self.run_id, ts=self.now(), **fields))
 
     def digest(self, value: object) -> str | None:
         return None if value is None else self.digester.digest(value)

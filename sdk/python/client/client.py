@@ -8,7 +8,7 @@ from runvitals.client.clock import Clock
 from runvitals.client.containment import contained, log
 from runvitals.client.current import current_run
 from runvitals.client.delivery.http import HttpTransport
-from runvitals.client.delivery.losses import Nowhere
+from runvitals.client.delivery.losses import Nowhere, Unsent
 from runvitals.client.delivery.sender import Sender
 from runvitals.client.delivery.transport import Transport
 from runvitals.client.destination import Endpoint, choose_destination
@@ -30,6 +30,7 @@ class Client:
 
     It never raises into the agent, not even for unusable settings, which it logs. Only `flush` and
     `close` wait. One client serves a whole process, with all its threads, tasks and forks.
+    With `send=False` nothing leaves the process, for a guard with no server.
     """
 
     def __init__(
@@ -42,10 +43,11 @@ class Client:
         max_queue: int = MAX_QUEUE,
         heartbeat_s: Duration = HEARTBEAT_S,
         exit_flush_s: Duration = EXIT_FLUSH_S,
+        send: bool = True,
     ) -> None:
         capacity = int(_setting("max_queue", max_queue, MAX_QUEUE, least=1))
         self._channel = Channel(
-            _outlet_opener(url, token, broker, capacity),
+            _outlet_opener(url, token, broker, capacity) if send else lambda channel: Unsent(),
             Clock(),
             digester or Digester(),
             _setting("heartbeat_s", heartbeat_s, HEARTBEAT_S, least=0.01),

@@ -9,7 +9,9 @@ from runvitals.client.channel import Reporter
 from runvitals.client.containment import contained
 from runvitals.client.lease import Lease
 from runvitals.client.retries import RetryPolicy
-from runvitals.client.values import Duration, as_name
+from runvitals.client.values import Duration, as_id, as_name
+from runvitals.prices import price_usd
+from runvitals.verdicts import GUARD_NOTE_PREFIX
 
 OutcomeSource = Literal["destination", "checker", "human", "model"]
 
@@ -46,9 +48,48 @@ class Reports(Cancellable):
             events.Progress, progress=digest, normalizer=normalizer, estimated_remaining_s=estimate_s
         )
 
-    def user_input(self) -> None:
-        """A person spoke, so a repeated call may be the answer to a repeated question."""
-        self._reporter.emit(events.UserInput)
+    @contained
+    def model_call(
+        self,
+        model: str | None = None,
+        *,
+        input_tokens: int | None = None,
+        cached_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cost_usd: float | None = None,
+        provider: str | None = None,
+        reply: object = None,
+        error: BaseException | None = None,
+        error_class: str | None = None,
+    ) -> None:
+        """Report that a model answered or failed. Input includes cached tokens, and output reasoning.
+
+        `reply` is the answer's text if it called no tool; only its digest is sent. With no `cost_usd`, the
+        `prices` extra looks one up.
+        """
+        usage = {"input_tokens": input_tokens, "cached_tokens": cached_tokens, "output_tokens": output_tokens}
+        model = as_id(model)
+        if cost_usd is None:
+            cost_usd = price_usd(model, cache_write_tokens=cache_write_tokens, provider=provider, **usage)
+        self._reporter.emit(
+            events.ModelCall,
+            model=model,
+            cost_usd=cost_usd,
+            reply=self._reporter.digest(reply),
+            error_class=error_class or (None if error is None else type(error).__name__),
+            **usage,
+        )
+
+    def user_input(self, text: object = None, *, automatic: bool = False) -> None:
+        """A person spoke, so a repeated call may be the answer to a repeated question.
+
+        `automatic` marks a harness's own prompt, such as "continue". Only a digest of `text` is sent.
+        """
+        automatic = automatic or (isinstance(text, str) and text.startswith(GUARD_NOTE_PREFIX))
+        self._reporter.emit(
+            events.UserInput, automatic=automatic or None, signature=self._reporter.digest(text)
+        )
 
     def approval(
         self,

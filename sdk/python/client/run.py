@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from typing import Self, Unpack
 
 from runvitals.client.budget import Budget
-from runvitals.client.causes import StopCause, cause_of
+from runvitals.client.causes import StopCause, cause_of, chain_of
 from runvitals.client.channel import Channel, Reporter
 from runvitals.client.containment import contained, log_failure
 from runvitals.client.current import CURRENT
+from runvitals.client.guarded import Guarded, GuardStop
 from runvitals.client.lease import ChildrenLease
 from runvitals.client.modes import Awaiting, Blocking, complete
 from runvitals.client.reports import Reports
@@ -18,16 +19,23 @@ from runvitals.client.run_options import RunOptions, report_unknown, start_field
 from runvitals.client.values import as_id
 from runvitals.events import Heartbeat, RunStarted, RunStopped
 
+# Releasing any lease ends a pause, even one that was never taken.
+_NO_LEASE = "pause"
 
-class Run(Reports, Budget):
+
+class Run(Reports, Budget, Guarded):
     """Made by `Client.run`. As a context manager it is the current run, and stops at the block's end."""
 
     def __init__(self, channel: Channel, options: RunOptions, parent: "Run | None") -> None:
         reporter = Reporter(channel, as_id(options.get("run_id")) or os.urandom(12).hex())
         Reports.__init__(self, reporter)
-        Budget.__init__(self, reporter, options, parent)
+        self._parent = None if options.get("detached") else parent  # the run that waits for this one
+        Budget.__init__(self, reporter, options, self._parent)
+        Guarded.__init__(self, reporter, options.get("guard", parent._guard if parent else None))
+        inherited = parent.chain_id if parent else as_id(options.get("parent_run_id"))
+        self.chain_id: str = as_id(options.get("chain_id")) or inherited or self.id
+        self._agent: str | None = None
         self._options = options
-        self._parent = parent
         self._pid = os.getpid()
         self._children = ChildrenLease(self._reporter)
         self._paused = False
@@ -41,10 +49,12 @@ class Run(Reports, Budget):
             within = None
         parent = within if within and parent_run_id in (None, within.id) else None
         run = cls(channel, options, parent)
+        run._agent = as_id(agent)
         run._reporter.emit(
             RunStarted,
             agent=agent,
             parent_run_id=parent.id if parent else parent_run_id,
+            chain_id=run.chain_id,
             deadline_at=None if run._deadline == math.inf else run._deadline,
             **start_fields(options),
         )
@@ -63,6 +73,13 @@ class Run(Reports, Budget):
     def child(self, agent: str | None = None, **options: Unpack[RunOptions]) -> "Run":
         """Start a run that inherits the deadline, and for which this one waits without looking stalled."""
         return Run._start(self._reporter.channel, agent, options, self)
+
+    def handoff(self, agent: str) -> None:
+        """Name the agent that is now at work, so that later verdicts are put down to it."""
+        name = as_id(agent)
+        if name not in (None, self._agent) and not self._ended:
+            self._agent = name
+            self._reporter.emit(RunStarted, agent=name)
 
     @contextmanager
     def active(self) -> Iterator[Self]:
@@ -104,13 +121,19 @@ class Run(Reports, Budget):
     @contained
     def stop_on(self, error: BaseException) -> None:
         """Stop with the cause that an exception shows. Only its class is sent."""
-        self.stop(cause_of(error, self._ran_out(error)), detail=type(error).__name__)
+        if stop := next((link for link in chain_of(error) if isinstance(link, GuardStop)), None):
+            self.stop("stop_condition", detail=stop.detail)
+        else:
+            self.stop(cause_of(error, self._ran_out(error)), detail=type(error).__name__)
 
     def resume(self) -> None:
         """Go on after `stop("approval")`, and release the approvals that were asked for here."""
-        for lease in self._approvals:
+        held = [lease for lease in self._approvals if not lease._released]
+        for lease in held:
             lease.release()
         if self._paused:
+            if not held:
+                self.release(_NO_LEASE)
             self._paused = False
             self._set_living(True)
 

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from runvitals.client.containment import log
 from runvitals.client.values import Duration, Moment, as_number
 from runvitals.times import LATEST_TIME
+
+if TYPE_CHECKING:
+    from runvitals.guard import Guard
 
 
 class RunOptions(TypedDict, total=False):
@@ -27,6 +30,11 @@ class RunOptions(TypedDict, total=False):
     parent_run_id: str | None
     outcome: Callable[[], object] | None
     expects_outcome: bool | None
+    chain_id: str | None
+    detached: bool | None
+    budget_tokens: int | None
+    budget_usd: float | None
+    guard: "Guard | None"
 
 
 def report_unknown(options: RunOptions) -> None:
@@ -49,7 +57,10 @@ def deadline_of(options: RunOptions, now: float) -> float:
 
 def start_fields(options: RunOptions) -> dict[str, Any]:
     labels, expects_outcome = options.get("labels"), options.get("expects_outcome")
-    same_name = ("task_class", "max_steps", "max_tokens", "done_tool", "stop_policy_version", "trace_id")
+    same_name = (
+        *("task_class", "max_steps", "max_tokens", "done_tool", "stop_policy_version", "trace_id"),
+        *("detached", "budget_tokens", "budget_usd"),
+    )
     return {name: options.get(name) for name in same_name} | {
         "labels": dict(labels) if isinstance(labels, Mapping) else labels,
         "estimated_remaining_s": options.get("estimate_s"),

@@ -61,6 +61,8 @@ def _decorate(
         run = CURRENT.get()
         if run is None:
             return None
+        if run._watch:
+            run._before_tool()
         return run.call(tool_name, bind(args, kwargs), timeout_s=timeout_s, retry=retry)
 
     def finish(call: Call, result: Any) -> Any:

@@ -16,10 +16,11 @@ BRIEF_CALL_S = 1.0
 _FIRST_DROPPED_TO_LAST: tuple[tuple[type[Event], ...], ...] = (
     (events.Heartbeat,),
     (events.ActionStarted,),
-    (events.Action, events.Progress, events.UserInput),
+    (events.Action, events.ModelCall, events.Progress, events.UserInput),
     (
         *(events.RunStarted, events.RetryPolicy, events.Lease, events.LeaseReleased),
         *(events.CancelRequested, events.CancelAcknowledged, events.Resolution, events.Gap),
+        events.GuardActed,
     ),
     (events.EffectIntent, events.EffectTransport, events.EffectProbe, events.Outcome, events.RunStopped),
 )

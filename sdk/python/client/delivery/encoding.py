@@ -46,6 +46,14 @@ def encode_soundly(event: Event) -> bytes:
     return encode_event(_mended(event))
 
 
+def as_received(event: Event) -> Event:
+    """What the monitor would read of it."""
+    try:
+        return _DECODERS[type(event)].decode(_ENCODER.encode(event))
+    except Exception:
+        return _mended(event)
+
+
 def _mended(event: Event) -> Event:
     fields = {}
     for field in _fields(type(event)):

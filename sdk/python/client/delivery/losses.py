@@ -28,6 +28,20 @@ class Losses:
             log.warning("runvitals: dropped %d event(s): %s", unreported, self.cause)
 
 
+class Unsent:
+    """Stands in for the sender of a client that was told to send nothing."""
+
+    dropped = 0
+
+    def put(self, event: Event) -> None:
+        pass
+
+    def flush(self, timeout_s: float) -> bool:
+        return True
+
+    close = flush
+
+
 class Nowhere:
     """Stands in for the sender where the settings are unusable, and drops every event."""
 

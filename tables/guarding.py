@@ -1,0 +1,174 @@
+"""When a guard nudges the model or ends the run. `Guard`, the hooks and `replay --guard` all decide here."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from runvitals.events import Action, Event, GuardActed, ModelCall, RunStarted, RunStopped, UserInput
+from runvitals.tables.checks import loop
+from runvitals.tables.run import Run
+from runvitals.tables.verdicts.writing import needs_a_person
+from runvitals.verdicts import GUARD_NOTE_PREFIX, VerdictChange
+
+MAX_NUDGES = 2
+STEPS_BETWEEN_NUDGES = 2
+
+# A tool's name comes from whoever serves the tool, so only a plain one is repeated to the model.
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+_ADVICE = "Doing it again will not help. Change your approach, or stop and say what is blocking you."
+_WHY_STOPPED = {"stuck_loop": "it kept repeating itself", "over_budget": "it is over its budget"}
+
+
+class Permission(Struct, frozen=True, kw_only=True):
+    """What the agent's owner allows."""
+
+    nudge: bool = True
+    stop_after: int | None = None
+    """Steps without recovery, counted from when the model could first have been told."""
+    stop_over_budget: bool = False
+    shadow: bool = False
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    """In `shadow` it is only reported, and nothing is done."""
+
+    run_id: str
+    action: Literal["nudge", "stop"]
+    verdict: str
+    text: str
+    """The note for the model, or why the run ends."""
+    shadow: bool
+
+    @property
+    def detail(self) -> str:
+        """Of the `run_stopped`, whose cause is `stop_condition`."""
+        return f"guard:{self.verdict}"
+
+    def event(self, ts: float) -> GuardActed:
+        return GuardActed(
+            run_id=self.run_id, ts=ts, action=self.action, verdict=self.verdict, shadow=self.shadow or None
+        )
+
+
+class GuardState(Struct, array_like=True, gc=False):
+    """What a guard keeps of one run. Fields are stored by position: add new ones last, with a default."""
+
+    steps: int = 0
+    """Tool calls, and replies that called no tool."""
+    loop_seen_at: int | None = None
+    nudges: int = 0
+    nudged_at: int = 0
+    stopped: bool = False
+    budget_waived: bool = False
+    run_ended: bool = False
+
+    def note(self, event: Event, run: Run) -> None:
+        """Call it after the fold has applied each event."""
+        if type(event) is Action or (type(event) is ModelCall and event.reply):
+            self.steps += 1
+            if run.loop.verdict == "working":
+                self.loop_seen_at = None
+        elif type(event) is UserInput:
+            if not event.automatic and not run.task.window.steps and self.loop_seen_at is not None:
+                self.loop_seen_at = self.nudged_at = self.steps  # A person has redirected it.
+        elif type(event) is RunStopped:
+            self.run_ended = run.task.stop.final is not None
+        elif type(event) is RunStarted and self.run_ended:
+            self.loop_seen_at, self.nudges = None, 0
+            self.stopped = self.budget_waived = self.run_ended = False
+
+    def decide(self, run: Run, permission: Permission) -> Decision | None:
+        """Call it when the model is about to be asked. Each decision is returned once."""
+        if self.stopped or run.task.stop.final is not None:
+            return None
+        over_budget = permission.stop_over_budget and not self.budget_waived and _is_over_budget(run)
+        if over_budget and not _is_amid_an_effect(run):
+            return self._stop(run, "over_budget", permission)
+        if run.loop.verdict != "stuck_loop" or not needs_a_person(run.loop.severity):
+            return None
+        is_fresh = self.loop_seen_at is None
+        if self.loop_seen_at is None:
+            self.loop_seen_at = self.steps
+        if run.task.window.new_results_in_a_row:  # It may be getting out.
+            return None
+        is_spent = (
+            permission.stop_after is not None and self.steps - self.loop_seen_at >= permission.stop_after
+        )
+        if is_spent and not _only_acknowledges(run) and not _is_amid_an_effect(run):
+            return self._stop(run, "stuck_loop", permission)
+        is_due = is_fresh or not self.nudges or self.steps - self.nudged_at >= STEPS_BETWEEN_NUDGES
+        if not (permission.nudge and is_due and self.nudges < MAX_NUDGES):
+            return None
+        self.nudges, self.nudged_at = self.nudges + 1, self.steps
+        text = f"{GUARD_NOTE_PREFIX} {_what_repeats(run)} {_ADVICE}"
+        return Decision(
+            run_id=run.run_id, action="nudge", verdict="stuck_loop", text=text, shadow=permission.shadow
+        )
+
+    def overrule(self, stop: Decision) -> None:
+        """The owner refused a stop. A loop gets its steps afresh, and a budget is not raised again."""
+        self.stopped = False
+        if stop.verdict == "over_budget":
+            self.budget_waived = True
+        else:
+            self.loop_seen_at = self.steps
+
+    def _stop(self, run: Run, verdict: str, permission: Permission) -> Decision:
+        self.stopped = True
+        text = f"{GUARD_NOTE_PREFIX} The guard ended this run, because {_WHY_STOPPED[verdict]}."
+        return Decision(
+            run_id=run.run_id, action="stop", verdict=verdict, text=text, shadow=permission.shadow
+        )
+
+
+def recoveries(history: Iterable[Event | VerdictChange]) -> list[tuple[GuardActed, bool | None]]:
+    """Each action of a guard, and for a nudge whether the run recovered from that loop.
+
+    `history` is one run's events, each followed by the verdict changes that it caused. The answer is None
+    for a stop, and while the loop stands. A run recovers if the loop clears, or if it then ends by itself.
+    """
+    acts: list[GuardActed] = []
+    answers: dict[int, bool] = {}
+    for entry in history:
+        recovered = None
+        if isinstance(entry, GuardActed):
+            acts.append(entry)
+        elif isinstance(entry, RunStopped) and entry.cause != "approval":
+            recovered = entry.cause in ("natural", "done_tool")
+        elif isinstance(entry, VerdictChange) and entry.check == "loop":
+            recovered = {"working": True, "expired": False}.get(entry.to)
+        if recovered is not None:
+            answers |= dict.fromkeys(range(len(answers), len(acts)), recovered)
+    return [(act, answers.get(place) if act.action == "nudge" else None) for place, act in enumerate(acts)]
+
+
+def _is_over_budget(run: Run) -> bool:
+    return False
+
+
+def _only_acknowledges(run: Run) -> bool:
+    return "acknowledge" in (run.loop.row or "")
+
+
+def _is_amid_an_effect(run: Run) -> bool:
+    """From its intent until it is settled, or until its doubt is overdue and so a person's to settle."""
+    return any(
+        effect.intent is not None and effect.status.row in ("pending", "indeterminate")
+        for effect in run.effects.entries.values()
+    )
+
+
+def _what_repeats(run: Run) -> str:
+    evidence = loop.explain(run, run.loop.row or "").evidence
+    tools = dict.fromkeys(evidence.get("tools") or [evidence.get("tool") or ""])
+    names = f" ({', '.join(tools)})" if all(map(_PLAIN_NAME.fullmatch, tools)) else ""
+    match evidence.get("rule"):
+        case "cycle":
+            return f"You are repeating the same tool calls{names}, and they bring nothing new."
+        case "reply":
+            return "You are giving the same reply again and again."
+        case "restart":
+            return "This task has been started several times, and has got no further."
+    return f"Your recent tool calls{names} keep bringing back answers that you have already had."
