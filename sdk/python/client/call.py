@@ -105,6 +105,7 @@ class Call(Cancellable):
             result=digests.result,
             error_class=digests.error_class,
             normalizer=digests.normalizer,
+            acknowledged=digests.acknowledged,
             progress=progress,
             batch=self._batch,
             tokens=tokens,

@@ -76,7 +76,7 @@ class Reports(Cancellable):
             events.ModelCall,
             model=model,
             cost_usd=cost_usd,
-            reply=self._reporter.digest(reply),
+            reply=self._reporter.digester.reply(reply),
             error_class=error_class or (None if error is None else type(error).__name__),
             **usage,
         )
@@ -88,7 +88,7 @@ class Reports(Cancellable):
         """
         automatic = automatic or (isinstance(text, str) and text.startswith(GUARD_NOTE_PREFIX))
         self._reporter.emit(
-            events.UserInput, automatic=automatic or None, signature=self._reporter.digest(text)
+            events.UserInput, automatic=automatic or None, signature=self._reporter.digester.user_input(text)
         )
 
     def approval(
