@@ -7,11 +7,12 @@ from runvitals import events
 from runvitals.tables.checks.cancel import Cancel
 from runvitals.tables.checks.effect import Effect
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.run import MAX_CALLS_IN_FLIGHT, Run, Task
+from runvitals.tables.run import MAX_CALLS_IN_FLIGHT, Run
 from runvitals.tables.state.leases import Leases
 from runvitals.tables.state.sharing import shared_labels, shared_name
 from runvitals.tables.state.stop_receipt import CheckedOutcome, FinalStop
-from runvitals.tables.steps import on_action, on_progress
+from runvitals.tables.steps import on_action, on_model_call, on_progress
+from runvitals.tables.task import Task
 
 _IDENTITY_FIELDS = ("agent", "task_class", "parent_run_id", "trace_id")
 _STOP_FIELDS = ("max_steps", "max_tokens", "done_tool", "stop_policy_version", "expects_outcome")
@@ -27,6 +28,7 @@ def _on_run_started(run: Run, event: events.RunStarted, at: float, rules: Rules)
     if event.labels is not None:
         run.identity.labels = shared_labels(tuple(event.labels.items()))
     _copy_given(event, run.task.stop, _STOP_FIELDS)
+    _copy_given(event, run.task.allowance, ("budget_tokens", "budget_usd"))
     budget = run.task.budget
     if event.deadline_at is not None:
         budget.tighten(event.deadline_at)
@@ -152,7 +154,7 @@ HANDLERS: dict[type[events.Event], Callable[[Run, Any, float, Rules], None]] = {
     events.RunStopped: _on_run_stopped,
     events.Outcome: _on_outcome,
     events.Resolution: _changes_no_table,
-    events.ModelCall: _changes_no_table,
+    events.ModelCall: on_model_call,
     events.GuardActed: _changes_no_table,
     events.Gap: _on_gap,
 }

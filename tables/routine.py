@@ -4,11 +4,12 @@ Such an event changes no row, and can only put a timer back. This only saves tim
 holds it to the verdicts that judging every event gives.
 """
 
-from runvitals.events import Action, ActionStarted, Heartbeat
+from runvitals.events import Action, ActionStarted, Heartbeat, ModelCall
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.run import Run, Task
+from runvitals.tables.run import Run
+from runvitals.tables.task import Task
 
-ROUTINE_EVENTS = frozenset({ActionStarted, Action, Heartbeat})
+ROUTINE_EVENTS = frozenset({ActionStarted, Action, Heartbeat, ModelCall})
 
 
 def is_untroubled(run: Run, rules: Rules) -> bool:

@@ -1,17 +1,21 @@
-"""What an action or a progress report does to a run's evidence and window."""
+"""What an action, a model call or a progress report does to a run's evidence and window."""
 
-from runvitals.events import Action, Progress
+from runvitals.events import Action, ModelCall, Progress
+from runvitals.tables.checks import spend
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.run import LastAction, Run, Task
+from runvitals.tables.run import Run
 from runvitals.tables.state.rings import ABSENT, fingerprint
 from runvitals.tables.state.window import Basis, Cycle, Step
+from runvitals.tables.task import LastAction, Task
 
 
 def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     task, now = run.task, run.clock.now
     task.steps += 1
     if event.tokens:
-        task.tokens = min(task.tokens + event.tokens, 2**53)
+        _add_spend(run, event.tokens, None, rules)
+    if event.error_class or task.failure is not None:
+        task.note_call(event.tool, event.error_class)
     if event.call_id:
         task.calls.pop(event.call_id, None)
     if task.stop.paused:
@@ -29,11 +33,32 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         batch = event.batch if is_fatal else None
         task.last_action = LastAction(event.tool, event.error_class, missing, retry, batch)
     if retry is None:
-        task.window.add(step, rules)
+        window = task.window
+        earlier = window.loop
+        window.add(step, rules)
+        if window.loop is not None and (steps := window.steps_in_loop()):
+            task.extend_loop(earlier is None, steps)
     if step.is_new and step.basis == "progress":
         task.note_progress(now, steps_excused=0)
     elif step.is_new:
         task.note_new_evidence(now)
+
+
+def model_tool(event: ModelCall) -> str:
+    """The tool of which a model call counts as a call."""
+    return f"model:{event.model or ''}"
+
+
+def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
+    task = run.task
+    _add_spend(
+        run,
+        (event.input_tokens or event.cached_tokens or 0) + (event.output_tokens or 0),
+        event.cost_usd,
+        rules,
+    )
+    if event.error_class or task.failure is not None:
+        task.note_call(model_tool(event), event.error_class)
 
 
 def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
@@ -45,6 +70,18 @@ def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
     if event.progress and task.evidence.progress.is_new(fingerprint(event.progress)):
         # The next step stands for the one that brought this progress, as if it had carried it.
         task.note_progress(now, steps_excused=1)
+
+
+def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
+    task = run.task
+    # A framework looks at its cap between calls, so the call that passes it is no fault.
+    if tokens and task.stop.max_tokens is not None and task.tokens > task.stop.max_tokens:
+        task.allowance.broken = task.allowance.broken or "max_tokens"
+    task.tokens = min(task.tokens + tokens, 2**53)
+    if usd:
+        task.usd = round(task.usd + usd, 9)
+    if spend.row(run, rules) != run.spend.row:
+        run.untroubled = False
 
 
 def _weigh(task: Task, event: Action, rules: Rules) -> Step:

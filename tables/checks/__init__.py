@@ -80,6 +80,11 @@ RUN_CHECKS = {
     "cancel": Check(
         {"pending": "ok", "acknowledged": "ok", "unacknowledged": "warning"}, ledger="cancels", rank=4
     ),
+    "spend": Check(
+        {"over_budget": "critical", "budget_risk": "warning", "within_budget": "ok"},
+        final=("over_budget",),
+        rank=5,
+    ),
 }
 
 # Judged in across/. Their records are incidents.

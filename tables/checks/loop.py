@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from runvitals.tables.checks import stuck
 from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures, lease_figures
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.run import Run, Task
-from runvitals.tables.state.window import Cycle, Stale
+from runvitals.tables.run import Run
+from runvitals.tables.state.window import Cycle
+from runvitals.tables.task import Task
 from runvitals.times import format_duration, format_time
 
 _COVERS = {"ended": "stop", "waiting": "lease", "resolved": "resolution"}
@@ -83,10 +85,8 @@ def explain(run: Run, row: str) -> Finding:
                     retry_at=retry.retry_at,
                 ),
             )
-        case "stuck_loop" if isinstance(loop, Cycle):
-            return _explain_cycle(loop)
-        case "stuck_loop:stale" if isinstance(loop, Stale):
-            return _explain_stale(loop)
+        case _ if row.startswith("stuck_loop") and loop:
+            return stuck.explain(task, loop)
     return Finding("no sign of a loop", NOTHING_TO_DO, {})
 
 
@@ -95,32 +95,5 @@ def common_figures(task: Task, previous: str | None, verdict: str) -> dict[str, 
     cleared_by = None
     if previous == "stuck_loop":
         cleared_by = _COVERS.get(verdict) or (task.window.cleared_by if task.window.loop is None else None)
-    return figures(step=task.steps, cleared_by=cleared_by)
-
-
-def _explain_cycle(loop: Cycle) -> Finding:
-    tools = ", ".join(dict.fromkeys(loop.tools))
-    if len(set(loop.tools)) < loop.period:
-        tools = f"the same {loop.period} calls of {tools}"
-    unchanged = {"progress": "no new progress", "result": "no new result", "error_class": "the same error"}
-    return Finding(
-        f"{tools} repeated {loop.laps} times with {unchanged[loop.basis]}",
-        "Look at the run, and redirect or stop it. It has recovered only when its evidence moves.",
-        figures(rule="cycle", period=loop.period, basis=loop.basis, laps=loop.laps, tools=list(loop.tools)),
-    )
-
-
-def _explain_stale(loop: Stale) -> Finding:
-    latest = f"{loop.tool}, with {loop.error_class}" if loop.error_class else loop.tool
-    return Finding(
-        f"{loop.repeats} of the last {loop.steps} steps got an answer already seen (latest: {latest})",
-        "Look at what keeps coming back: other calls are not getting the run past it.",
-        figures(
-            rule="stale",
-            basis="error_class" if loop.error_class else "result",
-            repeats=loop.repeats,
-            window=loop.steps,
-            tool=loop.tool,
-            error_class=loop.error_class,
-        ),
-    )
+    cost = stuck.cost_figures(task) if "stuck_loop" in (previous, verdict) else {}
+    return figures(step=task.steps, cleared_by=cleared_by) | cost

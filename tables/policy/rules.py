@@ -63,6 +63,13 @@ class Rules(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     effect_window_s: Wait = 3600
     missed: bool = True
 
+    budget_tokens: Count | None = None
+    budget_usd: Dollars | None = None
+    budget_warn: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    reply_repeats: Annotated[int, Meta(ge=2, le=32)] = 6
+    restart_runs: Annotated[int, Meta(ge=2, le=100)] = 6
+    restart_window_s: Wait = 600
+
 
 LATER_SETTINGS = Rules.__struct_fields__[Rules.__struct_fields__.index("severity") + 1 :]
 

@@ -55,6 +55,12 @@ class CycleWindow(Struct, array_like=True, gc=False):
             count += 1
         return min(count, 1 + self.quiet_steps // self.period)
 
+    def steps_repeating(self) -> int:
+        matched = 0
+        while matched < self.quiet_steps and _repeats(self.signatures, self.period, matched + 1):
+            matched += 1
+        return matched + self.period
+
     def _place(self, signature: bytes, length: int) -> None:
         self.batch_starts = (self.batch_starts << 1 | (self.batch_size == 0)) & ((1 << length) - 1)
         ring = self.signatures

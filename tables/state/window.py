@@ -69,6 +69,12 @@ class Window(Struct, array_like=True, gc=False):
         if self.loop is not None:
             self.loop, self.cleared_by = None, cause
 
+    def steps_in_loop(self) -> int:
+        """How far back the repeats reach that the latest step continues. 0 if it is no repeat."""
+        if self.cycle.period:
+            return self.cycle.steps_repeating()
+        return self.stale.repeats.bit_length() + 1 if self.stale.repeats & 1 else 0
+
     def emptied(self) -> "Window":
         """No steps, and the same verdict."""
         return Window(loop=self.loop, cleared_by=self.cleared_by)

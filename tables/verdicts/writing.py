@@ -98,6 +98,10 @@ def _completed(run: Run, made: PendingChange) -> Finding:
     evidence = finding.evidence
     if made.check == "loop":
         evidence |= loop.common_figures(task, made.previous, made.verdict)
+    if made.check in ("loop", "stop") and needs_a_person(made.severity) and "tool" not in evidence:
+        # An outage of that tool explains the alarm.
+        failure = task.recent_failure(run.rules.max_period)
+        evidence |= {"tool": failure.tool, "error_class": failure.error_class} if failure else {}
     if task.leases.held and made.subject is None and "lease_id" not in evidence:
         # Alerts can be routed to whoever the run waits on, or last waited on.
         owners = [lease.owner for lease in task.leases.held.values() if lease.owner]

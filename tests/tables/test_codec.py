@@ -42,7 +42,9 @@ def test_a_run_stored_in_version_1_carries_on_as_if_it_had_never_been_stored():
     restored = Timeline()
     restored.state = decode_run(STATE_V1)
     changes = carry_on(restored)
-    assert changes == carry_on(busy_run())
+    unstored = busy_run()
+    unstored.state.task.failure = None  # version 1 did not keep it
+    assert changes == carry_on(unstored)
     assert {change.to for change in changes} >= {
         *("unacknowledged", "waiting_unrouted", "retrying", "stuck_loop", "indeterminate"),
         *("unsafe_retry", "stalled", "deadline_exceeded", "false_complete"),

@@ -31,9 +31,27 @@ def judged(history, run=None, skip=0):
     return [encode_verdict(change).decode() for change in changes]
 
 
+def differs(records, released):
+    return len(records) != len(released) or not all(map(is_as_released, records, released))
+
+
+def is_as_released(record, released):
+    """To the byte, or but for the additions and rewordings that are named here, and the id that they alter."""
+    if record == released:
+        return True
+    new, old, excused = orjson.loads(record), orjson.loads(released), set()
+    is_alarm = new["check"] in ("loop", "stop") and new["severity"] in ("warning", "critical")
+    if is_alarm and "tool" in new["evidence"] and "tool" not in old["evidence"]:
+        del new["evidence"]["tool"], new["evidence"]["error_class"]
+        excused |= {"id"}
+    if new["to"] == "stuck_loop" and " is failing with " in new["reason"]:
+        excused |= {"id", "reason", "next_action"}
+    return orjson.dumps(new | {field: old[field] for field in excused}).decode() == released
+
+
 def test_only_the_listed_histories_differ_from_the_release():
     assert {
-        seed for seed, history in enumerate(HISTORIES) if judged(history) != history["verdicts"]
+        seed for seed, history in enumerate(HISTORIES) if differs(judged(history), history["verdicts"])
     } == CHANGED
 
 
@@ -42,4 +60,4 @@ def test_a_run_saved_by_the_release_goes_on_as_it_would_have(seed):
     history = HISTORIES[seed]
     halfway = history["halfway"]
     rest = judged(history, decode_run(base64.b64decode(halfway["state"])), skip=halfway["events"])
-    assert seed in CHANGED or rest == history["verdicts"][halfway["verdicts"] :]
+    assert seed in CHANGED or not differs(rest, history["verdicts"][halfway["verdicts"] :])

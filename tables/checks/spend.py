@@ -1,0 +1,69 @@
+"""Is the run keeping to its budget?"""
+
+from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
+from runvitals.tables.policy.rules import Rules
+from runvitals.tables.run import Run
+from runvitals.tables.state.cost import Limit
+from runvitals.tables.task import Task
+
+_ROUNDING = 1e-12
+
+
+def row(run: Run, rules: Rules) -> str | None:
+    """None until it is first in trouble."""
+    allowance, at_risk = run.task.allowance, False
+    for limit, spent, budget in _budgets(run.task, rules):
+        if spent > budget:
+            allowance.broken = allowance.broken or limit
+        elif spent and spent / budget + _ROUNDING >= rules.budget_warn:
+            at_risk = True
+    if allowance.broken:
+        return "over_budget"
+    if at_risk and run.task.stop.final is None:
+        return "budget_risk"
+    return None if run.spend.row is None else "within_budget"
+
+
+def _budgets(task: Task, rules: Rules) -> list[tuple[Limit, float, float]]:
+    """Each budget that applies, with what has been spent of it."""
+    tokens, usd = task.allowance.budget_tokens, task.allowance.budget_usd
+    budgets: list[tuple[Limit, float, float]] = []
+    if tokens is not None or (tokens := rules.budget_tokens) is not None:
+        budgets.append(("budget_tokens", task.tokens, tokens))
+    if usd is not None or (usd := rules.budget_usd) is not None:
+        budgets.append(("budget_usd", task.usd, usd))
+    return budgets
+
+
+def explain(run: Run, row: str) -> Finding:
+    task, budgets = run.task, _budgets(run.task, run.rules)
+    evidence = figures(
+        limit=task.allowance.broken,
+        tokens=task.tokens or None,
+        usd=task.usd or None,
+        max_tokens=task.stop.max_tokens,
+        **{limit: budget for limit, _, budget in budgets},
+    )
+    if row == "within_budget":
+        return Finding("the run is within its budget", NOTHING_TO_DO, evidence)
+    if task.allowance.broken == "max_tokens":
+        return Finding(
+            f"the run went on past its cap of {task.stop.max_tokens:,} tokens, and has spent {task.tokens:,}",
+            "Stop it, and find out why its own cap did not.",
+            evidence,
+        )
+    limit, spent, budget = max(budgets, key=lambda each: each[1] / (each[2] or _ROUNDING))
+    amounts = (
+        f"{_dollars(spent)} of {_dollars(budget)}"
+        if limit == "budget_usd"
+        else f"{spent:,} of {budget:,} tokens"
+    )
+    if row == "budget_risk":
+        advice = "Check that it is near its end. If it is not, cut the task down or raise its budget."
+        return Finding(f"the run has spent {amounts}", advice, evidence)
+    advice = "Stop it if it is still running, unless the task is worth more."
+    return Finding(f"the run is over its budget: it has spent {amounts}", advice, evidence)
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.2g}"

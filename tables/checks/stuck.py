@@ -1,0 +1,74 @@
+"""A confirmed loop in words and figures."""
+
+from typing import Any
+
+from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.state.window import Cycle, Stale
+from runvitals.tables.task import Task
+
+_REDIRECT = "Look at the run, and redirect or stop it. It has recovered only when its evidence moves."
+_UNCHANGED = {"progress": "no new progress", "result": "no new result", "error_class": "the same error"}
+
+
+def explain(task: Task, loop: Cycle | Stale) -> Finding:
+    return _explain_cycle(task, loop) if isinstance(loop, Cycle) else _explain_stale(loop)
+
+
+def cost_figures(task: Task) -> dict[str, Any]:
+    """What the latest loop has cost, in the units that the run reports."""
+    if task.span is None:
+        return {}
+    before = task.span.before
+    cost = task.totals().less(before)
+    return figures(
+        tokens_since_evidence=cost.tokens if task.tokens or before.tokens else None,
+        usd_since_evidence=cost.usd if task.usd or before.usd else None,
+    )
+
+
+def loop_so_far(task: Task) -> dict[str, Any] | None:
+    """The loop that stands, even under a lease or a stop: its record's figures, brought up to date."""
+    loop, span = task.window.loop, task.span
+    if loop is None:
+        return None
+    found = explain(task, loop).evidence | cost_figures(task)
+    if span is not None:
+        found |= {"first_step": max(1, span.first_step), "last_step": max(0, span.last_step)}
+        if isinstance(loop, Cycle):
+            found["laps"] = max(loop.laps, (span.last_step - span.first_step + 1) // loop.period)
+    return found
+
+
+def _explain_cycle(task: Task, loop: Cycle) -> Finding:
+    tools = ", ".join(dict.fromkeys(loop.tools))
+    if len(set(loop.tools)) < loop.period:
+        tools = f"the same {loop.period} calls of {tools}"
+    reason = f"{tools} repeated {loop.laps} times with {_UNCHANGED[loop.basis]}"
+    evidence = figures(
+        rule="cycle", period=loop.period, basis=loop.basis, laps=loop.laps, tools=list(loop.tools)
+    )
+    failure = task.recent_failure(loop.period)
+    if failure is not None and failure.tool in loop.tools:
+        return _of_failures(failure.tool, failure.error_class, reason, evidence)
+    return Finding(reason, _REDIRECT, evidence)
+
+
+def _explain_stale(loop: Stale) -> Finding:
+    reason = f"{loop.repeats} of the last {loop.steps} steps got an answer already seen"
+    evidence = figures(
+        rule="stale",
+        basis="error_class" if loop.error_class else "result",
+        repeats=loop.repeats,
+        window=loop.steps,
+        tool=loop.tool,
+        error_class=loop.error_class,
+    )
+    if loop.error_class:
+        return _of_failures(loop.tool, loop.error_class, reason, evidence)
+    advice = "Look at what keeps coming back: other calls are not getting the run past it."
+    return Finding(f"{reason} (latest: {loop.tool})", advice, evidence)
+
+
+def _of_failures(tool: str, error_class: str, reason: str, evidence: dict[str, Any]) -> Finding:
+    advice = f"See whether {tool} is down or is being called wrongly. Mend that, or redirect or stop the run."
+    return Finding(f"{tool} is failing with {error_class}: {reason}", advice, evidence)
