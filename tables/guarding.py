@@ -135,6 +135,7 @@ def recoveries(history: Iterable[Event | VerdictChange]) -> list[tuple[GuardActe
         recovered = None
         if isinstance(entry, GuardActed):
             acts.append(entry)
+            recovered = False if entry.action == "stop" and not entry.shadow else None
         elif isinstance(entry, RunStopped) and entry.cause != "approval":
             recovered = entry.cause in ("natural", "done_tool")
         elif isinstance(entry, VerdictChange) and entry.check == "loop":
@@ -155,8 +156,10 @@ def _only_acknowledges(run: Run) -> bool:
 def _is_amid_an_effect(run: Run) -> bool:
     """From its intent until it is settled, or until its doubt is overdue and so a person's to settle."""
     return any(
-        effect.intent is not None and effect.status.row in ("pending", "indeterminate")
+        effect.status.row in ("pending", "indeterminate")
+        or (effect.status.row == "unsafe_retry" and effect.transport is None)
         for effect in run.effects.entries.values()
+        if effect.intent is not None
     )
 
 

@@ -62,3 +62,22 @@ def test_every_event_is_either_sent_in_order_or_counted_in_a_gap():
     lost = sum(event.lost for event in out if type(event) is Gap)
     assert 0 < lost == losses.total == 5000 - sum(type(event) is not Gap for event in out)
     assert [event.ts for event in out] == sorted(event.ts for event in out)
+
+
+def test_the_busy_run_pays_for_an_overflow():
+    quiet = [Heartbeat(run_id="quiet", ts=1), ActionStarted(run_id="quiet", ts=2, call_id="c", tool="t")]
+    for flood in (ACTION, RELEASE, RECEIPT):
+        sent = drained(filled(100, [*quiet, *[flood] * 1000, *quiet]))
+        assert [event for event in sent if event.run_id == "quiet"] == quiet * 2
+        assert sum(event.lost if type(event) is Gap else 1 for event in sent) == 1004
+
+
+def test_a_few_receipts_do_not_make_a_run_the_busy_one():
+    crowd = [Heartbeat(run_id=str(number % 50), ts=1) for number in range(120)]
+    assert drained(filled(100, [*[RECEIPT] * 10, *crowd])).count(RECEIPT) == 10
+
+
+def test_a_batch_holds_no_more_of_a_run_than_any_monitor_knows_again():
+    batches = list(iter(filled(2000, [ACTION] * 1500).take, []))
+    assert sum(map(len, batches)) == 1500
+    assert max(map(len, batches)) <= 64

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import runvitals
+from tests.support.broker_records import Records
 from tests.support.doc_examples import run_python
 from tests.support.local_http import closed_port
 
@@ -89,3 +90,25 @@ def test_type_checkers_see_the_names_that_are_exported():
     assert typed == runvitals.__all__
     assert all(getattr(runvitals, name) for name in typed)
     assert not hasattr(runvitals, "Sender")
+
+
+IMPORTS_OF_THE_SENDER = """
+import sys, threading, runvitals
+client, imported = runvitals.Client(), []
+
+class Onlooker:
+    def find_spec(self, name, *_):
+        if threading.current_thread() is not threading.main_thread():
+            imported.append(name)
+
+sys.meta_path.insert(0, Onlooker())
+client.run("agent", max_steps="to be mended").stop()
+print(client.flush(60), imported)
+"""
+
+
+def test_the_sender_imports_nothing_that_a_fork_could_leave_locked(ingest, kafka, tmp_path):
+    Records(kafka, kafka.events_topic).create(partitions=1)
+    over_kafka = {"RUNVITALS_BROKER": kafka.broker, "RUNVITALS_PREFIX": kafka.prefix}
+    for destination in ({"RUNVITALS_URL": ingest.url}, over_kafka):
+        assert run_python(IMPORTS_OF_THE_SENDER, tmp_path, **destination).stdout == "True []\n"

@@ -51,6 +51,7 @@ def test_a_run_declares_itself(monitor):
         deadline_at=deadline.timestamp(),
         estimated_remaining_s=120,
         expects_outcome=False,
+        chain_id="r1",
         **options,
     )
 

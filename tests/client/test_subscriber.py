@@ -2,12 +2,16 @@ import asyncio
 import threading
 from itertools import islice
 
+import msgspec
+import orjson
 import pytest
 
 import runvitals
+from runvitals.kafka import alerts as alert_reading
 from runvitals.verdicts import encode_verdict
 from tests.support.broker_records import Records
-from tests.support.local_http import closed_port
+from tests.support.doc_examples import run_python
+from tests.support.local_http import LocalHttp, closed_port
 from tests.support.processes import PATIENCE_S, eventually
 from tests.support.server import Server
 
@@ -90,3 +94,66 @@ def test_it_follows_a_server_through_a_restart_until_it_is_closed(tmp_path, capl
         follower.join(PATIENCE_S)
     assert not follower.is_alive()
     assert [change.seq for change in seen] == [1, 2, 3, 4, 5]
+
+
+def incident_like(change, number):
+    fields = msgspec.structs.asdict(change) | {"id": f"i{number}", "check": "tool", "to": "outage"}
+    return runvitals.Incident(**fields, group="search")
+
+
+def test_incidents_come_only_to_those_who_ask_and_share_the_cursor(kafka, alerts, changes):
+    incidents, (first, second) = Records(kafka, kafka.incidents_topic).create(), changes[:2]
+    publish(incidents, [incident_like(first, 1)] * 2)
+    publish(alerts, [first])
+    with runvitals.Subscriber(broker=kafka, from_start=True) as plain:
+        assert [next(iter(plain)), *plain.poll(0.3)] == [first]
+    with runvitals.Subscriber(broker=kafka, from_start=True, incidents=True) as asking:
+        assert {type(change) for change in islice(asking, 2)} == {type(first), runvitals.Incident}
+    publish(incidents, [incident_like(first, 2)])
+    publish(alerts, [second])
+    with runvitals.Subscriber(broker=kafka, cursor=asking.cursor, incidents=True) as resumed:
+        assert {change.id for change in islice(resumed, 2)} == {"i2", second.id}
+    with runvitals.Subscriber(broker=kafka, cursor=plain.cursor, incidents=True) as upgraded:
+        assert [next(iter(upgraded)), *upgraded.poll(0.3)] == [second]
+
+
+def test_an_incidents_topic_that_comes_late_is_read_from_its_start(kafka, alerts, changes, monkeypatch):
+    monkeypatch.setattr(alert_reading, "LOOK_FOR_INCIDENTS_S", 0.1)
+    incident = incident_like(changes[0], 1)
+    with runvitals.Subscriber(broker=kafka, incidents=True) as subscriber:
+        publish(alerts, changes[:1])
+        assert next(iter(subscriber)) == changes[0]
+        before_the_topic = subscriber.cursor
+        publish(Records(kafka, kafka.incidents_topic).create(), [incident])
+        assert next(iter(subscriber)) == incident
+    with runvitals.Subscriber(broker=kafka, cursor=before_the_topic, incidents=True) as resumed:
+        assert next(iter(resumed)) == incident
+
+
+def test_what_a_newer_server_says_passes_through(changes, caplog):
+    newer = msgspec.to_builtins(changes[0]) | {"check": "mood", "to": "gloomy", "colour": "grey"}
+    page = {"verdicts": [{"v": 2}, newer, msgspec.to_builtins(incident_like(changes[0], 1))], "next": "1"}
+    asked = []
+    with (
+        LocalHttp(lambda request: asked.append(request.path) or (200, orjson.dumps(page))) as server,
+        runvitals.Subscriber(server.url, from_start=True, incidents=True) as subscriber,
+    ):
+        change, incident = subscriber.poll()
+    assert (orjson.loads(encode_verdict(change)), incident.group) == (newer, "search")
+    assert asked[-1] == "/v1/verdicts?after=start&checks=all&incidents=true"
+    assert "skipped a record" in caplog.text
+
+
+FOLLOWS_IN_A_THREAD = """
+import atexit, threading, time, runvitals
+subscriber = runvitals.Subscriber().__enter__()
+threading.Thread(target=lambda: list(subscriber), daemon=True).start()
+atexit.register(time.sleep, 0.6)  # as a client's flush would
+"""
+
+
+def test_a_subscriber_in_a_daemon_thread_exits_quietly(kafka, alerts, tmp_path):
+    over_kafka = {"RUNVITALS_BROKER": kafka.broker, "RUNVITALS_PREFIX": kafka.prefix}
+    with LocalHttp(lambda request: (200, b'{"verdicts": [], "next": "1"}')) as server:
+        for source in ({"RUNVITALS_URL": server.url}, over_kafka):
+            assert run_python(FOLLOWS_IN_A_THREAD, tmp_path, **source).stderr == ""

@@ -81,6 +81,7 @@ class Reports(Cancellable):
             **usage,
         )
 
+    @contained
     def user_input(self, text: object = None, *, automatic: bool = False) -> None:
         """A person spoke, so a repeated call may be the answer to a repeated question.
 

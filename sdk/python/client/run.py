@@ -29,7 +29,7 @@ class Run(Reports, Budget, Guarded):
     def __init__(self, channel: Channel, options: RunOptions, parent: "Run | None") -> None:
         reporter = Reporter(channel, as_id(options.get("run_id")) or os.urandom(12).hex())
         Reports.__init__(self, reporter)
-        self._parent = None if options.get("detached") else parent  # the run that waits for this one
+        self._parent = None if options.get("detached") is True else parent  # who waits for this run
         Budget.__init__(self, reporter, options, self._parent)
         Guarded.__init__(self, reporter, options.get("guard", parent._guard if parent else None))
         inherited = parent.chain_id if parent else as_id(options.get("parent_run_id"))

@@ -8,10 +8,12 @@ from runvitals.client.delivery.losses import Losses
 from runvitals.events import Action, ActionStarted, Event, Gap
 
 MAX_BATCH = 500
-# A repeated id counts once only within its run's last 64, and a batch may have to be sent again.
+# A batch may have to be sent again, and every monitor knows a repeated id among its run's last 64.
 # The rest of the 64 is room for the run's other producers.
 MAX_BATCH_PER_RUN = 48
 BRIEF_CALL_S = 1.0
+# Choosing what to drop reads the whole queue, so a full one sheds this share of itself at once.
+SHED_SHARE = 1 / 32
 
 _FIRST_DROPPED_TO_LAST: tuple[tuple[type[Event], ...], ...] = (
     (events.Heartbeat,),
@@ -52,10 +54,9 @@ class Backlog:
             self._withdraw_start_of(event)
         self.numbered += 1
         self._tiers[_WORTH[type(event)]].append((self.numbered, event))
-        if self._size < self._capacity:
-            self._size += 1
-        else:
-            self.lose(*next(filter(None, self._tiers)).popleft())
+        self._size += 1
+        if self._size > self._capacity:
+            self._shed(max(1, int(self._capacity * SHED_SHARE)))
 
     def lose(self, number: int, event: Event) -> None:
         """A run's gap stands where its first lost event stood, ahead of any verdict that it explains."""
@@ -87,6 +88,27 @@ class Backlog:
         """The number of the oldest event or gap here, or else of the next to come."""
         heads = [*(tier[0] for tier in self._tiers if tier), *self._gaps.values()]
         return min((number for number, _ in heads), default=self.numbered + 1)
+
+    def _shed(self, count: int) -> None:
+        """The runs with most events waiting lose their oldest of least worth.
+
+        An event's depth is how many of its run's would outlast it. Receipts have none, short of a flood.
+        """
+        held: dict[str, int] = {}
+        ranked = []
+        for worth, tier in reversed(list(enumerate(self._tiers))):
+            spared = self._capacity // 2 if tier is self._tiers[-1] else 0
+            for number, event in reversed(tier.copy()):
+                depth = held[event.run_id] = held.get(event.run_id, 0) + 1
+                ranked.append((-depth if depth > spared else 0, worth, number, event))
+        ranked.sort()
+        doomed = {number: event for _, _, number, event in ranked[:count]}
+        self._tiers = [
+            deque([entry for entry in tier.copy() if entry[0] not in doomed]) for tier in self._tiers
+        ]
+        self._size = sum(map(len, self._tiers))
+        for number, event in doomed.items():
+            self.lose(number, event)
 
     def _withdraw_start_of(self, action: Action) -> None:
         """A start only explains a silence. One that is still here when its brief call ends explains none."""

@@ -2,15 +2,16 @@
 
 import http.client
 from http import HTTPStatus
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 
+from runvitals.client.containment import log
 from runvitals.client.delivery.transport import Line
 from runvitals.client.destination import Endpoint
 from runvitals.errors import RunvitalsError
-from runvitals.verdicts import VerdictChange
+from runvitals.verdicts import VerdictChange, verdict_from_fields
 
 REQUEST_TIMEOUT_S = 20
 MAX_ANSWER_BYTES = 32 << 20
@@ -28,8 +29,18 @@ class _Receipt(msgspec.Struct):
 
 
 class VerdictPage(msgspec.Struct):
-    verdicts: list[VerdictChange]
+    verdicts: list[Any]
     next: str
+
+    def changes(self) -> list[VerdictChange]:
+        """One that cannot be read is logged and skipped, as on the alerts topic."""
+        changes = []
+        for fields in self.verdicts:
+            try:
+                changes.append(verdict_from_fields(fields))
+            except ValueError:
+                log.warning("runvitals: skipped a record that is not a verdict change this version can read")
+        return changes
 
 
 class HttpTransport:
@@ -49,8 +60,9 @@ class HttpTransport:
             return self.send(batch[:half]) + self.send(batch[half:]) if half else 1
         return self._read(status, answer, _Receipt).rejected
 
-    def verdicts_after(self, cursor: str) -> VerdictPage:
-        status, answer = self._request("GET", f"/v1/verdicts?{urlencode({'after': cursor})}")
+    def verdicts_after(self, cursor: str, incidents: bool = False) -> VerdictPage:
+        query = {"after": cursor, "checks": "all"} | ({"incidents": "true"} if incidents else {})
+        status, answer = self._request("GET", f"/v1/verdicts?{urlencode(query)}")
         if status == HTTPStatus.BAD_REQUEST:
             raise RunvitalsError(f"{self._endpoint} does not know that cursor")
         return self._read(status, answer, VerdictPage)

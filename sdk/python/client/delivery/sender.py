@@ -1,5 +1,6 @@
 """The background thread that empties the backlog. Only `flush` and `close` ever wait for it."""
 
+import encodings.idna  # noqa: F401  (see Sender)
 import os
 import threading
 import time
@@ -28,6 +29,7 @@ class Sender:
     """One batch is in flight at a time, and is sent again until it is stored, so order is kept.
 
     `pulse` is called every `pulse_s`, also between failed sends, and says whether any run is still open.
+    The thread must import nothing: a child forked during an import waits for that module's lock for ever.
     """
 
     def __init__(

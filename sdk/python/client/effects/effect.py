@@ -20,6 +20,9 @@ class Effect(Operation):
 
     `operation_id` names the business action, such as `charge:order-17`. It reports to `run`, by default
     the current one. Raises `UnsafeRetry` if the id was tried with another request.
+
+    Its idempotency key is random, unless `key` gives one or `derive_key` makes one of the id and the
+    request. Hosts that share no store need either, to send the same key.
     """
 
     def reconcile(self, probe: Prober) -> State:

@@ -25,9 +25,14 @@ class Operation:
         request: object,
         provider: Provider,
         run: Run | None = None,
+        *,
+        key: str | None = None,
+        derive_key: bool = False,
     ) -> None:
         if (name := as_id(operation_id)) is None:
             raise RunvitalsError("an effect needs an operation id")
+        if key is not None and (derive_key or not isinstance(key, str) or not key.strip()):
+            raise RunvitalsError("an effect takes either a key, which is text and not blank, or derive_key")
         self.operation_id = name
         self.request = request
         self._store, self._provider = store, provider
@@ -36,7 +41,8 @@ class Operation:
         self._clock = reporter.channel.clock if reporter else Clock()
         self._digester = reporter.digester if reporter else Digester()
         self._confirmed: object = None
-        self._receipt = self._open()
+        self._fingerprint = _fingerprint(request)
+        self._receipt = self._open(_derived_key(name, self._fingerprint) if derive_key else key)
         self._reporter = EffectReporter(reporter, self._receipt)
         self._reporter.restate(self._receipt)
 
@@ -73,11 +79,12 @@ class Operation:
         """During an attempt: the provider's reply says that it carried out this request."""
         self._confirmed = request
 
-    def _open(self) -> Receipt:
-        key, digest = str(uuid.uuid4()), self._digester.digest
+    def _open(self, chosen_key: str | None) -> Receipt:
+        """Once tried, an operation keeps its key, since the provider knows it by that."""
+        key, digest = chosen_key or str(uuid.uuid4()), self._digester.digest
         fresh = Receipt(
             self.operation_id,
-            _fingerprint(self.request),
+            self._fingerprint,
             key,
             digest(self.request),
             digest(key),
@@ -86,7 +93,8 @@ class Operation:
         with self._store._changing(fresh) as receipt:
             if receipt.state == "new":
                 receipt.fingerprint, receipt.request_hash = fresh.fingerprint, fresh.request_hash
-        self._fingerprint = fresh.fingerprint
+                if chosen_key:
+                    receipt.key, receipt.key_digest = fresh.key, fresh.key_digest
         self._refuse_other_request(receipt)
         return receipt
 
@@ -125,6 +133,12 @@ class Operation:
             proves = receipt.read(probe, as_of, self._provider)
         self._reporter.probe(probe, as_of, proves)
         self._reporter.tell_earlier_run(receipt)
+
+
+def _derived_key(operation_id: str, fingerprint: str) -> str:
+    """A UUID, which every provider takes. Hosts on different releases must agree, so it is fixed."""
+    digest = hashlib.sha256(f"runvitals-key-1\n{operation_id}\n{fingerprint}".encode()).digest()
+    return str(uuid.UUID(bytes=digest[:16], version=4))
 
 
 def _fingerprint(request: object) -> str:

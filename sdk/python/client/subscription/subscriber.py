@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Self
 
 from runvitals.client.destination import Endpoint, choose_destination
 from runvitals.client.subscription.feed import Feed
 from runvitals.client.subscription.http import HttpFeed
+from runvitals.client.subscription.worker import Worker
 from runvitals.kafka import KafkaSettings
 from runvitals.verdicts import VerdictChange
 
@@ -22,6 +23,7 @@ class Subscriber:
 
     It begins after `cursor`, else at the oldest record with `from_start`, else at the moment it connects.
     Connecting raises `RunvitalsError` if the source is away; a later outage is waited out.
+    With `incidents` it also yields each `Incident`, in order for each group.
     """
 
     def __init__(
@@ -32,15 +34,16 @@ class Subscriber:
         broker: str | KafkaSettings | None = None,
         from_start: bool = False,
         cursor: str | None = None,
+        incidents: bool = False,
     ) -> None:
         self._source = choose_destination(url, token, broker)
-        self._from_start = from_start
+        self._from_start, self._incidents = from_start, incidents
         self._cursor = self._cursor_after_batch = cursor and cursor.strip()
         self._batch: deque[VerdictChange] = deque()
         self._feed: Feed | None = None
         self._closed = False
         # The feed lives in one thread, so it neither blocks a caller's event loop nor minds one.
-        self._thread = ThreadPoolExecutor(1, "runvitals-subscriber")
+        self._thread = Worker()
 
     @property
     def cursor(self) -> str | None:
@@ -51,7 +54,8 @@ class Subscriber:
         """The next changes as soon as there are any, or none after `timeout_s`."""
         give_up_at = time.monotonic() + timeout_s
         while not self._batch and not self._closed:
-            self._thread.submit(self._fetch, min(_POLL_S, max(0, give_up_at - time.monotonic()))).result()
+            wait_s = min(_POLL_S, max(0, give_up_at - time.monotonic()))
+            self._thread.submit(partial(self._fetch, wait_s)).result()
             if time.monotonic() >= give_up_at:
                 break
         return [self._batch.popleft() for _ in range(len(self._batch))]
@@ -67,14 +71,14 @@ class Subscriber:
             if self._batch:
                 yield self._batch.popleft()
             else:
-                self._thread.submit(self._fetch, _POLL_S).result()
+                self._thread.submit(self._fetch).result()
 
     async def __aiter__(self) -> AsyncIterator[VerdictChange]:
         while not self._closed:
             if self._batch:
                 yield self._batch.popleft()
             else:
-                await asyncio.wrap_future(self._thread.submit(self._fetch, _POLL_S))
+                await asyncio.wrap_future(self._thread.submit(self._fetch))
 
     def __enter__(self) -> Self:
         self._thread.submit(self._connect).result()
@@ -92,15 +96,15 @@ class Subscriber:
     def _connect(self) -> Feed:
         if self._feed is None:
             if isinstance(self._source, Endpoint):
-                self._feed = HttpFeed(self._source, self._from_start, self._cursor)
+                self._feed = HttpFeed(self._source, self._from_start, self._cursor, self._incidents)
             else:
                 from runvitals.client.subscription.kafka import KafkaFeed  # needs the `kafka` extra
 
-                self._feed = KafkaFeed(self._source, self._from_start, self._cursor)
+                self._feed = KafkaFeed(self._source, self._from_start, self._cursor, self._incidents)
             self._cursor_after_batch = self._feed.cursor
         return self._feed
 
-    def _fetch(self, timeout_s: float) -> None:
+    def _fetch(self, timeout_s: float = _POLL_S) -> None:
         """It keeps what it finds, so a caller that was cancelled meanwhile loses nothing."""
         if not self._batch and not self._closed:
             feed = self._connect()
