@@ -9,6 +9,7 @@ from msgspec import Struct
 from runvitals.events import Action, Event, GuardActed, ModelCall, RunStarted, RunStopped, UserInput
 from runvitals.tables.checks import loop
 from runvitals.tables.run import Run
+from runvitals.tables.state.status import Status
 from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import GUARD_NOTE_PREFIX, VerdictChange
 
@@ -83,10 +84,12 @@ class GuardState(Struct, array_like=True, gc=False):
         """Call it when the model is about to be asked. Each decision is returned once."""
         if self.stopped or run.task.stop.final is not None:
             return None
-        over_budget = permission.stop_over_budget and not self.budget_waived and _is_over_budget(run)
+        over_budget = (
+            permission.stop_over_budget and not self.budget_waived and _stands(run.spend, "over_budget")
+        )
         if over_budget and not _is_amid_an_effect(run):
             return self._stop(run, "over_budget", permission)
-        if run.loop.verdict != "stuck_loop" or not needs_a_person(run.loop.severity):
+        if not _stands(run.loop, "stuck_loop"):
             return None
         is_fresh = self.loop_seen_at is None
         if self.loop_seen_at is None:
@@ -96,7 +99,7 @@ class GuardState(Struct, array_like=True, gc=False):
         is_spent = (
             permission.stop_after is not None and self.steps - self.loop_seen_at >= permission.stop_after
         )
-        if is_spent and not _only_acknowledges(run) and not _is_amid_an_effect(run):
+        if is_spent and run.loop.row != "stuck_loop:acknowledged" and not _is_amid_an_effect(run):
             return self._stop(run, "stuck_loop", permission)
         is_due = is_fresh or not self.nudges or self.steps - self.nudged_at >= STEPS_BETWEEN_NUDGES
         if not (permission.nudge and is_due and self.nudges < MAX_NUDGES):
@@ -145,12 +148,9 @@ def recoveries(history: Iterable[Event | VerdictChange]) -> list[tuple[GuardActe
     return [(act, answers.get(place) if act.action == "nudge" else None) for place, act in enumerate(acts)]
 
 
-def _is_over_budget(run: Run) -> bool:
-    return False
-
-
-def _only_acknowledges(run: Run) -> bool:
-    return "acknowledge" in (run.loop.row or "")
+def _stands(status: Status, verdict: str) -> bool:
+    """A policy that makes a verdict no alarm also keeps the guard from acting on it."""
+    return status.verdict == verdict and needs_a_person(status.severity)
 
 
 def _is_amid_an_effect(run: Run) -> bool:
