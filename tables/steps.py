@@ -2,11 +2,11 @@
 
 from runvitals.events import Action, ModelCall, Progress
 from runvitals.tables.checks import spend
-from runvitals.tables.policy.rules import Rules
+from runvitals.tables.policy.rules import Rules, ToolRules
 from runvitals.tables.run import Run
 from runvitals.tables.state.rings import ABSENT, fingerprint
 from runvitals.tables.state.window import Basis, Cycle, Step
-from runvitals.tables.task import LastAction, Task
+from runvitals.tables.task import LastAction, Poll, Task
 
 
 def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
@@ -19,29 +19,40 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     if event.call_id:
         task.calls.pop(event.call_id, None)
     if task.stop.paused:
-        task.stop.paused = False
-        task.restart_stall_timer(now)
+        task.end_pause(now)
     if event.normalizer and event.normalizer != task.evidence.normalizer:
         _switch_normalizer(task, event.normalizer)
 
-    step = _weigh(task, event, rules)
+    step, evidence = _weigh(task, event, rules)
     retry = run.retries.explain(event, at, task.idle_since) if run.retries.policies else None
+    counts, poll = retry is None, None
+    if run.policy.tools:
+        tool = run.policy.tool_rules(event.tool)
+        poll = _poll(task, step, tool, now)
+        if poll is not None or not tool.loop:
+            # What it newly reveals still breaks the loops of other tools.
+            counts, step.error = counts and step.is_new, ABSENT
     missing = "signature" if not event.signature else "evidence" if step.basis is None else None
     last = task.last_action
     if last is None or last.batch is None or last.batch != event.batch:
         is_fatal = event.error_class is not None and event.error_class in rules.fatal_errors
         batch = event.batch if is_fatal else None
-        task.last_action = LastAction(event.tool, event.error_class, missing, retry, batch)
-    if retry is None:
+        task.last_action = LastAction(event.tool, event.error_class, missing, retry, batch, poll)
+    if counts:
         window = task.window
         earlier = window.loop
         window.add(step, rules)
         if window.loop is not None and (steps := window.steps_in_loop()):
-            task.extend_loop(earlier is None, steps)
+            _extend_loop(run, at, earlier is None, steps)
     if step.is_new and step.basis == "progress":
-        task.note_progress(now, steps_excused=0)
+        task.note_progress(now, 0, evidence)
     elif step.is_new:
-        task.note_new_evidence(now)
+        task.note_new_evidence(now, evidence)
+    if poll is not None:
+        task.polling_since = now if task.polling_since is None else task.polling_since
+        task.restart_stall_timer(now)
+    if poll or missing or event.error_class or task.window.loop:
+        run.untroubled = False
 
 
 def model_tool(event: ModelCall) -> str:
@@ -59,6 +70,14 @@ def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
     )
     if event.error_class or task.failure is not None:
         task.note_call(model_tool(event), event.error_class)
+    if event.reply:
+        reply, earlier = fingerprint(event.reply), task.window.loop
+        task.lives.note_reply(reply)
+        if task.poll_under_way(run.clock) is None:
+            task.window.add_reply(reply, rules)
+        if task.window.loop is not None:
+            _extend_loop(run, at, earlier is None, 1)
+            run.untroubled = False
 
 
 def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
@@ -67,9 +86,9 @@ def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
         _switch_normalizer(task, event.normalizer)
     if event.estimated_remaining_s is not None:
         task.budget.estimate(event.estimated_remaining_s, now)
-    if event.progress and task.evidence.progress.is_new(fingerprint(event.progress)):
+    if event.progress and task.evidence.progress.is_new(progress := fingerprint(event.progress)):
         # The next step stands for the one that brought this progress, as if it had carried it.
-        task.note_progress(now, steps_excused=1)
+        task.note_progress(now, steps_excused=1, value=progress)
 
 
 def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
@@ -84,19 +103,46 @@ def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
         run.untroubled = False
 
 
-def _weigh(task: Task, event: Action, rules: Rules) -> Step:
-    result = fingerprint(event.result) if event.result and rules.use_results else ABSENT
+def _weigh(task: Task, event: Action, rules: Rules) -> tuple[Step, bytes]:
+    """The step, and the fingerprint of its evidence."""
+    acknowledged = bool(event.acknowledged and not event.error_class)
+    # "ok" says only that this call went through, however the producer digested it.
+    answer = event.signature and f"{event.signature} {event.result}" if acknowledged else event.result
+    result = fingerprint(answer) if answer and rules.use_results else ABSENT
     error = fingerprint(event.error_class) if event.error_class else ABSENT
     basis: Basis | None = None
-    is_new = False
+    evidence, is_new = ABSENT, False
     if result is not ABSENT:
-        basis, is_new = "result", task.evidence.answers.is_new(result)
+        basis, evidence, is_new = "result", result, task.evidence.answers.is_new(result)
     elif error is not ABSENT:
-        basis, is_new = "error_class", task.evidence.answers.is_new(error)
+        basis, evidence, is_new = "error_class", error, task.evidence.answers.is_new(error)
     if event.progress:
-        basis, is_new = "progress", task.evidence.progress.is_new(fingerprint(event.progress))
+        evidence = fingerprint(event.progress)
+        basis, is_new = "progress", task.evidence.progress.is_new(evidence)
     signature = fingerprint(event.signature) if event.signature else ABSENT
-    return Step(event.tool, event.batch, signature, result, error, event.error_class, basis, is_new)
+    step = Step(
+        event.tool, event.batch, signature, result, error, event.error_class, basis, is_new, acknowledged
+    )
+    return step, evidence
+
+
+def _poll(task: Task, step: Step, tool: ToolRules, now: float) -> Poll | None:
+    """The poll that the step begins or continues, while its time lasts."""
+    poll = task.last_action.poll if task.last_action is not None else None
+    if tool.poll_for_s is not None:
+        since = now if step.is_new or task.polling_since is None else task.polling_since
+        poll = Poll(step.tool, since + tool.poll_for_s, is_repeat=not step.is_new)
+    elif step.is_new or not step.acknowledged:  # the sleep between two polls is part of the wait
+        return None
+    return poll if poll is not None and now <= poll.until else None
+
+
+def _extend_loop(run: Run, at: float, is_new: bool, steps: int) -> None:
+    task = run.task
+    task.extend_loop(is_new, steps)
+    if is_new and task.stop.final is not None and run.identity.trace_id and 0 < at <= task.stop.final.at:
+        # A call's span came after its agent's. The alarm that it would have raised is told, and ended.
+        task.loop_stands_until = max(run.clock.now, task.loop_stands_until or 0.0)
 
 
 def _switch_normalizer(task: Task, normalizer: str) -> None:

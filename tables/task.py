@@ -7,9 +7,18 @@ from runvitals.tables.state.clock import Clock
 from runvitals.tables.state.cost import Allowance, LoopSpan, Totals
 from runvitals.tables.state.evidence import Evidence
 from runvitals.tables.state.leases import Leases
+from runvitals.tables.state.lives import Lives, Restart
 from runvitals.tables.state.retries import Retry
 from runvitals.tables.state.stop_receipt import StopReceipt
-from runvitals.tables.state.window import Window
+from runvitals.tables.state.window import Loop, Window
+
+
+class Poll(Struct, array_like=True, frozen=True, gc=False):
+    """A call of a tool that the policy allows to give the same answer for a while."""
+
+    tool: str
+    until: float
+    is_repeat: bool
 
 
 class Failure(Struct, array_like=True, frozen=True, gc=False):
@@ -26,6 +35,7 @@ class LastAction(Struct, array_like=True, gc=False):
     retry: Retry | None
     batch: str | int | None = None
     """Kept only with a fatal error, which the rest of its batch must not hide."""
+    poll: Poll | None = None
 
 
 class Task(Struct, array_like=True, gc=False):
@@ -53,6 +63,29 @@ class Task(Struct, array_like=True, gc=False):
     """The latest, until that tool succeeds."""
     at_evidence: Totals = Totals()
     span: LoopSpan | None = None
+    lives: Lives = field(default_factory=Lives)
+    """The same object in each task of a run."""
+    polling_since: float | None = None
+    loop_stands_until: float | None = None
+    """Until when a final stop does not cover a loop."""
+
+    def standing_loop(self) -> Loop | Restart | None:
+        """The worst that is confirmed and has not cleared, even if a lease or a stop covers it."""
+        loop, lives = self.window.loop, self.lives
+        if loop is None and lives.is_driven and lives.last_turn is not None:
+            loop = lives.last_turn.window.loop
+        if lives.loop is not None and (loop is None or lives.loop.row == "stuck_loop" != loop.row):
+            return lives.loop
+        return loop
+
+    def poll_under_way(self, clock: Clock) -> Poll | None:
+        poll = self.last_action.poll if self.last_action is not None else None
+        return None if poll is None or clock.passed(poll.until) else poll
+
+    def end_pause(self, now: float) -> None:
+        if self.stop.paused:
+            self.stop.paused = False
+            self.restart_stall_timer(now)
 
     def totals(self) -> Totals:
         return Totals(self.steps, self.tokens, self.usd)
@@ -76,16 +109,19 @@ class Task(Struct, array_like=True, gc=False):
     def is_waiting(self) -> bool:
         return self.window_before_wait is not None
 
-    def note_new_evidence(self, now: float) -> None:
+    def note_new_evidence(self, now: float, value: bytes | None) -> None:
         self.evidence.moved_at = self.idle_since = now
         self.stalled = False
         self.at_evidence = Totals(self.steps, self.tokens, self.usd)
+        self.window.replies, self.polling_since = b"", None
+        if self.lives.awaits_news:
+            self.lives.note_evidence(value)
         if self.leases.leased_since_evidence:
             self.leases.forgive_renewals()
 
-    def note_progress(self, now: float, steps_excused: int) -> None:
+    def note_progress(self, now: float, steps_excused: int, value: bytes | None = None) -> None:
         """New `progress` or a newly verified effect. A step is excused if its action is still to come."""
-        self.note_new_evidence(now)
+        self.note_new_evidence(now, value)
         self.window.clear("progress", steps_excused)
         if self.window_before_wait is not None:
             self.window_before_wait.clear("progress", steps_excused)

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from runvitals.verdicts import VerdictChange
+from runvitals.verdicts import Incident, VerdictChange
 from runvitals.wire import ANY_EVENT, TIME_FIELDS
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -22,6 +22,14 @@ def event_schema() -> dict[str, Any]:
 
 
 def verdict_schema() -> dict[str, Any]:
-    record: dict[str, Any] = msgspec.json.schema(VerdictChange)["$defs"]["VerdictChange"]
+    return _record_schema(VerdictChange, "runvitals verdict change")
+
+
+def incident_schema() -> dict[str, Any]:
+    return _record_schema(Incident, "runvitals incident")
+
+
+def _record_schema(kind: type[VerdictChange], title: str) -> dict[str, Any]:
+    record: dict[str, Any] = msgspec.json.schema(kind)["$defs"][kind.__name__]
     record["properties"]["at"]["format"] = "date-time"
-    return _DIALECT | record | {"title": "runvitals verdict change"}
+    return _DIALECT | record | {"title": title}

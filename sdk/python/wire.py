@@ -64,6 +64,12 @@ def event_from_fields(fields: Any) -> Event:
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
+        # JSON has one kind of number, and some writers spell a whole one 3.0.
+        whole = {
+            name: int(value) for name, value in fields.items() if type(value) is float and value.is_integer()
+        }
+        if whole:
+            return event_from_fields(fields | whole)
         raise _located(str(error), fields) from None
 
 

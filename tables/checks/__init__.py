@@ -28,6 +28,8 @@ RUN_CHECKS = {
             "retrying": "ok",
             "stuck_loop": "critical",
             "stuck_loop:stale": "warning",
+            "stuck_loop:acknowledged": "warning",
+            "stuck_loop:natural_restarts": "warning",
             "working": "ok",
         },
         rank=2,

@@ -36,6 +36,8 @@ def _weigh_stall(run: Run, rules: Rules) -> bool:
     task = run.task
     if task.evidence.moved_at is None or task.stop.paused or task.is_waiting() or not run.agent_is_known:
         return False
+    if task.polling_since is not None and task.poll_under_way(run.clock):
+        return False
     if not task.stalled and run.clock.passed(task.idle_since + rules.stall_s):
         task.stalled = task.no_call_in_flight(run.clock)
     return task.stalled

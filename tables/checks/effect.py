@@ -66,7 +66,10 @@ class Effect(Struct, array_like=True, gc=False):
             event.request_hash, key, key_expires_at, bool(repeat_safe), event.attempt, starts, now
         )
         if earlier is not None:
-            self.hazard = self.hazard or self._hazard(earlier, intent, at)
+            hazard = self._hazard(earlier, intent, at)
+            if hazard is not None and self._reopen():
+                self.hazard = hazard
+            self.hazard = self.hazard or hazard
             self.transport = self.receipt_hash = None
         self.intent = intent
         self.attempts += 1
@@ -83,7 +86,15 @@ class Effect(Struct, array_like=True, gc=False):
         if event.matches == 0 and (not event.authoritative or as_of < self.last_attempted_at):
             return
         if self.probe is None or as_of >= self.probe.as_of:
+            if self.probe is not None and event.matches > self.probe.matches > 1:
+                self._reopen()
             self.probe = Probe(event.matches, as_of, event.method)
+
+    def _reopen(self) -> bool:
+        """A resolution covers what had happened by then, so the same verdict is news again."""
+        if self.status.verdict == "resolved":
+            self.status.row = None
+        return self.status.verdict == "resolved"
 
     def _has_seen(self, attempt: int | None, latest: int | None) -> bool:
         """A number below the latest is known only if none was skipped."""

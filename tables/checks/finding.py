@@ -39,3 +39,11 @@ def lease_figures(lease: HeldLease) -> dict[str, Any]:
         expires_at=lease.expires_at or None,
         lease_flaw=lease.flaw,
     )
+
+
+def past_deadline(deadline_at: float | None, wait_ends_at: float) -> str | None:
+    """The advice for a wait that the run's deadline leaves no room for."""
+    if deadline_at is None or wait_ends_at <= deadline_at:
+        return None
+    deadline = format_time(int(deadline_at))
+    return f"The wait outlasts the run's deadline, {deadline}. Get an answer sooner, or tell whoever waits."

@@ -3,10 +3,10 @@
 from typing import Any
 
 from runvitals.tables.checks import stuck
-from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures, lease_figures
+from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures, lease_figures, past_deadline
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
-from runvitals.tables.state.window import Cycle
+from runvitals.tables.state.window import Reply
 from runvitals.tables.task import Task
 from runvitals.times import format_duration, format_time
 
@@ -15,9 +15,10 @@ _COVERS = {"ended": "stop", "waiting": "lease", "resolved": "resolution"}
 
 def row(run: Run, rules: Rules) -> str:
     task = run.task
-    action, loop = task.last_action, task.window.loop
+    action, loop = task.last_action, task.standing_loop()
     if task.stop.final is not None:
-        return "ended"
+        until = task.loop_stands_until
+        return "ended" if loop is None or until is None or run.clock.passed(until) else loop.row
     if action is not None and action.error_class is not None and action.error_class in rules.fatal_errors:
         return "blocked"
     if task.is_waiting():
@@ -31,16 +32,18 @@ def row(run: Run, rules: Rules) -> str:
         return "unreachable"
     if action is not None and action.missing is not None and loop is None:
         return "uncertain"
-    if action is not None and action.retry is not None:
+    if action is not None and action.retry is not None and not isinstance(loop, Reply):
         return "retrying"
     if loop is not None:
-        return "stuck_loop" if isinstance(loop, Cycle) else "stuck_loop:stale"
+        return loop.row
+    if (poll := task.poll_under_way(run.clock)) and poll.is_repeat:
+        return "waiting"
     return "working"
 
 
 def explain(run: Run, row: str) -> Finding:
     task = run.task
-    action, loop = task.last_action, task.window.loop
+    action, loop = task.last_action, task.standing_loop()
     match row:
         case "ended":
             return Finding("the run came to a final stop", NOTHING_TO_DO, {})
@@ -58,11 +61,18 @@ def explain(run: Run, row: str) -> Finding:
                 figures(silent_s=silent_s, last_event_at=run.heard_at, silence_s=run.rules.silence_s),
                 rests_on_absence=True,
             )
+        case "waiting" if action and (poll := action.poll) and not task.is_waiting():
+            return Finding(
+                f"polling {poll.tool}, which the policy allows until {format_time(int(poll.until))}",
+                past_deadline(task.budget.deadline_at, poll.until) or "Nothing to do before then.",
+                figures(tool=poll.tool, expires_at=poll.until),
+            )
         case "waiting":
             lease = task.leases.valid()[-1]
             return Finding(
                 f"waiting on {lease.owner} ({lease.kind}) until {format_time(int(lease.expires_at))}",
-                "Nothing to do before the lease expires.",
+                past_deadline(task.budget.deadline_at, lease.expires_at)
+                or "Nothing to do before the lease expires.",
                 lease_figures(lease) | {"renewals": task.leases.renewals},
             )
         case "uncertain" if action:
@@ -94,6 +104,6 @@ def common_figures(task: Task, previous: str | None, verdict: str) -> dict[str, 
     """What every `loop` record carries, whichever row or resolution made it."""
     cleared_by = None
     if previous == "stuck_loop":
-        cleared_by = _COVERS.get(verdict) or (task.window.cleared_by if task.window.loop is None else None)
+        cleared_by = _COVERS.get(verdict) or (None if task.standing_loop() else task.window.cleared_by)
     cost = stuck.cost_figures(task) if "stuck_loop" in (previous, verdict) else {}
     return figures(step=task.steps, cleared_by=cleared_by) | cost

@@ -1,6 +1,6 @@
 """Why did the agent's loop return, and did it deliver?"""
 
-from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures, lease_figures
+from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures, lease_figures, past_deadline
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
 from runvitals.tables.state.leases import HeldLease
@@ -16,6 +16,7 @@ _BOUNDS = {
     "timeout": "the run timed out while it was still making progress",
 }
 _CLAIMS = ("natural", "done_tool")
+_LOOK = "Look for the deliverable yourself, and treat the task as not done until you find it."
 _FLAWS = {
     "no_owner": "has no owner",
     "no_expiry": "has no expiry",
@@ -28,6 +29,16 @@ _FLAWS = {
 
 def row(run: Run, rules: Rules) -> str | None:
     """None until the check has begun."""
+    own_row, receipt = _row_of_task(run, rules), run.task.stop
+    if not receipt.disputed:
+        return own_row
+    # Under a resolution there is nothing to tell until this task has something of its own.
+    if run.stop.verdict == "resolved" and (own_row != "running" or run.stop.row != "false_complete"):
+        receipt.disputed = False
+    return "false_complete" if receipt.disputed and own_row not in ("failed", "stuck") else own_row
+
+
+def _row_of_task(run: Run, rules: Rules) -> str | None:
     task = run.task
     if task.stop.final is not None:
         return _final_row(run, task.stop.final, rules)
@@ -35,6 +46,11 @@ def row(run: Run, rules: Rules) -> str | None:
         return "waiting" if any(map(_is_routed, approvals)) else "waiting_unrouted"
     if task.stop.paused:
         return "waiting_unrouted"
+    if not run.agent_is_known and (outcome := task.stop.outcome):  # its run was forgotten
+        if not outcome.verified:
+            return "false_complete"
+        if run.stop.row is not None:
+            return "verified_complete"
     return None if run.stop.row is None else "running"
 
 
@@ -82,9 +98,17 @@ def _doubt(run: Run, final: FinalStop) -> str | None:
 
 def explain(run: Run, row: str) -> Finding:
     final, receipt = run.task.stop.final, run.task.stop
+    outcome = receipt.outcome
+    if row == "false_complete" and receipt.disputed:
+        return Finding("an earlier task of this run claimed success, and nothing has verified it", _LOOK, {})
+    if final is None and outcome and row in ("false_complete", "verified_complete"):
+        evidence = figures(source=outcome.source, receipt_ref=outcome.receipt_ref)
+        if outcome.verified:
+            return Finding(f"the run's outcome is verified ({outcome.source})", NOTHING_TO_DO, evidence)
+        reason = f"the outcome check failed ({outcome.source}), for a run of which nothing else is remembered"
+        return Finding(reason, _LOOK, evidence)
     if final is None:
         return _explain_open(run, row)
-    outcome = receipt.outcome
     evidence = figures(
         cause=final.cause,
         detail=final.detail,
@@ -104,7 +128,6 @@ def explain(run: Run, row: str) -> Finding:
 def _final_words(run: Run, final: FinalStop, row: str) -> tuple[str, str]:
     receipt, cause = run.task.stop, final.cause or ""
     detail = f" ({final.detail})" if final.detail else ""
-    look = "Look for the deliverable yourself, and treat the task as not done until you find it."
     match row:
         case "failed":
             return _FAILURES[cause] + detail, "Mend the cause, and check its effects before you run it again."
@@ -124,12 +147,12 @@ def _final_words(run: Run, final: FinalStop, row: str) -> tuple[str, str]:
         case "verified_complete" if receipt.outcome:
             return f"the run finished, and its outcome is verified ({receipt.outcome.source})", NOTHING_TO_DO
         case "false_complete" if receipt.outcome:
-            return f"the run claims success, but the outcome check failed ({receipt.outcome.source})", look
+            return f"the run claims success, but the outcome check failed ({receipt.outcome.source})", _LOOK
         case "false_complete":
             whose = "only the model confirmed it" if receipt.model_claimed_success else "nothing confirmed it"
             return (
                 f"the run claims success, but {whose} in {format_duration(run.rules.outcome_grace_s)}",
-                look,
+                _LOOK,
             )
         case "finished":
             return "the run finished, and no outcome check was expected", NOTHING_TO_DO
@@ -144,7 +167,8 @@ def _explain_open(run: Run, row: str) -> Finding:
         lease = [lease for lease in approvals if _is_routed(lease)][-1]
         return Finding(
             f"waiting for approval from {lease.owner} until {format_time(int(lease.expires_at))}",
-            "The owner should answer before it expires.",
+            past_deadline(run.task.budget.deadline_at, lease.expires_at)
+            or "The owner should answer before it expires.",
             lease_figures(lease) | {"approvals": len(approvals)},
         )
     route = "Find someone to answer it, or stop the run."

@@ -3,22 +3,39 @@
 from typing import Any
 
 from runvitals.tables.checks.finding import Finding, figures
-from runvitals.tables.state.window import Cycle, Stale
+from runvitals.tables.state.lives import Restart
+from runvitals.tables.state.window import Cycle, Loop, Reply, Stale
 from runvitals.tables.task import Task
+from runvitals.times import format_duration
 
 _REDIRECT = "Look at the run, and redirect or stop it. It has recovered only when its evidence moves."
 _UNCHANGED = {"progress": "no new progress", "result": "no new result", "error_class": "the same error"}
 
 
-def explain(task: Task, loop: Cycle | Stale) -> Finding:
-    return _explain_cycle(task, loop) if isinstance(loop, Cycle) else _explain_stale(loop)
+def explain(task: Task, loop: Loop | Restart) -> Finding:
+    match loop:
+        case Cycle():
+            return _explain_cycle(task, loop)
+        case Stale():
+            return _explain_stale(loop)
+        case Reply():
+            return Finding(
+                f"the model gave the same reply {loop.repeats} times, with no new evidence between",
+                "Look at what keeps prompting it, and redirect or stop it.",
+                figures(rule="reply", repeats=loop.repeats),
+            )
+    poller = " If it polls on purpose, give it a [schedule] in the policy." if loop.all_natural else ""
+    return Finding(
+        f"started {loop.starts} times in {format_duration(loop.within_s)}, and got no further",
+        f"Stop whatever restarts it, and see why each attempt ends.{poller}",
+        figures(rule="restart", starts=loop.starts, within_s=loop.within_s),
+    )
 
 
 def cost_figures(task: Task) -> dict[str, Any]:
     """What the latest loop has cost, in the units that the run reports."""
-    if task.span is None:
-        return {}
-    before = task.span.before
+    is_restart = isinstance(task.standing_loop(), Restart)
+    before = task.lives.at_news if is_restart or task.span is None else task.span.before
     cost = task.totals().less(before)
     return figures(
         tokens_since_evidence=cost.tokens if task.tokens or before.tokens else None,
@@ -28,11 +45,11 @@ def cost_figures(task: Task) -> dict[str, Any]:
 
 def loop_so_far(task: Task) -> dict[str, Any] | None:
     """The loop that stands, even under a lease or a stop: its record's figures, brought up to date."""
-    loop, span = task.window.loop, task.span
+    loop, span = task.standing_loop(), task.span
     if loop is None:
         return None
     found = explain(task, loop).evidence | cost_figures(task)
-    if span is not None:
+    if span is not None and not isinstance(loop, Restart):
         found |= {"first_step": max(1, span.first_step), "last_step": max(0, span.last_step)}
         if isinstance(loop, Cycle):
             found["laps"] = max(loop.laps, (span.last_step - span.first_step + 1) // loop.period)
@@ -50,6 +67,9 @@ def _explain_cycle(task: Task, loop: Cycle) -> Finding:
     failure = task.recent_failure(loop.period)
     if failure is not None and failure.tool in loop.tools:
         return _of_failures(failure.tool, failure.error_class, reason, evidence)
+    if loop.only_acknowledged:
+        advice = "Look at the run. Calls that are only acknowledged may be work, such as paging by clicks."
+        return Finding(reason, advice, evidence | {"acknowledged": True})
     return Finding(reason, _REDIRECT, evidence)
 
 

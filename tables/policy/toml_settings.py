@@ -1,7 +1,5 @@
 """Reading a TOML file of settings, so that each error names the key at fault."""
 
-import difflib
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -20,6 +18,8 @@ def parse_settings(
     text: str, place: str, max_characters: int, build: Callable[[dict[str, Any]], _Settings]
 ) -> _Settings:
     """`place` begins each error message."""
+    import tomllib  # here, like difflib, because a hook starts faster without
+
     try:
         if len(text) > max_characters:
             raise InvalidSettings(f"over the limit of {max_characters} characters")
@@ -46,6 +46,8 @@ def check_keys(table: Any, known: Iterable[str], prefix: str) -> None:
 
 
 def hint(word: str, known: Iterable[str]) -> str:
+    import difflib
+
     known = list(known)
     close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.7)
     return f"did you mean {close[0]}?" if close else f"expected one of {', '.join(known)}"

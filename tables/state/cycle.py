@@ -77,6 +77,12 @@ class CycleWindow(Struct, array_like=True, gc=False):
         steps = max(2, self.period) + 1
         return int(self.quiet_steps >= steps and _repeats(self.signatures, self.period, steps))
 
+    def _steps_to_compare(self, period: int) -> int:
+        """Back to the start of a batch: its tail, and the first calls in of the next, are no two laps."""
+        steps = max(2, period)
+        earlier_starts = self.batch_starts >> (steps + period - 1)
+        return steps + max(0, (earlier_starts & -earlier_starts).bit_length() - 1)
+
     def _find_period(self, longest: int) -> int:
         ring = self.signatures
         if self.quiet_steps < 2 or ring[-WIDTH:] not in ring[:-WIDTH]:
@@ -84,7 +90,7 @@ class CycleWindow(Struct, array_like=True, gc=False):
         # Longest first: three equal calls inside a longer cycle are not the cycle.
         for period in range(min(longest, self.quiet_steps), 0, -1):
             ends_a_batch = period == 1 or self.batch_starts >> (period - 1) & 1
-            if ends_a_batch and _repeats(ring, period, max(2, period)):
+            if ends_a_batch and _repeats(ring, period, self._steps_to_compare(period)):
                 lap = ring[-WIDTH * period :]
                 return (lap + lap).find(lap, WIDTH) // WIDTH  # the shortest unit that makes up the lap
         return 0

@@ -30,3 +30,5 @@ class StopReceipt(Struct, array_like=True, gc=False):
     outcome: CheckedOutcome | None = None
     """The latest from a source other than the model."""
     model_claimed_success: bool = False
+    disputed: bool = False
+    """An earlier task under this run id was `false_complete`, and nothing has settled that."""

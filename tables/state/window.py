@@ -1,13 +1,13 @@
 """The window of recent steps, and the hysteresis that raises and clears a loop."""
 
 from copy import copy
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct, field
 
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.state.cycle import CycleWindow
-from runvitals.tables.state.rings import ABSENT
+from runvitals.tables.state.rings import ABSENT, pushed
 from runvitals.tables.state.stale import StaleWindow
 
 Basis = Literal["progress", "result", "error_class"]
@@ -25,6 +25,7 @@ class Step(Struct, gc=False):
     basis: Basis | None
     """Which field is the step's evidence, if any."""
     is_new: bool
+    acknowledged: bool
 
 
 class Cycle(Struct, array_like=True, frozen=True, gc=False, tag="cycle"):
@@ -32,6 +33,11 @@ class Cycle(Struct, array_like=True, frozen=True, gc=False, tag="cycle"):
     period: int
     laps: int
     tools: tuple[str, ...]
+    only_acknowledged: bool = False
+
+    @property
+    def row(self) -> str:
+        return "stuck_loop:acknowledged" if self.only_acknowledged else "stuck_loop"
 
 
 class Stale(Struct, array_like=True, frozen=True, gc=False, tag="stale"):
@@ -40,18 +46,33 @@ class Stale(Struct, array_like=True, frozen=True, gc=False, tag="stale"):
     tool: str
     error_class: str | None
 
+    row: ClassVar[str] = "stuck_loop:stale"
+
+
+class Reply(Struct, array_like=True, frozen=True, gc=False, tag="reply"):
+    repeats: int
+
+    row: ClassVar[str] = "stuck_loop"
+
+
+Loop = Cycle | Stale | Reply
+
 
 class Window(Struct, array_like=True, gc=False):
     cycle: CycleWindow = field(default_factory=CycleWindow)
     stale: StaleWindow = field(default_factory=StaleWindow)
     steps: int = 0
     new_results_in_a_row: int = 0
-    loop: Cycle | Stale | None = None
+    loop: Loop | None = None
     """The confirmed loop. Only new evidence takes it away."""
-    cleared_by: Literal["progress", "results"] | None = None
+    cleared_by: Literal["progress", "results", "replies"] | None = None
+    acknowledged_in_a_row: int = 0
+    replies: bytes = b""
+    """The latest since the last new evidence."""
 
     def add(self, step: Step, rules: Rules) -> None:
         self.steps += 1
+        self.acknowledged_in_a_row = self.acknowledged_in_a_row + 1 if step.acknowledged else 0
         quiet = step.basis is not None and not step.is_new
         self.cycle.add(step.tool, step.signature, step.batch, quiet, rules)
         self.stale.add(step.result, step.error, rules)
@@ -62,7 +83,20 @@ class Window(Struct, array_like=True, gc=False):
         elif step.basis is not None and step.signature != ABSENT:
             self._confirm(step, step.basis, rules)
 
-    def clear(self, cause: Literal["progress", "results"], steps_excused: int = 0) -> None:
+    def add_reply(self, reply: bytes, rules: Rules) -> None:
+        self.replies = pushed(self.replies, reply)
+        repeats = self.replies.count(reply)
+        if isinstance(self.loop, Reply):
+            # An agent with no tools has no other way to show that it has got out.
+            self.new_results_in_a_row = self.new_results_in_a_row + 1 if repeats == 1 else 0
+            if self.new_results_in_a_row >= rules.clear_steps:
+                self.clear("replies")
+        if repeats >= rules.reply_repeats and not (
+            isinstance(self.loop, Cycle) and self.loop.row == Reply.row
+        ):
+            self.loop, self.new_results_in_a_row = Reply(repeats), 0
+
+    def clear(self, cause: Literal["progress", "results", "replies"], steps_excused: int = 0) -> None:
         self.cycle.interrupt(steps_excused)
         self.stale.interrupt()
         self.new_results_in_a_row = 0
@@ -87,7 +121,9 @@ class Window(Struct, array_like=True, gc=False):
     def _confirm(self, step: Step, basis: Basis, rules: Rules) -> None:
         cycle = self.cycle
         if cycle.period and cycle.windows_held >= rules.confirm_windows:
-            self.loop = Cycle(basis, cycle.period, cycle.laps(), cycle.lap_tools())
+            only_acknowledged = self.acknowledged_in_a_row >= cycle.period
+            if not (only_acknowledged and isinstance(self.loop, Reply)):
+                self.loop = Cycle(basis, cycle.period, cycle.laps(), cycle.lap_tools(), only_acknowledged)
         elif self.loop is None and self.stale.is_confirmed(cycle.batch_size, rules):
             steps = min(self.steps, rules.stale_window)
             self.loop = Stale(self.stale.repeats.bit_count(), steps, step.tool, step.error_class)

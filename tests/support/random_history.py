@@ -1,8 +1,9 @@
-"""Seeded histories that use every event type, over few enough values that every verdict comes up."""
+"""Seeded histories that use every event type and field, over few enough values that every verdict comes up."""
 
 import random
 
 from runvitals.streams.records import Arrival
+from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.policy import parse_policy
 from runvitals.wire import event_from_fields
 
@@ -14,8 +15,18 @@ HASTY_POLICY = parse_policy(
     reconcile_s = 60
     retain_s = 900
     retain_stopped_s = 200
+    reply_repeats = 3
+    restart_runs = 3
     [task_class.export]
     estimated_remaining_s = 50
+    budget_tokens = 5000
+    [agent.billing]
+    stall_s = 100
+    [tool."build*"]
+    poll_for_s = 70
+    timeout_s = 200
+    [tool.list]
+    loop = false
     """
 )
 _CAUSES = [None, "natural", "natural", "approval", "approval", "step_cap", "timeout", "timeout", "tool_error"]
@@ -27,25 +38,51 @@ def random_history(seed, length=120, run_ids=("run",)):
     observed_at, arrivals = 1_800_000_000.0, []
     clockless, variety = rng.random() < 0.1, rng.choice([1, 2, 30])
     routine_share = rng.choice([0, 0, 0.8])
+    turn_share, slow_until = rng.choice([0, 0, 0.1, 0.7]), rng.choice([0] * 4 + [rng.randrange(length)])
     for number in range(length):
         observed_at += rng.choice(_GAPS)
         ts = 0 if clockless else observed_at + rng.choice([0] * 20 + [-0.5, -3, -200, 20, 500])
-        if rng.random() < routine_share:
+        if ts and number < slow_until:
+            ts -= 3 * 3600
+        if rng.random() < turn_share:
+            fields = _turn(rng)
+        elif rng.random() < routine_share:
             fields = _routine(rng)
         else:
             fields = _action(rng, variety) if rng.random() < 0.5 else _other(rng, ts)
-        event = event_from_fields({"run_id": rng.choice(run_ids), "ts": ts, "id": f"e{number}"} | fields)
+        event = event_from_fields(
+            {"run_id": rng.choice(run_ids), "ts": ts, "id": f"e{number}", "v": 1} | fields
+        )
         arrivals.append(Arrival(event, observed_at))
     return arrivals
 
 
 def _routine(rng):
-    call = {"tool": "read", "call_id": rng.choice(["c1", "c2"])}
+    call = {"tool": rng.choice(["read"] * 4 + ["build", "list"]), "call_id": rng.choice(["c1", "c2"])}
+    answer = {"result": rng.choice(["same", f"r{rng.random()}"]), "tokens": rng.choice([None, 300])}
     return rng.choice(
         [
             {"type": "heartbeat"},
             {"type": "action_started", "timeout_s": rng.choice([1, 300]), **call},
-            {"type": "action", "signature": "s", "result": rng.choice(["same", f"r{rng.random()}"]), **call},
+            {"type": "action", "signature": "s", **answer, **call},
+            {
+                "type": "model_call",
+                "input_tokens": 200,
+                "cost_usd": 0.01,
+                "reply": rng.choice([None, "same"]),
+            },
+        ]
+    )
+
+
+def _turn(rng):
+    return rng.choice(
+        [
+            {"type": "run_started"},
+            {"type": "run_stopped", "cause": rng.choice(["natural"] * 5 + ["aborted"])},
+            {"type": "user_input", "automatic": rng.choice([True, True, None]), "signature": "continue"},
+            {"type": "model_call", "reply": "same"},
+            {"type": "action", "tool": "click", "signature": "next", "result": "ok", "acknowledged": True},
         ]
     )
 
@@ -53,7 +90,7 @@ def _routine(rng):
 def _action(rng, variety):
     return {
         "type": "action",
-        "tool": "search",
+        "tool": rng.choice(["search"] * 8 + ["build", "list"]),
         "signature": rng.choice([f"s{rng.randrange(variety)}"] * 15 + [None]),
         "progress": rng.choice([None] * 12 + [f"p{rng.randrange(4)}"]),
         "result": rng.choice(["same"] * 6 + [f"r{rng.random()}", None]),
@@ -62,6 +99,10 @@ def _action(rng, variety):
         "call_id": rng.choice([None, "c1", "c2"]),
         "batch": rng.choice([None] * 4 + [1, "two"]),
         "normalizer": rng.choice(["v1"] * 50 + ["v2"]),
+        "attempt": rng.choice([None] * 4 + [1, 2]),
+        "retry_at": rng.choice([None, 1_800_000_500]),
+        "tokens": rng.choice([None, 100]),
+        "acknowledged": rng.choice([None] * 5 + [True]),
     }
 
 
@@ -78,12 +119,49 @@ def _other(rng, now):
             "cleanup_margin_s": maybe(5),
             "expects_outcome": maybe(False),
             "labels": maybe({"team": "búsqueda"}),
+            "agent": maybe("triage", "triage", "billing"),
+            "parent_run_id": maybe("parent"),
+            "trace_id": maybe("trace"),
+            "chain_id": maybe("chain"),
+            "detached": maybe(False, True),
+            "max_steps": maybe(4),
+            "max_tokens": maybe(2000),
+            "budget_tokens": maybe(3000),
+            "budget_usd": maybe(0.1),
+            "done_tool": maybe("done"),
+            "stop_policy_version": maybe(2),
+        },
+        "model_call": {
+            "model": maybe("small"),
+            "input_tokens": maybe(900),
+            "cached_tokens": maybe(500),
+            "output_tokens": maybe(100),
+            "cost_usd": maybe(0.045),
+            "reply": maybe("same", f"r{rng.random()}"),
+            "error_class": rng.choice([None, None, "overloaded"]),
+        },
+        "guard_acted": {
+            "action": rng.choice(["nudge", "stop"]),
+            "verdict": maybe("stuck_loop"),
+            "shadow": maybe(True),
         },
         "action_started": {"call_id": rng.choice(["c1", "c2"]), "tool": "build", "timeout_s": maybe(120)},
-        "progress": {"progress": maybe(f"p{rng.randrange(9)}"), "estimated_remaining_s": maybe(5, 200)},
+        "progress": {
+            "progress": maybe(f"p{rng.randrange(9)}"),
+            "estimated_remaining_s": maybe(5, 200),
+            "normalizer": maybe("v1"),
+        },
         "heartbeat": {},
-        "user_input": {},
-        "retry_policy": {"name": "api", "errors": ["busy"], "max_attempts": 3, "interval_s": 1},
+        "user_input": {"automatic": maybe(False, True), "signature": maybe("continue")},
+        "retry_policy": {
+            "name": "api",
+            "errors": ["busy"],
+            "max_attempts": 3,
+            "interval_s": 1,
+            "backoff_rate": maybe(1),
+            "max_delay_s": maybe(2),
+            "jitter": maybe(0.5),
+        },
         "lease": {
             "lease_id": rng.choice(["l1", "l2"]),
             "kind": rng.choice(["approval", "dependency"]),
@@ -93,7 +171,14 @@ def _other(rng, now):
             "batch": maybe("children"),
         },
         "lease_released": {"lease_id": rng.choice(["l1", "l2"])},
-        "effect_intent": {"operation_id": operation, "request_hash": "h", "idempotency_key": maybe("k", "k")},
+        "effect_intent": {
+            "operation_id": operation,
+            "request_hash": "h",
+            "idempotency_key": maybe("k", "k"),
+            "key_expires_at": maybe(soon),
+            "repeat_safe": maybe(False, True),
+            "attempt": maybe(1, 2),
+        },
         "effect_transport": {
             "operation_id": operation,
             "status": rng.choice(["ok", "rejected", "timeout", "error"]),
@@ -103,14 +188,29 @@ def _other(rng, now):
             "operation_id": operation,
             "matches": rng.choice([0, 0, 1, 2]),
             "authoritative": True,
+            "request_hash": maybe("h"),
+            "as_of": maybe(now),
+            "method": maybe("read"),
         },
         "cancel_requested": {"target": "child"},
         "cancel_acknowledged": {"target": "child"},
-        "run_stopped": {"cause": rng.choice(_CAUSES)},
-        "outcome": {"verified": rng.random() < 0.6, "source": rng.choice(["checker", "model"])},
+        "run_stopped": {
+            "cause": rng.choice(_CAUSES),
+            "detail": maybe("why"),
+            "steps": maybe(4),
+            "last_tools": maybe(["done"]),
+        },
+        "outcome": {
+            "verified": rng.random() < 0.6,
+            "source": rng.choice(["checker", "model"]),
+            "receipt_ref": maybe("receipt"),
+        },
         "resolution": {
-            "check": rng.choice(["loop", "deadline", "effect", "stop", "cancel"]),
+            "check": rng.choice(list(RUN_CHECKS)),
             "by": "on-call",
+            "subject": rng.choice([None, None, operation]),
+            "note": maybe("seen"),
+            "feedback": maybe("real", "false_alarm"),
         },
         "gap": {"lost": 1},
     }

@@ -40,8 +40,12 @@ def folded(history, before_each):
     return encoded(changes)
 
 
-def test_the_histories_reach_every_event_type_and_every_verdict(cases):
-    assert {type(event) for history, _ in cases for event, _ in history} == set(EVENT_TYPES.values())
+def test_the_histories_reach_every_event_type_field_and_verdict(cases):
+    events = [event for history, _ in cases for event, _ in history]
+    given = {(type(e), name) for e in events for name in e.__struct_fields__ if getattr(e, name) is not None}
+    assert given == {(kind, name) for kind in EVENT_TYPES.values() for name in kind.__struct_fields__}
+    rules = {change.evidence.get("rule") for _, changes in cases for change in changes}
+    assert rules == {None, "cycle", "stale", "reply", "restart"}
     reached = {(change.check, change.to) for _, changes in cases for change in changes}
     rows = {(check, row.partition(":")[0]) for check in RUN_CHECKS for row in RUN_CHECKS[check].rows}
     assert reached == rows | {(check, end) for check in RUN_CHECKS for end in ("resolved", "expired")}

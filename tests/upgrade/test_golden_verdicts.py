@@ -18,7 +18,7 @@ HISTORIES = orjson.loads(
 )
 
 # Each deliberate change of rule, with the histories that it alters. All others are equal to the byte.
-CHANGED_RULES = {}
+CHANGED_RULES = {"false_complete stays when the run begins afresh": [45]}
 CHANGED = {seed for seeds in CHANGED_RULES.values() for seed in seeds}
 
 
@@ -36,7 +36,7 @@ def differs(records, released):
 
 
 def is_as_released(record, released):
-    """To the byte, or but for the additions and rewordings that are named here, and the id that they alter."""
+    """To the byte, but for the additions and rewordings named here, and the id that they alter."""
     if record == released:
         return True
     new, old, excused = orjson.loads(record), orjson.loads(released), set()
@@ -46,6 +46,8 @@ def is_as_released(record, released):
         excused |= {"id"}
     if new["to"] == "stuck_loop" and " is failing with " in new["reason"]:
         excused |= {"id", "reason", "next_action"}
+    if new["to"] == "waiting" and "outlasts the run's deadline" in new["next_action"]:
+        excused |= {"id", "next_action"}
     return orjson.dumps(new | {field: old[field] for field in excused}).decode() == released
 
 

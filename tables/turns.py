@@ -1,0 +1,150 @@
+"""What a start, a stop or somebody's input does to a run."""
+
+from runvitals.events import RunStarted, RunStopped, UserInput
+from runvitals.tables.policy.rules import Rules
+from runvitals.tables.run import Run
+from runvitals.tables.state.leases import Leases
+from runvitals.tables.state.lives import LastTurn
+from runvitals.tables.state.sharing import shared_labels, shared_name
+from runvitals.tables.state.stop_receipt import FinalStop
+from runvitals.tables.task import Task
+
+_IDENTITY_FIELDS = ("agent", "task_class", "parent_run_id", "trace_id")
+_STOP_FIELDS = ("max_steps", "max_tokens", "done_tool", "stop_policy_version", "expects_outcome")
+
+
+def on_run_started(run: Run, event: RunStarted, at: float, rules: Rules) -> None:
+    task, identity, now = run.task, run.identity, run.clock.now
+    final = task.stop.final
+    # Another receiver of the same trace may report its start again, even after its end.
+    is_echo = (
+        event.trace_id is not None
+        and event.trace_id == identity.trace_id
+        and (at < final.at if final else at < now or at == task.started_at)
+    )
+    is_live = final is None and run.starts > 0
+    is_handoff = is_live and event.agent not in (None, identity.agent)
+    is_reclassed = is_live and event.task_class not in (None, identity.task_class)
+    _copy_given(event, identity, _IDENTITY_FIELDS)
+    if event.labels is not None:
+        identity.labels = shared_labels(tuple(event.labels.items()))
+    if not (is_echo or is_handoff):
+        if not (task.stop.paused or is_reclassed):
+            _count_start(run)
+        _begin(run)
+    run.task.end_pause(now)
+    _take_limits(run, event)
+
+
+def on_user_input(run: Run, event: UserInput, at: float, rules: Rules) -> None:
+    task = run.task
+    lives = task.lives
+    is_automatic = lives.is_automatic(event)
+    if task.stop.final is not None:
+        lives.next_turn_is_automatic = is_automatic and lives.next_turn_is_automatic is not False
+    if is_automatic:
+        _go_on_from_last_turn(task, run.clock.now)
+        return
+    lives.restart_count()
+    lives.last_turn, lives.is_driven = None, False
+    task.start_fresh_window()
+    task.restart_stall_timer(run.clock.now)
+    task.leases.forgive_renewals()
+    task.polling_since = task.loop_stands_until = None
+
+
+def on_run_stopped(run: Run, event: RunStopped, at: float, rules: Rules) -> None:
+    task, clock = run.task, run.clock
+    if task.stop.final is not None:
+        return
+    task.stop.paused = event.cause == "approval"
+    if task.stop.paused:
+        return
+    deadline_at, moved_at = task.budget.deadline_at, task.evidence.moved_at
+    task.stop.final = FinalStop(
+        at=clock.now,
+        cause=event.cause,
+        detail=event.detail,
+        steps=event.steps,
+        last_tools=None if event.last_tools is None else tuple(event.last_tools),
+        after_deadline=deadline_at is not None and clock.passed(deadline_at),
+        evidence_age_s=None if moved_at is None else clock.now - moved_at,
+    )
+    task.leases = Leases()
+    task.follow_leases(clock.now)
+    task.calls.clear()
+    if event.cause == "natural" and not task.steps:
+        task.lives.restart_count()  # it found nothing to do
+    if clock.ticking and (task.lives.loop or task.lives.is_driven):
+        # It will be back. To end the alarm at each stop would page once for each life.
+        task.loop_stands_until = clock.now + rules.restart_window_s / (rules.restart_runs - 1)
+
+
+def _count_start(run: Run) -> None:
+    task, who = run.task, run.identity
+    schedules = run.policy.schedules.values()
+    if run.clock.ticking and not any(
+        each.matches(who.agent, who.task_class, who.labels) for each in schedules
+    ):
+        was_natural = task.stop.final is not None and task.stop.final.cause == "natural"
+        task.lives.note_start(run.clock.now, was_natural, task.at_evidence, run.rules)
+        if task.lives.loop is not None and task.window.loop is None:
+            task.span = None  # of a loop that is over
+
+
+def _begin(run: Run) -> None:
+    run.starts += 1
+    run.retries.attempts.clear()  # a restarted process counts from 1 again
+    task = run.task
+    is_disputed = run.stop.verdict == "false_complete" or (
+        task.stop.disputed and run.stop.verdict != "resolved"
+    )
+    if task.stop.final is not None:
+        task.lives.is_driven &= (run.loop.row or "").startswith("stuck_loop")
+        run.task = _next_task(task, run.clock.now)
+    elif run.stop.row == "false_complete" and not task.stop.disputed:
+        task.stop.outcome = None  # it was about a task that had been forgotten
+    run.task.stop.disputed = is_disputed
+
+
+def _next_task(last: Task, now: float) -> Task:
+    lives, spent = last.lives, last.totals()
+    task = Task(started_at=now, lives=lives, span=last.span and last.span.less(spent))
+    lives.remember(last.evidence)
+    lives.at_news = lives.at_news.less(spent)
+    was_automatic, lives.next_turn_is_automatic, lives.last_turn = lives.next_turn_is_automatic, None, None
+    if was_automatic is not False:
+        lives.last_turn = LastTurn(last.window, last.evidence, last.at_evidence.less(spent))
+        lives.awaits_news = True
+    if was_automatic:
+        _go_on_from_last_turn(task, now)
+    return task
+
+
+def _go_on_from_last_turn(task: Task, now: float) -> None:
+    turn = task.lives.last_turn
+    if turn is not None and task.stop.final is None and not task.is_waiting():
+        task.window, task.evidence, task.at_evidence = turn.window, turn.evidence, turn.at_evidence
+        task.lives.last_turn, task.lives.is_driven = None, True
+        task.restart_stall_timer(now)
+
+
+def _take_limits(run: Run, event: RunStarted) -> None:
+    _copy_given(event, run.task.stop, _STOP_FIELDS)
+    _copy_given(event, run.task.allowance, ("budget_tokens", "budget_usd"))
+    budget = run.task.budget
+    if event.deadline_at is not None:
+        budget.tighten(event.deadline_at)
+    if event.cleanup_margin_s is not None:
+        budget.margin_s = event.cleanup_margin_s
+    estimate_s = event.estimated_remaining_s
+    if estimate_s is None and budget.estimate_s is None:
+        estimate_s = run.rules.estimated_remaining_s
+    if estimate_s is not None:
+        budget.estimate(estimate_s, run.clock.now)
+
+
+def _copy_given(event: RunStarted, target: object, names: tuple[str, ...]) -> None:
+    for name in names:
+        if (value := getattr(event, name)) is not None:
+            setattr(target, name, shared_name(value) if isinstance(value, str) else value)
