@@ -5,12 +5,14 @@ import pytest
 from tests.support.doc_examples import examples, run_python
 from tests.support.server import Server
 
-PAGES = ["docs/python.md", "docs/effects.md"]
+PAGES = ["docs/python.md", "docs/effects.md", "docs/guard.md"]
 
 # By heading: the example's run, and its verdicts other than the routine ones.
 EXPECTED = {
     "A first run": ("first-run", ["stuck_loop", "finished"]),
     "Tools and progress": ("import-1", ["finished"]),
+    "Model calls": ("draft-2", ["over_budget", "finished"]),
+    "A plain loop": ("guarded-1", ["stuck_loop", "bounded_stop"]),
     "Retries": ("crawl-1", ["retrying", "finished"]),
     "Waits and approvals": ("refund-7", ["waiting", "waiting", "waiting", "running", "finished"]),
     "Child runs": ("plan-1", ["waiting", "finished"]),

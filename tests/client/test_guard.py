@@ -244,7 +244,10 @@ def test_the_verdict_follows_the_clock_and_the_policy_file(monitor, tmp_path, mo
     run = monitor.client.run(guard=Guard(stop_after=0))
     repeat(run, 5)
     assert run.steer() is None
+    call = run.call("build", {}, timeout_s=3000)
     monitor.advance(2000, heartbeats=False)
+    assert run.verdict == "stuck_loop"
+    call.finish("Nothing matches.")
     assert (run.verdict, monitor.client.run().verdict) == ("stalled", None)
 
 

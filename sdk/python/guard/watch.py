@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from runvitals.client.clock import Clock
 from runvitals.client.containment import log, log_failure
+from runvitals.client.delivery.backlog import ends_briefly
 from runvitals.client.delivery.encoding import as_received
 from runvitals.client.modes import Blocking, complete
 from runvitals.errors import RunvitalsError
-from runvitals.events import Event, Heartbeat
+from runvitals.events import Action, ActionStarted, Event, Heartbeat
 from runvitals.tables.checks import CHECKS
 from runvitals.tables.fold import apply_event, apply_tick
 from runvitals.tables.guarding import Decision, GuardState, Permission
@@ -39,10 +40,11 @@ class Watch:
         self._run: Run | None = None
         self._state = GuardState()
         self._alarms: dict[tuple[str, str | None], VerdictChange] = {}
+        self._start: ActionStarted | None = None
         self._failed = False
 
     def take(self, event: Event) -> None:
-        self._safely(self._apply, event)
+        self._safely(self._take, event)
 
     def verdict(self, now: float) -> str | None:
         """The worst alarm that stands, else how it stopped, else what the `loop` check says."""
@@ -78,6 +80,16 @@ class Watch:
             log_failure("the guard", error)
             return None
 
+    def _take(self, event: Event) -> None:
+        """A call's start is held back, since that of a brief call need not be judged at all."""
+        if self._start is not None and not (type(event) is Action and ends_briefly(self._start, event)):
+            self._apply(self._start)
+        if type(event) is ActionStarted:
+            self._start = event
+        else:
+            self._start = None
+            self._apply(event)
+
     def _apply(self, event: Event) -> None:
         changes: list[VerdictChange] = []
         event = as_received(event)
@@ -90,7 +102,7 @@ class Watch:
         """Fire the timers that are due. Whoever asks from inside the process shows that it lives."""
         if run.due_at < now:
             if run.task.stop.final is None:
-                self._apply(Heartbeat(run_id=run.run_id, ts=now))
+                self._take(Heartbeat(run_id=run.run_id, ts=now))
             else:
                 changes: list[VerdictChange] = []
                 apply_tick(run, now, changes)

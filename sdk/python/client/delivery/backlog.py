@@ -32,6 +32,11 @@ RECEIPTS = frozenset(_FIRST_DROPPED_TO_LAST[-1])
 Numbered = tuple[int, Event]
 
 
+def ends_briefly(start: ActionStarted, action: Action) -> bool:
+    """A start only explains a silence, so that of a call which is over at once explains nothing."""
+    return start.call_id == action.call_id and action.ts - start.ts < BRIEF_CALL_S
+
+
 class Backlog:
     """Events leave in the order in which they came. The caller does the locking."""
 
@@ -111,14 +116,9 @@ class Backlog:
             self.lose(number, event)
 
     def _withdraw_start_of(self, action: Action) -> None:
-        """A start only explains a silence. One that is still here when its brief call ends explains none."""
         starts = self._tiers[_WORTH[ActionStarted]]
         last = starts[-1][1] if starts else None
-        if (
-            type(last) is ActionStarted
-            and last.call_id == action.call_id
-            and action.ts - last.ts < BRIEF_CALL_S
-        ):
+        if type(last) is ActionStarted and ends_briefly(last, action):
             starts.pop()
             self._size -= 1
 
