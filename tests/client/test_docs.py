@@ -36,7 +36,10 @@ def test_an_example_gets_its_verdicts(server, tmp_path, heading):
     run_id, expected = EXPECTED[heading]
     run_python(CODE[heading], tmp_path, RUNVITALS_URL=server.url)
     server.wait_for_verdict(run_id, expected[-1])
-    assert [change["to"] for change in server.verdicts(run_id) if change["to"] not in ROUTINE] == expected
+    changes = server.get("/v1/verdicts", checks="all", limit=1000)["verdicts"]
+    assert [
+        each["to"] for each in changes if each["run_id"] == run_id and each["to"] not in ROUTINE
+    ] == expected
 
 
 def test_the_subscriber_hears_of_a_loop(tmp_path):
