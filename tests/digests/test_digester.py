@@ -64,3 +64,10 @@ def test_an_acknowledgement_says_so_and_still_unpacks_into_four():
     assert (error_class, normalizer) == (None, digester.normalizer)
     assert step.acknowledged is step._replace(signature="s")._asdict()["acknowledged"] is True
     assert digester.step("read", {"row": 1}, "Ada Byron, London").acknowledged is None
+
+
+@pytest.mark.parametrize("result", ["pending", "[]", 42, {"count": 3}])
+def test_a_bare_answer_belongs_to_its_question_but_is_no_acknowledgement(result):
+    first, second = (digester.step("poll", {"job": job}, result) for job in "ab")
+    assert first.result != second.result
+    assert first.acknowledged is None

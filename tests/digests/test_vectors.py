@@ -1,4 +1,4 @@
-"""The vectors pin version 1 for every language. A change that breaks one needs a new version."""
+"""The vectors pin version 2 for every language. A change that breaks one needs a new version."""
 
 import json
 from pathlib import Path
@@ -41,4 +41,10 @@ def test_signature(case):
 def test_step(case):
     result, error = case.get("result", UNKNOWN), case.get("error")
     digests = digester_for(case).step(case["tool"], case["arguments"], result, error=error)
-    assert digests[:3] == tuple(case["expect"][name] for name in ("signature", "result", "error_class"))
+    assert {name: getattr(digests, name) for name in case["expect"]} == case["expect"]
+
+
+@each("messages")
+def test_message(case):
+    digester, message = digester_for(case), case["message"]
+    assert (digester.reply(message), digester.user_input(message)) == (case["reply"], case["user_input"])

@@ -6,24 +6,35 @@ from collections.abc import Callable
 from json.encoder import encode_basestring as _quote
 from typing import Any
 
-from runvitals.digests.plain import to_plain
+from runvitals.digests.plain import Opaque, size_of, to_plain
 
 MAX_DEPTH = 100
 MAX_VALUES = 250_000
 MAX_CHARACTERS = 64_000_000
+MAX_STEP_CHARACTERS = 16_000_000
 _MAX_DECIMAL_BITS = 2048
 
 FieldFilter = Callable[[str, Any], bool]
+Tidy = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def canonical_json(value: object, omit: FieldFilter | None = None) -> str:
     """Never raises. `omit(name, value)` picks fields to leave out, at any depth."""
-    return _Writer(omit).write(value)
+    tidy = omit and (lambda fields: {name: item for name, item in fields.items() if not omit(name, item)})
+    return _Writer(tidy).write(value)
+
+
+def faithful_json(value: object, tidy: Tidy) -> str | None:
+    """Canonical JSON with each object tidied, or None if it would not show the whole value."""
+    try:
+        return _FaithfulWriter(tidy).write(value)
+    except _Hidden:
+        return None
 
 
 def parse_container(text: str) -> Any:
     """The object or array that `text` spells, or else `text` itself."""
-    if not text.lstrip(" \t\r\n").startswith(("{", "[")):
+    if len(text) > MAX_STEP_CHARACTERS or not text.lstrip(" \t\r\n").startswith(("{", "[")):
         return text
     try:
         return _DECODER.decode(text)
@@ -42,10 +53,11 @@ def to_utf8(text: str) -> bytes:
 class _Writer:
     """Counts what it writes, because shared references can make a small value expand without end."""
 
-    __slots__ = ("_ancestors", "_characters", "_omit", "_values")
+    __slots__ = ("_ancestors", "_characters", "_tidy", "_values")
+    _max_characters = MAX_CHARACTERS
 
-    def __init__(self, omit: FieldFilter | None) -> None:
-        self._omit = omit
+    def __init__(self, tidy: Tidy | None) -> None:
+        self._tidy = tidy
         self._ancestors: list[int] = []
         self._values = 0
         self._characters = 0
@@ -54,7 +66,7 @@ class _Writer:
         kind = type(value)
         if kind is str:
             self._characters += len(value)
-            return _quote(value) if self._characters <= MAX_CHARACTERS else '"<cut>"'
+            return _quote(value) if self._characters <= self._max_characters else self._stand_in("<cut>")
         if kind is int:
             # Decimal conversion is quadratic, and Python refuses it for long numbers.
             return str(value) if value.bit_length() <= _MAX_DECIMAL_BITS else self.write(hex(value))
@@ -64,19 +76,22 @@ class _Writer:
             return "true" if value else "false"
         if value is None:
             return "null"
-        return self._nested(value)
+        return self._stand_in(value) if kind is Opaque else self._nested(value)
+
+    def _stand_in(self, text: str) -> str:
+        return _quote(text)
 
     def _nested(self, value: Any) -> str:
         ancestors = self._ancestors
         if id(value) in ancestors:
             return '"<cycle>"'
         if len(ancestors) >= MAX_DEPTH or self._values > MAX_VALUES:
-            return '"<cut>"'
+            return self._stand_in("<cut>")
         ancestors.append(id(value))
         try:
             return self._container(value)
         except Exception:  # A user's object may raise anything, or change while it is read.
-            return _quote(f"<{type(value).__name__}>")
+            return self._stand_in(f"<{type(value).__name__}>")
         finally:
             ancestors.pop()
 
@@ -96,16 +111,34 @@ class _Writer:
         except TypeError:
             return self._object({self._name(key): value for key, value in fields.items()})
         self._characters += len(all_names)
-        omit = self._omit
-        members = []
-        for name in sorted(fields, key=None if all_names.isascii() else _utf16):
-            value = fields[name]
-            if omit is None or not omit(name, value):
-                members.append(f"{_quote(name)}:{self.write(value)}")
+        if self._tidy:
+            fields = self._tidy(fields)
+        names = sorted(fields, key=None if all_names.isascii() else _utf16)
+        members = [f"{_quote(name)}:{self.write(fields[name])}" for name in names]
         return f"{{{','.join(members)}}}"
 
     def _name(self, key: object) -> str:
         return key if isinstance(key, str) else self.write(key)
+
+
+class _Hidden(Exception):
+    pass
+
+
+class _FaithfulWriter(_Writer):
+    """Gives up at the first thing that it cannot show, and before it copies anything too large."""
+
+    __slots__ = ()
+    _max_characters = MAX_STEP_CHARACTERS
+
+    def _stand_in(self, text: str) -> str:
+        raise _Hidden
+
+    def _container(self, value: Any) -> str:
+        size = len(value) if type(value) in (dict, list) else size_of(value)
+        if self._values + size > MAX_VALUES:
+            raise _Hidden
+        return _Writer._container(self, value)
 
 
 def _utf16(text: str) -> bytes:

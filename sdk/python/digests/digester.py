@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Final, NamedTuple
 
-from runvitals.digests.canonical import FieldFilter, canonical_json, parse_container, to_utf8
-from runvitals.digests.noise import ARGUMENT_NOISE, is_noise, plain_name
+from runvitals.digests.canonical import Tidy, canonical_json, faithful_json, parse_container, to_utf8
+from runvitals.digests.noise import ARGUMENT_NOISE, CAPTIONS, only_the_work, plain_name
 from runvitals.digests.results import read_message, read_result
 
-VERSION = 1
+VERSION = 2
 KEY_VARIABLE = "RUNVITALS_DIGEST_KEY"
 PUBLIC_KEY = "runvitals-public-key"
 
@@ -74,8 +74,8 @@ class Digester:
     def __init__(self, key: str | None = None, tools: Mapping[str, Normalizer] | None = None) -> None:
         self._key = to_utf8(key or os.environ.get(KEY_VARIABLE) or PUBLIC_KEY)
         self._tools = dict(tools or {})
-        self._omit = {tool: _argument_filter(rules) for tool, rules in self._tools.items()}
-        self._omit_standard = _argument_filter(_STANDARD)
+        self._tidy = {tool: _argument_filter(rules) for tool, rules in self._tools.items()}
+        self._tidy_standard = _argument_filter(_STANDARD)
         self.normalizer = f"v{VERSION}.{self._hash('key', '')[:8]}"
         if self._tools:
             settings = {tool: _settings(rules) for tool, rules in self._tools.items()}
@@ -88,15 +88,16 @@ class Digester:
     def begin(self, tool: str, arguments: object = None) -> BegunCall:
         """Digest a call at its start, before the tool can change its arguments.
 
-        `arguments` is a value or JSON text. None, empty or redacted arguments give no signature.
+        `arguments` is a value or JSON text. None, empty, redacted or hidden arguments give no signature.
         """
         if isinstance(arguments, str):
             arguments = None if arguments in ("", _REDACTED) else parse_container(arguments)
         if adjust := self._tools.get(tool, _STANDARD).arguments:
             arguments = _adjusted(adjust, arguments)
-        if arguments is None or arguments is UNKNOWN:
+        unknown = arguments is None or arguments is UNKNOWN
+        text = None if unknown else faithful_json(arguments, self._tidy.get(tool, self._tidy_standard))
+        if text is None:
             return BegunCall(tool, None, "null")
-        text = canonical_json(arguments, self._omit.get(tool, self._omit_standard))
         return BegunCall(tool, self._hash("signature", f"{tool}\n{text}"), text)
 
     def finish(
@@ -114,15 +115,19 @@ class Digester:
         elif rules.result and result is not UNKNOWN:
             result = _adjusted(rules.result, result)
         failed = None if error is None else error is not False
-        if result is UNKNOWN or (isinstance(result, str) and result == _REDACTED):
+        unknown = result is UNKNOWN or (isinstance(result, str) and result == _REDACTED)
+        reading = None if unknown else read_result(result, call.arguments, failed, rules.acknowledges)
+        if reading is None:
             return StepDigests(call.signature, None, named or ("error" if failed else None), self.normalizer)
 
-        text, cause, acknowledges = read_result(result, call.arguments, failed, rules.acknowledges)
-        if acknowledges:
+        text, cause, acknowledges, is_bare = reading
+        if acknowledges or is_bare:
             digest = call.signature and self._hash("acknowledgement", f"{call.signature}\n{text}")
-            return _Acknowledgement(call.signature, digest, None, self.normalizer)
+        else:
+            digest = self._hash("result", text)
         error_class = None if cause is None else named or f"error:{self._hash('error', cause)[:8]}"
-        return StepDigests(call.signature, self._hash("result", text), error_class, self.normalizer)
+        kind = _Acknowledgement if acknowledges else StepDigests
+        return kind(call.signature, digest, error_class, self.normalizer)
 
     def step(
         self,
@@ -144,8 +149,8 @@ class Digester:
         return self._message("input", message)
 
     def _message(self, purpose: str, message: object) -> str | None:
-        text = "" if message is None or message is UNKNOWN else read_message(message)
-        return None if text in ("", "[]", _REDACTED) else self._hash(purpose, text)
+        text = None if message is None or message is UNKNOWN else read_message(message)
+        return None if not text or text in ("[]", _REDACTED) else self._hash(purpose, text)
 
     def _hash(self, purpose: str, text: str) -> str:
         mac = _keyed(self._key).copy()
@@ -159,9 +164,9 @@ def _keyed(key: bytes) -> hmac.HMAC:
     return hmac.new(key, digestmod="sha256")
 
 
-def _argument_filter(rules: Normalizer) -> FieldFilter:
-    names = (ARGUMENT_NOISE | set(map(plain_name, rules.ignore))) - set(map(plain_name, rules.keep))
-    return partial(is_noise, names)
+def _argument_filter(rules: Normalizer) -> Tidy:
+    noise, kept = ARGUMENT_NOISE | set(map(plain_name, rules.ignore)), set(map(plain_name, rules.keep))
+    return partial(only_the_work, noise - kept, (noise | CAPTIONS) - kept)
 
 
 def _settings(rules: Normalizer) -> list[object]:

@@ -16,10 +16,12 @@ _EXIT = re.compile(
 _TAG = re.compile(r"</?[a-z_-]{1,32}>", re.ASCII)
 _FRAME = re.compile(
     r"[a-z ]{1,24}: \((?:none|empty)\)|[ #=`-]*|[^ ]*[$#]"  # nothing, a rule, a prompt
-    r"|(?!.*(?:error|fail|timed out))"
+    r"|(?!.*(?:erro|erreur|fehler|fail|timed out))"
     r"(?:[^:]{1,60}:[ #0]*|\[[a-z]+[ :][^\[\]]*\]|\([a-z]+[ :][^()]*\))",  # a heading, a note
     re.ASCII | re.DOTALL,
 )
+_FRAME_ENDS = " #=`-$:0])"
+"""Most lines end otherwise, and are spared the pattern."""
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "return_code")
 
 
@@ -31,14 +33,16 @@ class Output(NamedTuple):
 
 
 def read_text(text: str) -> Output:
-    lines = text.split("\n")
+    lines = text.split("\n", 2 * _EDGE_LINES)
     is_whole = len(lines) <= 2 * _EDGE_LINES
     said, exit_code = [], None
-    for line in lines if is_whole else lines[:_EDGE_LINES] + lines[-_EDGE_LINES:]:
+    for line in lines if is_whole else lines[:_EDGE_LINES] + text.rsplit("\n", _EDGE_LINES)[1:]:
         line = line.strip(SPACE)[:SHORT].lower()
-        if status := _EXIT.fullmatch(line):
+        if ("code" in line or "status" in line) and (status := _EXIT.fullmatch(line)):
             exit_code = int(status[1])
-        elif not _FRAME.fullmatch(line := _TAG.sub("", line).strip(SPACE)):
+            continue
+        line = (_TAG.sub("", line) if "<" in line else line).strip(SPACE)
+        if line and (line[-1] not in _FRAME_ENDS or not _FRAME.fullmatch(line)):
             said.append(line)
     return Output(said, is_whole and sum(map(len, said)) < SHORT, exit_code)
 
@@ -63,6 +67,18 @@ def reports_failure(value: Any) -> bool:
         or value.get("ok") is False
         or value.get("success") is False
         or value.get("status") == "error"
+    )
+
+
+def holds_no_data(value: Any) -> bool:
+    """Of a short value with no lines: `{"ok": true}` only confirms, while `[]` and `{"count": 3}` answer."""
+    fields = value if isinstance(value, dict) else {"": value}
+    if any(isinstance(member, list) for member in fields.values()):
+        return False
+    return (
+        any(fields.get(name) is True for name in ("ok", "success"))
+        or any(name in fields for name in _EXIT_FIELDS)
+        or all(member is None or member is True or isinstance(member, str) for member in fields.values())
     )
 
 

@@ -2,16 +2,37 @@
 
 import base64
 import dataclasses
+import math
+from array import array
 from collections import deque
 from collections.abc import Mapping
 from datetime import date, time
 from enum import Enum
+from types import MemberDescriptorType
 from typing import Any
 
 import msgspec
 
 # pydantic, NumPy and pandas. Their repr leaves out the middle of long data.
 _EXPORTERS = ("model_dump", "tolist", "to_dict")
+_BYTES_PER_VALUE = 48
+"""So that the most values allowed are, in base64, the most characters allowed."""
+
+
+class Opaque(str):
+    """Text that stands for an object, and may be the same for objects that differ."""
+
+    __slots__ = ()
+
+
+def size_of(value: Any) -> int:
+    """About how many values `to_plain` would make, found without making them."""
+    if isinstance(value, Mapping | list | tuple | deque | set | frozenset | array):
+        return len(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return len(value) // _BYTES_PER_VALUE
+    shape = getattr(value, "shape", None) if hasattr(type(value), "shape") else None
+    return math.prod(shape) if isinstance(shape, tuple) else 0
 
 
 def to_plain(value: Any) -> Any:
@@ -47,6 +68,20 @@ def _describe(value: Any) -> Any:
         if hasattr(kind, method):
             return getattr(value, method)()
     text = str(value)
-    if text.startswith("<") and " at 0x" in text:  # An address says nothing of the content.
-        return dict(getattr(value, "__dict__", ())) or f"<{kind.__name__}>"
-    return text
+    if not text.startswith("<"):
+        return text
+    if " at 0x" in text:  # An address says nothing of the content.
+        return _attributes(value) or Opaque(f"<{kind.__name__}>")
+    is_markup = "</" in text or text.endswith("/>")
+    return Opaque(text) if text.endswith(">") and not is_markup else text  # like `<Response [200]>`
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = (
+        name
+        for kind in type(value).__mro__
+        if "__slots__" in vars(kind)
+        for name, member in vars(kind).items()
+        if isinstance(member, MemberDescriptorType) and hasattr(value, name)
+    )
+    return {name: getattr(value, name) for name in slots} | dict(getattr(value, "__dict__", ()))

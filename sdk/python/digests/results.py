@@ -5,14 +5,15 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from runvitals.digests.arguments import is_echoed, is_search_command
-from runvitals.digests.canonical import canonical_json, parse_container
-from runvitals.digests.noise import RESULT_NOISE, is_noise, scrub
-from runvitals.digests.output import SHORT, SPACE, read_text, read_value, reports_failure
-from runvitals.digests.wording import find_cause, is_silent, says_done, says_nothing_found
+from runvitals.digests.canonical import MAX_STEP_CHARACTERS, faithful_json, parse_container
+from runvitals.digests.causes import unworded_cause, worded_cause
+from runvitals.digests.noise import RESULT_NOISE, scrub, without_noise
+from runvitals.digests.output import SHORT, SPACE, holds_no_data, read_text, read_value, reports_failure
+from runvitals.digests.wording import is_one_word, is_silent, says_done, says_nothing_found
 
 NOTHING_FOUND = "<nothing found>"
 
-_omit = partial(is_noise, RESULT_NOISE)
+_tidy = partial(without_noise, RESULT_NOISE)
 
 
 class Reading(NamedTuple):
@@ -21,55 +22,67 @@ class Reading(NamedTuple):
     cause: str | None = None
     """The text of the error class, if the call failed."""
     acknowledges: bool = False
+    """It only confirms the call."""
+    is_bare: bool = False
+    """Like `42` or `[]`, it is an answer that means nothing apart from its question."""
 
 
-def read_result(result: object, arguments: str, failed: bool | None, acknowledges: bool | None) -> Reading:
+def read_result(
+    result: object, arguments: str, failed: bool | None, acknowledges: bool | None
+) -> Reading | None:
     """`failed` and `acknowledges` are what the caller knows, or None. The first rule that holds wins."""
-    value, text = _settle(result)
-    whole = value
-    if (message := _text_parts(value)) is not None:
-        value, text = _settle(message)
+    whole, value, text = _unwrap(result)
+    if text is None:
+        return None
     if failed is None and (reports_failure(whole) or (value is not whole and reports_failure(value))):
         failed = True
     is_text = isinstance(value, str)
     output = read_text(text) if is_text else read_value(value, len(text) < SHORT, bool(failed))
+    silent = is_silent(output)
+    found_nothing = says_nothing_found(output) or (silent and is_search_command(arguments))
 
-    if failed:
-        return Reading(text, find_cause(output, True) or text)
-    found_nothing = says_nothing_found(output)
-    may_have_failed = is_text if output.exit_code is None else output.exit_code != 0
-    if failed is None and may_have_failed and not found_nothing:
-        cause = find_cause(output, bool(output.exit_code))
+    if failed or (failed is None and output.exit_code and not found_nothing):
+        cause = worded_cause(output, arguments, True)
+        return Reading(text, unworded_cause(text, arguments) if cause is None else cause)
+    if failed is None and is_text and output.exit_code is None and not found_nothing:
+        cause = worded_cause(output, arguments, False)
         if cause is not None:
             return Reading(text, cause)
     if acknowledges is not None:
         return Reading(text, acknowledges=acknowledges)
-    silent = is_silent(output)
-    if found_nothing or (silent and is_search_command(arguments)):
+    if found_nothing:
         return Reading(NOTHING_FOUND)
     if is_text and is_echoed(arguments, text):
         return Reading("", acknowledges=True)
+    if not output.is_short:
+        return Reading(text)
     # A short answer to long arguments confirms a write, in any language.
-    confirms = output.is_short and (says_done(output) or len(arguments) > SHORT)
-    return Reading(text, acknowledges=silent or confirms)
+    confirms = says_done(output) or len(arguments) > SHORT or (silent and holds_no_data(value))
+    return Reading(text, acknowledges=confirms, is_bare=silent or is_one_word(output))
 
 
-def read_message(message: object) -> str:
+def read_message(message: object) -> str | None:
     """The text of what a model or a person said, without its noise."""
-    value, text = _settle(message)
-    parts = _text_parts(value)
-    return text if parts is None else _settle(parts)[1]
+    return _unwrap(message)[2]
 
 
-def _settle(result: object) -> tuple[Any, str]:
-    """The result as parsed JSON or a string, and as text without its noise."""
+def _unwrap(result: object) -> tuple[Any, Any, str | None]:
+    """The whole result, the value in its text parts if it has only those, and that value's text."""
+    whole, text = _settle(result)
+    message = _text_parts(whole)
+    return (whole, whole, text) if message is None else (whole, *_settle(message))
+
+
+def _settle(result: object) -> tuple[Any, str | None]:
+    """The result as parsed JSON or a string, and as text without its noise, unless it is hidden."""
     value = parse_container(result) if isinstance(result, str) else result
     if not isinstance(value, str):
-        text = canonical_json(value, _omit)
+        if (text := faithful_json(value, _tidy)) is None:
+            return None, None
         value = json.loads(text)
         if not isinstance(value, str):
             return value, scrub(text.replace("\\n", "\n"))
-    return value, scrub(value).strip(SPACE)
+    return value, scrub(value).strip(SPACE) if len(value) <= MAX_STEP_CHARACTERS else None
 
 
 def _text_parts(value: Any) -> str | None:
