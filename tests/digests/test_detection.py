@@ -101,7 +101,7 @@ def test_noise_or_an_echo_does_not_hide_a_cycle(steps):
         varied("The {word} is a tree.\nTell us if you see an error."),
         [("ticket", {"description": word}, "ok") for word in WORDS],
         repeated("ModuleNotFoundError: No module named '{word}'"),
-        repeated("Exit code 1\n{n} başarısız"),
+        repeated("Exit code 1\n{n} hatali"),
         repeated("失败 {n}, 通过 40"),
         varied("{word}: 没有发现错误"),
         varied("{word} compilé sans erreur"),

@@ -42,7 +42,6 @@ _NO_FAILURE = Pattern(
     r"|error(?: rate|[ :=]{1,3}\d+\.\d)"  # a measurement
     r"|(?:tasa|taxa|taux) d[e'] ?err|(?:错误|失败|エラー)率|오류율"
     r"|^(?:[^ :]*:)?\d+[:\t|\u2192]",  # a numbered line, shown from a file
-    re.ASCII,
 )
 _LABEL = Pattern(
     r"(?:[\w.]*(?:error|exception|fatal)|erro|erreur|fehler|ошибка|错误|エラー|오류) ?(?:[:\uff1a]|$)"
