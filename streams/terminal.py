@@ -9,7 +9,7 @@ from rich.progress import Progress
 from rich.text import Text
 
 from runvitals.times import format_time
-from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange
+from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange
 
 SEVERITY_STYLE: dict[Severity, str] = {
     "ok": "green",
@@ -45,7 +45,8 @@ def when(at: str) -> Text:
 
 
 def check_name(change: VerdictChange) -> str:
-    return printable(f"{change.check}/{change.subject}" if change.subject else change.check)
+    subject = change.group if isinstance(change, Incident) else change.subject
+    return printable(f"{change.check}/{subject}" if subject else change.check)
 
 
 def verdict_text(change: VerdictChange) -> Text:
@@ -64,7 +65,7 @@ def print_change(change: VerdictChange) -> None:
         Text.assemble(
             when(change.at),
             (f"{change.severity:9} ", SEVERITY_STYLE[change.severity]),
-            (f"{printable(change.run_id)} ", "bold"),
+            (f"{'incident' if isinstance(change, Incident) else printable(change.run_id)} ", "bold"),
             verdict_text(change),
         )
     )

@@ -10,6 +10,8 @@ from runvitals.client.clock import Clock
 from runvitals.client.delivery.encoding import encode_soundly
 from runvitals.digests import Digester
 from runvitals.events import Check, Event
+from runvitals.tables.across.group_table import GroupTable
+from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, parse_policy
 from runvitals.tables.run_table import RunTable
 from runvitals.verdicts import SEVERITY_RANK, VerdictChange
@@ -29,7 +31,11 @@ class Monitor:
         """Every byte that would have left the process."""
         self.events: list[Event] = []
         self.changes: list[VerdictChange] = []
-        self._table = RunTable(parse_policy(policy) if isinstance(policy, str) else policy or DEFAULT_POLICY)
+        self.incidents: list[VerdictChange] = []
+        """Groups are judged by the whole second, so an incident shows after the next `advance(1)`."""
+        policy = parse_policy(policy) if isinstance(policy, str) else policy or DEFAULT_POLICY
+        self._signaller = Signaller(policy)
+        self._table, self._groups = RunTable(policy, self._signaller), GroupTable(policy)
         self._lock = threading.RLock()
         self._clock = _SkippingClock(self)
         self._next_pulse = self.now() + HEARTBEAT_S
@@ -52,7 +58,11 @@ class Monitor:
         if not end < self._next_pulse < math.inf:
             self._next_pulse = end + HEARTBEAT_S
         with self._lock:
-            self.changes += self._table.tick(self.now())
+            now = self.now()
+            self.changes += self._table.tick(now)
+            self._groups.waiting.add(self._signaller.take())
+            self._groups.advance(now // 1)
+            self.incidents += self._groups.take_changes()
 
     def history(self, run_id: str, check: Check, subject: str | None = None) -> list[str]:
         """One check's verdicts so far. `subject` picks an operation or a target of `effect` or `cancel`."""

@@ -1,7 +1,7 @@
-"""A run's state as bytes: one version byte, then MessagePack arrays in the order of the fields."""
+"""State as bytes: one version byte, then MessagePack arrays in the order of the fields."""
 
 import zlib
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -11,7 +11,8 @@ from runvitals.tables.run import Run
 
 STATE_VERSION = 2
 """Raised by each release that adds a field, so that an older worker stops and does not drop it."""
-_PREFIX = bytes([STATE_VERSION])
+
+Stored = TypeVar("Stored")
 
 
 class UnreadableState(RunvitalsError):
@@ -26,22 +27,29 @@ def _unpack(kind: type, packed: Any) -> Policy:
     return unpack_policy(bytes(packed))
 
 
-_encoder = msgspec.msgpack.Encoder(enc_hook=_pack)
-_decoder = msgspec.msgpack.Decoder(Run, dec_hook=_unpack)
+class Codec(Generic[Stored]):
+    def __init__(self, kind: Any, version: int, what: str) -> None:
+        self.version, self._what = version, what
+        self._prefix = bytes([version])
+        self._encoder = msgspec.msgpack.Encoder(enc_hook=_pack)
+        self._decoder = msgspec.msgpack.Decoder(kind, dec_hook=_unpack)
+
+    def encode(self, state: Stored) -> bytes:
+        return self._prefix + self._encoder.encode(state)
+
+    def decode(self, data: bytes) -> Stored:
+        """Reads every older version. So far each has only added fields, which take their defaults."""
+        if not data or not 1 <= data[0] <= self.version:
+            found = data[0] if data else "none"
+            raise UnreadableState(
+                f"{self._what} has version {found}, and this release reads up to {self.version}"
+            )
+        try:
+            state: Stored = self._decoder.decode(data[1:])
+        except (msgspec.DecodeError, zlib.error) as error:
+            raise UnreadableState(f"{self._what} is damaged: {error}") from None
+        return state
 
 
-def encode_run(run: Run) -> bytes:
-    return _PREFIX + _encoder.encode(run)
-
-
-def decode_run(data: bytes) -> Run:
-    """Reads every older version: each has only added fields, which take their defaults."""
-    if not data or not 1 <= data[0] <= STATE_VERSION:
-        found = data[0] if data else "none"
-        raise UnreadableState(
-            f"a run's state has version {found}, and this release reads up to {STATE_VERSION}"
-        )
-    try:
-        return _decoder.decode(data[1:])
-    except (msgspec.DecodeError, zlib.error) as error:
-        raise UnreadableState(f"a run's state is damaged: {error}") from None
+_RUNS = Codec[Run](Run, STATE_VERSION, "a run's state")
+encode_run, decode_run = _RUNS.encode, _RUNS.decode

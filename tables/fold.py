@@ -5,6 +5,7 @@ forgotten. An event first acts as a tick at its observed time, so ticks change w
 """
 
 from math import inf
+from typing import TYPE_CHECKING
 
 from runvitals.events import Action, EffectProbe, Event, Outcome, Resolution, RunStarted
 from runvitals.tables.handlers import HANDLERS
@@ -18,15 +19,23 @@ from runvitals.tables.verdicts.judging import judge
 from runvitals.tables.verdicts.writing import write
 from runvitals.verdicts import VerdictChange
 
+if TYPE_CHECKING:
+    from runvitals.tables.across.signalling import Signaller
+
 _FROM_OUTSIDE = frozenset({Outcome, EffectProbe, Resolution})
 
 
 def apply_event(
-    run: Run | None, event: Event, observed_at: float, policy: Policy, changes: list[VerdictChange]
+    run: Run | None,
+    event: Event,
+    observed_at: float,
+    policy: Policy,
+    changes: list[VerdictChange],
+    signaller: "Signaller | None" = None,
 ) -> Run:
     """`policy` serves only to open a run."""
     if run is not None and run.due_at < observed_at:
-        run = apply_tick(run, observed_at, changes)
+        run = apply_tick(run, observed_at, changes, signaller)
     if run is None:
         run = Run(event.run_id, policy, observed_at)
     if event.id:
@@ -36,11 +45,12 @@ def apply_event(
         run.event_ids = pushed(run.event_ids, event_id)
 
     rules, clock = run.rules, run.clock
+    was = run.loop.row if run.task.stop.final is None else "ended"
     skewed = event.ts > observed_at + rules.max_skew_s
     at = observed_at if skewed else event.ts
     while clock.ticking and clock.wake_at < at:
         if not _fire_timer(run, changes):
-            return apply_event(None, event, observed_at, policy, changes)
+            return apply_event(None, event, observed_at, policy, changes, signaller)
 
     kind = type(event)
     if not clock.ticking:
@@ -55,6 +65,8 @@ def apply_event(
     is_routine = run.untroubled and kind in ROUTINE_EVENTS and not skewed
     if is_routine and (kind is not Action or last_step_was_sound(run.task)):
         run.due_at = clock.observed_wake() + rules.tick_grace_s
+        if signaller is not None:
+            signaller.note(run, event, observed_at, was)
         return run
     if kind is RunStarted:
         rules = run.rules
@@ -66,21 +78,27 @@ def apply_event(
     if pending:
         write(run, pending, changes)
     _plan_ahead(run, rules)
+    if signaller is not None:
+        signaller.note(run, event, observed_at, was)
     return run
 
 
-def apply_tick(run: Run, observed_at: float, changes: list[VerdictChange]) -> Run | None:
+def apply_tick(
+    run: Run, observed_at: float, changes: list[VerdictChange], signaller: "Signaller | None" = None
+) -> Run | None:
     """Fire the timers whose wait, and the grace on top, have gone by in observed time."""
     while run.due_at < observed_at:
-        if not _fire_timer(run, changes):
+        if not _fire_timer(run, changes, signaller):
             return None
     return run
 
 
-def finish(run: Run, observed_at: float, changes: list[VerdictChange]) -> Run | None:
+def finish(
+    run: Run, observed_at: float, changes: list[VerdictChange], signaller: "Signaller | None" = None
+) -> Run | None:
     """The end of a replay: no event can be on its way, so no grace is needed."""
     while run.clock.observed_wake() <= observed_at:
-        if not _fire_timer(run, changes):
+        if not _fire_timer(run, changes, signaller):
             return None
     return run
 
@@ -95,7 +113,7 @@ def _start_clock(run: Run, at: float, event: Event) -> float:
     return at
 
 
-def _fire_timer(run: Run, changes: list[VerdictChange]) -> bool:
+def _fire_timer(run: Run, changes: list[VerdictChange], signaller: "Signaller | None" = None) -> bool:
     """Returns False if the timer was the run's retention."""
     clock, rules = run.clock, run.rules
     if clock.ticking:
@@ -106,8 +124,11 @@ def _fire_timer(run: Run, changes: list[VerdictChange]) -> bool:
             _plan_ahead(run, rules)
             if clock.wake_at > set_for:
                 return True
+        was = run.loop.row
         clock.fire()
         write(run, judge(run, rules), changes)
+        if signaller is not None and run.loop.row == "unreachable" != was:
+            signaller.note_child(run, timer_at=run.due_at)
         if not _retention_has_passed(run, rules):
             _plan_ahead(run, rules)
             return True

@@ -1,57 +1,86 @@
-"""Many runs and their timers, for whoever folds them in one process."""
+"""The fold of runs as a keyed fold, and a table of it for whoever judges runs in one process."""
 
-import logging
-
-from runvitals.events import Event
-from runvitals.tables.fold import apply_event, apply_tick
+from runvitals.events import Event, Resolution
+from runvitals.tables.across.signalling import Signaller
+from runvitals.tables.checks import GROUP_CHECKS
+from runvitals.tables.codec import decode_run, encode_run
+from runvitals.tables.fold import apply_event, apply_tick, finish
+from runvitals.tables.keyed import CAUSES, KeyedTable
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
-from runvitals.tables.schedule import Schedule
+from runvitals.tables.verdicts import closing
+from runvitals.tables.verdicts.writing import write
 from runvitals.verdicts import VerdictChange
 
-log = logging.getLogger(__name__)
+
+def resolves_an_incident(event: Event) -> bool:
+    """Such an event neither opens nor touches the run that it names."""
+    return type(event) is Resolution and event.check in GROUP_CHECKS
 
 
-class RunTable:
-    """If the fold raises, that is logged and the one run is dropped; its next event opens it again."""
+class RunFold:
+    """With no `signaller`, runs tell their groups nothing."""
 
-    def __init__(self, policy: Policy = DEFAULT_POLICY) -> None:
-        self.policy = policy
-        self.runs: dict[str, Run] = {}
-        self.schedule = Schedule()
+    encode, decode = staticmethod(encode_run), staticmethod(decode_run)
+
+    def __init__(self, policy: Policy, signaller: Signaller | None = None) -> None:
+        self.policy, self.signaller = policy, signaller
+
+    def apply(self, run: Run | None, event: Event, at: float, changes: list[VerdictChange]) -> Run | None:
+        if type(event) is Resolution and resolves_an_incident(event):
+            if self.signaller is not None:
+                self.signaller.note_resolution(event, at)
+            return run
+        return apply_event(run, event, at, self.policy, changes, self.signaller)
+
+    def tick(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:
+        return apply_tick(run, now, changes, self.signaller)
+
+    def finish(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:
+        return finish(run, now, changes, self.signaller)
+
+    def close(self, key: str, run: Run | None, cause: str, at: float) -> list[VerdictChange]:
+        if run is None:
+            run = Run(
+                key, self.policy, at, seq=-1
+            )  # its count is lost, and a `seq` of 1 would mean a new run
+            run.clock.arrive(at, at)
+        changes: list[VerdictChange] = []
+        write(run, closing.close(run, cause, CAUSES[cause]), changes)
+        if self.signaller is not None:
+            self.signaller.note_closed(run, at)
+        return changes
+
+
+class RunTable(KeyedTable[Run, Event]):
+    """For a caller that saves nothing. Each call returns its changes."""
+
+    fold: RunFold
+
+    def __init__(self, policy: Policy = DEFAULT_POLICY, signaller: Signaller | None = None) -> None:
+        super().__init__(RunFold(policy, signaller))
+        self.runs: dict[str, Run] = self.states  # type: ignore[assignment]  # nothing here is packed
+
+    @property
+    def policy(self) -> Policy:
+        return self.fold.policy
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        self.fold.policy = policy
 
     def restore(self, run: Run) -> None:
-        self._keep(run.run_id, run)
+        self.put(run.run_id, run)
 
     def apply(self, event: Event, observed_at: float) -> list[VerdictChange]:
-        changes: list[VerdictChange] = []
-        try:
-            run = apply_event(self.runs.get(event.run_id), event, observed_at, self.policy, changes)
-        except Exception:
-            log.exception("dropped run %r: its fold failed", event.run_id)
-            run = None
-        self._keep(event.run_id, run)
-        return changes
+        self.feed(event.run_id, event, observed_at)
+        self.unsaved.clear()
+        return self.take_changes()
 
     def tick(self, observed_at: float, touched: set[str] | None = None) -> list[VerdictChange]:
         """Fire what is due. `touched` collects the runs that changed or were forgotten."""
-        changes: list[VerdictChange] = []
-        for run_id in self.schedule.pop_due(observed_at):
-            waiting = self.runs[run_id]
-            if touched is not None and waiting.due_at < observed_at:
-                touched.add(run_id)
-            try:
-                run = apply_tick(waiting, observed_at, changes)
-            except Exception:
-                log.exception("dropped run %r: its fold failed", run_id)
-                run = None
-            self._keep(run_id, run)
-        return changes
-
-    def _keep(self, run_id: str, run: Run | None) -> None:
-        if run is None:
-            self.runs.pop(run_id, None)
-            self.schedule.discard(run_id)
-        else:
-            self.runs[run_id] = run
-            self.schedule.note(run_id, run.due_at)
+        self.fire_due(observed_at)
+        if touched is not None:
+            touched |= self.unsaved
+        self.unsaved.clear()
+        return self.take_changes()

@@ -5,8 +5,8 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from runvitals.streams.records.alarms import OpenAlarms
 from runvitals.streams.terminal import counted, print_change, stdout
-from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import VerdictChange
 
 MAX_WAITING = 200
@@ -19,14 +19,9 @@ class AlarmPrinter:
 
     async def follow(self, changes: AsyncIterator[VerdictChange]) -> None:
         threading.Thread(target=self._print, name="printer", daemon=True).start()
-        alarms: set[tuple[str, str, str | None]] = set()
+        alarms = OpenAlarms()
         async for change in changes:
-            key = (change.run_id, change.check, change.subject)
-            if needs_a_person(change.severity):
-                alarms.add(key)
-            elif key in alarms:
-                alarms.remove(key)
-            else:
+            if not alarms.follow(change):
                 continue
             try:
                 self._waiting.put_nowait(change)

@@ -24,7 +24,7 @@ from runvitals.streams.sources import read_sources
 from runvitals.streams.terminal import print_change, progress_bar, warn
 from runvitals.tables.policy import Policy
 from runvitals.tables.verdicts.writing import needs_a_person
-from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange, encode_verdict
+from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange, encode_verdict
 
 INPUT_REJECTED = 1
 SEVERITY_REACHED = 3
@@ -44,6 +44,7 @@ SEVERITY_REACHED = 3
 @until_option
 @format_option
 @click.option("--all", "show_all", is_flag=True, help="Show ok and info verdicts too, as --json does.")
+@click.option("--incidents", is_flag=True, help="Give only incidents: the verdicts about groups of runs.")
 @click.option(
     "--fail-on",
     type=click.Choice(list(SEVERITY_RANK), case_sensitive=False),
@@ -58,6 +59,7 @@ def command(
     until: float | None,
     source_format: str | None,
     show_all: bool,
+    incidents: bool,
     fail_on: Severity | None,
     as_json: bool,
 ) -> None:
@@ -66,17 +68,19 @@ def command(
     A SOURCE is a file (plain or gzip), a folder, - or kafka://HOST:PORT/TOPIC. The clock stops at the
     last record, or runs on to --until. Exits 1 if any input was rejected.
     """
-    replay = Replay(policy, until, lambda rejection: warn(str(rejection)), history_is_cut=since is not None)
+    # A person sees incidents unasked. A program, which may have been written before them, has to ask.
+    with_incidents = incidents or not (as_json or against)
+    replay = Replay(policy, until, lambda rejection: warn(str(rejection)), since is not None, with_incidents)
     tally = Tally()
     with progress_bar("Replaying") as report:
         items = read_sources(sources, format=source_format, since=since, until=until, report_progress=report)
         if against is not None:
-            differences = compare(items, replay, Replay(against, until))
+            differences = compare(items, replay, Replay(against, until, incidents=incidents))
+            differences = [one for one in differences if isinstance(one.changes[0], Incident) == incidents]
             seen = _show_differences(differences, as_json, show_all)
-        elif as_json:
-            seen = _write_changes(replay.run(items))
         else:
-            seen = _show_changes(replay.run(items), tally, show_all)
+            changes = (one for one in replay.run(items) if isinstance(one, Incident) or not incidents)
+            seen = _write_changes(changes) if as_json else _show_changes(changes, tally, show_all, incidents)
     if not as_json:
         if against is None:
             replay_report.print_summary(replay, tally)
@@ -98,10 +102,13 @@ def _write_changes(changes: Iterable[VerdictChange]) -> set[Severity]:
     return seen
 
 
-def _show_changes(changes: Iterable[VerdictChange], tally: Tally, show_all: bool) -> set[Severity]:
+def _show_changes(
+    changes: Iterable[VerdictChange], tally: Tally, show_all: bool, incidents: bool
+) -> set[Severity]:
     seen: set[Severity] = set()
     for change in changes:
-        seen.add(change.severity)
+        if isinstance(change, Incident) == incidents:
+            seen.add(change.severity)
         if tally.add(change) or show_all:
             print_change(change)
     return seen

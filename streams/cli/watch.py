@@ -12,8 +12,9 @@ from rich.text import Text
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import json_option
+from runvitals.streams.records.alarms import OpenAlarms
 from runvitals.streams.terminal import SEVERITY_STYLE, counted, print_change, stderr, stdout, warn
-from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange, encode_verdict
+from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange, encode_verdict
 
 
 @click.command()
@@ -25,16 +26,22 @@ from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange, encode_ve
     default="ok",
     help="Show only verdicts this severe or worse, and the changes that end them.",
 )
+@click.option("--incidents", is_flag=True, help="Show only incidents, which --json otherwise leaves out.")
 @json_option
 @kafka_options
 def command(
-    from_start: bool, no_follow: bool, severity: Severity, as_json: bool, kafka: KafkaSettings
+    from_start: bool,
+    no_follow: bool,
+    severity: Severity,
+    incidents: bool,
+    as_json: bool,
+    kafka: KafkaSettings,
 ) -> None:
-    """Follow the alerts topic until Ctrl-C, with repeats dropped.
+    """Follow the alerts and incidents topics until Ctrl-C, with repeats dropped.
 
     It joins no consumer group and stores nothing, so any number can run.
     """
-    screen = _Screen(severity, as_json)
+    screen = _Screen(severity, as_json, incidents)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         asyncio.run(_watch(kafka, screen, from_start or no_follow, not no_follow))
@@ -42,16 +49,19 @@ def command(
 
 
 class _Screen:
-    def __init__(self, lowest: Severity, as_json: bool) -> None:
+    def __init__(self, lowest: Severity, as_json: bool, only_incidents: bool) -> None:
+        self.wants_incidents = only_incidents or not as_json
+        self._only_incidents = only_incidents
         self._as_json = as_json
         self.repeats = 0
         self._lowest_rank = SEVERITY_RANK[lowest]
         self._seen: Counter[Severity] = Counter()
-        self._open: set[tuple[str, str, str | None]] = set()
+        self._alarms = OpenAlarms(lowest)
 
     def show(self, changes: list[VerdictChange]) -> None:
+        changes = [one for one in changes if isinstance(one, Incident) or not self._only_incidents]
         self._seen.update(change.severity for change in changes)
-        for change in filter(self._is_wanted, changes) if self._lowest_rank else changes:
+        for change in filter(self._alarms.follow, changes) if self._lowest_rank else changes:
             if self._as_json:
                 sys.stdout.buffer.write(encode_verdict(change) + b"\n")
             else:
@@ -72,15 +82,6 @@ class _Screen:
             Text.assemble("\n", total, ": " if counts else "", Text(", ").join(counts), ".", repeats)
         )
 
-    def _is_wanted(self, change: VerdictChange) -> bool:
-        key = (change.run_id, change.check, change.subject)
-        if SEVERITY_RANK[change.severity] >= self._lowest_rank:
-            self._open.add(key)
-            return True
-        was_open = key in self._open
-        self._open.discard(key)
-        return was_open
-
 
 async def _watch(kafka: KafkaSettings, screen: _Screen, from_start: bool, for_ever: bool) -> None:
     from runvitals.kafka.alerts import open_alerts
@@ -88,7 +89,9 @@ async def _watch(kafka: KafkaSettings, screen: _Screen, from_start: bool, for_ev
 
     if for_ever and await wait_for_alerts_topic(kafka, warn):
         from_start = True
-    async with open_alerts(kafka, from_start=from_start, on_invalid=warn) as alerts:
+    async with open_alerts(
+        kafka, from_start=from_start, incidents=screen.wants_incidents, on_invalid=warn
+    ) as alerts:
         if for_ever:
             stderr.print(f"Watching {kafka.alerts_topic} at {kafka.broker}. Ctrl-C ends it.", style="dim")
         try:

@@ -7,6 +7,7 @@ record, never in it, so that a record stays the same whether a topic or a file w
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
 from runvitals.times import parse_time
 from runvitals.verdicts import VerdictChange
@@ -21,12 +22,12 @@ class Judged(NamedTuple):
     late_s: float
 
 
-def run_late_s(run: Run | None) -> int:
+def run_late_s(run: Run | Packed | None) -> int:
     """Ask just after the fold has made the change. A run with no clock is as late as the epoch is old."""
-    return 0 if run is None else max(0, int(run.clock.arrived_at - run.clock.now_at_arrival))
+    return 0 if not isinstance(run, Run) else max(0, int(run.clock.arrived_at - run.clock.now_at_arrival))
 
 
-def late_headers(run: Run | None) -> list[tuple[str, bytes]]:
+def late_headers(run: Run | Packed | None) -> list[tuple[str, bytes]]:
     """The Kafka headers of the changes that the fold has just made for this run."""
     return [(LATE_HEADER, b"%d" % run_late_s(run))]
 

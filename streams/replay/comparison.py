@@ -6,6 +6,7 @@ from itertools import pairwise, zip_longest
 from typing import Literal, NamedTuple
 
 from runvitals.streams.records import Item
+from runvitals.streams.records.alarms import alarm_key
 from runvitals.streams.replay.engine import Replay
 from runvitals.times import parse_time
 from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange
@@ -41,7 +42,7 @@ def compare(items: Iterable[Item], before: Replay, after: Replay) -> list[Differ
     """Reads the history once. Records that agree cancel as they come, so only differences take memory."""
     unmatched: defaultdict[_Verdict, list[_Unmatched]] = defaultdict(list)
     for side, change in _side_by_side(items, before, after):
-        verdict = (change.run_id, change.check, change.subject, change.to)
+        verdict = (*alarm_key(change), change.to)
         entry = _Unmatched(parse_time(change.at), change.evidence.get("step", 0), side, change)
         waiting = unmatched[verdict]
         if waiting and _agree(waiting[-1], entry):

@@ -5,10 +5,11 @@ from math import inf
 
 from runvitals.events import Event, RunStarted
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
-from runvitals.streams.replay.shelf import Shelf
-from runvitals.tables.fold import apply_event, finish
+from runvitals.streams.replay.spilling import SpillingRunTable, SpillingSignalQueue
+from runvitals.tables.across.group_table import GroupTable
+from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
-from runvitals.tables.run import Run
+from runvitals.tables.run_table import RunFold, resolves_an_incident
 from runvitals.verdicts import VerdictChange
 
 
@@ -19,16 +20,19 @@ def may_have_lost_start(first_event: Event, history_is_cut: bool) -> bool:
 def judge_run(arrivals: Iterable[Arrival], policy: Policy, until: float | None = None) -> list[VerdictChange]:
     """All the verdict changes of one run. Its clock stops at its last event, or runs on to `until`."""
     changes: list[VerdictChange] = []
-    run = None
+    run, fold = None, RunFold(policy)
     for event, observed_at in arrivals:
-        run = apply_event(run, event, observed_at, policy, changes)
+        run = fold.apply(run, event, observed_at, changes)
     if run is not None:
-        finish(run, run.clock.arrived_at if until is None else until, changes)
+        fold.finish(run, run.clock.arrived_at if until is None else until, changes)
     return changes
 
 
 class Replay:
-    """One pass over a history. Each run's changes come in order; those that silence causes come last."""
+    """One pass over a history. Each run's changes come in order; those that silence causes come last.
+
+    With `incidents`, those follow at the very end, since a file need not be in time order.
+    """
 
     def __init__(
         self,
@@ -36,6 +40,7 @@ class Replay:
         until: float | None = None,
         on_rejection: Callable[[Rejection], None] | None = None,
         history_is_cut: bool = False,
+        incidents: bool = False,
     ) -> None:
         self.policy = policy
         self.events = self.runs = self.rejections = self.runs_without_start = 0
@@ -43,7 +48,10 @@ class Replay:
         self._on_rejection = on_rejection
         self._history_is_cut = history_is_cut
         self._latest = 0.0
-        self._shelf = Shelf()
+        self._signaller = Signaller(policy) if incidents else None
+        self._table = SpillingRunTable(RunFold(policy, self._signaller))
+        self._groups = GroupTable(policy, SpillingSignalQueue())
+        self._table.on_close = self._groups.on_close = self._reject_closed
 
     def run(self, items: Iterable[Item]) -> Iterator[VerdictChange]:
         for item in items:
@@ -58,7 +66,7 @@ class Replay:
                 return changes
             self._latest = max(self._latest, item.observed_at)
             if isinstance(item, Arrival):
-                self._apply(item, changes)
+                return self._apply(item)
         elif isinstance(item, Truncation):
             self._history_is_cut = True
         else:
@@ -68,31 +76,30 @@ class Replay:
     def end(self) -> Iterator[VerdictChange]:
         """Run every clock on to the end of the history."""
         end_at = self._latest if self._until is None else self._until
-        for run in self._shelf.drain():
-            changes: list[VerdictChange] = []
-            try:
-                finish(run, end_at, changes)
-            except Exception as error:
-                self._reject_run(run.run_id, error)
-            yield from changes
+        for run_id in self._table.drain():
+            self._table.fire(run_id, end_at, finish=True)
+            self._pass_signals_on()
+            yield from self._table.take_changes()
+        if self._signaller is not None:
+            self._groups.finish(end_at)
+            yield from self._groups.take_changes()
 
-    def _apply(self, arrival: Arrival, changes: list[VerdictChange]) -> None:
+    def _apply(self, arrival: Arrival) -> list[VerdictChange]:
         event = arrival.event
         self.events += 1
-        run: Run | None = self._shelf.take(event.run_id)
-        if run is None:
+        if not self._table.recall(event.run_id) and not resolves_an_incident(event):
             self.runs += 1
             self.runs_without_start += may_have_lost_start(event, self._history_is_cut)
-        try:
-            run = apply_event(run, event, arrival.observed_at, self.policy, changes)
-        except Exception as error:
-            self._reject_run(event.run_id, error)
-        else:
-            if run is not None:
-                self._shelf.put(run)
+        self._table.feed(event.run_id, event, arrival.observed_at)
+        self._pass_signals_on()
+        return self._table.take_changes()
 
-    def _reject_run(self, run_id: str, error: Exception) -> None:
-        self._reject(Rejection(f"run {run_id}", f"its state was dropped, as judging it failed: {error!r}"))
+    def _pass_signals_on(self) -> None:
+        if self._signaller is not None and self._signaller.signals:
+            self._groups.waiting.add(self._signaller.take())
+
+    def _reject_closed(self, key: str, cause: str, problem: str) -> None:
+        self._reject(Rejection(f"run {key}", f"it was closed, as {problem}"))
 
     def _reject(self, rejection: Rejection) -> None:
         self.rejections += 1

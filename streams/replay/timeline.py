@@ -7,6 +7,7 @@ from runvitals.streams.records import Arrival
 from runvitals.tables.fold import apply_event, apply_tick, finish
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
+from runvitals.tables.run_table import resolves_an_incident
 from runvitals.times import format_time
 from runvitals.verdicts import VerdictChange
 
@@ -21,6 +22,9 @@ class Applied(NamedTuple):
 def timeline(arrivals: Iterable[Arrival], policy: Policy, until: float) -> Iterator[Applied | VerdictChange]:
     run: Run | None = None
     for arrival in arrivals:
+        if resolves_an_incident(arrival.event):
+            yield Applied(arrival, run.task.steps if run else 0)
+            continue
         waited: list[VerdictChange] = []
         changes: list[VerdictChange] = []
         if run is not None:

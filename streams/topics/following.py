@@ -51,7 +51,7 @@ async def follow(alerts: AlertReader, tell: Callable[[str], None]) -> AsyncItera
 
 async def read_to_the_end(alerts: AlertReader) -> AsyncIterator[list[VerdictChange]]:
     """As far as the topic went when it was opened."""
-    while not alerts.topic.caught_up:
+    while not alerts.caught_up:
         if changes := await alerts.poll():
             yield changes
         else:

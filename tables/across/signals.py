@@ -18,6 +18,7 @@ class Links(Struct, array_like=True, gc=False):
     progress: bytes = b""
     """The last that its chain was told of."""
     heard_a_person: bool = False
+    had_one_not_applied: bool = False
 
 
 class RunName(Struct, array_like=True, frozen=True, gc=False):

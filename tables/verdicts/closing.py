@@ -1,4 +1,4 @@
-"""The ways in which a verdict ends other than by its rows: a resolution, and being forgotten."""
+"""The ways in which a verdict ends other than by its rows: a resolution, being forgotten, and a failure."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from runvitals.tables.state.status import Status
 from runvitals.tables.verdicts.writing import PendingChange, change_to, needs_a_person, run_severity
 from runvitals.times import format_duration
 
-_UNWATCHED = "It is no longer watched. If it still matters, follow it up by hand."
+UNWATCHED = "It is no longer watched. If it still matters, follow it up by hand."
 
 
 def resolve(run: Run, event: Resolution) -> list[PendingChange]:
@@ -22,7 +22,8 @@ def resolve(run: Run, event: Resolution) -> list[PendingChange]:
         if check != event.check or status.verdict == "resolved":
             continue
         if subject in (None, event.subject) or (not event.subject and needs_a_person(status.severity)):
-            finding = Finding(f"{event.by} has dealt with {status.verdict}", NOTHING_TO_DO, {"by": event.by})
+            said = figures(by=event.by, note=event.note, feedback=event.feedback)
+            finding = Finding(f"{event.by} has dealt with {status.verdict}", NOTHING_TO_DO, said)
             pending.append(change_to(run, check, subject, status, ("resolved", "ok"), finding))
     return pending
 
@@ -40,14 +41,24 @@ def expire(run: Run) -> list[PendingChange]:
     for check, subject, status in statuses(run):
         if needs_a_person(status.severity):
             reason = f"forgotten {format_duration(kept_s)} after its last event, while still {status.verdict}"
-            finding = Finding(reason, _UNWATCHED, figures(retain_s=kept_s))
+            finding = Finding(reason, UNWATCHED, figures(retain_s=kept_s))
             pending.append(change_to(run, check, subject, status, ("expired", "info"), finding))
+    return pending
+
+
+def close(run: Run, cause: str, words: str) -> list[PendingChange]:
+    """As `expire`, but `loop` always comes, and last: on `run_closed` a reader ends all the run's alarms."""
+    ended = [one for one in statuses(run) if needs_a_person(one[2].severity) and one[0] != "loop"]
+    pending = []
+    for check, subject, status in [*ended, ("loop", None, run.loop)]:
+        finding = Finding(f"closed, as {words}", UNWATCHED, {"run_closed": cause})
+        pending.append(change_to(run, check, subject, status, ("expired", "info"), finding))
     return pending
 
 
 def drop_finding(check: str, status: Status) -> Finding:
     reason = f"dropped while still {status.verdict}: the run has more than {MAX_SUBJECTS} open {check}s"
-    return Finding(reason, _UNWATCHED, {"dropped": True, "limit": MAX_SUBJECTS})
+    return Finding(reason, UNWATCHED, {"dropped": True, "limit": MAX_SUBJECTS})
 
 
 def statuses(run: Run) -> Iterator[tuple[str, str | None, Status]]:

@@ -1,7 +1,6 @@
 from runvitals.events import Heartbeat, UserInput
 from runvitals.streams.records import Arrival, ClockReading, Truncation
 from runvitals.streams.replay.engine import Replay
-from runvitals.streams.replay.shelf import Shelf
 from runvitals.tables.handlers import HANDLERS
 from runvitals.verdicts import encode_verdict
 from tests.support.random_history import HASTY_POLICY, random_history
@@ -14,7 +13,7 @@ def beat(run_id, at):
 def test_moving_quiet_runs_to_disk_changes_no_verdict(monkeypatch):
     history = random_history(1, 2000, [f"run {number}" for number in range(60)])
     in_memory = sorted(map(encode_verdict, Replay(HASTY_POLICY).run(history)))
-    monkeypatch.setattr("runvitals.streams.replay.engine.Shelf", lambda: Shelf(sweep_after=2))
+    monkeypatch.setattr("runvitals.streams.replay.spilling.FIRST_SWEEP_AFTER", 2)
     assert sorted(map(encode_verdict, Replay(HASTY_POLICY).run(history))) == in_memory
 
 
@@ -39,5 +38,7 @@ def test_a_fold_that_raises_is_a_rejection_and_costs_no_other_run(monkeypatch):
     monkeypatch.setitem(HANDLERS, UserInput, lambda *_: 1 / 0)
     rejections = []
     items = [Arrival(UserInput(run_id="broken", ts=1000), 1000), beat("sound", 1001)]
-    assert {change.run_id for change in Replay(on_rejection=rejections.append).run(items)} == {"sound"}
+    closed, *others = Replay(on_rejection=rejections.append).run(items)
+    assert (closed.run_id, closed.to, closed.evidence["run_closed"]) == ("broken", "expired", "fold_failed")
+    assert {change.run_id for change in others} == {"sound"}
     assert [rejection.place for rejection in rejections] == ["run broken"]

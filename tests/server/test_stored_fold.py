@@ -1,7 +1,6 @@
 """The embedded fold on virtual time."""
 
 import sqlite3
-from collections import defaultdict
 
 import pytest
 
@@ -11,6 +10,7 @@ from runvitals.streams.server.history import read_history
 from runvitals.streams.server.storage.database import open_store
 from runvitals.streams.server.storage.store import Store
 from runvitals.wire import event_from_fields
+from tests.support.random_fleet import FLEET_POLICY, by_subject, random_fleet
 from tests.support.random_history import HASTY_POLICY, random_history
 
 START = 1_800_000_000
@@ -21,12 +21,12 @@ class Embedded:
         self.connection = open_store(folder)
         self.connection.execute("PRAGMA synchronous = OFF")
         self.store = Store(self.connection)
-        self.now = START
+        self.now, self.policy = START, HASTY_POLICY
         self.restart()
 
     def restart(self, after=0):
         self.now += after
-        self.stored_fold = StoredFold(self.store, HASTY_POLICY, lambda: self.now)
+        self.stored_fold = StoredFold(self.store, self.policy, lambda: self.now)
 
     def wait(self, seconds):
         """With the server up, and so taking turns."""
@@ -56,13 +56,6 @@ def at(seconds, type_, **fields):
     return event_from_fields({"type": type_, "run_id": "run", "ts": START + seconds, **fields})
 
 
-def by_run(changes):
-    runs = defaultdict(list)
-    for change in changes:
-        runs[change.run_id].append(change)
-    return runs
-
-
 @pytest.mark.parametrize("seed", range(12))
 def test_its_verdicts_equal_a_replay_of_its_history_through_restarts(server, tmp_path, seed):
     for number, (event, observed_at) in enumerate(random_history(seed, 150, run_ids="abc")):
@@ -71,9 +64,9 @@ def test_its_verdicts_equal_a_replay_of_its_history_through_restarts(server, tmp
         server.wait(observed_at - server.now)
         server.send(event)
     server.wait(1000)  # past retention, so that no timer is left within its grace
-    replayed = list(Replay(HASTY_POLICY, until=server.now).run(read_history(tmp_path)))
+    replayed = list(Replay(HASTY_POLICY, until=server.now, incidents=True).run(read_history(tmp_path)))
     assert len(replayed) > 10
-    assert by_run(server.changes()) == by_run(replayed)
+    assert by_subject(server.changes()) == by_subject(replayed)
 
 
 def test_events_that_waited_out_a_restart_are_not_taken_for_silence(server):
@@ -112,3 +105,43 @@ def test_a_turn_that_cannot_be_written_never_happened(server, tmp_path):
     assert (server.verdicts("loop"), len(list(read_history(tmp_path)))) == (["working"], 3)
     server.send(same)
     assert server.verdicts("loop") == ["working", "stuck_loop"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_its_incidents_equal_a_replay_through_restarts_and_failed_turns(server, tmp_path, seed):
+    server.policy = FLEET_POLICY
+    server.restart()
+    for number, (event, observed_at) in enumerate(random_fleet(seed)):
+        if number % 23 == seed:
+            server.restart(after=observed_at - server.now)
+        server.wait(observed_at - server.now)
+        if number % 31 == seed:
+            server.connection.execute("PRAGMA query_only = ON")
+            with pytest.raises(sqlite3.OperationalError):
+                server.send(event)
+            server.connection.execute("PRAGMA query_only = OFF")
+        server.send(event)
+    server.wait(200)
+    replayed = list(Replay(FLEET_POLICY, until=server.now, incidents=True).run(read_history(tmp_path)))
+    assert any(change.check == "tool" for change in replayed)
+    assert by_subject(server.changes()) == by_subject(replayed)
+
+
+def test_a_child_whose_stop_waited_out_a_restart_is_no_orphan(server):
+    server.send(at(0, "run_started", parent_run_id="parent"), at(0, "run_stopped", run_id="parent"))
+    server.wait(2)
+    server.restart(after=100)
+    server.send(at(5, "run_stopped", cause="aborted"))
+    server.wait(60)
+    assert server.verdicts("children") == []
+
+
+def test_a_state_that_cannot_be_read_closes_its_run_and_no_other(server):
+    server.send(at(0, "run_started"), at(0, "run_started", run_id="other"))
+    with server.store.transaction():
+        server.store.set_state("run", b"damage")
+    server.restart()
+    server.wait(100)
+    last = {change.run_id: change for change in server.changes() if change.check == "loop"}
+    assert (last["run"].to, last["run"].evidence["run_closed"]) == ("expired", "state_unreadable")
+    assert (last["other"].to, server.store.state("run")) == ("unreachable", None)

@@ -1,0 +1,168 @@
+"""Is a team of agents getting anywhere?"""
+
+from math import inf
+from typing import Any
+
+from msgspec import field
+
+from runvitals.tables.across.signals import MemberBegan, MemberHadNews, MemberStopped, RunName
+from runvitals.tables.across.watch import MAX_NAMED_RUNS, Watch, concerned, keep_latest
+from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.policy import Rules
+from runvitals.tables.state.clock import Clock
+from runvitals.tables.state.rings import WIDTH, pushed
+
+MAX_MEMBERS = 256
+VALUES_REMEMBERED = 512
+
+
+class ChainWatch(Watch):
+    depths: dict[str, int] = field(default_factory=dict)
+    """The latest members, each with its generations below the root."""
+    members: int = 0
+    working: int = 0
+    """Of the members that have a parent."""
+    root: str | None = None
+    root_has_stopped: bool = False
+    shown: bytes = b""
+    """The evidence of the members that have stopped."""
+    progress: bytes = b""
+    counts_from: float = 0.0
+    """A fruitless run that began before this ran beside one that has been weighed already."""
+    news_depth: int = 0
+    counted: int = 0
+    counted_ids: list[str] = field(default_factory=list)
+    failing_agent: str | None = None
+    failed_in_a_row: int = 0
+    trouble: str | None = None
+    too_deep: bool = False
+    tokens: int = 0
+    usd: float = 0.0
+    budget: str | None = None
+    """None, "passed", or "waived" by a resolution."""
+
+    def note(self, signal: MemberBegan | MemberHadNews | MemberStopped, rules: Rules) -> None:
+        run = signal.run
+        if isinstance(signal, MemberBegan):
+            self._note_start(signal, rules)
+        elif isinstance(signal, MemberStopped):
+            self._note_stop(signal, rules)
+        elif not signal.progress or signal.progress not in self.progress:
+            self.progress = pushed(self.progress, signal.progress, VALUES_REMEMBERED)
+            self._restart_counts(signal.stamp, self._depth(run))
+        is_a_chain = self.members > 1 or run.parent_run_id
+        if is_a_chain and self.budget is None and self._is_over_budget(rules):
+            self.budget, self.run = "passed", run
+
+    def _note_start(self, signal: MemberBegan, rules: Rules) -> None:
+        run = signal.run
+        if run.parent_run_id:
+            self.working += 1
+            if (
+                self._depth(run) - self.news_depth >= rules.circle_depth
+                and rules.circling
+                and not signal.late
+            ):
+                self._raise("circling", run, too_deep=True)
+        elif signal.afresh or (run.run_id == self.root and self.root_has_stopped):
+            self._restart_counts(signal.stamp, 0)
+            self.tokens, self.usd, self.root_has_stopped = 0, 0.0, False
+            self.budget = "passed" if self.budget == "passed" else None
+        elif self.members and self.root != run.run_id:
+            self._depth(run)
+
+    def _note_stop(self, signal: MemberStopped, rules: Rules) -> None:
+        run, depth = signal.run, self._depth(signal.run)
+        if run.parent_run_id:
+            self.working = max(0, self.working - 1)
+        else:
+            self.root, self.root_has_stopped = run.run_id, True
+        values = [signal.evidence[at : at + WIDTH] for at in range(0, len(signal.evidence), WIDTH)]
+        if news := b"".join(value for value in values if value not in self.shown):
+            self.shown = pushed(self.shown, news, VALUES_REMEMBERED)
+            self._restart_counts(signal.stamp, depth)
+        elif signal.heard_a_person:
+            self.counts_from = signal.stamp
+        elif run.parent_run_id and (values or signal.ended_badly) and not signal.late:
+            self._count(signal, rules)
+        if not signal.late:
+            self.tokens, self.usd = min(self.tokens + signal.tokens, 2**53), self.usd + signal.usd
+
+    def _count(self, signal: MemberStopped, rules: Rules) -> None:
+        run = signal.run
+        if signal.began_at < self.counts_from:
+            return
+        self.counts_from = signal.stamp
+        self.counted += 1
+        self.counted_ids = [*self.counted_ids, run.run_id][-MAX_NAMED_RUNS:]
+        before = self.failed_in_a_row if run.agent == self.failing_agent else 0
+        self.failing_agent, self.failed_in_a_row = run.agent, before + 1 if signal.ended_badly else 0
+        if rules.respawning and self.failed_in_a_row >= rules.respawn_runs:
+            self._raise("respawning", run)
+        elif rules.circling and self.counted >= rules.circle_runs:
+            self._raise("circling", run)
+
+    def _raise(self, trouble: str, run: RunName, *, too_deep: bool = False) -> None:
+        if self.trouble not in (trouble, "respawning"):
+            self.trouble, self.too_deep = trouble, too_deep
+            if self.budget != "passed":
+                self.run = run
+
+    def _restart_counts(self, now: float, depth: int) -> None:
+        self.counts_from, self.news_depth, self.trouble = now, depth, None
+        self.counted, self.counted_ids, self.failed_in_a_row = 0, [], 0
+
+    def _depth(self, run: RunName) -> int:
+        """Also makes the run a member. A parent that is not known is taken for the root."""
+        if (depth := self.depths.get(run.run_id)) is None:
+            self.members += 1
+            depth = self.depths.get(run.parent_run_id, 0) + 1 if run.parent_run_id else 0
+        return keep_latest(self.depths, run.run_id, depth, MAX_MEMBERS)
+
+    def _is_over_budget(self, rules: Rules) -> bool:
+        limits = (self.tokens, rules.chain_budget_tokens), (round(self.usd, 9), rules.chain_budget_usd)
+        return any(limit is not None and spent > limit for spent, limit in limits)
+
+    def row(self, clock: Clock, rules: Rules) -> str | None:
+        return "over_budget" if self.budget == "passed" else self.trouble
+
+    def explain(self, group: str, row: str, rules: Rules) -> Finding:
+        spent = figures(tokens=self.tokens or None, usd=round(self.usd, 6) or None)
+        members = concerned(reversed(self.depths), self.members)
+        if row == "over_budget":
+            amounts = [f"{self.tokens:,} tokens"] * bool(self.tokens) + [f"${self.usd:,.2f}"] * bool(self.usd)
+            budgets = figures(budget_tokens=rules.chain_budget_tokens, budget_usd=rules.chain_budget_usd)
+            return Finding(
+                f"the runs of the chain {group} have spent {' and '.join(amounts)}, which is over its budget",
+                "Stop the chain at its root, or raise the budget.",
+                spent | budgets | members,
+            )
+        counted = concerned(self.counted_ids, self.counted)
+        if row == "respawning":
+            return Finding(
+                f"{self.failing_agent or 'a child'} was started again and again in the chain {group}: "
+                f"{self.failed_in_a_row} runs in a row ended badly with nothing new",
+                "Mend what the child fails on, or stop whatever starts it.",
+                figures(agent=self.failing_agent) | spent | counted,
+            )
+        look = "Look at who hands work to whom, and stop the chain at its root."
+        if self.too_deep:
+            reason = f"the chain {group} has gone {rules.circle_depth} generations deep with nothing new"
+            return Finding(reason, look, {"depth": rules.circle_depth} | spent | members)
+        return Finding(
+            f"{self.counted} runs in a row brought the chain {group} nothing new", look, spent | counted
+        )
+
+    def explain_clearing(self, group: str, rules: Rules) -> tuple[str, dict[str, Any]]:
+        return f"the chain {group} has had something new", {}
+
+    def needed_until(self, heard_at: float, rules: Rules) -> float:
+        if not self.members:
+            return -inf  # most roots stay alone, and one that has only started leaves nothing to keep
+        return heard_at + (
+            rules.retain_stopped_s if self.root_has_stopped and not self.working else rules.retain_s
+        )
+
+    def resolve(self, clock: Clock, rules: Rules) -> None:
+        if self.budget == "passed":
+            self.budget = "waived"

@@ -1,0 +1,67 @@
+"""Did two runs do the same thing?"""
+
+from math import inf
+
+from msgspec import Struct, field
+
+from runvitals.tables.across.signals import EffectRead, Intended
+from runvitals.tables.across.watch import Watch, concerned, keep_latest
+from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.policy import Rules
+from runvitals.tables.state.clock import Clock
+from runvitals.times import format_duration
+
+MAX_REQUESTS = 1024
+MAX_RUNS_PER_REQUEST = 8
+
+
+class Attempt(Struct, array_like=True, gc=False):
+    at: float
+    idempotency_key: str | None
+    not_applied: bool = False
+
+
+class OperationWatch(Watch):
+    attempts: dict[str, dict[str, Attempt]] = field(default_factory=dict)
+    """By request hash, then by run."""
+    repeated: list[str] = field(default_factory=list)
+    """The earlier runs, once there is a repeat."""
+    apart_s: float = 0.0
+
+    def note(self, signal: Intended | EffectRead, rules: Rules) -> None:
+        run_id, by_run = signal.run.run_id, self.attempts.get(signal.request_hash, {})
+        if isinstance(signal, EffectRead):
+            if run_id in by_run:
+                by_run[run_id].not_applied = signal.not_applied
+            return
+        now, key = signal.stamp, signal.idempotency_key
+        earlier = [
+            other
+            for other, attempt in by_run.items()
+            if other != run_id
+            and now - attempt.at < rules.effect_window_s
+            and not attempt.not_applied
+            and (key is None or key != attempt.idempotency_key)
+        ]
+        if earlier and rules.repeated_effect and not (signal.repeat_safe or self.repeated):
+            self.run, self.repeated, self.apart_s = signal.run, earlier, now - by_run[earlier[-1]].at
+        keep_latest(by_run, run_id, Attempt(now, key), MAX_RUNS_PER_REQUEST)
+        keep_latest(self.attempts, signal.request_hash, by_run, MAX_REQUESTS)
+
+    def row(self, clock: Clock, rules: Rules) -> str | None:
+        return "repeated_effect" if self.repeated else None
+
+    def explain(self, group: str, row: str, rules: Rules) -> Finding:
+        run_ids = [self.run.run_id, *reversed(self.repeated)]
+        return Finding(
+            f"{run_ids[0]} sent {group} {format_duration(self.apart_s)} after {run_ids[1]} did, "
+            "with the same request and no shared idempotency key",
+            "Look at the destination, and undo the second if both went through. Have both send one key.",
+            figures(apart_s=self.apart_s) | concerned(run_ids, len(run_ids)),
+        )
+
+    def needed_until(self, heard_at: float, rules: Rules) -> float:
+        return heard_at + rules.effect_window_s if self.attempts else -inf
+
+    def resolve(self, clock: Clock, rules: Rules) -> None:
+        self.repeated = []

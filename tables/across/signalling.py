@@ -1,0 +1,206 @@
+"""Which signals a run's events and timers give rise to."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from runvitals import events
+from runvitals.tables.across import signals as said
+from runvitals.tables.across.signals import Links, RunName, Signal
+from runvitals.tables.policy import Policy
+from runvitals.tables.run import Run
+from runvitals.tables.state.rings import WIDTH, fingerprint
+from runvitals.tables.steps import model_tool
+from runvitals.tables.verdicts.writing import needs_a_person
+
+LATE_S = 600
+"""Later than this, an event can end trouble but not count towards it: history would look like one moment."""
+EVIDENCE_SENT = 32
+
+_NEVER_RAN = ("ToolDenied", "ToolBlocked")
+# A shell fails with whatever it was asked to run, which says nothing of a dependency.
+_SHELL = re.compile(
+    r"(?i)(.*[_.:-])?(bash|z?sh|(power)?shell|terminal)([_.-].*)?|(exec(ute)?|run)[_-]?(command|cmd)|exec|cmd"
+)
+
+
+class Signaller:
+    """Gathers until `take`. `policy` is the present one, which alone says what is scheduled."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.signals: list[Signal] = []
+        self._succeeded_in: dict[str, float] = {}
+
+    def take(self) -> list[Signal]:
+        taken, self.signals = self.signals, []
+        if len(self._succeeded_in) > 4096:
+            self._succeeded_in.clear()
+        return taken
+
+    def start_over(self) -> None:
+        """What was taken never arrived, so no success may pass for told."""
+        self.signals, self._succeeded_in = [], {}
+
+    def note(self, run: Run, event: events.Event, observed_at: float, was: str | None) -> None:
+        """Call it once the event is judged. `was` is the row of `loop` before, or "ended" after a stop."""
+        if run.clock.ticking:
+            if on_event := _ON_EVENT.get(type(event)):
+                on_event(self, run, event, observed_at - event.ts > LATE_S, was)
+            if run.loop.row != was and "unreachable" in (was, run.loop.row):
+                self.note_child(run, late=observed_at - event.ts > LATE_S)
+
+    def note_child(
+        self, run: Run, *, late: bool = False, closed: bool = False, timer_at: float | None = None
+    ) -> None:
+        if parent := run.identity.parent_run_id:
+            links = _links(run)
+            is_working = not (
+                closed or run.task.stop.final or links.detached or run.loop.row == "unreachable"
+            )
+            if not (is_working and late):
+                signal = said.ChildChanged(working_since=links.began_at if is_working else None)
+                self._send(run, parent, signal)
+                if timer_at is not None:
+                    signal.stamp, signal.noticed_after_s = timer_at, run.rules.tick_grace_s
+
+    def note_closed(self, run: Run, at: float) -> None:
+        run.clock.arrived_at = max(at, run.clock.arrived_at)
+        self.note_child(run, closed=True)
+
+    def note_resolution(self, event: events.Resolution, at: float) -> None:
+        signal = said.Resolved(resolves=event.check, by=event.by, note=event.note, feedback=event.feedback)
+        signal.group, signal.stamp, signal.run = event.subject or "", at, RunName(event.run_id)
+        self.signals.append(signal)
+
+    def _send(self, run: Run, group: str, signal: Signal) -> None:
+        links, who = _links(run), run.identity
+        links.sent += 1
+        signal.group, signal.stamp, signal.position = group, run.clock.arrived_at, links.sent
+        signal.run = RunName(
+            run.run_id, who.agent, who.task_class, who.parent_run_id, who.trace_id, who.labels
+        )
+        signal.policy = run.policy
+        self.signals.append(signal)
+
+    def _on_start(self, run: Run, event: events.RunStarted, late: bool, was: str | None) -> None:
+        begins = run.starts == 1 or was == "ended"
+        links, who, chain = _links(run), run.identity, _chain_of(run)
+        links.chain_id = event.chain_id or links.chain_id
+        links.detached = links.detached if event.detached is None else event.detached
+        if begins:
+            links.began_at, links.heard_a_person = run.clock.arrived_at, False
+            self._send(run, run.run_id, said.ParentChanged(stopped_by=None))
+        self.note_child(run, late=late)
+        if (joined := _chain_of(run)) and (begins or joined != chain):
+            self._send(run, joined, said.MemberBegan(afresh=was == "ended", late=late))
+        for name, schedule in self.policy.schedules.items():
+            if schedule.matches(who.agent, who.task_class, who.labels):
+                self._send(run, name, said.JobStarted(late=late))
+                self.signals[-1].policy = self.policy
+
+    def _on_stop(self, run: Run, event: events.RunStopped, late: bool, was: str | None) -> None:
+        task = run.task
+        if task.stop.final is None or was == "ended":
+            return
+        if event.cause not in ("natural", "done_tool") and not late:
+            self._send(run, run.run_id, said.ParentChanged(stopped_by=event.cause or "no cause given"))
+        self.note_child(run)
+        if chain := _chain_of(run):
+            applied = [
+                name for name, one in run.effects.entries.items() if one.status.row == "verified_applied"
+            ]
+            shown = (
+                task.evidence.answers.values,
+                task.evidence.progress.values,
+                b"".join(map(fingerprint, applied)),
+            )
+            on_its_cause = run.stop.row != "false_complete" and needs_a_person(run.stop.severity)
+            signal = said.MemberStopped(
+                began_at=_links(run).began_at,
+                evidence=b"".join(values[-EVIDENCE_SENT * WIDTH :] for values in shown),
+                heard_a_person=_links(run).heard_a_person,
+                ended_badly=on_its_cause or (was or "").startswith("stuck_loop"),
+                tokens=task.tokens,
+                usd=task.usd,
+                late=late,
+            )
+            self._send(run, chain, signal)
+
+    def _on_action(self, run: Run, event: events.Action, late: bool, was: str | None) -> None:
+        if event.error_class or self._succeeded_in.get(event.tool) != run.clock.arrived_at // 1:
+            self._note_call(run, event.tool, event.error_class, late)
+        if event.progress:
+            self._on_progress(run, event, late, was)
+
+    def _on_model_call(self, run: Run, event: events.ModelCall, late: bool, was: str | None) -> None:
+        if event.model:
+            self._note_call(run, model_tool(event), event.error_class, late)
+
+    def _note_call(self, run: Run, tool: str, error_class: str | None, late: bool) -> None:
+        if not error_class:
+            if self._succeeded_in.get(tool) != (second := run.clock.arrived_at // 1):
+                self._succeeded_in[tool] = second
+                self.signals.append(said.Succeeded(group=tool, stamp=second))
+        elif not late and error_class not in _NEVER_RAN:
+            is_watched = run.policy.tool_rules(tool).outage
+            if is_watched or (is_watched is None and run.rules.outage and not _SHELL.fullmatch(tool)):
+                self._send(run, tool, said.Failed(error_class=error_class))
+
+    def _on_progress(
+        self, run: Run, event: events.Progress | events.Action, late: bool, was: str | None
+    ) -> None:
+        if event.progress and (chain := _chain_of(run)):
+            links, progress = _links(run), fingerprint(event.progress)
+            if progress != links.progress:
+                links.progress = progress
+                self._send(run, chain, said.MemberHadNews(progress=progress))
+
+    def _on_user_input(self, run: Run, event: events.UserInput, late: bool, was: str | None) -> None:
+        if not event.automatic and (chain := _chain_of(run)):
+            _links(run).heard_a_person = True
+            self._send(run, chain, said.MemberHadNews(progress=b""))
+
+    def _on_intent(self, run: Run, event: events.EffectIntent, late: bool, was: str | None) -> None:
+        effect = run.effects.entries[event.operation_id]
+        is_new_attempt = (
+            effect.intent is not None and effect.intent.at == run.clock.now and not effect.transport
+        )
+        if effect.intent and is_new_attempt and not late:
+            signal = said.Intended(
+                request_hash=event.request_hash,
+                idempotency_key=effect.intent.key,
+                repeat_safe=effect.intent.repeat_safe,
+            )
+            self._send(run, event.operation_id, signal)
+
+    def _on_answer(self, run: Run, event: events.EffectProbe, late: bool, was: str | None) -> None:
+        effect = run.effects.entries[event.operation_id]
+        not_applied = effect.status.row == "verified_not_applied"
+        if effect.intent and (not_applied or _links(run).had_one_not_applied):
+            _links(run).had_one_not_applied = True
+            signal = said.EffectRead(request_hash=effect.intent.request_hash, not_applied=not_applied)
+            self._send(run, event.operation_id, signal)
+
+
+_ON_EVENT: dict[type[events.Event], Callable[[Signaller, Run, Any, bool, str | None], None]] = {
+    events.RunStarted: Signaller._on_start,
+    events.RunStopped: Signaller._on_stop,
+    events.Action: Signaller._on_action,
+    events.ModelCall: Signaller._on_model_call,
+    events.Progress: Signaller._on_progress,
+    events.UserInput: Signaller._on_user_input,
+    events.EffectIntent: Signaller._on_intent,
+    events.EffectTransport: Signaller._on_answer,
+    events.EffectProbe: Signaller._on_answer,
+}
+
+
+def _links(run: Run) -> Links:
+    if run.links is None:
+        run.links = Links(run.opened_at)
+    return run.links
+
+
+def _chain_of(run: Run) -> str | None:
+    return (run.links and run.links.chain_id) or run.identity.trace_id or run.identity.parent_run_id

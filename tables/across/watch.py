@@ -1,0 +1,57 @@
+"""What every check of a group has in common."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from runvitals.tables.across.signals import NO_RUN, RunName
+from runvitals.tables.checks.finding import Finding
+from runvitals.tables.policy import Rules
+from runvitals.tables.state.clock import Clock
+
+MAX_NAMED_RUNS = 20
+
+Value = TypeVar("Value")
+
+
+class Watch(Struct, array_like=True, tag=True, gc=False):
+    """One check's state for one group. Fields are stored by position: add new ones last, with a default."""
+
+    run: RunName = NO_RUN
+    """The run to open first."""
+
+    def note(self, signal: Any, rules: Rules) -> None:
+        raise NotImplementedError
+
+    def row(self, clock: Clock, rules: Rules) -> str | None:
+        """The trouble that holds, if any. Asking the clock sets the timer."""
+        raise NotImplementedError
+
+    def explain(self, group: str, row: str, rules: Rules) -> Finding:
+        raise NotImplementedError
+
+    def explain_clearing(self, group: str, rules: Rules) -> tuple[str, dict[str, Any]]:
+        """The reason, and the figures that have changed since the trouble began."""
+        raise NotImplementedError
+
+    def needed_until(self, heard_at: float, rules: Rules) -> float:
+        """When a quiet group has nothing left to watch."""
+        raise NotImplementedError
+
+    def resolve(self, clock: Clock, rules: Rules) -> None:
+        """Drop what a person has dealt with, so that new trouble can show."""
+
+
+def concerned(run_ids: Iterable[str], count: int) -> dict[str, Any]:
+    return {"runs": count, "run_ids": list(islice(run_ids, MAX_NAMED_RUNS))}
+
+
+def keep_latest(table: dict[str, Value], key: str, value: Value, limit: int) -> Value:
+    """Make `key` the newest entry, and drop the oldest if there are too many."""
+    table.pop(key, None)
+    table[key] = value
+    if len(table) > limit:
+        del table[next(iter(table))]
+    return value

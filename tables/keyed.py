@@ -1,0 +1,153 @@
+"""A keyed fold, and the table that runs one. A driver adds only a store and the I/O."""
+
+import logging
+from collections.abc import Callable, Iterator
+from math import inf
+from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
+
+from runvitals.tables.schedule import Schedule
+from runvitals.verdicts import VerdictChange
+
+log = logging.getLogger(__name__)
+
+
+class Timed(Protocol):
+    due_at: float
+    """No tick has anything to do until after this observed time."""
+
+
+State = TypeVar("State", bound=Timed)
+Item = TypeVar("Item", contravariant=True)
+
+
+class KeyedFold(Protocol[State, Item]):
+    """A step changes the state in place, appends to `changes`, and returns None to forget the key."""
+
+    def apply(
+        self, state: State | None, item: Item, at: float, changes: list[VerdictChange]
+    ) -> State | None: ...
+
+    def tick(self, state: State, now: float, changes: list[VerdictChange]) -> State | None: ...
+
+    def finish(self, state: State, now: float, changes: list[VerdictChange]) -> State | None:
+        """As `tick`, when nothing more can be on its way."""
+
+    def close(self, key: str, state: State | None, cause: str, at: float) -> list[VerdictChange]:
+        """The last records of a key that cannot go on. `state` is None if it cannot be read."""
+
+    def encode(self, state: State) -> bytes: ...
+
+    def decode(self, data: bytes) -> State: ...
+
+
+class Packed(Struct, array_like=True, frozen=True, gc=False):
+    """A state as it was saved. It is unpacked at its next step, which keeps recovery quick."""
+
+    due_at: float
+    state: bytes
+
+
+CAUSES = {
+    "fold_failed": "judging it failed",
+    "state_unreadable": "its saved state cannot be read",
+    "state_too_large": "its state is too large to save",
+}
+
+
+class KeyedTable(Generic[State, Item]):
+    """A key that cannot go on is closed with a last record, and its next item opens it anew."""
+
+    def __init__(self, fold: KeyedFold[State, Item]) -> None:
+        self.fold = fold
+        self.states: dict[str, State | Packed] = {}
+        self.schedule = Schedule()
+        self.unsaved: set[str] = set()
+        """The keys that were changed or forgotten. The driver empties it."""
+        self.changes: list[VerdictChange] = []
+        self.on_close: Callable[[str, str, str], None] = lambda key, cause, problem: None
+
+    def take_changes(self) -> list[VerdictChange]:
+        taken, self.changes = self.changes, []
+        return taken
+
+    def feed(self, key: str, item: Item, at: float) -> None:
+        held = self.states.get(key)
+        state = self.unpacked(key, at) if isinstance(held, Packed) else held
+        was_due_at = inf if state is None else state.due_at
+        try:
+            new = self.fold.apply(state, item, at, self.changes)
+        except Exception as error:  # a log would deliver the item again, so ending here would be a crash loop
+            self.close(key, state, "fold_failed", at, error)
+            return
+        if new is not state or (new is not None and new.due_at < was_due_at):
+            self.put(key, new)
+        elif new is None and not self.changes:
+            return
+        self.unsaved.add(key)
+
+    def due(self, now: float) -> Iterator[str]:
+        """The keys with a timer before `now`. The schedule alone would also name those that have moved on."""
+        for key in self.schedule.pop_due(now):
+            if self.states[key].due_at < now:
+                yield key
+            if (state := self.states.get(key)) is not None:
+                self.schedule.note(key, state.due_at)
+
+    def fire(self, key: str, now: float, *, finish: bool = False) -> None:
+        if (state := self.unpacked(key, now)) is not None:
+            try:
+                self.put(key, (self.fold.finish if finish else self.fold.tick)(state, now, self.changes))
+                self.unsaved.add(key)
+            except Exception as error:
+                self.close(key, state, "fold_failed", now, error)
+
+    def fire_due(self, now: float) -> None:
+        for key in self.due(now):
+            self.fire(key, now)
+
+    def unpacked(self, key: str, at: float) -> State | None:
+        held = self.states.get(key)
+        if not isinstance(held, Packed):
+            return held
+        try:
+            state = self.states[key] = self.fold.decode(held.state)
+        except Exception as error:
+            self.close(key, None, "state_unreadable", at, error)
+            return None
+        return state
+
+    def packed(self, key: str) -> Packed | None:
+        state = self.states.get(key)
+        if state is None or isinstance(state, Packed):
+            return state
+        return Packed(state.due_at, self.fold.encode(state))
+
+    def load(self, key: str, data: bytes | None) -> None:
+        """Put back what was saved. A state that cannot be read is closed at the next tick."""
+        try:
+            self.put(key, None if data is None else self.fold.decode(data))
+        except Exception:
+            self.put(key, Packed(-inf, data or b""))
+
+    def put(self, key: str, state: State | Packed | None) -> None:
+        if state is None:
+            self.states.pop(key, None)
+            self.schedule.discard(key)
+        else:
+            self.states[key] = state
+            self.schedule.note(key, state.due_at)
+
+    def close(
+        self, key: str, state: State | None, cause: str, at: float, error: Exception | None = None
+    ) -> None:
+        problem = CAUSES[cause] + (f" ({type(error).__name__})" if error else "")
+        log.error("closed %r: %s", key, problem, exc_info=error)
+        try:
+            self.changes += self.fold.close(key, state, cause, at)
+        except Exception:  # what broke the fold may break this too
+            self.changes += self.fold.close(key, None, cause, at)
+        self.put(key, None)
+        self.unsaved.add(key)
+        self.on_close(key, cause, problem)
