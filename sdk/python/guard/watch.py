@@ -125,7 +125,7 @@ class Watch:
         return (run.loop if run.task.stop.final is None else run.stop).verdict
 
     def _decide(self, now: float, permission: Permission) -> Decision | None:
-        return self._run and self._state.decide(self._catch_up(self._run, now), permission)
+        return self._state.decide(self._catch_up(self._run, now), permission) if self._run else None
 
     def _is_approved(self, decision: Decision) -> bool:
         try:
