@@ -16,6 +16,8 @@ from runvitals.verdicts import GUARD_NOTE_PREFIX, VerdictChange
 MAX_NUDGES = 2
 STEPS_BETWEEN_NUDGES = 2
 
+# Seven clicks on "next month", and a quick poller, look just like these.
+_MAY_BE_WORK = ("stuck_loop:acknowledged", "stuck_loop:natural_restarts")
 # A tool's name comes from whoever serves the tool, so only a plain one is repeated to the model.
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 _ADVICE = "Doing it again will not help. Change your approach, or stop and say what is blocking you."
@@ -72,8 +74,9 @@ class GuardState(Struct, array_like=True, gc=False):
             if run.loop.verdict == "working":
                 self.loop_seen_at = None
         elif type(event) is UserInput:
-            if not event.automatic and not run.task.window.steps and self.loop_seen_at is not None:
-                self.loop_seen_at = self.nudged_at = self.steps  # A person has redirected it.
+            window = run.task.window  # The fold empties it for a person's input, and for no other.
+            if not (event.automatic or window.steps or window.replies) and self.loop_seen_at is not None:
+                self.loop_seen_at = self.nudged_at = self.steps
         elif type(event) is RunStopped:
             self.run_ended = run.task.stop.final is not None
         elif type(event) is RunStarted and self.run_ended:
@@ -99,7 +102,7 @@ class GuardState(Struct, array_like=True, gc=False):
         is_spent = (
             permission.stop_after is not None and self.steps - self.loop_seen_at >= permission.stop_after
         )
-        if is_spent and run.loop.row != "stuck_loop:acknowledged" and not _is_amid_an_effect(run):
+        if is_spent and run.loop.row not in _MAY_BE_WORK and not _is_amid_an_effect(run):
             return self._stop(run, "stuck_loop", permission)
         is_due = is_fresh or not self.nudges or self.steps - self.nudged_at >= STEPS_BETWEEN_NUDGES
         if not (permission.nudge and is_due and self.nudges < MAX_NUDGES):

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from runvitals.events import Action, Event, ModelCall, Outcome, RunStopped, UserInput
 from runvitals.streams.records import Arrival, Item
-from runvitals.streams.replay.shelf import Shelf
-from runvitals.tables.fold import apply_event
+from runvitals.streams.replay.spilling import SpillingRunTable
 from runvitals.tables.guarding import GuardState, Permission
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
+from runvitals.tables.run_table import RunFold, resolves_an_incident
 
 USUAL_PERMISSION = Permission(stop_after=3, stop_over_budget=True)
 
@@ -41,8 +41,8 @@ class GuardTrial:
         self.cut_short: set[str] = set()
         """The stopped runs that went on to leave their loop, or to a verified outcome."""
         self.spent, self.saved = Spend(), Spend()
-        self._policy, self._permission = policy, permission
-        self._shelf = Shelf()
+        self._permission = permission
+        self._table = SpillingRunTable(RunFold(policy))
         self._tried: dict[str, _Tried] = {}
 
     @property
@@ -55,22 +55,22 @@ class GuardTrial:
         return self
 
     def feed(self, item: Item) -> None:
-        if not isinstance(item, Arrival):
-            return
-        event = item.event
-        tried = self._tried.get(event.run_id) or self._tried.setdefault(event.run_id, _Tried())
-        try:
-            self._shelf.put(self._apply(self._shelf.take(event.run_id), item, tried))
-        except Exception:  # The replay reports a run that cannot be judged. Here it only starts again.
-            self._tried[event.run_id] = _Tried()
+        if isinstance(item, Arrival) and not resolves_an_incident(item.event):
+            run_id = item.event.run_id
+            self._apply(*item, self._tried.get(run_id) or self._tried.setdefault(run_id, _Tried()))
 
-    def _apply(self, run: Run | None, arrival: Arrival, tried: _Tried) -> Run:
-        event = arrival.event
+    def _apply(self, event: Event, observed_at: float, tried: _Tried) -> None:
+        table = self._table
+        table.recall(event.run_id)
+        run = table.unpacked(event.run_id, observed_at)
         if run is not None and _follows_a_request(event, tried.batch):
             self._consult(run, tried)
         task = run.task if run else None
         before = Spend(task.steps, task.tokens, task.usd) if task else Spend()
-        run = apply_event(run, event, arrival.observed_at, self._policy, [])
+        table.feed(event.run_id, event, observed_at)
+        table.take_changes()
+        if (run := table.unpacked(event.run_id, observed_at)) is None:
+            return
         if run.task is not task:
             before, tried.stopped_over = Spend(), None
         tried.state.note(event, run)
@@ -85,7 +85,6 @@ class GuardTrial:
         left_its_loop = tried.stopped_over == "stuck_loop" and run.loop.verdict == "working"
         if left_its_loop or (tried.stopped_over and _verifies(event)):
             self.cut_short.add(run.run_id)
-        return run
 
     def _consult(self, run: Run, tried: _Tried) -> None:
         if decision := tried.state.decide(run, self._permission):

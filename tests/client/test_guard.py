@@ -194,6 +194,7 @@ def test_it_stops_a_model_that_only_repeats_its_reply(monitor):
         for _ in range(LIMIT):
             notes.append(run.steer())
             run.model_call(reply="I will get right on that.")
+            run.user_input("continue")
     assert ["same reply" in note for note in notes if note] == [True, True]
 
 
@@ -261,3 +262,12 @@ def test_it_needs_no_server(ingest, tmp_path):
     assert Agent(heeding).work(Client(ingest.url, send=False), Guard()).nudged_at() == [5]
     code = "import runvitals; runvitals.Client(send=False).run(guard=runvitals.Guard()).stop()"
     assert (run_python(code, tmp_path, RUNVITALS_URL=ingest.url).stderr, ingest.requests) == ("", [])
+
+
+def test_it_never_stops_what_may_be_a_quick_poller(monitor):
+    guard = Guard(stop_after=0)
+    for _ in range(10):
+        with monitor.client.run(run_id="poller", guard=guard) as run:
+            repeat(run, 1)
+            run.steer()
+    assert {alarm.evidence["rule"] for alarm in monitor.alarms()} == {"restart"}
