@@ -12,12 +12,15 @@ _ERROR_CAUSES: dict[Role | None, str] = {"tool": "tool_error", "model": "model_e
 class Activity(Struct):
     since: float = inf
     """The start of the earliest span."""
+    until: float = 0
     prelude_parent: str | None = None
     """The parent of the first span, if that was a model call: perhaps the application's, and no agent's."""
     since_prelude: float = inf
     """The start of the earliest span other than model calls under that parent."""
     last_role: Role | None = None
     last_failed: bool = False
+    last_parent: str | None = None
+    has_tools: bool = False
     ending: Ending | None = None
     """How the run ended, if nothing more happens in it."""
 
@@ -30,7 +33,15 @@ class Activity(Struct):
         if span.role != "model" or span.parent_id != self.prelude_parent:
             self.since_prelude = min(self.since_prelude, span.start)
         self.since = min(self.since, span.start)
+        self.has_tools |= span.role == "tool"
+        if span.end < self.until:
+            return
+        self.until, self.last_parent = span.end, span.parent_id
         self.last_role, self.last_failed, self.ending = span.role, span.failure is not None, ending
+
+    def ending_within(self, span: Span) -> Ending | None:
+        """Of two spans of one model call, only the inner may have the finish reason."""
+        return self.ending if self.last_parent == span.id else None
 
     def lies_within(self, span: Span) -> bool:
         follows_prelude = span.role == "agent" and span.parent_id == self.prelude_parent
@@ -41,7 +52,9 @@ class Activity(Struct):
         failure = span.failure
         if failure is None:
             return span.ending or self.ending or Ending("natural")
-        if self.last_role == "agent" and self.last_failed and self.ending and not failure.cause:
+        # A framework may raise on a cut-off or refused answer, with an error that says less.
+        explains = self.last_role == "model" or (self.last_role == "agent" and self.last_failed)
+        if explains and self.ending and not failure.cause:
             return self.ending
         blamed = _ERROR_CAUSES.get(self.last_role) if self.last_failed else None
         # A tool's own timeout is a tool error, but a cancelled run takes its tool down with it.

@@ -8,7 +8,7 @@ from runvitals.streams.otlp.spans import Span
 MAX_DEPTH = 64
 # JavaScript starts a span by reading two clocks, and a pause between the two is missing from its length.
 # So on a busy host a child can seem to outlive its parent.
-_CUT_SHORT_S = 0.25
+CUT_SHORT_S = 0.25
 
 
 class Placed(NamedTuple):
@@ -22,7 +22,7 @@ def in_order(spans: Iterable[Span]) -> list[Placed]:
     ancestors = {span.id: list(_ancestors(span, by_id)) for span in by_id.values()}
     for span in by_id.values():
         for ancestor in ancestors[span.id]:
-            if 0 < span.end - ancestor.end <= _CUT_SHORT_S:
+            if 0 < span.end - ancestor.end <= CUT_SHORT_S:
                 ancestor.end = span.end
     return [
         Placed(span, [outer for outer in ancestors[span.id] if _encloses(outer, span)])

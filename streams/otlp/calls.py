@@ -17,11 +17,12 @@ _RESULTS = ("gen_ai.tool.call.result", "output.value", "tool_response", _ADK_RES
 
 
 def digest_call(tool: str, raw: RawSpan, failure: Failure | None, digester: Digester) -> StepDigests:
-    arguments, result = _whole(raw.first(*_ARGUMENTS)), _unwrapped(_whole(raw.first(*_RESULTS)))
+    arguments, result = _whole(raw.first(*_ARGUMENTS)), _whole(raw.first(*_RESULTS))
+    result, is_flagged = _unwrapped(result)
     if raw.first(_ADK_RESULT) == "{}":
         arguments = result = UNKNOWN  # with capture off, ADK writes this for both
     if failure is None:
-        return digester.step(tool, arguments, result)
+        return digester.step(tool, arguments, result, error=is_flagged or None)
     # The message first: some frameworks hand the model one fixed sentence, whatever went wrong.
     return digester.step(tool, arguments, error_message(raw) or result, error=failure.error_type or True)
 
@@ -33,10 +34,15 @@ def _whole(value: object) -> object:
     return UNKNOWN if value is None else value
 
 
-def _unwrapped(result: object) -> object:
-    """OpenInference reports LangChain's whole ToolMessage, whose call id makes every result look new."""
+def _unwrapped(result: object) -> tuple[object, bool]:
+    """The result, and whether it is marked as an error.
+
+    OpenInference reports LangChain's whole ToolMessage, whose call id makes every result look new.
+    """
     if isinstance(result, str) and '"tool_call_id"' in result:
         match parse_container(result):
-            case {"type": "tool", "data": {"content": content}} | {"type": "tool", "content": content}:
-                return content
-    return result
+            case {"type": "tool", "data": {"content": _} as message} | (
+                {"type": "tool", "content": _} as message
+            ):
+                return message["content"], message.get("status") == "error"
+    return result, False

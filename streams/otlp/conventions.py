@@ -5,10 +5,12 @@ from itertools import islice
 from typing import Any
 
 from runvitals.digests import Digester
-from runvitals.events import MAX_LABELS, MAX_NAME_LENGTH
+from runvitals.events import MAX_LABELS
 from runvitals.streams.otlp import endings
 from runvitals.streams.otlp.calls import digest_call
-from runvitals.streams.otlp.spans import Export, InvalidExport, RawSpan, Role, Span, TooManySpans
+from runvitals.streams.otlp.model_spans import read_model_span
+from runvitals.streams.otlp.spans import Export, InvalidExport, RawSpan, Role, Span, TooLarge, as_name
+from runvitals.tables.state.rings import fingerprint
 from runvitals.times import LATEST_TIME
 
 _OPERATIONS: dict[str, Role] = {
@@ -20,11 +22,9 @@ _OPERATIONS: dict[str, Role] = {
     "text_completion": "model",
 }
 _OPENINFERENCE_KINDS: dict[str, Role] = {"AGENT": "agent", "CHAIN": "chain", "LLM": "model", "TOOL": "tool"}
-_TOKENS = (
-    ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
-    ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
-)
-_MAX_TOKENS = 10**9
+_DECLARED = ("task_class", "chain_id", "parent_run_id")
+_MAX_RESOURCE_ATTRIBUTES = 2 * MAX_LABELS
+_RESOURCE_PREFIXES = ("service.name", "runvitals.", "gen_ai.agent.call.id")
 _LABEL_PREFIX = "runvitals.label."
 _SERVING_KINDS = (2, 5)  # SERVER and CONSUMER
 _REMOTE_PARENT = 0x300
@@ -38,7 +38,7 @@ def read_spans(
     export = Export()
     for number, raw in enumerate(raws, 1):
         if max_spans is not None and number > max_spans:
-            raise TooManySpans(f"over the limit of {max_spans:,} spans; send smaller batches")
+            raise TooLarge(max_spans, "spans")
         if isinstance(raw, InvalidExport):
             export.problems.append(f"span {number}: {raw}")
         elif flaw := _flaw(raw):
@@ -46,6 +46,12 @@ def read_spans(
         else:
             export.spans.append(_span(raw, digester))
     return export
+
+
+def naming(resource: dict[str, Any]) -> dict[str, Any]:
+    """The few of a resource's attributes that are read, since each of its spans goes through them."""
+    read = ((key, value) for key, value in resource.items() if key.startswith(_RESOURCE_PREFIXES))
+    return dict(islice(read, _MAX_RESOURCE_ATTRIBUTES))
 
 
 def _flaw(raw: RawSpan) -> str | None:
@@ -74,7 +80,7 @@ def _span(raw: RawSpan, digester: Digester) -> Span:
     _identify(span, raw)
     if span.role == "tool":
         named = raw.first("gen_ai.tool.name", "tool.name")
-        span.tool = _name(named or raw.name.removeprefix("execute_tool ")) or "tool"
+        span.tool = as_name(named or raw.name.removeprefix("execute_tool ")) or "tool"
     if endings.is_paused(raw):
         span.failure, span.ending = None, endings.PAUSED
     elif endings.is_handoff(raw):
@@ -82,8 +88,7 @@ def _span(raw: RawSpan, digester: Digester) -> Span:
     elif span.role == "tool":
         span.step = digest_call(span.tool, raw, span.failure, digester)
     elif span.role == "model":
-        span.tokens = sum(_count(raw.first(*names)) for names in _TOKENS)
-        span.ending = endings.model_ending(raw)
+        read_model_span(span, raw, digester)
     elif span.role == "agent":
         span.ending = endings.agent_ending(raw)
     return span
@@ -93,34 +98,34 @@ def _role(attributes: Mapping[str, Any]) -> Role:
     if (operation := attributes.get("gen_ai.operation.name")) is not None:
         return _OPERATIONS.get(str(operation), "other")
     if (kind := attributes.get("openinference.span.kind")) is not None:
+        # LangChain's instrumentation calls anything with "agent" in its name an agent.
+        if kind == "AGENT" and "tool.name" in attributes:
+            return "tool"
+        if kind == "AGENT" and "llm.output_messages.0.message.role" in attributes:
+            return "model"
         return _OPENINFERENCE_KINDS.get(str(kind).upper(), "other")
     return "tool" if "gen_ai.tool.name" in attributes else "other"
 
 
 def _identify(span: Span, raw: RawSpan) -> None:
     attributes = raw.resource | raw.attributes
-    service = _name(attributes.get("service.name"))
+    service = as_name(attributes.get("service.name"))
     span.service = None if (service or "").startswith("unknown_service") else service
-    span.agent = _name(raw.first("gen_ai.agent.name", "agent.name"))
-    if attributes.get("openinference.span.kind") == "AGENT":
-        span.title = _name(raw.name)
-    span.task_class = _name(attributes.get("runvitals.task_class"))
-    span.invocation = _name(attributes.get("gen_ai.agent.call.id"))
+    span.agent = as_name(raw.first("gen_ai.agent.name", "agent.name"))
+    if span.role == "agent" and "openinference.span.kind" in attributes:
+        span.title = as_name(raw.name)
+    span.declared = {
+        name: text for name in _DECLARED if (text := as_name(attributes.get(f"runvitals.{name}")))
+    }
+    if str(attributes.get("runvitals.detached")).lower() == "true":
+        span.declared["detached"] = True
+    if invocation := as_name(attributes.get("gen_ai.agent.call.id")):
+        span.invocation = fingerprint(invocation).hex()
     labels = (
         (name, text)
         for key, value in attributes.items()
         if key.startswith(_LABEL_PREFIX)
-        and (name := _name(key.removeprefix(_LABEL_PREFIX)))
-        and (text := _name(value))
+        and (name := as_name(key.removeprefix(_LABEL_PREFIX)))
+        and (text := as_name(value))
     )
     span.labels = dict(islice(labels, MAX_LABELS))
-
-
-def _name(value: Any) -> str | None:
-    if not isinstance(value, str | int | float):
-        return None
-    return str(value)[:MAX_NAME_LENGTH].encode(errors="replace").decode() or None
-
-
-def _count(value: Any) -> int:
-    return int(value) if isinstance(value, int | float) and 0 <= value <= _MAX_TOKENS else 0

@@ -2,10 +2,12 @@
 
 import re
 
+from runvitals.adapters.reasons import cause_of_error, cause_of_reason
 from runvitals.streams.otlp.spans import Ending, Failure, RawSpan
 
 # A resumed run comes as a new trace, so a pause would never be seen to end, and would warn for days.
 PAUSED = Ending(None, "paused for approval")
+ASKED_FOR_A_TOOL = ("tool-calls", "tool_calls", "tool_call", "tool_use")
 
 _INTERRUPTS = ("GraphInterrupt", "NodeInterrupt", "GraphDrained", "ApprovalRequired", "CallDeferred")
 _STATUS_ERROR = 2
@@ -15,14 +17,8 @@ _CLASS_IN_MESSAGE = re.compile(
     r"(?:\w+\.)*([A-Z]\w{1,54}(?:Error|Exception|Exceeded|Interrupt))[:(]", re.ASCII
 )
 _CAUSES = {
-    "token_cap": re.compile(r"UsageLimitExceeded .*(tokens|cost)_limit"),
-    "step_cap": re.compile(
-        r"(UsageLimitExceeded|MaxTurnsExceeded|GraphRecursionError|\w+CallLimitExceededError) "
-        r"|None .*Max turns"
-    ),
-    "stop_condition": re.compile(r"\w*TripwireTriggered |None .*Guardrail tripwire"),
-    "aborted": re.compile(r"(CancelledError|KeyboardInterrupt|AbortError|GeneratorExit|RunCancelled) "),
-    "timeout": re.compile(r"(TimeoutError|RunTimedOut) "),
+    **dict.fromkeys(("CancelledError", "KeyboardInterrupt", "AbortError", "GeneratorExit"), "aborted"),
+    **dict.fromkeys(("TimeoutError", "RunTimedOut"), "timeout"),
 }
 
 
@@ -40,17 +36,12 @@ def failure_of(raw: RawSpan) -> Failure | None:
     if raw.status_code != _STATUS_ERROR and not raw.attributes.get("error.type"):
         return None
     error_type = _error_type(raw)
-    described = f"{error_type} {error_message(raw)[:500]}"
-    cause = next((cause for cause, sign in _CAUSES.items() if sign.match(described)), None)
+    cause = cause_of_error(error_type, error_message(raw)) or _CAUSES.get(error_type or "")
     return Failure(error_type, cause)
 
 
 def error_message(raw: RawSpan) -> str:
     return raw.status_message or str(raw.exception.get("exception.message") or "")
-
-
-def model_ending(raw: RawSpan) -> Ending | None:
-    return Ending("token_cap", "length") if _finish_reason(raw) in ("length", "max_tokens") else None
 
 
 def agent_ending(raw: RawSpan) -> Ending | None:
@@ -59,9 +50,10 @@ def agent_ending(raw: RawSpan) -> Ending | None:
     if str(raw.attributes.get("final_result")).startswith('{"calls":['):
         return PAUSED
     # The AI SDK's step cap, its approvals and its done tools all look like this.
-    if _finish_reason(raw) in ("tool-calls", "tool_calls", "tool_call"):
+    if (reason := finish_reason(raw)) in ASKED_FOR_A_TOOL:
         return Ending(None, "the model had asked for a tool")
-    return model_ending(raw)
+    cause = cause_of_reason(reason)
+    return cause and Ending(cause, reason)
 
 
 def _error_type(raw: RawSpan) -> str | None:
@@ -72,6 +64,6 @@ def _error_type(raw: RawSpan) -> str | None:
     return found[1] if found else None
 
 
-def _finish_reason(raw: RawSpan) -> str:
+def finish_reason(raw: RawSpan) -> str:
     reasons = raw.first("gen_ai.response.finish_reasons", "llm.finish_reason")
     return str(reasons[-1] if reasons and isinstance(reasons, list) else reasons).lower()

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from runvitals.digests import Digester
-from runvitals.streams.otlp.conventions import read_spans
+from runvitals.streams.otlp.conventions import naming, read_spans
 from runvitals.streams.otlp.spans import Export, InvalidExport, RawSpan
 
 _RESOURCE_LISTS = ("resourceSpans", "resource_spans", "batches")
@@ -29,7 +29,7 @@ def _raw_spans(document: Any) -> Iterator[RawSpan | InvalidExport]:
     if not isinstance(document, dict):
         raise InvalidExport("expected an object with resourceSpans")
     for group in _objects(document, "resourceSpans") or _objects(document, "batches"):
-        resource = _attributes(_typed(group, "resource", {}))
+        resource = naming(_attributes(_typed(group, "resource", {})))
         for scope in _objects(group, "scopeSpans") or _objects(group, "instrumentationLibrarySpans"):
             for span in _typed(scope, "spans", []):
                 try:

@@ -9,11 +9,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from runvitals.digests import Digester
-from runvitals.streams.otlp.conventions import read_spans
+from runvitals.streams.otlp.conventions import naming, read_spans
+from runvitals.streams.otlp.sizes import check_protobuf
 from runvitals.streams.otlp.spans import Export, InvalidExport, RawSpan
 
 
 def read_protobuf(body: bytes, digester: Digester, max_spans: int) -> Export:
+    check_protobuf(body, ExportTraceServiceRequest.DESCRIPTOR)
     try:
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
@@ -23,7 +25,7 @@ def read_protobuf(body: bytes, digester: Digester, max_spans: int) -> Export:
 
 def _raw_spans(request: ExportTraceServiceRequest) -> Iterator[RawSpan]:
     for group in request.resource_spans:
-        resource = _pairs(group.resource.attributes)
+        resource = naming(_pairs(group.resource.attributes))
         for span in (span for scope in group.scope_spans for span in scope.spans):
             exceptions = [event for event in span.events if event.name == "exception"]
             yield RawSpan(

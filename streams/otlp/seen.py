@@ -2,7 +2,6 @@
 
 from msgspec import Struct
 
-from runvitals.streams.otlp.spans import Span
 from runvitals.tables.state.rings import WIDTH, fingerprint
 
 GENERATION = 512
@@ -20,12 +19,12 @@ class Seen(Struct):
     def has(self, span_id: str | None) -> bool:
         return span_id is not None and any(fingerprint(span_id) in ids for ids in (self.newer, self.older))
 
-    def is_repeat(self, span: Span) -> bool:
-        return span.end <= self.forgotten_until or self.has(span.id)
+    def is_repeat(self, span_id: str, end: float) -> bool:
+        return end <= self.forgotten_until or self.has(span_id)
 
-    def add(self, span: Span) -> None:
+    def add(self, span_id: str, end: float = 0) -> None:
         if len(self.newer) == GENERATION * WIDTH:
             self.older, self.newer = self.newer, b""
             self.forgotten_until, self.older_until = self.older_until, self.latest_end
-        self.newer += fingerprint(span.id)
-        self.latest_end = max(self.latest_end, span.end)
+        self.newer += fingerprint(span_id)
+        self.latest_end = max(self.latest_end, end)

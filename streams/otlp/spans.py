@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from runvitals.digests import StepDigests
+from runvitals.events import MAX_NAME_LENGTH
 
 Role = Literal["agent", "chain", "model", "tool", "other"]
 
@@ -45,6 +46,20 @@ class Failure(Struct, frozen=True):
     """Set if the error is a known way for a framework to stop its loop."""
 
 
+class Answer(Struct, kw_only=True):
+    """Most of a `model_call`."""
+
+    model: str | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    reply: str | None
+    question: str | None
+    """A digest of the request, if that held no earlier reply."""
+    calls_a_tool: bool
+
+
 class Span(Struct, kw_only=True):
     trace_id: str
     id: str
@@ -58,14 +73,15 @@ class Span(Struct, kw_only=True):
     title: str | None = None
     """Names the agent if no span has a better name for it."""
     service: str | None = None
-    task_class: str | None = None
+    declared: dict[str, Any] = {}
+    """Fields of `run_started`, from `runvitals.*` attributes."""
     labels: dict[str, str] = {}
     invocation: str | None = None
     """Tells one agent's turn from another's within a trace."""
     tool: str = ""
     step: StepDigests | None = None
     """None for a tool that did not run to an end, such as one that awaits approval."""
-    tokens: int = 0
+    answer: Answer | None = None
     failure: Failure | None = None
     ending: Ending | None = None
     """How the run ended, if nothing follows this span."""
@@ -75,11 +91,18 @@ class InvalidExport(ValueError):
     """The message names the field at fault, and never quotes a value."""
 
 
-class TooManySpans(InvalidExport):
-    pass
+class TooLarge(InvalidExport):
+    def __init__(self, limit: int, unit: str) -> None:
+        super().__init__(f"over the limit of {limit:,} {unit}; send smaller batches")
 
 
 class Export(Struct):
     spans: list[Span] = []
     problems: list[str] = []
     """One for each span that was skipped."""
+
+
+def as_name(value: object) -> str | None:
+    if not isinstance(value, str | int | float):
+        return None
+    return str(value)[:MAX_NAME_LENGTH].encode(errors="replace").decode() or None

@@ -1,10 +1,15 @@
 """Turns the tool spans of one run into actions."""
 
+from math import inf
+
 from msgspec import Struct
 
 from runvitals.digests import Digester, StepDigests
 from runvitals.events import Action, ActionStarted, Event
+from runvitals.streams.otlp.receipts import receipt
 from runvitals.streams.otlp.spans import Span
+
+FIRST_CALL = "first call"
 
 _CLOCK_GRAIN_S = 0.002  # JavaScript dates a span's start to the millisecond
 _WORTH_COVERING_S = 1
@@ -13,14 +18,14 @@ _SCOPED = Digester("scope")  # it only mixes digests that are keyed already
 
 
 class Steps(Struct):
-    tokens: int = 0
-    """Spent on model calls since the last action."""
     batch: str | None = None
+    batch_since: float = 0
     batch_until: float = 0
     wrapper: tuple[str | None, str] | None = None
     """The parent and name of the last tool span."""
     first_scope: str | None = None
     has_evidence: bool = False
+    is_excused: bool = False
 
     def is_second_report(self, span: Span, within: list[Span]) -> bool:
         """A framework and its MCP client may each make a span of one call, and 2 calls would pass for 4."""
@@ -31,42 +36,65 @@ class Steps(Struct):
 
     def events(self, span: Span, step: StepDigests, scope: str | None, not_before: float) -> list[Event]:
         """`scope` names the agent invocation that made the call, where that is known."""
-        if self.batch is None:
-            self.first_scope = scope
-        if self.batch is None or span.start > self.batch_until - _CLOCK_GRAIN_S:
-            self.batch = span.id
-        self.batch_until = max(self.batch_until, span.end)
+        events: list[Event] = []
+        if self.batch is None and self.is_excused:
+            events.append(in_flight(span, FIRST_CALL, "(model)", span.end, until=span.end - 1))
+        self._place(span, scope)
         if scope != self.first_scope:
             step = _scoped(step, scope)
-        run_id, tool = span.trace_id, span.tool
-        events: list[Event] = []
         if span.end - (since := max(span.start, not_before)) >= _WORTH_COVERING_S:
-            events.append(in_flight(run_id, span.id, tool, since, until=span.end))
+            events.append(in_flight(span, span.id, span.tool, since, until=span.end))
         events.append(
             Action(
-                run_id=run_id,
+                run_id=span.trace_id,
                 ts=span.end,
-                id=span.id,
-                tool=tool,
+                id=receipt(span, span.ending, scope),
+                tool=span.tool,
                 call_id=span.id,
                 batch=self.batch,
-                tokens=self.tokens or None,
                 **step._asdict(),
             )
         )
-        self.tokens = 0
         if step.result or step.error_class:
             self.has_evidence = True
         elif self.has_evidence:
             # With capture off, one error is all the evidence there will ever be. That is no stall.
-            events.append(ActionStarted(run_id=run_id, ts=span.end, call_id="unseen", tool="(no content)"))
+            events.append(in_flight(span, "unseen", "(no content)", span.end, until=None))
         return events
 
+    def excuse_until_a_call(self, span: Span) -> ActionStarted:
+        """Model calls alone may be no agent's, and then no span will come to stop the run."""
+        self.is_excused = True
+        return in_flight(span, FIRST_CALL, "(model)", span.end, until=inf)
 
-def in_flight(run_id: str, call_id: str, tool: str, since: float, until: float) -> ActionStarted:
+    def follow(self, span: Span, action: Action) -> None:
+        """Another server made this action."""
+        self.is_second_report(span, [])
+        self._place(span, span.invocation)
+        self.batch = str(action.batch)
+        self.has_evidence |= bool(action.result or action.error_class)
+
+    def _place(self, span: Span, scope: str | None) -> None:
+        if self.batch is None:
+            self.first_scope = scope
+        overlaps = (
+            span.start <= self.batch_until - _CLOCK_GRAIN_S and span.end >= self.batch_since + _CLOCK_GRAIN_S
+        )
+        if self.batch is None or not overlaps:
+            self.batch, self.batch_since, self.batch_until = span.id, span.start, span.end
+        self.batch_until = max(self.batch_until, span.end)
+
+
+def in_flight(span: Span, call_id: str, tool: str, since: float, until: float | None) -> ActionStarted:
     """Explains a silence, often in hindsight."""
-    timeout_s = min(until - since + 1, _FOR_EVER_S)
-    return ActionStarted(run_id=run_id, ts=since, call_id=call_id, tool=tool, timeout_s=timeout_s)
+    return ActionStarted(
+        run_id=span.trace_id,
+        ts=since,
+        id=f"{span.id}:{call_id}",
+        call_id=call_id,
+        tool=tool,
+        timeout_s=None if until is None else min(max(until - since + 1, 0), _FOR_EVER_S),
+    )
 
 
 def _scoped(step: StepDigests, scope: str | None) -> StepDigests:

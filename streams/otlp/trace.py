@@ -6,119 +6,190 @@ run has done. A stop that proves early is mended by starting the run afresh, whi
 whereas a stop that never came would be taken for a dead agent.
 """
 
+from collections.abc import Iterable
 from copy import copy
 from math import inf
 
 from msgspec import Struct, field, structs
 
-from runvitals.events import Event, Heartbeat, RunStarted, RunStopped
+from runvitals.events import Action, ActionStarted, Event, Heartbeat, ModelCall, RunStarted, RunStopped
 from runvitals.streams.otlp.activity import Activity
-from runvitals.streams.otlp.ancestry import in_order
-from runvitals.streams.otlp.identity import identity, run_started
+from runvitals.streams.otlp.ancestry import CUT_SHORT_S, in_order
+from runvitals.streams.otlp.identity import renamed, run_started
+from runvitals.streams.otlp.model_calls import ModelCalls
+from runvitals.streams.otlp.receipts import receipt, span_behind
 from runvitals.streams.otlp.seen import Seen
 from runvitals.streams.otlp.spans import Span
-from runvitals.streams.otlp.steps import Steps, in_flight
+from runvitals.streams.otlp.steps import FIRST_CALL, Steps, in_flight
 
 _LONG_PRELUDE_S = 60
+_MODEL_CALLS_OF_A_RUN = 5
 
 
 class Trace(Struct):
+    is_shared: bool = False
+    """Its next span may go to another server, which knows only what is stored."""
     seen: Seen = field(default_factory=Seen)
     steps: Steps = field(default_factory=Steps)
+    model_calls: ModelCalls = field(default_factory=ModelCalls)
     activity: Activity = field(default_factory=Activity)
     started: RunStarted | None = None
     """Set while the run is under way."""
     stopped: RunStopped | None = None
     root_has_ended: bool = False
+    held: tuple[Event, ...] = ()
+    """Model calls that wait for the trace to prove a run."""
 
     def draft(self) -> "Trace":
         """A copy that can read spans and be thrown away."""
-        return structs.replace(
-            self, seen=copy(self.seen), steps=copy(self.steps), activity=copy(self.activity)
-        )
+        parts = ("seen", "steps", "model_calls", "activity")
+        return structs.replace(self, **{name: copy(getattr(self, name)) for name in parts})
+
+    def follow(self, events: Iterable[Event]) -> None:
+        """Catch up with the run's stored events, which another server may have made, or this one earlier."""
+        for event in events:
+            span = span_behind(event)
+            key = span.id if span else event.id
+            if not key or self.seen.is_repeat(key, event.ts):
+                continue
+            if isinstance(event, RunStarted):
+                if self.started or not self.stopped or event.ts >= self.stopped.ts:
+                    self._note_start(event)
+            elif isinstance(event, ActionStarted):
+                self.steps.is_excused |= event.call_id == FIRST_CALL
+            elif span:
+                self._follow(span, event)
+                self.seen.add(key, span.end)
 
     def read(self, spans: list[Span]) -> list[Event]:
         heard_until = self.seen.latest_end
         events: list[Event] = []
-        for span, within in in_order(span for span in spans if not self.seen.is_repeat(span)):
-            if span.role == "tool":
-                events += self._tool(span, within, heard_until)
-            elif span.role == "model":
-                events += self._model(span)
+        fresh = [
+            placed for placed in in_order(spans) if not self.seen.is_repeat(placed.span.id, placed.span.end)
+        ]
+        for span, within in fresh:
+            if span.role in ("tool", "model") and (stop := self._outlived(span)):
+                span.end = stop.ts if 0 < span.end - stop.ts <= CUT_SHORT_S else span.end
+            if span.role == "model":
+                events += self._model(span, within)
             else:
-                events += self._enclosure(span, within)
-            self.seen.add(span)
-        return events
+                self.model_calls.pass_up(span)
+                is_tool = span.role == "tool"
+                events += self._tool(span, within, heard_until) if is_tool else self._enclosure(span, within)
+            self.seen.add(span.id, span.end)
+        # Those that another server's stop has left behind.
+        return events + (self._release() if self.started or (self.stopped and not self.activity) else [])
 
-    def _model(self, span: Span) -> list[Event]:
-        """Model calls alone start no run: nothing promises that a span will come to stop it."""
-        if self._is_late(span):
+    def _follow(self, span: Span, event: Event) -> None:
+        if isinstance(event, RunStopped):
+            self.root_has_ended |= span.parent_id is None
+            self._note_stop(event)
+            return
+        if isinstance(event, ModelCall):
+            self.model_calls.note(span, event)
+        elif isinstance(event, Action):
+            self.steps.follow(span, event)
+        if not self._outlived(span):
+            self.activity.note(span, span.ending)
+
+    def _model(self, span: Span, within: list[Span]) -> list[Event]:
+        call = span.answer and self.model_calls.event(span, span.answer)
+        self.held += (call,) if call else ()
+        if self._outlived(span):
+            return self._release()
+        self.activity.note(span, span.ending or self.activity.ending_within(span))
+        if self.started:
+            return self._release()
+        if span.parent_id is None:
+            self.held = ()
             return []
-        self.activity.note(span, span.ending)
-        self.steps.tokens += span.tokens
-        return [Heartbeat(run_id=span.trace_id, ts=span.end)] if self.started else []
+        is_a_run = span.agent or span.invocation or (self.is_shared and not span.is_entry)
+        stop_is_in_hand = any(outer.role == "agent" for outer in within)
+        if (stop_is_in_hand or not is_a_run) and len(self.held) < _MODEL_CALLS_OF_A_RUN:
+            return []
+        return [*self._start(span, within), self.steps.excuse_until_a_call(span)]
 
     def _tool(self, span: Span, within: list[Span], heard_until: float) -> list[Event]:
         if self.steps.is_second_report(span, within):
             return []
         events: list[Event] = []
-        if not self._is_late(span):
+        # Only an agent whose every span is in hand, or one turn's digests would change midway.
+        whole = (outer.id for outer in within if outer.role == "agent" and outer.start >= heard_until)
+        scope = span.invocation or next(whole, None)
+        if self._outlived(span):
+            scope = scope or self.steps.first_scope
+        else:
             self.activity.note(span, span.ending)
             events += [] if self.started else self._start(span, within)
+            events += self._rename(span, within)
         if span.step:
-            # Only an agent whose every span is in hand, or one turn's digests would change midway.
-            whole = (outer.id for outer in within if outer.role == "agent" and outer.start >= heard_until)
-            scope = span.invocation or next(whole, None)
-            events += self.steps.events(span, span.step, scope, self.started.ts if self.started else inf)
-        return events
+            return events + self.steps.events(
+                span, span.step, scope, self.started.ts if self.started else inf
+            )
+        return [*events, Heartbeat(run_id=span.trace_id, ts=span.end, id=receipt(span, span.ending))]
 
     def _enclosure(self, span: Span, within: list[Span]) -> list[Event]:
         ending = self.activity.ending_at(span)
         self.root_has_ended |= span.parent_id is None
         is_agent = span.role == "agent" or (span.role == "chain" and span.parent_id is None)
-        if is_agent and self._is_news(span):
+        if is_agent := is_agent and self._is_news(span):
             self.activity.note(span, ending)
+        run_id, event_id = span.trace_id, receipt(span, ending)
         if not self.activity or within or not self._is_outermost(span):
-            return []
-        events = self._rename(span, self.started) if self.started else self._start(span, within)
-        self.stopped = RunStopped(
-            run_id=span.trace_id, ts=span.end, id=f"{span.id}:stop", cause=ending.cause, detail=ending.detail
-        )
-        self.started, self.activity, self.steps = None, Activity(), Steps()
-        return [*events, self.stopped]
+            # The span round it inherits this ending, and may go to another server.
+            tells = is_agent and self.started and ending.cause != "natural"
+            return [Heartbeat(run_id=run_id, ts=span.end, id=event_id)] if tells else []
+        events = self._rename(span, within) + self._release() if self.started else self._start(span, within)
+        stop = RunStopped(run_id=run_id, ts=span.end, id=event_id, cause=ending.cause, detail=ending.detail)
+        self._note_stop(stop)
+        return [*events, stop]
 
     def _is_news(self, agent: Span) -> bool:
         """One that encloses a stopped run matters only if it turns success into failure."""
         if self.activity or not self.stopped or agent.start >= self.stopped.ts:
             return True
-        return agent.failure is not None and self.stopped.cause == "natural"
+        return agent.failure is not None and self.stopped.cause == "natural" and agent.end >= self.stopped.ts
 
     def _is_outermost(self, span: Span) -> bool:
         if span.parent_id is None:
             return True
         # A chain may be a single turn. One that holds the model's answer to a tool's result is the loop.
-        holds_loop = self.started is not None and (self.activity.last_role == "model" or bool(span.failure))
+        holds_loop = self.activity.has_tools and (self.activity.last_role == "model" or bool(span.failure))
         may_be = span.role == "agent" or span.is_entry or (span.role == "chain" and holds_loop)
         return may_be and self.activity.lies_within(span)
 
-    def _is_late(self, span: Span) -> bool:
-        """It outlived what enclosed it, so nothing would stop the run a second time."""
-        if self.started or not self.stopped:
-            return False
-        return self.seen.has(span.parent_id) or (self.root_has_ended and span.start <= self.stopped.ts)
+    def _outlived(self, span: Span) -> RunStopped | None:
+        """The stop of what enclosed it, if that came first. Nothing would stop the run a second time."""
+        if self.started or not (stop := self.stopped):
+            return None
+        is_inside = span.end <= stop.ts or (self.root_has_ended and span.start <= stop.ts)
+        return stop if is_inside or self.seen.has(span.parent_id) else None
 
     def _start(self, span: Span, within: list[Span]) -> list[Event]:
         begun_at = min(self.activity.since, span.start, *(outer.start for outer in within))
         ts = min(span.end, max(begun_at, self.stopped.ts if self.stopped else 0))
-        self.started = run_started([span, *within], None, ts)
+        events: list[Event] = [self._note_start(run_started([span, *within], None, ts))]
         if span.role == "tool" and span.is_entry:
             # Its caller may not export to us, and then no stop will come.
-            return [self.started, in_flight(span.trace_id, "caller", "(caller)", ts, until=inf)]
-        if (span.start if span.step else span.end) - ts >= _LONG_PRELUDE_S:
-            return [self.started, in_flight(span.trace_id, "prelude", "(model)", ts, until=span.end)]
-        return [self.started]
+            events.append(in_flight(span, "caller", "(caller)", ts, until=inf))
+        elif (span.start if span.step else span.end) - ts >= _LONG_PRELUDE_S:
+            events.append(in_flight(span, "prelude", "(model)", ts, until=span.end))
+        return events + self._release()
 
-    def _rename(self, span: Span, started: RunStarted) -> list[Event]:
-        """Often only the outermost span knows the agent's name."""
-        renamed = run_started([span], started, span.end)
-        return [] if identity(renamed) == identity(started) else [renamed]
+    def _rename(self, span: Span, within: list[Span]) -> list[Event]:
+        event = self.started and renamed(self.started, span, within)
+        return [self._note_start(event)] if event else []
+
+    def _note_start(self, event: RunStarted) -> RunStarted:
+        if self.started is None:
+            self.steps = Steps(wrapper=self.steps.wrapper)
+        self.started = structs.replace(event, ts=(self.started or event).ts)
+        self.seen.add(event.id or "")
+        return event
+
+    def _note_stop(self, event: RunStopped) -> None:
+        self.started, self.stopped, self.activity = None, event, Activity()
+
+    def _release(self) -> list[Event]:
+        held, self.held = self.held, ()
+        return list(held)

@@ -7,7 +7,7 @@ import pytest
 from runvitals.digests import Digester
 from runvitals.events import Action
 from runvitals.wire import decode_event, encode_event
-from tests.support.spans import agent, alarms, as_they_end, at_once, chat, of_type, span, tool
+from tests.support.spans import agent, alarms, as_they_end, at_once, by_two_servers, chat, of_type, span, tool
 
 ROOT = agent(0, 100)
 
@@ -61,7 +61,7 @@ def test_langchains_call_id_does_not_make_a_repeated_result_look_new():
     assert alarms(at_once(ROOT, *calls)) == ["stuck_loop"]
 
 
-@pytest.mark.parametrize("convert", [at_once, as_they_end])
+@pytest.mark.parametrize("convert", [at_once, as_they_end, by_two_servers])
 def test_two_spans_of_one_call_are_one_action(convert):
     outers = [tool(t, ROOT, lasts=0.9) for t in range(3)]
     inners = [tool(t + 0.1, outer) for t, outer in enumerate(outers)]
@@ -88,10 +88,25 @@ def test_calls_that_overlap_share_a_batch():
     assert first.batch == second.batch != third.batch
 
 
-def test_an_action_carries_the_tokens_of_the_model_calls_before_it():
-    usage = {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 7}
-    calls = actions(chat(1, 2, ROOT, usage), chat(2, 3, ROOT, usage), tool(4, ROOT), tool(5, ROOT))
-    assert [action.tokens for action in calls] == [214, None]
+def test_an_acknowledgement_is_marked():
+    assert [action.acknowledged for action in actions(tool(1, ROOT, result="ok"), tool(2, ROOT))] == [
+        True,
+        None,
+    ]
+
+
+def test_a_tool_that_openinference_calls_an_agent_is_a_call():
+    attributes = {"openinference.span.kind": "AGENT", "tool.name": "ask_agent", "input.value": "why?"}
+    assert [action.tool for action in actions(span(1, 2, ROOT, attributes))] == ["ask_agent"]
+
+
+def test_a_tool_message_with_the_status_error_is_a_failure():
+    fields = {"content": "Come back on Monday.", "tool_call_id": "c"}
+    messages = (
+        json.dumps({"type": "tool", "data": fields | {"status": each}}) for each in ("error", "success")
+    )
+    failed, succeeded = actions(*(tool(t, ROOT, result=message) for t, message in enumerate(messages)))
+    assert (bool(failed.error_class), succeeded.error_class) == (True, None)
 
 
 @pytest.mark.parametrize("error_type", ["langgraph.errors.GraphInterrupt", "langgraph.errors.ParentCommand"])
@@ -124,5 +139,5 @@ def test_odd_attributes_still_give_events_that_a_worker_accepts():
     events = at_once(
         root, chat(1, 2, root, odd), tool(3, root, name="t" * 999), resource={"service.name": "s"}
     )
-    assert len(events) == 3
+    assert len(events) == 4
     assert [decode_event(encode_event(event)) for event in events] == events

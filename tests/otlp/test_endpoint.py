@@ -12,7 +12,7 @@ from google.rpc.status_pb2 import Status
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Action, RunStopped
-from runvitals.streams.otlp import handler, traces
+from runvitals.streams.otlp import handler, protobuf_export, sizes, traces
 from runvitals.streams.otlp.seen import GENERATION
 from tests.support.spans import agent, export, of_type, span, tool
 
@@ -88,6 +88,36 @@ async def test_the_limit_of_size_counts_after_decompression(door):
 async def test_too_many_spans_are_refused_whole(door):
     assert (await door.post(export(ROOT, *[{}] * handler.MAX_SPANS))).status == 413
     assert door.events == []
+
+
+def field(number, payload):
+    size = len(payload)
+    return (
+        bytes([number << 3 | 2, *(size >> shift & 0x7F | 0x80 for shift in (0, 7, 14)), size >> 21]) + payload
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "make"),
+    [
+        (JSON, lambda n: b'{"resourceSpans":[{"scopeSpans":[{"spans":[' + b"{}," * n + b"{}]}]}]}"),
+        (JSON, lambda n: b'{"ignored \\" \\\\":[' + b"[]," * n + b"0]}"),
+        (PROTOBUF, lambda n: field(1, field(2, b"\x12\x00" * n))),
+        (PROTOBUF, lambda n: field(1, field(2, field(2, b"\x4a\x00" * n)))),
+    ],
+    ids=["JSON spans", "JSON arrays", "protobuf spans", "protobuf attributes"],
+)
+async def test_millions_of_empty_values_are_refused_unparsed(door, monkeypatch, kind, make):
+    monkeypatch.setattr(sizes, "MAX_VALUES", 200_000)
+    monkeypatch.setattr(handler, "json", None)
+    monkeypatch.delattr(protobuf_export, "_raw_spans")
+    response = await door.post(gzip.compress(make(3_000_000), 1), kind, Content_Encoding="gzip")
+    assert (response.status, response.content_type) == (413, kind)
+
+
+async def test_brackets_in_text_are_no_values(door):
+    conversation = '{"a\\": [1, "\\\\", {}]}' * sizes.MAX_VALUES
+    assert (await door.post(export(span(0, 1, None, {"text": conversation[: 2**23]})))).status == 200
 
 
 async def test_a_batch_that_could_not_be_stored_counts_when_it_is_retried(door):

@@ -8,7 +8,9 @@ from tests.support.spans import (
     alarms,
     as_they_end,
     at_once,
+    by_two_servers,
     chat,
+    judged,
     of_type,
     span,
     stop_verdict,
@@ -18,7 +20,7 @@ from tests.support.spans import (
 NEVER_EXPORTED = span(0, 1)
 
 
-@pytest.fixture(params=[at_once, as_they_end])
+@pytest.fixture(params=[at_once, as_they_end, by_two_servers])
 def convert(request):
     return request.param
 
@@ -37,6 +39,7 @@ def test_a_trace_with_no_agent_in_it_is_no_run(convert):
     assert convert(request, span(1, 2, request)) == []
 
 
+@pytest.mark.parametrize("convert", [at_once, as_they_end])
 def test_model_calls_that_nothing_is_seen_to_enclose_are_no_run(convert):
     assert convert(chat(0, 1, NEVER_EXPORTED), chat(2, 3)) == []
 
@@ -143,6 +146,12 @@ def test_spans_that_are_each_others_parents_do_no_harm():
         ("InputGuardrailTripwireTriggered", "", "stop_condition"),
         ("asyncio.CancelledError", "", "aborted"),
         (None, "TimeoutError: too slow", "timeout"),
+        ("pydantic_ai.exceptions.OutputTokenLimitExceeded", "", "token_cap"),
+        ("UnexpectedModelBehavior", "Model token limit (50) exceeded before any response", "token_cap"),
+        ("langchain_openai.OpenAIContextOverflowError", "", "token_cap"),
+        ("openai.BadRequestError", "Error code: 400 - {'code': 'context_length_exceeded'}", "token_cap"),
+        ("pydantic_ai.exceptions.ContentFilterError", "", "stop_condition"),
+        ("ModelRefusalError", "", "aborted"),
         ("openai.RateLimitError", "", "model_error"),
         ("langgraph.errors.GraphInterrupt", "", None),
     ],
@@ -168,7 +177,7 @@ def test_the_run_takes_its_names_from_spans_and_the_resource():
     (started,) = of_type(at_once(root, tool(1, root), resource=resource), RunStarted)
     assert (started.agent, started.task_class, started.expects_outcome) == ("researcher", "brief", False)
     assert started.labels == {"service": "desk", "team": "search"}
-    assert started.run_id == started.trace_id == root["traceId"]
+    assert started.run_id == started.trace_id == started.chain_id == root["traceId"]
 
 
 def test_a_name_that_only_the_last_span_has_is_sent_before_the_stop():
@@ -177,3 +186,19 @@ def test_a_name_that_only_the_last_span_has_is_sent_before_the_stop():
         None,
         "researcher",
     ]
+
+
+def test_a_run_can_be_placed_in_a_chain_of_other_runs():
+    placed = {"runvitals.chain_id": "job-1", "runvitals.parent_run_id": "boss", "runvitals.detached": "true"}
+    (started,) = of_type(at_once(agent(0, 5, None, placed)), RunStarted)
+    assert (started.chain_id, started.parent_run_id, started.detached) == ("job-1", "boss", True)
+
+
+def test_a_loop_after_a_handoff_is_put_down_to_the_agent_at_work():
+    workflow = agent(0, 30)
+    triage = agent(1, 5, workflow, {"gen_ai.agent.name": "triage"})
+    billing = agent(6, 29, workflow, {"gen_ai.agent.name": "billing"})
+    events = at_once(
+        workflow, triage, *turns(triage, 1, 1), billing, *(tool(t, billing) for t in range(7, 12))
+    )
+    assert [change.agent for change in judged(events) if change.to == "stuck_loop"] == ["billing"]

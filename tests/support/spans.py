@@ -1,10 +1,11 @@
 """Spans in OTLP JSON, in shapes that are hard to get from a framework. Times are seconds from START."""
 
+import asyncio
 import itertools
 
 from runvitals.streams.otlp.json_export import read_export
 from runvitals.streams.otlp.trace import Trace
-from runvitals.streams.otlp.traces import events_of
+from runvitals.streams.otlp.traces import LiveTraces, events_of
 from runvitals.streams.records import Arrival
 from runvitals.streams.replay.engine import judge_run
 from runvitals.tables.policy import DEFAULT_POLICY
@@ -79,9 +80,34 @@ def as_they_end(*spans):
     return [event for each in ended for event in trace.read(read_export(export(each)).spans)]
 
 
+def by_two_servers(*spans):
+    """The events, as from two servers over one log that take the spans in turn."""
+    ended = sorted(spans, key=lambda each: int(each["endTimeUnixNano"]))
+    return in_turn(*([each] for each in ended))
+
+
+def in_turn(*batches, servers=2, share=True):
+    log = []
+
+    async def store(events):
+        log.extend(events)
+
+    async def recall(run_ids):
+        return {TRACE_ID: log[-200:]} if log and share else {}
+
+    async def post():
+        replicas = itertools.cycle([LiveTraces(store, recall) for _ in range(servers)])
+        for batch in batches:
+            await next(replicas).take(read_export(export(*batch)).spans)
+
+    asyncio.run(post())
+    return log
+
+
 def judged(events):
     """The verdict changes, with an hour of silence after the last event."""
-    arrivals = [Arrival(event, event.ts) for event in events]
+    observed = itertools.accumulate((event.ts for event in events), max)
+    arrivals = list(map(Arrival, events, observed))
     return judge_run(arrivals, DEFAULT_POLICY, max(event.ts for event in events) + 3000)
 
 
