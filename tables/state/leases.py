@@ -61,17 +61,17 @@ class Leases(Struct, array_like=True, gc=False):
         if len(self.held) > MAX_LEASES:
             least_useful = min(self.held.values(), key=lambda lease: (lease.flaw is None, lease.expires_at))
             del self.held[least_useful.lease_id]
-        self._find_next_expiry()
+        self.find_next_expiry()
 
     def release(self, lease_id: str) -> None:
         self.held.pop(lease_id, None)
-        self._find_next_expiry()
+        self.find_next_expiry()
 
     def lapse(self, clock: Clock) -> None:
         for lease in self.valid():
             if clock.passed(lease.expires_at):
                 lease.flaw = "lapsed"
-        self._find_next_expiry()
+        self.find_next_expiry()
 
     def forgive_renewals(self) -> None:
         self.renewals, self.leased_since_evidence, self.counted_batches = 0, False, ()
@@ -91,5 +91,5 @@ class Leases(Struct, array_like=True, gc=False):
                 self.counted_batches = (*self.counted_batches, event.batch)[-REMEMBERED_BATCHES:]
         self.leased_since_evidence = True
 
-    def _find_next_expiry(self) -> None:
+    def find_next_expiry(self) -> None:
         self.next_expiry = min((lease.expires_at for lease in self.valid()), default=None)

@@ -176,3 +176,23 @@ def test_a_rejected_retry_is_not_said_to_make_another_safe(run):
         run.intend()
         run.hear(status)
     assert "probe the destination" in run.changes[-1].next_action
+
+
+def test_a_resolution_does_not_cover_a_further_unsafe_retry():
+    run = Timeline()
+    for key in ("first", "second"):
+        run.effect_intent(operation_id="pay", request_hash="h", idempotency_key=key)
+    run.resolution(check="effect", subject="pay", by="on-call")
+    run.effect_intent(operation_id="pay", request_hash="h", idempotency_key="second")
+    assert run.verdict("effect", "pay") == "resolved"
+    run.effect_intent(operation_id="pay", request_hash="h", idempotency_key="third")
+    assert run.history("effect", "pay") == ["pending", "unsafe_retry", "resolved", "unsafe_retry"]
+
+
+def test_a_resolution_does_not_cover_a_further_duplicate():
+    run = Timeline()
+    run.effect_probe(operation_id="pay", matches=2, authoritative=True)
+    run.resolution(check="effect", subject="pay", by="on-call")
+    for matches, verdict in [(2, "resolved"), (3, "duplicate_effect")]:
+        run.effect_probe(operation_id="pay", matches=matches, authoritative=True)
+        assert run.verdict("effect", "pay") == verdict

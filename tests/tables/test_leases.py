@@ -114,3 +114,33 @@ def test_a_final_stop_ends_all_leases(run):
     approval(run)
     run.run_stopped(cause="aborted")
     assert run.at(1000).history("stop") == ["waiting", "bounded_stop"]
+
+
+def test_a_chat_may_wait_on_its_user_turn_after_turn(run):
+    run.calls("a", result="first")
+    for _ in range(20):
+        lease(run, owner="user", expires_at=run.now + 3600)
+        run.at(run.now + 800).lease_released(lease_id="l")
+        run.user_input()
+    assert (run.history("loop").count("waiting"), run.history("deadline")) == (20, ["uncertain"])
+
+
+@pytest.mark.parametrize("order", ["lease call", "call lease", "call lease release", "lease release call"])
+def test_a_short_lease_in_each_call_pages_once(run, order):
+    steps = {
+        "lease": lambda: lease(run, expires_at=run.now + 5),
+        "call": lambda: run.calls("a", result="not yet"),
+        "release": lambda: run.lease_released(lease_id="l"),
+    }
+    for _ in range(20):
+        for step in order.split():
+            steps[step]()
+        run.at(run.now + 20)
+    assert run.history("loop").count("stuck_loop") == 1
+
+
+@pytest.mark.parametrize(("deadline_at", "outlasts"), [(99, True), (100, False)])
+def test_the_advice_says_when_a_wait_outlasts_the_deadline(run, deadline_at, outlasts):
+    run.run_started(deadline_at=deadline_at)
+    approval(run)
+    assert ["deadline" in run.last(check).next_action for check in ("loop", "stop")] == [outlasts] * 2

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from tests.support.timeline import Timeline, fresh
@@ -166,3 +168,29 @@ def test_two_laps_of_one_cycle_do_not_confirm_three_identical_steps(run):
 def test_two_laps_of_a_longer_cycle_do_not_put_off_the_fourth_identical_step(run):
     run.calls("abbbabbbb", progress="same")
     assert run.last("loop").evidence.items() >= {"period": 1, "step": 9}.items()
+
+
+@pytest.mark.parametrize("calls", ["abc", "abb"])
+def test_a_batch_is_named_whole_in_whatever_order_its_calls_finish(calls):
+    rng = random.Random(0)
+    for _ in range(60):
+        run = Timeline()
+        for batch in range(6):
+            for call in rng.sample(calls, 3):
+                run.calls(call, result=call, batch=batch)
+        (alarm,) = (change for change in run.records("loop") if change.evidence.get("rule") == "cycle")
+        assert sorted(alarm.evidence["tools"]) == [f"tool_{call}" for call in calls]
+
+
+def test_a_cycle_made_only_of_acknowledgements_is_a_warning(run):
+    run.calls("a" * 7, result="ok", acknowledged=True)
+    assert (run.verdict("loop"), run.last("loop").severity) == ("stuck_loop", "warning")
+    run.calls("ab" * 3, result="ok", acknowledged=lambda count: count % 2 == 0)
+    assert run.last("loop").severity == "critical"
+
+
+@pytest.mark.parametrize("result", ["ok", None])
+def test_distinct_acknowledged_writes_are_never_a_loop_or_a_stall(run, result):
+    for number in range(200):
+        run.at(60 * number).calls([fresh(number)], result=result, acknowledged=True)
+    assert (run.history("loop"), run.history("deadline")) == (["working"], ["uncertain"])

@@ -98,3 +98,51 @@ def test_an_acknowledgement_may_overtake_its_request(run):
     run.cancel_acknowledged(target="child")
     run.cancel_requested(target="child")
     assert run.at(100).history("cancel", "child") == ["acknowledged"]
+
+
+def chat_after_a_false_claim():
+    run = Timeline()
+    run.run_stopped(cause="natural")
+    run.outcome(verified=False, source="checker")
+    for _ in range(3):
+        run.at(run.now + 100).user_input()
+        run.run_started(expects_outcome=False)
+        run.run_stopped(cause="natural")
+    run.run_started(expects_outcome=False)
+    assert run.history("stop") == ["verifying", "false_complete"]
+    return run
+
+
+def test_false_complete_outlasts_new_turns_until_it_is_verified():
+    run = chat_after_a_false_claim()
+    run.outcome(verified=True, source="model")
+    assert run.verdict("stop") == "false_complete"
+    run.outcome(verified=True, source="human")
+    assert run.verdict("stop") == "running"
+
+
+def test_false_complete_outlasts_new_turns_until_it_is_resolved():
+    run = chat_after_a_false_claim()
+    run.resolution(check="stop", by="on-call")
+    run.user_input()
+    run.run_stopped(cause="natural")
+    run.run_started()
+    assert run.history("stop")[2:] == ["resolved", "finished", "running"]
+
+
+def test_an_earlier_false_claim_hides_no_failure():
+    run = chat_after_a_false_claim()
+    run.run_stopped(cause="tool_error")
+    run.run_started()
+    assert run.history("stop")[2:] == ["failed", "false_complete"]
+
+
+def test_a_failed_outcome_is_an_alarm_even_after_its_run_was_forgotten():
+    run = Timeline()
+    run.run_started(expects_outcome=False)
+    run.run_stopped(cause="natural")
+    assert run.at(10_000).state is None
+    run.outcome(verified=False, source="destination")
+    assert (run.verdict("stop"), run.last("stop").severity) == ("false_complete", "critical")
+    run.outcome(verified=True, source="destination")
+    assert run.verdict("stop") == "verified_complete"
