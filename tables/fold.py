@@ -7,13 +7,16 @@ forgotten. An event first acts as a tick at its observed time, so ticks change w
 from math import inf
 from typing import TYPE_CHECKING
 
-from runvitals.events import Action, EffectProbe, Event, Outcome, Resolution, RunStarted
+from xxhash import xxh3_64_digest
+
+from runvitals.events import EffectProbe, Event, Outcome, Resolution, RunStarted
 from runvitals.tables.handlers import HANDLERS
 from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.routine import ROUTINE_EVENTS, is_untroubled, last_step_was_sound
+from runvitals.tables.routine import ROUTINE_EVENTS, is_untroubled
 from runvitals.tables.run import Run
-from runvitals.tables.state.rings import fingerprint, pushed
+from runvitals.tables.slow_clock import follow_lag
+from runvitals.tables.state.event_ids import FULL_BYTES
 from runvitals.tables.verdicts import closing
 from runvitals.tables.verdicts.judging import judge
 from runvitals.tables.verdicts.writing import write
@@ -39,15 +42,21 @@ def apply_event(
     if run is None:
         run = Run(event.run_id, policy, observed_at)
     if event.id:
-        event_id = fingerprint(event.id)
-        if event_id in run.event_ids:
+        event_id, earlier = xxh3_64_digest(event.id.encode()), run.earlier_ids
+        if event_id in run.event_ids or (event.ts <= earlier.newest_ts and earlier.has(event_id)):
             return run
-        run.event_ids = pushed(run.event_ids, event_id)
+        run.event_ids += event_id
+        if len(run.event_ids) >= FULL_BYTES:
+            run.event_ids = earlier.take_oldest(run.event_ids, run.clock.now, observed_at)
 
     rules, clock = run.rules, run.clock
     was = run.loop.row if run.task.stop.final is None else "ended"
-    skewed = event.ts > observed_at + rules.max_skew_s
-    at = observed_at if skewed else event.ts
+    at = event.ts
+    if clock.lag_s or at < observed_at - rules.max_skew_s:
+        follow_lag(run, at, observed_at, rules)
+    if skewed := at > observed_at + rules.max_skew_s:
+        run.earlier_ids.newest_ts = max(run.earlier_ids.newest_ts, at)
+        at = observed_at
     while clock.ticking and clock.wake_at < at:
         if not _fire_timer(run, changes):
             return apply_event(None, event, observed_at, policy, changes, signaller)
@@ -62,8 +71,7 @@ def apply_event(
     elif kind is not Resolution:  # a person closing an alert is no sign that the agent lives
         run.heard_at = clock.now
     HANDLERS[kind](run, event, at, rules)
-    is_routine = run.untroubled and kind in ROUTINE_EVENTS and not skewed
-    if is_routine and (kind is not Action or last_step_was_sound(run.task)):
+    if run.untroubled and kind in ROUTINE_EVENTS and not skewed:
         run.due_at = clock.observed_wake() + rules.tick_grace_s
         if signaller is not None:
             signaller.note(run, event, observed_at, was)

@@ -1,13 +1,13 @@
 """Spares the checks the commonest event: a healthy run's heartbeat, or its next sound call.
 
-Such an event changes no row, and can only put a timer back. This only saves time: a property test
-holds it to the verdicts that judging every event gives.
+Such an event changes no row, and can only put a timer back. A handler that finds more in it unsets
+`run.untroubled`. This only saves time: a property test holds it to the verdicts that judging every event
+gives.
 """
 
 from runvitals.events import Action, ActionStarted, Heartbeat, ModelCall
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
-from runvitals.tables.task import Task
 
 ROUTINE_EVENTS = frozenset({ActionStarted, Action, Heartbeat, ModelCall})
 
@@ -26,8 +26,3 @@ def is_untroubled(run: Run, rules: Rules) -> bool:
         and not clock.passed(task.idle_since + rules.stall_s)
         and not clock.passed(run.heard_at + rules.silence_s)
     )
-
-
-def last_step_was_sound(task: Task) -> bool:
-    action = task.last_action
-    return action is not None and not (action.error_class or action.missing or task.window.loop)

@@ -11,6 +11,7 @@ from runvitals.tables.checks.ledger import Ledger
 from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.state.clock import Clock
+from runvitals.tables.state.event_ids import EarlierIds
 from runvitals.tables.state.retries import Retries
 from runvitals.tables.state.status import Status
 from runvitals.tables.task import Task
@@ -52,6 +53,7 @@ class Run(Struct, array_like=True, gc=False):
     """No tick has anything to do until after this observed time."""
     spend: Status = field(default_factory=Status)
     links: Links | None = None
+    earlier_ids: EarlierIds = field(default_factory=EarlierIds)
 
     @property
     def rules(self) -> Rules:

@@ -15,11 +15,11 @@ def follow_lag(run: Run, ts: float, observed_at: float, rules: Rules) -> None:
     if not ts:
         return
     if lag_s > rules.max_skew_s:
-        if abs(lag_s - clock.lag_s) > _JITTER_S:
+        if not clock.lag_s or abs(lag_s - clock.lag_s) > _JITTER_S:
             clock.lag_s, clock.lagging_since = lag_s, observed_at
         return
     leap_s = min(ts, observed_at) - clock.now_at_arrival - (observed_at - clock.arrived_at)
-    if clock.ticking and clock.arrived_at - clock.lagging_since >= _STEADY_S and leap_s > 0:
+    if clock.ticking and clock.arrived_at - clock.lagging_since >= _STEADY_S and leap_s > rules.max_skew_s:
         _move_times(run, leap_s)
     clock.lag_s = 0.0
 
@@ -37,7 +37,7 @@ def _move_times(run: Run, by_s: float) -> None:
         if (getattr(holder, name) or clock.arrived_at) < clock.arrived_at:
             move(holder, name)
 
-    move(clock, "now", "horizon", "now_at_arrival")
+    move(clock, "now", "horizon", "now_at_arrival", "wake_at")
     move(run, "heard_at")
     move(task, "started_at", "idle_since", "polling_since", "loop_stands_until")
     move(task.evidence, "moved_at")
@@ -58,5 +58,4 @@ def _move_times(run: Run, by_s: float) -> None:
         move(cancel, "requested_at")
     for timers in (run.effects.timers, run.cancels.timers):
         timers.update({subject: at + by_s for subject, at in timers.items()})
-    # The timer is set again when this event is judged.
-    clock.wake_at, run.untroubled = clock.wake_at + by_s, False
+    run.untroubled = False

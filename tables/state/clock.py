@@ -17,6 +17,9 @@ class Clock(Struct, array_like=True, gc=False):
     ticking: bool = False
     """False while the run has only sent `ts: 0`."""
     skewed: bool = False
+    lag_s: float = 0.0
+    """How far behind the run's events have been dated since `lagging_since`, if more than `max_skew_s`."""
+    lagging_since: float = 0.0
 
     def passed(self, instant: float) -> bool:
         """The one way in which a rule reads the time. Asking sets the timer, so none can be forgotten."""

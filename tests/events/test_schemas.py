@@ -3,7 +3,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from runvitals.schemas import event_schema, verdict_schema
+from runvitals.schemas import event_schema, incident_schema, verdict_schema
 from runvitals.streams.replay.engine import judge_run
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import encode_event
@@ -11,7 +11,10 @@ from tests.support.paths import EXAMPLE_RUNS, ROOT
 from tests.support.random_history import HASTY_POLICY, random_history
 
 
-@pytest.mark.parametrize(("name", "generate"), [("event", event_schema), ("verdict", verdict_schema)])
+@pytest.mark.parametrize(
+    ("name", "generate"),
+    [("event", event_schema), ("verdict", verdict_schema), ("incident", incident_schema)],
+)
 def test_the_published_schema_is_the_generated_one(name, generate):
     published = json.loads((ROOT / f"docs/schemas/{name}.json").read_text())
     assert published == generate(), f"run: runvitals schema {name} > docs/schemas/{name}.json"

@@ -104,3 +104,9 @@ def test_a_time_is_written_as_it_was_read(text):
 def test_durations_read_as_people_say_them():
     said = [format_duration(seconds) for seconds in (0, 2.54, 59.6, 125, 3601, 7 * 86400)]
     assert said == ["0 s", "2.5 s", "1 min", "2 min 5 s", "1 h", "7 d"]
+
+
+def test_a_whole_number_may_be_spelt_with_a_point():
+    assert decoded(attempt=3.0, tokens=1e3, batch=2.0, v=1.0) == decoded(attempt=3, tokens=1000, batch=2, v=1)
+    with pytest.raises(InvalidEvent, match="attempt: expected `int"):
+        decoded(attempt=3.5, tokens=1.0)

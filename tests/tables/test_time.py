@@ -1,7 +1,8 @@
 import pytest
 
+from runvitals.tables.codec import encode_run
 from runvitals.tables.policy import parse_policy
-from tests.support.timeline import START, Timeline
+from tests.support.timeline import START, Timeline, fresh
 
 HOUR, DAY = 3600, 86400
 
@@ -57,15 +58,65 @@ def test_a_run_with_no_clock_has_no_timer_but_its_retention(run):
     assert {change.at for change in run.changes} == {"1970-01-01T00:00:00Z"}
 
 
-def test_a_redelivered_id_counts_once_among_the_last_64(run):
-    run.calls("a" * 10, result="same", id="one")
-    for number in range(63):
-        run.heartbeat(id=f"beat {number}")
-    run.calls("a", result="same", id="one")
-    assert run.state.task.steps == 1
-    run.heartbeat(id="one too many")
-    run.calls("a", result="same", id="one")
-    assert run.state.task.steps == 2
+def test_a_redelivered_id_counts_once_among_the_last_64_whatever_its_time(run):
+    for number in range(200):
+        run.at(number).calls("a", result="same", id=fresh(number))
+    for number in range(136, 200):
+        run.at(DAY).calls("a", result="same", id=fresh(number))
+    assert run.state.task.steps == 200
+
+
+@pytest.mark.parametrize("ahead_s", [0, 500])
+@pytest.mark.parametrize("before", [0, 31, 33, 3000])
+def test_a_batch_of_1024_events_counts_once_if_resent_within_ten_minutes(run, before, ahead_s):
+    def send_batch():
+        for number in range(1024):
+            run.calls("a", result=fresh, id=f"batch {number}", ts=number / 100 + ahead_s * (number == 5))
+
+    for number in range(before):
+        run.heartbeat(id=fresh(number))
+    send_batch()
+    run.at(600)
+    send_batch()
+    assert run.state.task.steps == 1024
+
+
+def test_a_slow_run_keeps_few_ids(run):
+    for minute in range(2000):
+        run.at(60 * minute).heartbeat(id=fresh(minute))
+    assert len(encode_run(run.state)) < 2000
+
+
+@pytest.mark.parametrize("slow_from", [0, 100])
+def test_a_slow_clock_that_is_put_right_raises_nothing(run, slow_from):
+    def ts():
+        return run.now - 3 * HOUR * (slow_from <= run.now < 2000)
+
+    run.run_started(ts=ts(), deadline_at=ts() + HOUR)
+    for second in range(2100):
+        run.at(second).heartbeat(ts=ts())
+        if second % 500 == 0 and second < 2000:
+            run.progress(ts=ts(), progress=fresh(second))
+    assert {change.severity for change in run.changes} == {"ok", "info"}
+    assert run.at(HOUR + 10).dated("deadline") == ("deadline_exceeded", HOUR)
+
+
+def test_every_wait_keeps_its_length_when_a_slow_clock_is_put_right(run):
+    slow = {"ts": -3 * HOUR}
+    run.effect_intent(operation_id="pay", request_hash="h", **slow)
+    run.cancel_requested(target="child", **slow)
+    run.lease(lease_id="l", kind="dependency", owner="ci", expires_at=100 - 3 * HOUR, **slow)
+    run.at(5).heartbeat(ts=5 - 3 * HOUR)
+    run.at(10).heartbeat()
+    run.at(200)
+    dates = [run.dated("effect", "pay"), run.dated("cancel", "child"), run.dated("loop")]
+    assert dates == [("indeterminate", 30), ("unacknowledged", 30), ("working", 100)]
+
+
+def test_late_history_that_reaches_the_present_keeps_its_silences(run):
+    for ts in (0, 60, DAY):
+        run.at(DAY).heartbeat(ts=ts)
+    assert run.history("loop") == ["working", "unreachable", "working"]
 
 
 def test_a_cleanly_stopped_run_is_forgotten_in_an_hour_without_a_word(run):

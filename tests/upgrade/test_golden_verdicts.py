@@ -18,7 +18,10 @@ HISTORIES = orjson.loads(
 )
 
 # Each deliberate change of rule, with the histories that it alters. All others are equal to the byte.
-CHANGED_RULES = {"false_complete stays when the run begins afresh": [45]}
+CHANGED_RULES = {
+    "false_complete stays when the run begins afresh": [45],
+    "the leap of a slow clock that is put right is no time that has passed": [8],
+}
 CHANGED = {seed for seeds in CHANGED_RULES.values() for seed in seeds}
 
 
