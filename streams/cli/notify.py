@@ -58,7 +58,7 @@ _EVERY_RECEIVER = "*"
 def command(
     routes: Routes | None, tested: str | None, data: Path, host: str, port: int, kafka: KafkaSettings
 ) -> None:
-    """Deliver verdicts from the alerts topic to Alertmanager, Slack and webhooks.
+    """Deliver verdicts and incidents to Alertmanager, PagerDuty, Slack, webhooks and Apprise.
 
     Run one of it for each routes file. Without Kafka, give --routes to `runvitals serve`.
     """

@@ -18,5 +18,5 @@ routes_option = click.option(
     type=EXISTING_FILE,
     envvar="RUNVITALS_ROUTES",
     callback=_to_routes,
-    help="A routes file: which verdicts go to Alertmanager, Slack and webhooks.",
+    help="A routes file: which verdicts and incidents go to which pager, chat or webhook.",
 )

@@ -34,4 +34,7 @@ def notifier_metrics(
     )
     for reason, total in suppressed.items():
         silenced.add_metric([reason], total)
-    yield from (pending, age, failing, *outcomes.values(), silenced)
+    stuck = GaugeMetricFamily(
+        f"{_PREFIX}store_failing", "1 while the outbox cannot be written", value=outbox.error is not None
+    )
+    yield from (pending, age, failing, *outcomes.values(), silenced, stuck)

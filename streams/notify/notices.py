@@ -5,15 +5,14 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from runvitals.tables.checks import CHECKS
 from runvitals.verdicts import SEVERITY_RANK, VerdictChange
 
 Status = Literal[
     "firing", "once", "recovered", "covered", "ended", "changed", "resolved", "expired", "muted", "test"
 ]
 
-# Nothing that the run goes on to do will clear these, so nobody should wait for it.
-_FINAL = {"failed", "stuck", "bounded_stop", "false_complete", "unsafe_retry", "duplicate_effect", "test"}
-# A late receipt can still overturn one of them, and that is worth hearing.
+# A late receipt can still overturn a final verdict, and that is worth hearing.
 _VERIFIED = {"verified_complete", "verified_applied"}
 _UNPROVEN = {"pending", "accepted", "verifying"}
 
@@ -42,17 +41,22 @@ class Notice(Struct):
 
 
 class Message(NamedTuple):
-    """Notices sent as one request. Its id and content stay the same through retries and restarts."""
+    """Notices sent as one request. Its id stays the same through retries and restarts."""
 
     id: str
     notices: list[Notice]
+    is_full: bool = False
 
 
 class AlertState(Struct):
-    """One check of one run, as one receiver knows it. `held` is trouble that it has yet to hear of."""
+    """One check of a run or a group, as one receiver knows it. `held` is trouble it has yet to hear of."""
 
     told: VerdictChange | None = None
     held: VerdictChange | None = None
+    wait_until: float = 0
+    """Until then an outage may yet come to explain `held`."""
+    muted: bool = False
+    """`told` is under a mute, or was until a moment ago."""
 
     @property
     def firing(self) -> VerdictChange | None:
@@ -65,7 +69,8 @@ def is_trouble(change: VerdictChange) -> bool:
 
 def stays_firing(change: VerdictChange) -> bool:
     """Below warning no `expired` record is promised, so nothing would be sure to close the alert."""
-    return is_trouble(change) and change.to not in _FINAL
+    final = CHECKS[change.check].final if change.check in CHECKS else ()
+    return is_trouble(change) and change.to not in (*final, "test")
 
 
 def announce(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice | None]:
@@ -74,19 +79,15 @@ def announce(standing: AlertState, change: VerdictChange) -> tuple[AlertState, N
     return AlertState(told=change if is_trouble(change) else None), notice
 
 
-def hold(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice | None]:
-    """The receiver is to hear of this verdict later, if it still stands then."""
-    if stays_firing(change):
-        return AlertState(standing.told, held=change), None
-    return close(standing, change)
-
-
 def close(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice | None]:
     """This verdict is not for the receiver, so whatever it was told before is over."""
-    told = standing.told
+    told, held = standing.told, standing.held
+    # A run that starts again has still failed, so a `once` that is waiting keeps its turn.
+    is_owed = held and not stays_firing(held) and change.to not in ("resolved", *_VERIFIED)
+    after = AlertState(held=held, wait_until=standing.wait_until) if is_owed else AlertState()
     if told and (standing.firing or change.to in _VERIFIED):
-        return AlertState(), Notice(_ending(told, change), change, told)
-    return AlertState(), None
+        return after, Notice(_ending(told, change), change, told)
+    return after, None
 
 
 def _ending(told: VerdictChange, change: VerdictChange) -> Status:

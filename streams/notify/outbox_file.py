@@ -6,10 +6,10 @@ from pathlib import Path
 from runvitals.errors import RunvitalsError
 
 OUTBOX_FILE = "outbox.sqlite3"
-FORMAT_VERSION = 1
 
-_SCHEMA = f"""
-BEGIN;
+# Each step makes the next format of the one before.
+_MIGRATIONS = [
+    """
 CREATE TABLE origin (created_at REAL NOT NULL);
 CREATE TABLE positions (source TEXT PRIMARY KEY, position INTEGER NOT NULL);
 CREATE TABLE seen (n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE);
@@ -24,22 +24,33 @@ CREATE TABLE notices (
     queued_at REAL NOT NULL, message TEXT, not_before REAL NOT NULL DEFAULT 0);
 CREATE INDEX notices_in_order ON notices (receiver, not_before, n, queued_at);
 CREATE INDEX notices_by_message ON notices (receiver, message);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+""",
+    """
+ALTER TABLE standings ADD COLUMN due_at REAL;
+UPDATE standings SET due_at = 0 WHERE held;
+DROP INDEX standings_held;
+CREATE INDEX standings_due ON standings (due_at) WHERE due_at IS NOT NULL;
+CREATE TABLE outages (
+    tool TEXT NOT NULL, receiver TEXT NOT NULL,
+    began_at REAL NOT NULL, ended_at REAL NOT NULL, holds_until REAL NOT NULL);
+CREATE INDEX outages_by_tool ON outages (tool, receiver);
+CREATE TABLE ended_mutes (key TEXT PRIMARY KEY, until REAL NOT NULL);
+""",
+]
+FORMAT_VERSION = len(_MIGRATIONS)
 
 
-def open_outbox_file(path: Path) -> sqlite3.Connection:
+def open_outbox_file(path: Path, now: float) -> sqlite3.Connection:
     """It stays locked while it is open, as two notifiers would each send everything."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        return _opened(path)
+        return _opened(path, now)
     except sqlite3.DatabaseError as error:
         busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
         raise RunvitalsError(f"{path}: {'another notifier is using it' if busy else error}") from None
 
 
-def _opened(path: Path) -> sqlite3.Connection:
+def _opened(path: Path, now: float) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=1)
     try:
         db.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -49,8 +60,11 @@ def _opened(path: Path) -> sqlite3.Connection:
         db.execute("PRAGMA journal_mode = WAL")
         # No fsync is needed: a power cut takes the position back too, so it costs only repeats.
         db.execute("PRAGMA synchronous = NORMAL")
-        if version == 0:
-            db.executescript(_SCHEMA)
+        for reached, step in enumerate(_MIGRATIONS[version:], version + 1):
+            db.executescript(f"BEGIN; {step} PRAGMA user_version = {reached}; COMMIT;")
+        with db:
+            db.execute("INSERT INTO origin SELECT ? WHERE NOT EXISTS (SELECT * FROM origin)", (now,))
+            db.execute("UPDATE notices SET not_before = 0 WHERE not_before > 0")
     except BaseException:
         db.close()
         raise

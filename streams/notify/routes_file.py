@@ -9,15 +9,28 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from runvitals.streams.notify.routes import Alertmanager, Route, Routes, Slack, Webhook, listed
-from runvitals.tables.checks import CHECKS
+from runvitals.streams.notify.receivers import apprise
+from runvitals.streams.notify.routes import (
+    Alertmanager,
+    AnyReceiver,
+    Apprise,
+    PagerDuty,
+    Route,
+    Routes,
+    Slack,
+    Webhook,
+    listed,
+)
+from runvitals.tables.checks import CHECKS, GROUP_CHECKS
 from runvitals.tables.policy.toml_settings import InvalidSettings, check_keys, converted, hint, parse_settings
 from runvitals.verdicts import SEVERITY_RANK
 
 MAX_ROUTES_CHARACTERS = 1_000_000
 
-_KINDS: dict[str, type[Alertmanager | Slack | Webhook]] = {
+_KINDS: dict[str, type[AnyReceiver]] = {
     "alertmanager": Alertmanager,
+    "apprise": Apprise,
+    "pagerduty": PagerDuty,
     "slack": Slack,
     "webhook": Webhook,
 }
@@ -56,11 +69,16 @@ def _routes(document: dict[str, Any]) -> Routes:
     return result
 
 
-def _receiver(table: Any, prefix: str) -> Alertmanager | Slack | Webhook:
+def _receiver(table: Any, prefix: str) -> AnyReceiver:
     check_keys(table, _RECEIVER_KEYS, prefix)
     kind = _KINDS[_chosen(table.pop("kind", ""), _KINDS, f"{prefix}kind")]
     receiver = _complete(table, kind, prefix)
-    _check_url(receiver.url, f"{prefix}url")
+    if not isinstance(receiver, Apprise):
+        _check_url(receiver.url, f"{prefix}url")
+    elif problem := apprise.problem_with(receiver):
+        raise InvalidSettings(f"{prefix}url: {problem}")
+    if isinstance(receiver, PagerDuty) and not re.fullmatch(r"[!-~]{32}", receiver.routing_key):
+        raise InvalidSettings(f"{prefix}routing_key: expected the 32 characters of an integration key")
     if isinstance(receiver, Alertmanager):
         if receiver.hold_s < 2 * receiver.resend_s:
             raise InvalidSettings(f"{prefix}hold_s: under twice resend_s, so firing alerts would lapse")
@@ -93,6 +111,8 @@ def _route(table: Any, receivers: Iterable[str], prefix: str) -> Route:
         raise InvalidSettings(
             f"{prefix}severity: ok would send every change of every run; name a verdict too"
         )
+    if route.incidents is False and GROUP_CHECKS.keys() & listed(route.check or []):
+        raise InvalidSettings(f"{prefix}incidents: false, but the route names a check of incidents")
     return route
 
 

@@ -1,5 +1,6 @@
 """One attempt to hand one message to one receiver."""
 
+import asyncio
 import os
 import time
 from email.utils import parsedate_to_datetime
@@ -8,9 +9,9 @@ from http.client import responses
 import aiohttp
 
 from runvitals.streams.notify.notices import Message
-from runvitals.streams.notify.receivers import alertmanager, slack, webhook
+from runvitals.streams.notify.receivers import alertmanager, apprise, pagerduty, slack, webhook
 from runvitals.streams.notify.receivers.request import Request
-from runvitals.streams.notify.routes import Alertmanager, Routes, Slack
+from runvitals.streams.notify.routes import Alertmanager, Apprise, PagerDuty, Routes, Slack, Webhook
 
 
 class NotDelivered(Exception):
@@ -28,8 +29,13 @@ def new_session() -> aiohttp.ClientSession:
 
 
 async def send(session: aiohttp.ClientSession, routes: Routes, name: str, message: Message) -> None:
-    url, body, headers = _request(routes, name, message)
-    timeout = aiohttp.ClientTimeout(total=routes.receiver[name].timeout_s)
+    receiver = routes.receiver[name]
+    if isinstance(receiver, Apprise):
+        if not await asyncio.to_thread(apprise.deliver, receiver, routes, message.notices):
+            raise NotDelivered("Apprise could not deliver; `apprise -vv -b test URL` says why")
+        return
+    url, body, headers = _request(receiver, routes, message)
+    timeout = aiohttp.ClientTimeout(total=receiver.timeout_s)
     try:
         async with session.post(
             url, data=body, headers=headers, timeout=timeout, allow_redirects=False
@@ -44,8 +50,12 @@ async def send(session: aiohttp.ClientSession, routes: Routes, name: str, messag
         raise NotDelivered(problem, status, _seconds(retry_after))
 
 
-def _request(routes: Routes, name: str, message: Message) -> Request:
-    receiver = routes.receiver[name]
+def _request(
+    receiver: Alertmanager | PagerDuty | Slack | Webhook, routes: Routes, message: Message
+) -> Request:
+    if isinstance(receiver, PagerDuty):
+        (notice,) = message.notices
+        return pagerduty.request(receiver, routes, notice)
     if isinstance(receiver, Alertmanager):
         return alertmanager.request(receiver, routes, message.notices, time.time())
     if isinstance(receiver, Slack):

@@ -34,7 +34,7 @@ async def notify(routes: Routes, kafka: KafkaSettings, data: Path, host: str, po
         receivers = ", ".join(routes.receiver)
         log.info("delivering %s to %s; health at %s/healthz", kafka.alerts_topic, receivers, url_of(listener))
         async with asyncio.TaskGroup() as tasks:
-            for task in (notifier.run(), feed.follow(), feed.watch_kafka()):
+            for task in (notifier.run(), feed.follow_alerts(), feed.follow_incidents(), feed.watch_kafka()):
                 tasks.create_task(task)
 
 
@@ -49,7 +49,8 @@ def _health_application(notifier: Notifier, feed: TopicFeed, registry: Collector
         return web.json_response({"alive": True, "receivers": msgspec.to_builtins(notifier.status())})
 
     async def ready(request: web.Request) -> web.Response:
-        return web.json_response({"ready": feed.kafka_is_up}, status=200 if feed.kafka_is_up else 503)
+        is_ready = feed.kafka_is_up and notifier.store_error is None
+        return web.json_response({"ready": is_ready}, status=200 if is_ready else 503)
 
     async def metrics(request: web.Request) -> web.Response:
         encode, content_type = choose_encoder("")

@@ -1,4 +1,4 @@
-"""Feeds the notifier from the alerts and mutes topics."""
+"""Feeds the notifier from the alerts, incidents and mutes topics."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -8,12 +8,12 @@ from typing import TypeVar
 from aiokafka import ConsumerRecord
 
 from runvitals.kafka import KafkaSettings
-from runvitals.kafka.connection import KafkaUnavailable
+from runvitals.kafka.connection import KafkaUnavailable, MissingTopic
 from runvitals.kafka.reader import TopicReader, open_reader, place_of
 from runvitals.streams.notify import log
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.records.lateness import Judged, record_late_s
-from runvitals.streams.records.mutes import Mute, decode_mute
+from runvitals.streams.records.mutes import AnyMute, decode_any_mute
 from runvitals.times import parse_time
 from runvitals.verdicts import decode_verdict
 
@@ -23,31 +23,55 @@ _Decoded = TypeVar("_Decoded")
 
 
 class TopicFeed:
-    """The place in the alerts topic is kept in the outbox, with the notices, and not in a consumer group."""
+    """The places in the topics are kept in the outbox, with the notices, and not in a consumer group."""
 
-    def __init__(self, notifier: Notifier, alerts: TopicReader, mutes: TopicReader, topic: str) -> None:
+    def __init__(
+        self, notifier: Notifier, kafka: KafkaSettings, alerts: TopicReader, mutes: TopicReader
+    ) -> None:
         self.kafka_is_up = True
         self.lag_records = 0
         self._notifier = notifier
+        self._kafka = kafka
         self._alerts = alerts
         self._mutes = mutes
-        self._topic = topic
+        self._mutes_in_order = asyncio.Lock()
 
     async def read_past_mutes(self) -> None:
+        """All at once, so that one which has since been lifted takes no alert back."""
+        records = []
         while not self._mutes.caught_up:
-            await self._read_mutes(timeout_s=0.5)
+            records += await self._mutes.poll()
+        self._notifier.mute(_decoded(records, _mute, "mute"))
 
-    async def follow(self) -> None:
+    async def follow_alerts(self) -> None:
+        await self._follow(self._alerts)
+
+    async def follow_incidents(self) -> None:
+        """The topic is missing until a worker may create it, and we may lack the right to read it."""
+        topic, problem = self._kafka.incidents_topic, None
+        while True:
+            try:
+                async with open_reader(
+                    self._kafka, topic, resume=_places(self._notifier, topic)
+                ) as incidents:
+                    log.info("reading incidents from %s", topic)
+                    await self._follow(incidents)
+            except (MissingTopic, KafkaUnavailable) as error:
+                if str(error) != problem:
+                    log.warning("no incident can be sent yet: %s", problem := str(error))
+            await asyncio.sleep(CHECK_S)
+
+    async def _follow(self, reader: TopicReader) -> None:
         """For ever: while Kafka is away, what is queued or firing must still be sent."""
         while True:
             records = []
             try:
-                records = await self._alerts.poll()
-                await self._read_mutes(timeout_s=0)  # a mute counts before the verdicts read with it
+                records = await reader.poll()
+                await self._read_mutes()  # a mute counts before the verdicts read with it
             except KafkaUnavailable:
                 await asyncio.sleep(CHECK_S)
             if records:
-                places = {f"{self._topic}/{record.partition}": record.offset + 1 for record in records}
+                places = {f"{record.topic}/{record.partition}": record.offset + 1 for record in records}
                 await self._notifier.accept(list(_decoded(records, _judged, "verdict change")), places)
 
     async def watch_kafka(self) -> None:
@@ -65,24 +89,26 @@ class TopicFeed:
                 self.kafka_is_up = True
             await asyncio.sleep(CHECK_S)
 
-    async def _read_mutes(self, timeout_s: float) -> None:
-        if records := await self._mutes.poll(timeout_s):
-            self._notifier.mute(_decoded(records, _mute, "mute"))
+    async def _read_mutes(self) -> None:
+        async with self._mutes_in_order:
+            if records := await self._mutes.poll(0):
+                self._notifier.mute(_decoded(records, _mute, "mute"))
 
 
 @asynccontextmanager
 async def open_feed(notifier: Notifier, kafka: KafkaSettings) -> AsyncIterator[TopicFeed]:
-    saved = {source.rpartition("/"): offset for source, offset in notifier.positions().items()}
-    resume = {
-        int(number): offset for (topic, _, number), offset in saved.items() if topic == kafka.alerts_topic
-    }
     async with (
-        open_reader(kafka, kafka.alerts_topic, resume=resume) as alerts,
+        open_reader(kafka, kafka.alerts_topic, resume=_places(notifier, kafka.alerts_topic)) as alerts,
         open_reader(kafka, kafka.mutes_topic) as mutes,
     ):
-        feed = TopicFeed(notifier, alerts, mutes, kafka.alerts_topic)
+        feed = TopicFeed(notifier, kafka, alerts, mutes)
         await feed.read_past_mutes()
         yield feed
+
+
+def _places(notifier: Notifier, topic: str) -> dict[int, int]:
+    saved = {source.rpartition("/"): offset for source, offset in notifier.positions().items()}
+    return {int(number): offset for (name, _, number), offset in saved.items() if name == topic}
 
 
 def _decoded(
@@ -101,5 +127,5 @@ def _judged(record: ConsumerRecord) -> Judged:
     return Judged(change, record_late_s(change, record.headers, record.timestamp / 1000))
 
 
-def _mute(record: ConsumerRecord) -> Mute:
-    return decode_mute(record.value or b"")
+def _mute(record: ConsumerRecord) -> AnyMute:
+    return decode_any_mute(record.value or b"")

@@ -3,12 +3,24 @@
 import asyncio
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from runvitals.streams.notify import dispatch, notifier, outages, sending
+from runvitals.streams.notify.receivers.alertmanager import BACKDATE_S
 from runvitals.streams.records.mutes import Mute
 from runvitals.times import parse_time
-from tests.support.notifying import TO_HOOK, failing, looping, notifying, progressing, until
+from tests.support.notifying import (
+    TO_HOOK,
+    failing,
+    failing_on_a_tool,
+    incident,
+    looping,
+    notifying,
+    progressing,
+    until,
+)
 from tests.support.receivers import Alertmanager, Mock
 
 
@@ -98,6 +110,58 @@ async def test_it_takes_any_label_and_a_clock_that_is_ahead(tmp_path, alertmanag
         "label__": labels["é"],
     }
     assert alert["labels"].items() >= (theirs | {"severity": "critical"}).items()
+
+
+@pytest.mark.parametrize("ahead_s", [0.02, 30, BACKDATE_S + 1])
+async def test_a_recovery_resolves_though_our_clock_is_ahead(tmp_path, alertmanager, monkeypatch, ahead_s):
+    ahead = SimpleNamespace(time=lambda: time.time() + ahead_s, monotonic=time.monotonic)
+    for module in (sending, notifier):
+        monkeypatch.setattr(module, "time", ahead)
+    async with notifying(tmp_path, routes(alertmanager.url)) as live:
+        await live.send(looping("r"))
+        await until(alertmanager.alerts)
+        await live.send(progressing("r"))
+        await until(lambda: alertmanager.alerts() == [])
+
+
+async def test_an_end_that_is_sent_again_does_not_close_the_next_alert(tmp_path, people):
+    async with notifying(tmp_path, routes(people.url)) as live:
+        for events in (looping("r"), progressing("r"), looping("r")[1:] * 2):
+            await live.send(events)
+            await live.drained()
+        sent = len(people.requests)
+        await until(lambda: len(people.requests) > sent + 2)
+    later = [alert for request in people.requests[sent:] for alert in json.loads(request.body)]
+    assert {alert["annotations"]["status"] for alert in later} == {"firing"}
+
+
+async def test_alerts_are_renewed_while_the_disk_is_full(tmp_path, people):
+    async with notifying(tmp_path, routes(people.url)) as live:
+        await live.send(looping("r"))
+        await live.drained()
+        with live.disk_full():
+            sent = len(people.requests)
+            await until(lambda: len(people.requests) > sent + 1)
+
+
+async def test_an_outage_is_one_alert_and_what_outlasts_it_names_the_tool(
+    tmp_path, alertmanager, people, monkeypatch
+):
+    for module, name in [(dispatch, "BACKLOG_SETTLING_S"), (outages, "AFTER_S")]:
+        monkeypatch.setattr(module, name, 0)
+    monkeypatch.setattr(outages, "WAIT_S", 0.1)
+    async with notifying(tmp_path, routes(alertmanager.url)) as live:
+        await live.report(incident())
+        await live.send([event for n in range(40) for event in failing_on_a_tool(f"r{n}")])
+        await until(lambda: heard(people) and live.spared() == 40)
+        (outage,) = alertmanager.alerts()
+        await live.send([event for n in range(1, 40) for event in progressing(f"r{n}")])
+        await live.report(incident("cleared"))
+        await until(lambda: len(heard(people)) == 3)
+    assert sorted(heard(people)) == [("outage", "firing"), ("outage", "resolved"), ("stuck_loop", "firing")]
+    assert outage["labels"].items() >= {"check": "tool", "group": "search", "error_class": "Timeout"}.items()
+    (alarm,) = alertmanager.alerts()
+    assert alarm["labels"].items() >= {"run_id": "r0", "tool": "search", "error_class": "Timeout"}.items()
 
 
 @pytest.mark.parametrize(

@@ -11,18 +11,18 @@ from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import pytest
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.records.mutes import Mute, encode_mute
+from runvitals.streams.records.mutes import Mute, StandingMute, encode_mute
 from runvitals.streams.topics.creation import ensure_topics
 from runvitals.tables.run_table import RunTable
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import event_from_fields
 from tests.support.broker_fixtures import new_broker
 from tests.support.broker_records import Records
-from tests.support.notifying import TO_HOOK, failing, looping, progressing
+from tests.support.notifying import TO_HOOK, failing, incident, looping, progressing
 from tests.support.processes import PATIENCE_S, clean_environment, command_line, eventually, run_command
 from tests.support.receivers import Mock, refusing_url
 from tests.support.workers import Worker
@@ -101,6 +101,23 @@ def test_it_follows_the_workers_and_the_mutes_and_loses_nothing_when_killed(tmp_
             second.process.terminate()
             assert second.process.wait(PATIENCE_S) == 0
     assert hook.news() == [("live", "firing", "stuck_loop"), ("live", "recovered", "working")]
+
+
+def test_it_finds_an_incidents_topic_that_comes_later_and_keeps_its_place_in_it(tmp_path, kafka, hook):
+    (tmp_path / "routes.toml").write_text(hook.as_webhook() + TO_HOOK + "incidents = true")
+    admin, topic = AdminClient({"bootstrap.servers": kafka.broker}), kafka.incidents_topic
+    with notify(tmp_path, kafka) as first:
+        eventually(lambda: f"has no topic {topic}" in first.log(), first.log)
+        admin.create_topics([NewTopic(topic, 2, 1)])[topic].result()
+        Records(kafka, topic).send(encode_verdict(incident()), key="tool:search")
+        eventually(lambda: "hook: delivered" in first.log(), first.log)
+    mute = StandingMute(until=time.time() + 3600, since=time.time(), check="tool", group="fetch")
+    Records(kafka, kafka.mutes_topic).send(encode_mute(mute), key=mute.key)
+    for record in (incident(group="fetch"), incident("cleared")):
+        Records(kafka, topic).send(encode_verdict(record), partition=0)
+    with notify(tmp_path, kafka) as second:
+        eventually(lambda: len(hook.news()) > 1, second.log)
+    assert hook.news() == [("first", "firing", "outage"), ("first", "recovered", "cleared")]
 
 
 def test_a_worker_tells_a_verdict_that_waited_for_it_from_one_whose_events_came_late(tmp_path, kafka, hook):

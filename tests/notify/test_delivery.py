@@ -3,12 +3,15 @@
 import asyncio
 import base64
 import json
+import time
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from runvitals.streams.notify import delivery
-from tests.support.notifying import TO_HOOK, failing, looping, notifying, progressing, until
+from runvitals.streams.notify import delivery, outbox
+from runvitals.streams.records.mutes import Mute
+from runvitals.verdicts import encode_verdict
+from tests.support.notifying import TO_HOOK, failing, incident, looping, notifying, progressing, until
 from tests.support.receivers import HANG, SECRET, Mock, refusing_url
 
 
@@ -37,6 +40,18 @@ async def test_a_webhook_gets_the_verdict_a_link_and_the_recovery_that_closes_it
     assert hook.news() == [("r/1", "firing", "stuck_loop"), ("r/1", "recovered", "working")]
     assert fired["url"] == "http://127.0.0.1:8787/?run=r%2F1"
     assert (fired["closes"], recovered["closes"]) == (None, fired["change"])
+
+
+async def test_a_check_a_verdict_and_a_field_of_a_newer_release_pass_through_the_outbox(start, hook):
+    began = incident("flooding", check="weather", height={"m": 3})
+    ended = incident("dry", check="weather", severity="ok")
+    async with start(TO_HOOK + "incidents = true") as live:
+        await live.report(began, ended)
+        await live.drained()
+    fired, recovered = hook.notices()
+    assert (fired["status"], recovered["status"]) == ("firing", "recovered")
+    assert fired["change"] == recovered["closes"] == json.loads(encode_verdict(began))
+    assert (fired["change"]["height"], fired["change"]["group"]) == ({"m": 3}, "search")
 
 
 async def test_each_secret_of_a_rotation_verifies_and_no_other_does(tmp_path, hook):
@@ -149,9 +164,47 @@ async def test_a_storm_is_one_slack_message_and_a_few_webhook_calls_with_nothing
             await live.send(storm)
             await live.drained()
             await live.drained("chat")
-    assert (len(hook.requests), len(hook.news())) == (2, 120)
+    assert len(hook.news()) == 120
+    assert all(15_000 < len(request.body) < 21_000 for request in hook.requests[:-1])
     (request,) = slack.requests
     assert "failed in 120 runs" in json.loads(request.body)["blocks"][0]["text"]["text"]
+
+
+async def test_a_message_that_is_too_large_is_halved_until_it_fits(start, hook):
+    hook.max_bytes = 3000
+    async with start() as live:
+        await live.send([event for n in range(40) for event in failing(f"r{n}")])
+        await live.drained()
+        assert live.metric("failures_total") == 0
+    assert [run_id for run_id, _, _ in hook.news()] == [f"r{n}" for n in range(40)]
+    assert len({request.headers["webhook-id"] for request in hook.requests}) == len(hook.requests) < 20
+
+
+async def test_one_notice_that_is_too_large_holds_up_no_other(start, hook):
+    hook.max_bytes = 3000
+    huge = looping("huge", labels={f"label{n}": "x" * 200 for n in range(20)})
+    async with start() as live:
+        await live.send(failing("before") + huge + failing("after"))
+        await until(lambda: live.metric("delivered_total") == 2)
+        assert live.metric("pending") == 1
+    assert [run_id for run_id, _, _ in hook.news()] == ["before", "after"]
+
+
+async def test_a_full_disk_is_waited_out_with_nothing_lost_or_doubled(start, hook, monkeypatch):
+    monkeypatch.setattr(outbox, "WRITE_RETRY_S", 0.01)
+    async with start() as live:
+        await live.send(looping("told"))
+        await live.drained()
+        with live.disk_full():
+            live.notifier.mute([Mute("told", time.time() + 3600)])
+            sending = asyncio.create_task(live.send(failing("waits")))
+            await until(lambda: live.notifier.store_error)
+            assert not sending.done()
+        await sending
+        await until(lambda: live.notifier.store_error is None)
+        await live.send(progressing("told"))
+        await live.drained()
+    assert hook.news() == [("told", "firing", "stuck_loop"), ("waits", "once", "failed")]
 
 
 async def test_a_trickle_after_a_message_waits_to_be_grouped(tmp_path, hook):

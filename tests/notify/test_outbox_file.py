@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from runvitals.errors import RunvitalsError
+from runvitals.streams.notify import dispatch
 from runvitals.streams.notify.outbox import Outbox
-from tests.support.notifying import TO_HOOK, notifying, progressing
+from tests.support.notifying import TO_HOOK, notifying, progressing, until
 from tests.support.receivers import Mock
 
 
@@ -27,6 +28,17 @@ async def test_version_1_opens_with_its_place_its_queue_and_its_alerts(path):
     assert [(notice["closes"] or notice["change"])["to"] for notice in hook.notices()] == ["stuck_loop"] * 2
 
 
+async def test_trouble_that_version_1_held_is_told_once_nothing_holds_it(path, monkeypatch):
+    monkeypatch.setattr(dispatch, "BACKLOG_SETTLING_S", 0)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("DELETE FROM notices")
+        held = "json_object('told', NULL, 'held', CAST(standing AS TEXT) -> 'told')"
+        db.execute(f"UPDATE standings SET standing = {held}, firing = 0, held = 1, changed_at = unixepoch()")
+    with Mock() as hook:
+        async with notifying(path.parent, hook.as_webhook() + TO_HOOK):
+            assert await until(hook.news) == [("run", "firing", "stuck_loop")]
+
+
 async def test_a_receiver_that_left_the_routes_is_forgotten_aloud(path, caplog):
     with Mock() as hook:
         async with notifying(path.parent, hook.as_webhook("new") + '[[route]]\nto = "new"') as live:
@@ -42,8 +54,8 @@ def test_a_second_notifier_is_kept_out(path):
 
 def test_a_newer_format_is_refused(path):
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(RunvitalsError, match="format 2 is newer"):
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(RunvitalsError, match="format 99 is newer"):
         Outbox(path, 0)
 
 

@@ -2,10 +2,12 @@
 
 import json
 
+from msgspec.structs import replace
+
 from runvitals.streams.notify.notices import Notice
 from runvitals.streams.notify.receivers import slack
 from runvitals.streams.notify.routes_file import parse_routes
-from tests.support.notifying import TO_HOOK, slack_receivers
+from tests.support.notifying import TO_HOOK, incident, slack_receivers
 from tests.support.timeline import Timeline
 
 ROUTES = parse_routes('page_url = "http://127.0.0.1:8787"\n' + slack_receivers("hook") + TO_HOOK)
@@ -44,6 +46,29 @@ def test_a_recovery_names_the_trouble_that_is_over():
     run.progress(progress="moved")
     stuck, working = run.records("loop")[-2:]
     assert message(Notice("recovered", working, stuck))["text"] == "✅ Recovered from stuck_loop in run run"
+
+
+def test_a_loop_shows_its_tool_its_error_and_its_cost_alone_and_in_a_storm():
+    run = Timeline()
+    for _ in range(5):
+        run.model_call(model="m", input_tokens=1500, cost_usd=0.25)
+        run.calls("a", error_class="Timeout")
+    change = run.last("loop")
+    tokens, usd = change.evidence["tokens_since_evidence"], change.evidence["usd_since_evidence"]
+    assert tokens and usd
+    _, facts = texts(message(Notice("firing", change)), "plain_text")
+    assert f"tool: tool_a · error_class: Timeout · cost: {tokens:,} tokens and ${usd:.2f} since" in facts
+    storm = [Notice("firing", replace(change, run_id=f"r{n}")) for n in range(10)]
+    summary, _ = texts(message(*storm), "plain_text")
+    assert f"Last failed on tool_a: Timeout\nTogether: {10 * tokens:,} tokens and ${10 * usd:.2f}" in summary
+
+
+def test_incidents_lead_a_storm_each_by_its_name_and_with_its_link():
+    outages = [Notice("firing", incident(group=tool)) for tool in ("search", "a/b")]
+    sent = message(*[stopped(f"r{n}") for n in range(9)], *outages)
+    assert sent["text"] == "🔴 Critical: outage in tool search, and 10 more"
+    assert texts(sent, "plain_text")[1].startswith("runs: 5 · first run: first · tool: search")
+    assert texts(sent, "mrkdwn")[1] == "<http://127.0.0.1:8787/?incident=tool%3Aa%2Fb|Open the incident>"
 
 
 def test_names_cannot_mention_link_format_or_forge_a_line():

@@ -1,6 +1,7 @@
 """Places for notices to go: a mock that records each request, and the real Alertmanager."""
 
 import json
+import math
 import socket
 import subprocess
 import threading
@@ -24,6 +25,7 @@ class Mock:
 
     def __init__(self, *script, answer=200):
         self.script, self.answer, self.requests = list(script), answer, []
+        self.max_bytes = math.inf
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
         self.url = f"http://127.0.0.1:{self._server.server_port}/hook/T0P5ECRET"
@@ -39,6 +41,8 @@ class Mock:
 
     def respond(self, request):
         answer = self.script.pop(0) if self.script else self.answer
+        if len(request.body) > self.max_bytes:
+            answer = 413
         request.status, headers = answer if isinstance(answer, tuple) else (answer, {})
         self.requests.append(request)
         if answer == HANG:
@@ -46,7 +50,7 @@ class Mock:
         return request.status, headers
 
     def taken(self):
-        return [request for request in self.requests if request.status == 200]
+        return [request for request in self.requests if request.status in (200, 202)]
 
     def notices(self):
         """Those that it took as a webhook, after checking their signatures."""

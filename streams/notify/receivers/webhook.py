@@ -12,6 +12,7 @@ from runvitals.streams.notify.routes import Routes, Webhook
 from runvitals.times import format_time
 
 MAX_NOTICES = 100
+MAX_BYTES = 18_000  # of notices, which keeps a message near the 20 KB that the standard advises
 
 
 def request(receiver: Webhook, routes: Routes, message: Message, now: float) -> Request:
@@ -19,7 +20,7 @@ def request(receiver: Webhook, routes: Routes, message: Message, now: float) -> 
         {
             "id": notice.id,
             "status": notice.status,
-            "url": routes.link(notice.change.run_id),
+            "url": routes.link(notice.change),
             "change": msgspec.to_builtins(notice.change),
             "closes": msgspec.to_builtins(notice.closes),
         }
