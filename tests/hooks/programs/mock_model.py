@@ -81,7 +81,9 @@ def _anthropic(reply, number, body):
 def _openai(reply, number, body):
     yield {"type": "response.created", "response": {"id": f"resp_{number}"}}
     if isinstance(reply, str):
-        items = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}]
+        items = [
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}
+        ]
     else:
         items = [
             {

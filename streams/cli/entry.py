@@ -1,0 +1,15 @@
+"""The `runvitals` script. An agent waits for its hooks, so those start without click and rich."""
+
+import sys
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments[:1] == ["hook"] and arguments[1:] and {"install", "-h", "--help"}.isdisjoint(arguments):
+        from runvitals.streams.hooks.running import run_hook
+
+        run_hook(arguments[1:])
+
+    from runvitals.streams.cli.main import main as commands
+
+    commands()
