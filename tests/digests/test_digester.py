@@ -71,3 +71,8 @@ def test_a_bare_answer_belongs_to_its_question_but_is_no_acknowledgement(result)
     first, second = (digester.step("poll", {"job": job}, result) for job in "ab")
     assert first.result != second.result
     assert first.acknowledged is None
+
+
+def test_two_messages_in_an_unknown_language_are_two_classes():
+    results = [{"exit_code": 2, "stderr": f"{said} alfa"} for said in ("Brak pliku", "Pusty plik")]
+    assert len({digester.step("sh", {"cmd": "cat alfa"}, result).error_class for result in results}) == 2

@@ -34,6 +34,7 @@ TRAPS = [
     "\\n",
 ]
 NAMES = ["error", "ok", "exit_code", "content", "type", "text", "took_ms", "cmd", "10", "9", "__proto__"]
+NAMES += ["label", "timeout_s", "success"]
 
 
 def random_value(rng, depth=0):
@@ -78,6 +79,11 @@ def test_the_shared_vectors(digests, section, field):
     assert [vector for vector, digest in pairs if digest != vector[field]] == []
 
 
+def test_the_shared_messages(digests):
+    expected = [(vector["reply"], vector["user_input"]) for vector in VECTORS["messages"]]
+    assert list(zip(digests["replies"], digests["inputs"], strict=True)) == expected
+
+
 def test_mixtures_of_the_vectors(tmp_path):
     rng, digester = random.Random(1), Digester(VECTORS["key"])
     steps = [random_step(rng) for _ in range(4000)]
@@ -85,4 +91,4 @@ def test_mixtures_of_the_vectors(tmp_path):
         steps, in_typescript(VECTORS | {"steps": steps}, tmp_path)["steps"], strict=True
     ):
         expected = digester.step("tool", step["arguments"], step["result"], error=step.get("error"))
-        assert tuple(digests.values()) == expected[:3], step
+        assert tuple(digests.values()) == (*expected[:3], expected.acknowledged), step

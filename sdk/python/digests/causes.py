@@ -66,11 +66,7 @@ def worded_cause(output: Output, arguments: str, failed: bool) -> str | None:
 
 def unworded_cause(text: str, arguments: str) -> str:
     """For a failure in any language. Its numbers stay, since they may be a tally that is improving."""
-    if len(text) > _MESSAGE_LENGTH:
-        return text
-    return without_supplied(
-        QUOTED.on(text).sub(lambda name: "".join(not_supplied([name[0]], arguments)), text), arguments
-    )
+    return text if len(text) > _MESSAGE_LENGTH else without_supplied(text, arguments)
 
 
 def _cause_in(line: str, arguments: str) -> str | None:

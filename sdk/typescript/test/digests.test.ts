@@ -62,3 +62,22 @@ test("a normalizer's function changes what is digested, and one that throws leav
   assert.equal(adjusted.begin("loose", "ABC").signature, digester.begin("loose", "abc").signature);
   assert.equal(adjusted.begin("broken", {}).signature, undefined);
 });
+
+class Page {
+  readonly #text = "private";
+  get text(): string {
+    return this.#text;
+  }
+}
+
+for (const [kind, make] of Object.entries({
+  "a Response": () => new Response("page one"),
+  "private fields": () => ({ pages: [new Page()] }),
+  "five million numbers": () => new Array(5_000_000).fill(0.5),
+  "a long typed array": () => new Float64Array(5_000_000),
+})) {
+  test(`what cannot be read whole gives no digest: ${kind}`, () => {
+    const { signature, result } = digester.finish(digester.begin("get", [make()]), { result: make() });
+    assert.deepEqual([signature, result], [undefined, undefined]);
+  });
+}

@@ -3,18 +3,31 @@
 const MAX_DEPTH = 100;
 const MAX_VALUES = 250_000;
 const MAX_CHARACTERS = 64_000_000;
+export const MAX_STEP_CHARACTERS = 16_000_000;
 const MAX_DECIMAL_INTEGER = 2n ** 2048n;
+/** So that the most values allowed are, in base64, the most characters allowed. */
+const BYTES_PER_VALUE = 48;
 
-export type FieldFilter = (name: string, value: unknown) => boolean;
+type Member = [name: string, value: unknown];
+export type Tidy = (members: Member[]) => Member[];
 
-/** Never throws. `omit` picks fields to leave out, at any depth. */
-export function canonicalJson(value: unknown, omit?: FieldFilter): string {
-  return new Writer(omit).write(value);
+/** Never throws. */
+export function canonicalJson(value: unknown): string {
+  return new Writer().write(value);
+}
+
+/** Canonical JSON with each object tidied, unless it would not show the whole value. */
+export function faithfulJson(value: unknown, tidy: Tidy): string | undefined {
+  try {
+    return new Writer(tidy).write(value);
+  } catch {
+    return undefined;
+  }
 }
 
 /** The object or array that `text` spells, or else `text` itself. */
 export function parseContainer(text: string): unknown {
-  if (!/^[ \t\r\n]*[{[]/.test(text)) return text;
+  if (text.length > MAX_STEP_CHARACTERS || !/^[ \t\r\n]*[{[]/.test(text)) return text;
   try {
     // A reviver makes parsing several times slower, so only text that may need one gets it.
     return JSON.parse(text, /\d{16}/.test(text) ? keepLongIntegers : undefined);
@@ -31,20 +44,23 @@ function keepLongIntegers(_name: string, value: unknown, context?: { source?: st
 
 /** Counts what it writes, because shared references can make a small value expand without end. */
 class Writer {
-  readonly #omit: FieldFilter | undefined;
+  readonly #tidy: Tidy | undefined;
   readonly #ancestors: object[] = [];
   #values = 0;
   #characters = 0;
 
-  constructor(omit: FieldFilter | undefined) {
-    this.#omit = omit;
+  /** With `tidy` it throws at the first thing that it cannot show, and before it copies anything too large. */
+  constructor(tidy?: Tidy) {
+    this.#tidy = tidy;
   }
 
   write(value: unknown): string {
     switch (typeof value) {
       case "string":
         this.#characters += value.length;
-        return this.#characters <= MAX_CHARACTERS ? quote(value) : '"<cut>"';
+        return this.#characters <= (this.#tidy ? MAX_STEP_CHARACTERS : MAX_CHARACTERS)
+          ? quote(value)
+          : this.#standIn("<cut>");
       case "number":
         return Number.isFinite(value) ? String(value) : `"${value}"`;
       case "bigint":
@@ -60,18 +76,24 @@ class Writer {
 
   #nested(value: object): string {
     if (this.#ancestors.includes(value)) return '"<cycle>"';
-    if (this.#ancestors.length >= MAX_DEPTH || this.#values > MAX_VALUES) return '"<cut>"';
+    if (this.#ancestors.length >= MAX_DEPTH || this.#values > MAX_VALUES) return this.#standIn("<cut>");
     this.#ancestors.push(value);
     try {
       return this.#container(value);
     } catch {
-      return '"<unreadable>"'; // A getter or a proxy may throw anything.
+      return this.#standIn("<unreadable>"); // A getter or a proxy may throw anything.
     } finally {
       this.#ancestors.pop();
     }
   }
 
+  #standIn(text: string): string {
+    if (this.#tidy) throw new RangeError(text);
+    return quote(text);
+  }
+
   #container(value: object): string {
+    if (this.#tidy && this.#values + sizeOf(value) > MAX_VALUES) return this.#standIn("<cut>");
     if (Array.isArray(value)) return `[${this.#items(value).join(",")}]`;
     if (value instanceof Set)
       return `[${this.#items([...value])
@@ -82,6 +104,7 @@ class Writer {
       return this.#object(Object.fromEntries([...value].map(([key, item]) => [name(key), item])));
     }
     const plain = toPlain(value);
+    if (this.#tidy && plain === value && hidesItsState(value)) return this.#standIn("<hidden>");
     return plain === value ? this.#object(value as Record<string, unknown>) : this.write(plain);
   }
 
@@ -93,15 +116,27 @@ class Writer {
   #object(fields: Record<string, unknown>): string {
     const names = Object.keys(fields).sort();
     this.#values += names.length;
-    const members: string[] = [];
-    for (const name of names) {
-      const value = fields[name];
-      this.#characters += name.length;
-      if (value !== undefined && !this.#omit?.(name, value))
-        members.push(`${quote(name)}:${this.write(value)}`);
-    }
-    return `{${members.join(",")}}`;
+    if (this.#tidy && this.#values > MAX_VALUES) return this.#standIn("<cut>");
+    for (const name of names) this.#characters += name.length;
+    const members = names
+      .map((name): Member => [name, fields[name]])
+      .filter(([, value]) => value !== undefined);
+    const kept = this.#tidy?.(members) ?? members;
+    return `{${kept.map(([name, value]) => `${quote(name)}:${this.write(value)}`).join(",")}}`;
   }
+}
+
+function sizeOf(value: object): number {
+  if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return value.byteLength / BYTES_PER_VALUE;
+  if (value instanceof Set || value instanceof Map) return value.size;
+  return Array.isArray(value) ? value.length : 0;
+}
+
+/** Like a `Response`, a stream, or an instance with only private fields. */
+function hidesItsState(value: object): boolean {
+  const prototype = Object.getPrototypeOf(value);
+  const isLiteral = prototype === null || Object.getPrototypeOf(prototype) === null;
+  return !isLiteral && Object.keys(value).length === 0;
 }
 
 /** What an object with hidden state stands for. Anything else is returned as it is. */

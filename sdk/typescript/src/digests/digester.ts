@@ -2,11 +2,11 @@
 
 import { createHmac } from "node:crypto";
 import { className } from "../errors.ts";
-import { canonicalJson, type FieldFilter, parseContainer } from "./canonical.ts";
-import { ARGUMENT_NOISE, noiseFilter, plainName } from "./noise.ts";
-import { readResult } from "./results.ts";
+import { canonicalJson, faithfulJson, parseContainer, type Tidy } from "./canonical.ts";
+import { ARGUMENT_NOISE, CAPTIONS, onlyTheWork, plainName } from "./noise.ts";
+import { readMessage, readResult } from "./results.ts";
 
-const VERSION = 1;
+const VERSION = 2;
 const PUBLIC_KEY = "runvitals-public-key";
 const REDACTED = "__REDACTED__";
 const UNKNOWN = Symbol("unknown");
@@ -45,23 +45,25 @@ export interface StepDigests {
   signature?: string;
   result?: string;
   errorClass?: string;
+  /** The result only confirms the call. */
+  acknowledged?: true;
   normalizer: string;
 }
 
-const OMIT_STANDARD = argumentFilter({});
+const TIDY_STANDARD = argumentFilter({});
 
 /** Keyed digests of tool calls and other values. No method throws. */
 export class Digester {
   readonly normalizer: string;
   readonly #key: string;
   readonly #tools: Map<string, Normalizer>;
-  readonly #omit: Map<string, FieldFilter>;
+  readonly #tidy: Map<string, Tidy>;
 
   /** The key's default is `RUNVITALS_DIGEST_KEY`, else a public one. */
   constructor({ key, tools = {} }: { key?: string; tools?: Record<string, Normalizer> } = {}) {
     this.#key = key || process.env.RUNVITALS_DIGEST_KEY || PUBLIC_KEY;
     this.#tools = new Map(Object.entries(tools));
-    this.#omit = mapValues(this.#tools, argumentFilter);
+    this.#tidy = mapValues(this.#tools, argumentFilter);
     this.normalizer = `v${VERSION}.${this.#hash("key", "").slice(0, 8)}`;
     if (this.#tools.size > 0) {
       this.normalizer += `.${this.#hash("tools", canonicalJson(mapValues(this.#tools, settings))).slice(0, 8)}`;
@@ -75,7 +77,7 @@ export class Digester {
 
   /**
    * Digests a call at its start, before the tool can change its arguments. `input` is a value or JSON text.
-   * Absent, empty or redacted input gives no signature.
+   * Absent, empty, redacted or hidden input gives no signature.
    */
   begin(tool: string, input?: unknown): BegunCall {
     const shown = input === "" || input === REDACTED ? undefined : input;
@@ -83,8 +85,9 @@ export class Digester {
       this.#tools.get(tool)?.arguments,
       typeof shown === "string" ? parseContainer(shown) : shown,
     );
-    if (known == null || known === UNKNOWN) return { tool, input: "null" };
-    const text = canonicalJson(known, this.#omit.get(tool) ?? OMIT_STANDARD);
+    const tidy = this.#tidy.get(tool) ?? TIDY_STANDARD;
+    const text = known == null || known === UNKNOWN ? undefined : faithfulJson(known, tidy);
+    if (text === undefined) return { tool, input: "null" };
     return { tool, signature: this.#hash("signature", `${tool}\n${text}`), input: text };
   }
 
@@ -94,17 +97,35 @@ export class Digester {
     const named = ending.errorClass || className(ending.thrown);
     const failed = "thrown" in ending || named !== undefined || ending.failed;
     const seen = whatWasSeen(ending, rules);
-    if (seen === UNKNOWN || seen === REDACTED) {
+    const unknown = seen === UNKNOWN || seen === REDACTED;
+    const reading = unknown ? undefined : readResult(seen, input, failed, rules.acknowledges);
+    if (!reading) {
       return { signature, errorClass: named ?? (failed ? "error" : undefined), normalizer };
     }
 
-    const { text, cause, acknowledges } = readResult(seen, input, failed, rules.acknowledges);
-    const result = acknowledges
-      ? signature && this.#hash("acknowledgement", `${signature}\n${text}`)
-      : this.#hash("result", text);
+    const { text, cause, acknowledges, isBare } = reading;
+    const result =
+      acknowledges || isBare
+        ? signature && this.#hash("acknowledgement", `${signature}\n${text}`)
+        : this.#hash("result", text);
     const errorClass =
       cause === undefined ? undefined : (named ?? `error:${this.#hash("error", cause).slice(0, 8)}`);
-    return { signature, result, errorClass, normalizer };
+    return { signature, result, errorClass, acknowledged: acknowledges || undefined, normalizer };
+  }
+
+  /** For `model_call.reply`: a model's text, text parts or structured answer. None if it is blank. */
+  reply(message: unknown): string | undefined {
+    return this.#message("reply", message);
+  }
+
+  /** For `user_input.signature`: what a person or a harness said. None if it is blank. */
+  userInput(message: unknown): string | undefined {
+    return this.#message("input", message);
+  }
+
+  #message(purpose: string, message: unknown): string | undefined {
+    const text = message == null ? undefined : readMessage(message);
+    return !text || text === "[]" || text === REDACTED ? undefined : this.#hash(purpose, text);
   }
 
   #hash(purpose: string, text: string): string {
@@ -126,9 +147,11 @@ function adjusted(adjust: ((value: unknown) => unknown) | undefined, value: unkn
   }
 }
 
-function argumentFilter({ ignore = [], keep = [] }: Normalizer): FieldFilter {
+function argumentFilter({ ignore = [], keep = [] }: Normalizer): Tidy {
   const kept = keep.map(plainName);
-  return noiseFilter([...ARGUMENT_NOISE, ...ignore.map(plainName)].filter((name) => !kept.includes(name)));
+  const noise = [...ARGUMENT_NOISE, ...ignore.map(plainName)];
+  const unkept = (names: string[]) => names.filter((name) => !kept.includes(name));
+  return onlyTheWork(unkept(noise), unkept([...noise, ...CAPTIONS]));
 }
 
 function settings({ version = 1, ignore, keep, acknowledges }: Normalizer): unknown[] {

@@ -1,19 +1,23 @@
 /** What changes from call to call without meaning anything. */
 
-import type { FieldFilter } from "./canonical.ts";
+import type { Tidy } from "./canonical.ts";
 import { anyOf } from "./text.ts";
 
 const TRACKING = "requestid xrequestid reqid traceid spanid traceparent tracestate correlationid nonce";
 const CLOCK = "timestamp ts now currenttime requesttime requestedat sentat";
 const STAMPS = "servertime createdat updatedat checkedat fetchedat generatedat";
 const TIMING = "duration elapsed elapsedtime latency took timetaken walltime executiontime responsetime";
+const TIMEOUTS =
+  "timeout requesttimeout commandtimeout executiontimeout connecttimeout readtimeout yieldtime";
 const UNITS = ["", "s", "ms", "us", "ns", "sec", "secs", "seconds", "millis"];
 
-export const ARGUMENT_NOISE = `${TRACKING} ${CLOCK} seed randomseed`.split(" ");
-export const RESULT_NOISE = [
-  ...`${TRACKING} ${CLOCK} ${STAMPS}`.split(" "),
-  ...TIMING.split(" ").flatMap((name) => UNITS.map((unit) => name + unit)),
-];
+const withUnits = (names: string) => names.split(" ").flatMap((name) => UNITS.map((unit) => name + unit));
+
+export const COMMAND_FIELDS = ["command", "cmd", "code", "script"];
+/** Noise only beside a command. Elsewhere, as in a new ticket, they are the work. */
+export const CAPTIONS = ["label", "description"];
+export const ARGUMENT_NOISE = [...`${TRACKING} ${CLOCK} seed randomseed`.split(" "), ...withUnits(TIMEOUTS)];
+export const RESULT_NOISE = [...`${TRACKING} ${CLOCK} ${STAMPS}`.split(" "), ...withUnits(TIMING)];
 
 const LABELLED = anyOf(
   /(?:[Rr]eq(?:uest)?|REQUEST|[Tt]race|TRACE|[Ss]pan|[Cc]orrelation|[Cc]hunk)[ _-]?[Ii][Dd][\\"':= ]{1,6}[\w-]{1,128}/,
@@ -23,6 +27,7 @@ const LABELLED = anyOf(
   /(?:[Tt]imestamp|[Ee]lapsed|[Dd]uration|[Ll]atency|[Tt]ook)(?:_m?s)?'?[:=] ?\d{1,19}(?:\.\d{1,19})?(?=[,;)}\]\r\n]|$| \w{1,32}=)/,
   /sh: line \d{1,9}/, // a shell that stays open counts on
   /at 0x[0-9a-fA-F]{6,16}\b/,
+  /Process Group PGID: \d{1,9}/,
 );
 const TIMES = anyOf(
   /\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?/,
@@ -31,6 +36,7 @@ const TIMES = anyOf(
 );
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colour codes begin with one
 const COLOUR = /\x1b\[[0-9;]{0,32}m/g;
+const SHELL_TIMEOUT = /(?:^|(?<=[;&] ))timeout \d{1,9}[smh]? /g;
 
 /** `Request-ID`, `request_id` and `requestId` are one name. */
 export function plainName(name: string): string {
@@ -38,10 +44,22 @@ export function plainName(name: string): string {
 }
 
 /** An object or array under such a name is data, like the filter `timestamp: {after: ...}`. */
-export function noiseFilter(names: string[]): FieldFilter {
+export function withoutNoise(names: string[]): Tidy {
   const noise = new Set(names);
-  return (name, value) =>
-    noise.has(plainName(name)) && (typeof value !== "object" || !value || value instanceof Date);
+  const isData = (value: unknown) => typeof value === "object" && value && !(value instanceof Date);
+  return (members) => members.filter(([name, value]) => !noise.has(plainName(name)) || isData(value));
+}
+
+/** An object among the arguments, less what may creep from call to call while the work stays the same. */
+export function onlyTheWork(names: string[], besideCommand: string[]): Tidy {
+  const [tidy, tidyCommand] = [withoutNoise(names), withoutNoise(besideCommand)];
+  return (members) => {
+    if (!members.some(([name]) => COMMAND_FIELDS.includes(name))) return tidy(members);
+    return tidyCommand(members).map(([name, value]) => [
+      name,
+      COMMAND_FIELDS.includes(name) && typeof value === "string" ? value.replace(SHELL_TIMEOUT, "") : value,
+    ]);
+  };
 }
 
 /** Each timestamp, duration, tracking id and address becomes `#`. Counts stay. */

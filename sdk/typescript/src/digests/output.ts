@@ -8,7 +8,7 @@ const EXIT =
 const TAG = /<\/?[a-z_-]{1,32}>/g;
 const FRAME = anyOf(
   /^(?:[a-z ]{1,24}: \((?:none|empty)\)|[ #=`-]*|[^ ]*[$#])$/, // nothing, a rule, a prompt
-  /^(?!.*(?:error|fail|timed out))(?:[^:]{1,60}:[ #0]*|\[[a-z]+[ :][^[\]]*\]|\([a-z]+[ :][^()]*\))$/, // a heading, a note
+  /^(?!.*(?:erro|erreur|fehler|fail|timed out))(?:[^:]{1,60}:[ #0]*|\[[a-z]+[ :][^[\]]*\]|\([a-z]+[ :][^()]*\))$/, // a heading, a note
 );
 const EXIT_FIELDS = ["exit_code", "exitCode", "returncode", "return_code"];
 
@@ -52,6 +52,18 @@ export function reportsFailure(value: unknown): boolean {
     [error, isError, is_error].includes(true) ||
     [ok, success].includes(false) ||
     status === "error"
+  );
+}
+
+/** Of a short value with no lines: `{"ok": true}` only confirms, while `[]` and `{"count": 3}` answer. */
+export function holdsNoData(value: unknown): boolean {
+  const fields = fieldsOf(value);
+  const members = fields === value ? Object.values(fields) : [value];
+  if (members.some(Array.isArray)) return false;
+  return (
+    [fields.ok, fields.success].includes(true) ||
+    EXIT_FIELDS.some((name) => name in fields) ||
+    members.every((member) => member === null || member === true || typeof member === "string")
   );
 }
 

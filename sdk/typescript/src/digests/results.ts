@@ -1,22 +1,26 @@
 /** Reads a tool's result: what it revealed, and whether it reports a failure. */
 
 import { isEchoed, isSearchCommand } from "./arguments.ts";
-import { canonicalJson, parseContainer } from "./canonical.ts";
-import { noiseFilter, RESULT_NOISE, scrub } from "./noise.ts";
-import { fieldsOf, readText, readValue, reportsFailure } from "./output.ts";
+import { faithfulJson, MAX_STEP_CHARACTERS, parseContainer } from "./canonical.ts";
+import { unwordedCause, wordedCause } from "./causes.ts";
+import { RESULT_NOISE, scrub, withoutNoise } from "./noise.ts";
+import { fieldsOf, holdsNoData, readText, readValue, reportsFailure } from "./output.ts";
 import { length, SHORT, strip } from "./text.ts";
-import { findCause, isSilent, saysDone, saysNothingFound } from "./wording.ts";
+import { isOneWord, isSilent, saysDone, saysNothingFound } from "./wording.ts";
 
 const NOTHING_FOUND = "<nothing found>";
 const TEXT_PART_TYPES: unknown[] = ["text", "input_text", "output_text"];
-const omitNoise = noiseFilter(RESULT_NOISE);
+const tidy = withoutNoise(RESULT_NOISE);
 
 interface Reading {
   /** What to digest. */
   text: string;
   /** The text of the error class, if the call failed. */
   cause?: string;
+  /** It only confirms the call. */
   acknowledges?: boolean;
+  /** Like `42` or `[]`, it is an answer that means nothing apart from its question. */
+  isBare?: boolean;
 }
 
 /** `failed` and `acknowledges` are what the caller knows, if anything. The first rule that holds wins. */
@@ -25,39 +29,53 @@ export function readResult(
   input: string,
   failed?: boolean,
   acknowledges?: boolean,
-): Reading {
-  const whole = settle(result);
-  const message = textParts(whole.value);
-  const { value, text } = message === undefined ? whole : settle(message);
-  const knownFailure = failed ?? [whole.value, value].some(reportsFailure);
+): Reading | undefined {
+  const { whole, value, text } = unwrap(result);
+  if (text === undefined) return undefined;
+  const knownFailure = failed ?? [whole, value].some(reportsFailure);
   const isText = typeof value === "string";
   const output = isText ? readText(text) : readValue(value, length(text) < SHORT, knownFailure);
+  const silent = isSilent(output);
+  const foundNothing = saysNothingFound(output) || (silent && isSearchCommand(input));
+  const mayHaveFailed = failed === undefined && !foundNothing;
 
-  if (knownFailure) return { text, cause: findCause(output, true) ?? text };
-  const foundNothing = saysNothingFound(output);
-  const mayHaveFailed = output.exitCode === undefined ? isText : output.exitCode !== 0;
-  if (failed === undefined && mayHaveFailed && !foundNothing) {
-    const cause = findCause(output, Boolean(output.exitCode));
+  if (knownFailure || (mayHaveFailed && output.exitCode))
+    return { text, cause: wordedCause(output, input, true) ?? unwordedCause(text, input) };
+  if (mayHaveFailed && isText && output.exitCode === undefined) {
+    const cause = wordedCause(output, input, false);
     if (cause !== undefined) return { text, cause };
   }
   if (acknowledges !== undefined) return { text, acknowledges };
-  const silent = isSilent(output);
-  if (foundNothing || (silent && isSearchCommand(input))) return { text: NOTHING_FOUND };
+  if (foundNothing) return { text: NOTHING_FOUND };
   if (isText && isEchoed(input, text)) return { text: "", acknowledges: true };
+  if (!output.isShort) return { text };
   // A short answer to long arguments confirms a write, in any language.
-  const confirms = output.isShort && (saysDone(output) || length(input) > SHORT);
-  return { text, acknowledges: silent || confirms };
+  const confirms = saysDone(output) || length(input) > SHORT || (silent && holdsNoData(value));
+  return { text, acknowledges: confirms, isBare: silent || isOneWord(output) };
 }
 
-/** The result as parsed JSON or a string, and as text without its noise. */
-function settle(result: unknown): { value: unknown; text: string } {
+/** The text of what a model or a person said, without its noise. */
+export function readMessage(message: unknown): string | undefined {
+  return unwrap(message).text;
+}
+
+/** The whole result, the value in its text parts if it has only those, and that value's text. */
+function unwrap(result: unknown): { whole: unknown; value?: unknown; text?: string } {
+  const whole = settle(result);
+  const message = textParts(whole.value);
+  return { whole: whole.value, ...(message === undefined ? whole : settle(message)) };
+}
+
+/** The result as parsed JSON or a string, and as text without its noise, unless it is hidden. */
+function settle(result: unknown): { value?: unknown; text?: string } {
   let value = typeof result === "string" ? parseContainer(result) : result;
   if (typeof value !== "string") {
-    const json = canonicalJson(value, omitNoise);
+    const json = faithfulJson(value, tidy);
+    if (json === undefined) return {};
     value = JSON.parse(json);
     if (typeof value !== "string") return { value, text: scrub(json.replaceAll("\\n", "\n")) };
   }
-  return { value, text: strip(scrub(value)) };
+  return value.length > MAX_STEP_CHARACTERS ? {} : { value, text: strip(scrub(value)) };
 }
 
 /** The text of a message's or an MCP result's parts, if it has no others. */

@@ -13,13 +13,13 @@ export function strip(text: string, characters = SPACE): string {
   return text.slice(start, end);
 }
 
-/** Exact up to `SHORT`. Past that it is only known to be greater, so a long text costs no more. */
-export function length(text: string): number {
-  return [...text.slice(0, 2 * SHORT + 2)].length;
+/** Exact up to `most`. Past that it is only known to be greater, so a long text costs no more. */
+export function length(text: string, most = SHORT): number {
+  return [...text.slice(0, 2 * most + 2)].length;
 }
 
-export function shortened(text: string): string {
-  return text.length <= SHORT ? text : [...text.slice(0, 2 * SHORT)].slice(0, SHORT).join("");
+export function shortened(text: string, most = SHORT): string {
+  return text.length <= most ? text : [...text.slice(0, 2 * most)].slice(0, most).join("");
 }
 
 /** It is global, for `replace`. Search with `contains`, which keeps no position between calls. */

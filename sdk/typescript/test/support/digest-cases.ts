@@ -19,6 +19,7 @@ interface Cases {
   canonical: { json: string }[];
   signatures: Step[];
   steps: Step[];
+  messages: { message: unknown }[];
 }
 
 const cases: Cases = JSON.parse(readFileSync(process.argv[2] ?? "", "utf8"));
@@ -32,8 +33,9 @@ function digest(step: Step) {
     signature = null,
     result = null,
     errorClass = null,
+    acknowledged = null,
   } = digester.finish(digester.begin(step.tool, step.arguments), ending);
-  return { signature, result, error_class: errorClass };
+  return { signature, result, error_class: errorClass, acknowledged };
 }
 
 console.log(
@@ -46,5 +48,7 @@ console.log(
     ),
     signatures: cases.signatures.map((step) => digest(step).signature),
     steps: cases.steps.map(digest),
+    replies: cases.messages.map(({ message }) => new Digester({ key }).reply(message) ?? null),
+    inputs: cases.messages.map(({ message }) => new Digester({ key }).userInput(message) ?? null),
   }),
 );

@@ -1,0 +1,93 @@
+/** Why a call failed, in a form that is the same for every failure of its kind. */
+
+import { notSupplied, withoutSupplied } from "./arguments.ts";
+import type { Output } from "./output.ts";
+import { anyOf, contains, length, strip } from "./text.ts";
+import { QUOTED, WIDE, withoutQuotes, wordsIn } from "./words.ts";
+
+const FAILURE_IN = {
+  English: [
+    /errors?|exceptions?|failed|failure|fatal|cannot|can't|could not|couldn't|unable to|invalid/,
+    /denied|refused|forbidden|unauthori[sz]ed|unavailable|unexpected|unrecognized|timed out/,
+    /too many requests|rate limit|no such|no module|does not exist/,
+    /not (?:found|allowed|permitted|supported|recognized)|usage(?<=^usage)(?=:(?! ?\d))/,
+  ],
+  Spanish: [
+    /fall[oó]|no se (?:pudo|puede|encontró|encuentra|reconoce|ha podido)|no existe|denegad[oa]/,
+    /no (?:encontrad|válid|autorizad)[oa]|inválid[oa]|rechazad[oa]|no disponible|excepción/,
+  ],
+  Portuguese: [
+    /erro|falha|falhou|não (?:foi possível|existe|é reconhecido|(?:foi )?encontrad[oa])|negad[oa]/,
+    /recusad[oa]|indisponível|exceção/,
+  ],
+  French: [
+    /erreur|échec|échoué|impossible d[e']|introuvable|refusée?|invalide|n'existe pas|non trouvée?/,
+    /n'est pas reconnue?|indisponible/,
+  ],
+  German: [
+    /fehler|fehlgeschlagen|nicht (?:gefunden|verfügbar|erreichbar|möglich|erlaubt)|verweigert/,
+    /konnte nicht|existiert nicht|ungültig(?:e[rs]?)?|zeitüberschreitung/,
+  ],
+  Russian: [
+    /ошибка|сбой|не (?:удалось|уда[её]тся|найден[аоы]?|существует)|невозможно|отказано|запрещ[её]н/,
+    /недоступ(?:ен|на|но)|нет такого/,
+  ],
+};
+const WIDE_FAILURE_IN = {
+  Chinese: [/错误|錯誤|出错|失败|异常|无法|無法|找不到|未找到|不存在|拒绝|无效|超时|权限不足/],
+  Japanese: [/エラー|失敗|例外|できません|見つかりません|存在しません|拒否|無効|タイムアウト/],
+  Korean: [/오류|에러|실패|수 없|존재하지 않|거부|잘못된|시간 초과/],
+};
+const FAILURE = anyOf(
+  new RegExp(`(?:${anyOf(...Object.values(FAILURE_IN).flat()).source})(?![\\w\\u00c0-\\u1fff])`),
+  ...Object.values(WIDE_FAILURE_IN).flat(),
+);
+const NO_FAILURE = anyOf(
+  /\b(?:no|without|sin|ningún|sem|nenhuma?|sans|aucune?|ohne|keine?) (?:\w+ )?(?:err[oe]|exception|fail|fall|falh|échec|fehler)/,
+  /(?:没有|无|未)(?:发现|任何){0,2}(?:错误|异常|失败)|(?:エラー|失敗)[はが]?(?:なし|ありません)/,
+  /(?:오류|에러|실패)[가는]? ?없/,
+  /\b\d{1,9} (?:failed|errors|failures?|fehler|fehlgeschlagen|falhou|échec|ошибка)(?!\w)/, // a tally
+  /\b[01] err[oe]|(?:errors|failures|failed)[:=] ?\d|fehler: 0\b/,
+  /\d ?[个件개] ?[の]?(?:错误|失败|エラー|失敗|오류|실패)|(?:失败|失敗|실패)[:= ]{0,3}\d/,
+  /error(?: rate|[ :=]{1,3}\d+\.\d)/, // a measurement
+  /(?:tasa|taxa|taux) d[e'] ?err|(?:错误|失败|エラー)率|오류율/,
+  /^(?:[^ :]*:)?\d+[:\t|\u2192]/, // a numbered line, shown from a file
+);
+const LABEL =
+  /^(?:[\w.]*(?:error|exception|fatal)|erro|erreur|fehler|ошибка|错误|エラー|오류) ?(?:[:\uff1a]|$)/;
+const COLON = /: |\uff1a/;
+const GAP = new RegExp(
+  `[ \\u00a0\\u3000-\\u3002\\uff01-\\uff0c]|(?<=[${WIDE}])(?=[!-~])|(?<=[!-~])(?=[${WIDE}])`,
+);
+const PARTICULAR = /[0-9/\\_.=@#]/;
+const ID = /^(?:[^0-9]*[0-9]){3}/;
+const LEAD_WORDS = 10;
+const CAUSE_LENGTH = 80;
+const MESSAGE_LENGTH = 2000;
+
+/** The cause, if a line has known words of failure. A last line needs a label: it may be mere advice. */
+export function wordedCause({ lines }: Output, input: string, failed: boolean): string | undefined {
+  const [first = "", last = ""] = [lines[0], lines.at(-1)];
+  return causeIn(first, input) ?? (failed || LABEL.test(last) ? causeIn(last, input) : undefined);
+}
+
+/** For a failure in any language. Its numbers stay, since they may be a tally that is improving. */
+export function unwordedCause(text: string, input: string): string {
+  return length(text, MESSAGE_LENGTH) > MESSAGE_LENGTH ? text : withoutSupplied(text, input);
+}
+
+function causeIn(line: string, input: string): string | undefined {
+  if (!contains(line, FAILURE) || contains(line, NO_FAILURE)) return undefined;
+  // `sh: make: command not found` has the same cause as `sh: cc: command not found`.
+  const clauses = withoutQuotes(line).split(COLON).map(generalWords);
+  const lead = clauses.findIndex((words) => contains(`${words.slice(0, LEAD_WORDS).join(" ")}:`, FAILURE));
+  if (lead < 0) return undefined;
+  const said = withoutSupplied(clauses.slice(lead).flat().join(" "), input);
+  const names = (line.match(QUOTED) ?? []).filter((name) => !ID.test(name));
+  return [said.slice(0, CAUSE_LENGTH), ...notSupplied(names, input).flatMap(wordsIn)].join(" ");
+}
+
+function generalWords(clause: string): string[] {
+  const words = clause.split(GAP).map((word) => strip(word, ".,:;!?()[]"));
+  return words.filter((word) => word && (/(?:error|exception)$/.test(word) || !PARTICULAR.test(word)));
+}
