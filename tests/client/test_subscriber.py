@@ -9,6 +9,7 @@ import pytest
 import runvitals
 from runvitals.kafka import alerts as alert_reading
 from runvitals.verdicts import encode_verdict
+from tests.client.bank import KEYED, ORDER
 from tests.support.broker_records import Records
 from tests.support.doc_examples import run_python
 from tests.support.local_http import LocalHttp, closed_port
@@ -157,3 +158,17 @@ def test_a_subscriber_in_a_daemon_thread_exits_quietly(kafka, alerts, tmp_path):
     with LocalHttp(lambda request: (200, b'{"verdicts": [], "next": "1"}')) as server:
         for source in ({"RUNVITALS_URL": server.url}, over_kafka):
             assert run_python(FOLLOWS_IN_A_THREAD, tmp_path, **source).stderr == ""
+
+
+def test_a_server_tells_of_a_repeated_effect_only_to_those_who_ask(tmp_path):
+    with Server(tmp_path) as server, runvitals.Client(server.url) as client:
+        for host in "ab":
+            with client.run(run_id=host):
+                for name, derive_key in (("refund:shared", True), ("refund:random", False)):
+                    store = runvitals.ReceiptStore(tmp_path / host)
+                    runvitals.Effect(store, name, ORDER, KEYED, derive_key=derive_key).perform(str)
+        with runvitals.Subscriber(server.url, from_start=True, incidents=True) as asking:
+            incident = next(change for change in asking if isinstance(change, runvitals.Incident))
+        with runvitals.Subscriber(server.url, from_start=True) as plain:
+            assert {type(change) for change in plain.poll(PATIENCE_S)} == {runvitals.VerdictChange}
+    assert (incident.to, incident.group, incident.run_id) == ("repeated_effect", "refund:random", "b")
