@@ -56,7 +56,8 @@ services:
     environment:
       RUNVITALS_BROKER: kafka:19092
       READY_URL: http://127.0.0.1:8788/readyz
-    volumes: ["./deploy/policy.toml:/etc/runvitals/policy.toml:ro"]
+    # Signals that wait for a lagging partition spill to a temporary file.
+    volumes: ["./deploy/policy.toml:/etc/runvitals/policy.toml:ro", /tmp]
     healthcheck: *ready
 
   serve:

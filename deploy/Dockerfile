@@ -4,7 +4,9 @@
 FROM python:3.11-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/runvitals && /opt/runvitals/bin/pip install --no-cache-dir '.[all]'
+# The versions that the tests ran with.
+RUN python -m venv /opt/runvitals \
+    && /opt/runvitals/bin/pip install --no-cache-dir -c .ci/constraints.txt '.[all]'
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --home-dir /data --no-create-home runvitals \

@@ -26,6 +26,8 @@ metadata:
   name: runvitals-serve
 spec:
   selector: {app.kubernetes.io/component: serve}
+  # Keeps an exporter's traces on one replica, which saves look-ups.
+  sessionAffinity: ClientIP
   ports:
     - {name: http, port: 8787, targetPort: http}
 ---

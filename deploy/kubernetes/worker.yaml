@@ -1,4 +1,4 @@
-# Workers keep their state in Kafka, so they need no volume. worker-scaling.yaml sets their number.
+# Workers keep their state in Kafka, so they need only /tmp. worker-scaling.yaml sets their number.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -25,7 +25,7 @@ spec:
             - {name: http, containerPort: 8788}
           # A worker uses one core. The limit leaves room to take over the runs of another.
           resources:
-            requests: {cpu: 500m, memory: 512Mi}
+            requests: {cpu: 500m, memory: 512Mi, ephemeral-storage: 1Gi}
             limits: {memory: 2Gi}
           volumeMounts:
             - {name: policy, mountPath: /etc/runvitals, readOnly: true}

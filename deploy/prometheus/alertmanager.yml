@@ -1,7 +1,8 @@
 # Alertmanager in docker-compose.yml. Alerts show on its page, and reach nobody until you fill in the receiver.
 route:
   receiver: on-call
-  group_by: [alertname, agent]
+  # Only an incident has a group, so each is a page of its own.
+  group_by: [alertname, agent, group]
 
 receivers:
   - name: on-call

@@ -1,4 +1,4 @@
-# These watch the monitor, whose silence would otherwise look like health. Verdicts on runs come from `notify`.
+# These watch the monitor, whose silence would otherwise look like health. Verdicts and incidents come from `notify`.
 # Remove the groups of parts that you do not run. Jobs must be named runvitals-worker, -serve and -notify.
 groups:
   - name: runvitals-processes
@@ -65,6 +65,23 @@ groups:
         annotations:
           summary: A producer keeps writing invalid events to Kafka
           description: The rejects topic names the field. That producer's runs are judged on part of their events.
+      - alert: RunvitalsIncidentsOff
+        expr: runvitals_incidents_enabled == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The worker on {{ $labels.instance }} judges runs, but no incidents"
+          description: Its log says why. Meanwhile a dead tool pages once for each run, and a missed job never.
+      - alert: RunvitalsIncidentsLate
+        # Incidents wait for every partition, so late verdicts are the same news.
+        expr: >-
+          max(runvitals_incidents_lag_seconds) > 60
+          unless on () (runvitals_worker_lag_seconds > 60 or runvitals_group_lag_seconds > 60)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Incidents are {{ $value | humanizeDuration }} behind"
+          description: Look for a partition that no worker is judging. Meanwhile a dead tool pages once for each run.
 
   - name: runvitals-serve
     rules:
@@ -112,6 +129,13 @@ groups:
         annotations:
           summary: "Notifications are not reaching {{ $labels.receiver }}"
           description: They are kept and retried. Try the receiver with `runvitals notify --test`.
+      - alert: RunvitalsOutboxFailing
+        expr: runvitals_notify_store_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The notifier cannot write its outbox, so nobody is told of new trouble
+          description: Free its disk. It then goes on from where it stopped.
       - alert: RunvitalsNotificationsDropped
         expr: increase(runvitals_notify_dropped_total[30m]) > 0
         labels: {severity: warning}

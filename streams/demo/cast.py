@@ -1,6 +1,6 @@
 """The scenes, timed so that their verdicts arrive one after another."""
 
-from runvitals.streams.demo import healthy, payments, troubled
+from runvitals.streams.demo import healthy, payments, together, troubled
 from runvitals.streams.demo.scene import Scene
 
 LASTS_S = 30
@@ -14,4 +14,14 @@ SCENES = (
     Scene("order-1042", "checkout", "billing", "loses a reply, retries", 8, payments.charge_twice),
     Scene("order-1043", "checkout", "billing", "loses a reply, looks first", 16, payments.charge_once),
     Scene("board-report", "analyst", "finance", "says the PDF is saved", 16, troubled.claim_success),
+    Scene(
+        "carrier_rates",
+        "shipping",
+        "billing",
+        "is down, and 12 runs fail",
+        19,
+        together.share_a_dead_tool,
+        True,
+    ),
+    Scene("release-77", "supervisor", "data", "restarts a doomed child", 23, together.respawn, True),
 )

@@ -11,26 +11,26 @@ from rich.text import Text
 from runvitals.streams.demo.scene import Scene
 from runvitals.streams.terminal import SEVERITY_STYLE, counted, stdout
 from runvitals.tables.verdicts.writing import needs_a_person
-from runvitals.verdicts import SEVERITY_RANK, VerdictChange
+from runvitals.verdicts import SEVERITY_RANK, Incident, VerdictChange
 
 # Steps on the way to a verdict, and those that another check says better.
 _UNREMARKABLE = {"uncertain", "ended", "complete", "verifying", "pending", "accepted", "running"}
 
 
 class Board:
-    """The verdicts that stand, for each scene's run."""
+    """The verdicts that stand, for each scene's run or group."""
 
     def __init__(self, scenes: Sequence[Scene]) -> None:
         self._scenes = scenes
-        self._standing: dict[str, dict[str, VerdictChange]] = {scene.run_id: {} for scene in scenes}
+        self._standing: dict[str, dict[str, VerdictChange]] = {scene.name: {} for scene in scenes}
         self._name_width = max(map(len, self._standing))
         self._began_at = time.monotonic()
 
     def note(self, change: VerdictChange) -> Text | None:
         """Returns the line to print, if the change is news."""
-        if change.run_id not in self._standing:  # Someone's own agent has found the server.
+        checks = self._standing.get(_name(change))
+        if checks is None:  # One of an incident's runs, or someone's own agent that has found the server.
             return None
-        checks = self._standing[change.run_id]
         checks.pop(change.check, None)
         if change.to in _UNREMARKABLE or (change.to == "finished" and "effect" in checks):
             return None
@@ -39,29 +39,37 @@ class Board:
             return None
         return self._line(change)
 
+    @property
+    def awaits_incidents(self) -> bool:
+        return any(
+            scene.is_incident and not isinstance(self._worst(scene), Incident) for scene in self._scenes
+        )
+
     def table(self) -> RenderableType:
-        table = Table("Run", "What it does", "Verdict", "Needs you", box=box.SIMPLE_HEAD, pad_edge=False)
+        table = Table(
+            "Run or tool", "What it does", "Verdict", "Needs you", box=box.SIMPLE_HEAD, pad_edge=False
+        )
         for scene in self._scenes:
             if worst := self._worst(scene):
                 needed = needs_a_person(worst.severity)
                 answer = Text(worst.severity, SEVERITY_STYLE[worst.severity]) if needed else Text("no", "dim")
-                table.add_row(Text(scene.run_id, "bold"), scene.story, _verdict(worst), answer)
+                table.add_row(Text(scene.name, "bold"), scene.story, _verdict(worst), answer)
             else:
-                table.add_row(scene.run_id, scene.story, "", "", style="dim")
+                table.add_row(scene.name, scene.story, "", "", style="dim")
         return table
 
     def summary(self) -> RenderableType:
         needed = sum(needs_a_person(worst.severity) for worst in map(self._worst, self._scenes) if worst)
         return Group(
             self.table(),
-            Text(f"{needed} of {counted(len(self._scenes), 'run')} need you.", "bold"),
+            Text(f"{needed} of {counted(len(self._scenes), 'case')} need you.", "bold"),
             Text("The monitor saw digests and short names: no prompt, argument or result."),
             Text("To watch your own agent, start `runvitals serve` and see docs/python.md."),
         )
 
     def _line(self, change: VerdictChange) -> Text:
         seconds = f"{time.monotonic() - self._began_at:2.0f} s  "
-        head = Text.assemble((seconds, "dim"), (f"{change.run_id:{self._name_width}}  ", "bold"))
+        head = Text.assemble((seconds, "dim"), (f"{_name(change):{self._name_width}}  ", "bold"))
         said = Text.assemble(_verdict(change), ": ", change.reason)
         if needs_a_person(change.severity):
             said.append(f"\n-> {change.next_action}", "dim")
@@ -72,8 +80,12 @@ class Board:
 
     def _worst(self, scene: Scene) -> VerdictChange | None:
         """Of equals, the latest."""
-        standing = reversed(self._standing[scene.run_id].values())
+        standing = reversed(self._standing[scene.name].values())
         return max(standing, key=lambda change: SEVERITY_RANK[change.severity], default=None)
+
+
+def _name(change: VerdictChange) -> str:
+    return change.group if isinstance(change, Incident) else change.run_id
 
 
 def _verdict(change: VerdictChange) -> Text:

@@ -11,12 +11,14 @@ from runvitals import Client, Run, RunOptions
 
 @dataclass(frozen=True)
 class Scene:
-    run_id: str
+    name: str
+    """The id of its run, or the group of its incident."""
     agent: str
     team: str
     story: str
     begins_at_s: float
     act: Callable[["Props"], Coroutine[Any, Any, None]]
+    is_incident: bool = False
 
 
 @dataclass
@@ -31,7 +33,8 @@ class Props:
     """Held, so that a run left open goes on sending heartbeats."""
 
     def start(self, **options: Unpack[RunOptions]) -> Run:
-        options["run_id"], options["labels"] = self.scene.run_id, {"team": self.scene.team}
+        options.setdefault("run_id", self.scene.name)
+        options["labels"] = {"team": self.scene.team}
         self.runs.append(self.client.run(self.scene.agent, **options))
         return self.runs[-1]
 

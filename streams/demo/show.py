@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import threading
+import time
 from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +21,7 @@ from runvitals.streams.server.app import Server, ServerSettings, open_server
 from runvitals.streams.terminal import stdout
 
 FLUSH_S = 30
+INCIDENTS_S = 15
 
 
 async def show(port: int, speed: float, keep: bool) -> None:
@@ -31,13 +33,13 @@ async def show(port: int, speed: float, keep: bool) -> None:
         cast = [Props(scene, client, folder, speed) for scene in SCENES]
 
         stdout.print(
-            Text(f"{len(cast)} simulated agents get to work, for about {LASTS_S / speed:.0f} s.", "bold")
+            Text(f"Simulated agents act out {len(cast)} cases, in about {LASTS_S / speed:.0f} s.", "bold")
         )
         stdout.print("They report through the real client, and the default policy judges them.")
         stdout.print("Watch them live at", _link(server.url), end="\n\n")
         board = Board(SCENES)
-        async with Subscriber(server.url) as verdicts:
-            await _follow(verdicts, board, server.url, asyncio.create_task(_play(cast, client)))
+        async with Subscriber(server.url, incidents=True) as verdicts:
+            await _follow(verdicts, board, server.url, asyncio.create_task(_play(cast, client, board)))
         stdout.print(board.summary(), soft_wrap=False)
         if keep:
             await _linger(server.url)
@@ -52,10 +54,14 @@ async def _open_server(stack: AsyncExitStack, data: Path, port: int) -> Server:
     return server
 
 
-async def _play(cast: list[Props], client: Client) -> None:
+async def _play(cast: list[Props], client: Client, board: Board) -> None:
     await asyncio.gather(*(props.play() for props in cast))
     if not await asyncio.to_thread(client.flush, FLUSH_S):
         raise RunvitalsError("the demo's server stopped taking events")
+    # Runs are judged together a moment after each is judged alone.
+    give_up_at = time.monotonic() + INCIDENTS_S
+    while board.awaits_incidents and time.monotonic() < give_up_at:
+        await asyncio.sleep(0.1)
 
 
 async def _follow(verdicts: Subscriber, board: Board, url: str, playing: asyncio.Task[None]) -> None:

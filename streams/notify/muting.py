@@ -1,6 +1,7 @@
 """The mutes in force, and what a new one does to alerts that are already out or on their way."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -54,7 +55,7 @@ class Muting:
             self._outbox.hasten(now + UNMUTE_SETTLING_S, run_id)  # each may lift or shorten an earlier one
         if not any(mute.until > now for mute in mutes):
             return
-        for receiver, notice in self._outbox.recall(lambda *queued: self._is_unwanted(*queued, now)):
+        for receiver, notice in self._outbox.recall(partial(self._is_unwanted, now=now)):
             if notice.opens:
                 self._unsay(receiver, notice, now)
         keys = self._outbox.keys_firing() if None in run_ids else []

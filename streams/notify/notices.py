@@ -73,7 +73,7 @@ def stays_firing(change: VerdictChange) -> bool:
     return is_trouble(change) and change.to not in (*final, "test")
 
 
-def announce(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice | None]:
+def announce(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice]:
     """The receiver is to hear of this verdict now."""
     notice = Notice("firing" if stays_firing(change) else "once", change, standing.firing)
     return AlertState(told=change if is_trouble(change) else None), notice

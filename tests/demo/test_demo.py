@@ -17,6 +17,7 @@ FAULTS = {
     "order-1042": "duplicate_effect",
     "board-report": "false_complete",
 }
+INCIDENTS = {"carrier_rates": "outage", "release-77": "respawning"}
 HEALTHY = {
     "catalog-sync": "verified_complete",
     "fx-rates": "finished",
@@ -63,9 +64,9 @@ def test_it_moves_off_a_taken_port(played):
 
 def test_the_summary_names_the_runs_that_need_a_person(played):
     rows = re.findall(r"^ (\S+)  .*  (\w+) +(no|warning|critical) *$", played.output, re.M)
-    assert {run: verdict for run, verdict, needed in rows if needed != "no"} == FAULTS
+    assert {run: verdict for run, verdict, needed in rows if needed != "no"} == FAULTS | INCIDENTS
     assert {run: verdict for run, verdict, needed in rows if needed == "no"} == HEALTHY
-    assert "4 of 8 runs need you." in played.output
+    assert "6 of 10 cases need you." in played.output
 
 
 def test_verdicts_are_printed_as_they_arrive(played):
@@ -73,6 +74,14 @@ def test_verdicts_are_printed_as_they_arrive(played):
     assert [verdict for run, verdict in lines if run == "fx-rates"] == ["retrying", "finished"]
     assert [verdict for run, verdict in lines if run == "big-refund"] == ["waiting", "finished"]
     assert [verdict for run, verdict in lines if run == "order-1043"] == ["indeterminate", "verified_applied"]
+
+
+def test_the_runs_of_an_incident_take_one_line(played):
+    lines = re.findall(r"^ *\d+ s  (\S+) +(\w+): ", played.output, re.M)
+    assert [line for line in lines if line[0] not in FAULTS | HEALTHY] in (
+        [*INCIDENTS.items()],
+        [*reversed(INCIDENTS.items())],
+    )
 
 
 def test_on_a_terminal_the_page_stays_up_until_enter(tmp_path):

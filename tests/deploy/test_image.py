@@ -3,12 +3,17 @@
 import json
 import re
 import tomllib
+from importlib.metadata import requires
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.deploy.files import DEPLOY, kubernetes_objects, parsed_options
 from tests.support.paths import ROOT
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+CONSTRAINTS = ".ci/constraints.txt"
 
 
 def last(instruction):
@@ -23,7 +28,7 @@ def test_the_build_context_is_what_the_package_is_built_from():
     folders = PYPROJECT["tool"]["setuptools"]["package-dir"].values()
 
     assert patterns[0] == "*"
-    assert admitted == {"pyproject.toml", "LICENSE", PYPROJECT["project"]["readme"], *folders}
+    assert admitted == {CONSTRAINTS, "pyproject.toml", "LICENSE", PYPROJECT["project"]["readme"], *folders}
 
 
 def test_the_image_installs_an_extra_and_runs_a_command_that_exist():
@@ -31,6 +36,24 @@ def test_the_image_installs_an_extra_and_runs_a_command_that_exist():
     assert extra in PYPROJECT["project"]["optional-dependencies"]
     assert json.loads(last("ENTRYPOINT")) == [*PYPROJECT["project"]["scripts"]]
     assert str(parsed_options(json.loads(last("CMD")), {})["port"]) in last("EXPOSE").split()
+
+
+def needed_by(requirements, extras, found):
+    for each in map(Requirement, requirements):
+        name = canonicalize_name(each.name)
+        applies = not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in ("", *extras))
+        if applies and name not in found:
+            found.add(name)
+            needed_by(requires(name) or [], each.extras, found)
+    return found
+
+
+def test_the_image_installs_the_tested_version_of_every_package():
+    assert re.search(rf"pip install .*-c {CONSTRAINTS} ", DOCKERFILE)
+    project, pins = PYPROJECT["project"], re.findall(r"^(\S+)==", (ROOT / CONSTRAINTS).read_text(), re.M)
+    wanted = [each for extra in project["optional-dependencies"].values() for each in extra]
+    needed = needed_by(project["dependencies"] + wanted, (), {"runvitals"})
+    assert needed - {canonicalize_name(name) for name in pins} == {"runvitals"}
 
 
 def test_the_images_user_is_the_pods_and_not_root():

@@ -21,12 +21,15 @@ HEALTHY = {
     f"process_start_time_seconds{WORKER}": steady(0),
     f"up{WORKER}": steady(1),
     'up{job="something-else"}': steady(0),
+    f"runvitals_incidents_enabled{WORKER}": steady(1),
+    f"runvitals_incidents_lag_seconds{WORKER}": steady(2),
     "runvitals_view_age_seconds": steady(1),
     "runvitals_group_lag_seconds": steady(5),
     "runvitals_notify_kafka_up": steady(1),
     'runvitals_ingest_requests_total{status="200"}': f"0+60x{LONG}",
 }
 ONE_UNREADY = {f"runvitals_worker_ready{WORKER}": steady(0)}
+LATE_INCIDENTS = {f"runvitals_incidents_lag_seconds{WORKER}": steady(61)}
 STUCK_SLACK = {
     'runvitals_notify_oldest_pending_seconds{receiver="slack"}': "0+60x60",
     'runvitals_notify_failing{receiver="slack"}': steady(1),
@@ -45,6 +48,9 @@ FAULTS = [
     ("EventsLost", {f"runvitals_worker_records_lost_total{WORKER}": "0x40 7x9"}, 40, 41),
     ("RunNotJudged", {'runvitals_worker_rejects_total{kind="fold_failed"}': "0 0 1x9"}, 1, 2),
     ("InvalidEvents", {'runvitals_worker_rejects_total{kind="invalid"}': "0+1x60"}, 15, 16),
+    ("IncidentsOff", {f"runvitals_incidents_enabled{WORKER}": steady(0)}, 4, 5),
+    ("IncidentsLate", LATE_INCIDENTS, 4, 5),
+    ("VerdictsLate", LATE_INCIDENTS | {"runvitals_group_lag_seconds": steady(61)}, 4, 5),
     ("NoServer", {"runvitals_view_age_seconds": "1 stale"}, 2, 3),
     ("ServerImpaired", {'runvitals_server_problems{code="broker_away"}': steady(1)}, 2, 3),
     ("IngestRefusing", {'runvitals_ingest_requests_total{status="401"}': "0+1x60"}, 10, 11),
@@ -52,6 +58,7 @@ FAULTS = [
     ("InvalidLines", {"runvitals_ingest_rejects_total": "0+1x60"}, 15, 16),
     ("NoNotifier", {"runvitals_notify_kafka_up": steady(0)}, 2, 3),
     ("NotificationsStuck", STUCK_SLACK, 5, 6),
+    ("OutboxFailing", {"runvitals_notify_store_failing": steady(1)}, 0, 1),
     ("NotificationsDropped", {'runvitals_notify_dropped_total{receiver="slack"}': "0 0 1x9"}, 1, 2),
 ]
 
