@@ -2,13 +2,7 @@
 
 import asyncio
 import json
-import re
-import subprocess
 import time
-from contextlib import contextmanager
-from types import SimpleNamespace
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
 import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
@@ -22,8 +16,9 @@ from runvitals.verdicts import encode_verdict
 from runvitals.wire import event_from_fields
 from tests.support.broker_fixtures import new_broker
 from tests.support.broker_records import Records
+from tests.support.notify_process import notify
 from tests.support.notifying import TO_HOOK, failing, incident, looping, progressing
-from tests.support.processes import PATIENCE_S, clean_environment, command_line, eventually, run_command
+from tests.support.processes import PATIENCE_S, eventually, run_command
 from tests.support.receivers import Mock, refusing_url
 from tests.support.workers import Worker
 
@@ -33,28 +28,6 @@ def hook(tmp_path):
     with Mock() as mock:
         (tmp_path / "routes.toml").write_text("max_late_s = 60\n" + mock.as_webhook() + TO_HOOK)
         yield mock
-
-
-@contextmanager
-def notify(folder, kafka):
-    log = folder / "notify.log"
-    line = command_line("notify", "--routes", "routes.toml", "--port", 0, "--partitions", 4, kafka=kafka)
-    with log.open("w") as output:
-        process = subprocess.Popen(line, cwd=folder, stderr=output, env=clean_environment())
-    try:
-        url = eventually(lambda: re.search(r"health at (\S+)/healthz", log.read_text()), log.read_text)[1]
-        yield SimpleNamespace(process=process, log=log.read_text, get=lambda path: get(url + path))
-    finally:
-        process.kill()
-        process.wait()
-
-
-def get(url):
-    try:
-        with urlopen(url, timeout=PATIENCE_S) as answer:
-            return answer.status, answer.read().decode()
-    except HTTPError as error:
-        return error.code, error.read().decode()
 
 
 def publish(kafka, events):

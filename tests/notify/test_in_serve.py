@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.support.doc_examples import example
-from tests.support.notifying import TO_HOOK, failing, looping, progressing
+from tests.support.notifying import TO_HOOK, failing, failing_on_a_tool, looping, progressing
 from tests.support.processes import clean_environment, command_line, eventually, run_command
 from tests.support.receivers import SECRET, Alertmanager, Mock, refusing_url
 from tests.support.server import Server
@@ -47,6 +47,31 @@ def test_serve_delivers_through_an_outage_and_a_kill_but_not_history_or_muted_ru
         server.post("/v1/resolutions", runs=["muted"], by="ana")
         eventually(lambda: len(hook.news()) == 4, server.output)
         assert hook.news()[2:] == [("muted", "firing", "stuck_loop"), ("muted", "resolved", "resolved")]
+
+
+def test_sixty_muted_runs_end_in_silence_and_a_duplicate_after_the_resolution_is_told(tmp_path, hook, routes):
+    runs = [f"r{n}" for n in range(60)]
+    pay = {"run_id": "r0", "ts": time.time(), "operation_id": "pay", "request_hash": "h"}
+    with Server(tmp_path, "--routes", routes) as server:
+        server.send(*(event for run_id in runs for event in looping(run_id)), pay | {"type": "effect_intent"})
+        eventually(lambda: len(hook.news()) == 60, server.output)
+        server.post("/v1/mutes", runs=runs, for_s=3600, by="ana")
+        server.send(*(event for run_id in runs[30:] for event in progressing(run_id)))
+        server.post("/v1/resolutions", runs=runs[:30], by="ana")
+        server.send(pay | {"type": "effect_probe", "matches": 2, "authoritative": True})
+        eventually(lambda: len(hook.news()) > 60, server.output)
+    assert hook.news()[60:] == [("r0", "once", "duplicate_effect")]
+
+
+def test_an_outage_is_one_notice_to_a_webhook_that_asks_and_every_alarm_to_another(tmp_path, hook, routes):
+    with Mock() as asking:
+        asks = asking.as_webhook("asking") + '[[route]]\nto = "asking"\nincidents = true\n'
+        routes.write_text(routes.read_text() + asks)
+        with Server(tmp_path, "--routes", routes) as server:
+            server.send(*(event for n in range(40) for event in failing_on_a_tool(f"r{n}")))
+            eventually(lambda: asking.news() and len(hook.news()) == 40, server.output)
+    assert [news[1:] for news in asking.news()] == [("firing", "outage")]
+    assert {news[1:] for news in hook.news()} == {("firing", "stuck_loop")}
 
 
 def test_the_examples_in_the_docs(tmp_path, hook, monkeypatch, capsys):

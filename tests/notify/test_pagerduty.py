@@ -9,6 +9,7 @@ from runvitals.errors import RunvitalsError
 from runvitals.streams.notify import delivery, delivery_kinds
 from runvitals.streams.notify.routes_file import parse_routes
 from runvitals.streams.records.mutes import Mute
+from tests.support.doc_examples import example
 from tests.support.notifying import TO_HOOK, Desk, failing, incident, looping, notifying, progressing, until
 from tests.support.receivers import Mock
 
@@ -103,6 +104,13 @@ def test_a_once_stays_open_until_it_is_resolved(tmp_path):
     assert desk.at(100).told() == [("once", "failed")]
     desk.run.resolution(check="stop", by="ana")
     assert desk.told() == [("resolved", "failed")]
+
+
+def test_the_example_in_the_docs_goes_to_pagerduty(monkeypatch):
+    monkeypatch.setenv("PAGERDUTY_KEY", KEY)
+    routes = parse_routes(example("docs/notifications.md", "PagerDuty", "toml"))
+    assert routes.receivers_of(incident()) == {"on-call"}
+    assert routes.receiver["on-call"].url == "https://events.pagerduty.com/v2/enqueue"
 
 
 def test_a_wrong_key_is_named_and_not_shown():
