@@ -66,7 +66,7 @@ class KeyedTable(Generic[State, Item]):
         self.unsaved: set[str] = set()
         """The keys that were changed or forgotten. The driver empties it."""
         self.changes: list[VerdictChange] = []
-        self.on_close: Callable[[str, str, str], None] = lambda key, cause, problem: None
+        self.on_close: Callable[[str, str, str, float], None] = lambda key, cause, problem, at: None
 
     def take_changes(self) -> list[VerdictChange]:
         taken, self.changes = self.changes, []
@@ -83,8 +83,6 @@ class KeyedTable(Generic[State, Item]):
             return
         if new is not state or (new is not None and new.due_at < was_due_at):
             self.put(key, new)
-        elif new is None and not self.changes:
-            return
         self.unsaved.add(key)
 
     def due(self, now: float) -> Iterator[str]:
@@ -150,4 +148,4 @@ class KeyedTable(Generic[State, Item]):
             self.changes += self.fold.close(key, None, cause, at)
         self.put(key, None)
         self.unsaved.add(key)
-        self.on_close(key, cause, problem)
+        self.on_close(key, cause, problem, at)

@@ -44,13 +44,20 @@ from runvitals.tables.policy import Policy
     metavar="SECONDS",
     help="How long the group waits for a dead worker before it moves that worker's runs.",
 )
+@click.option("--no-incidents", is_flag=True, help="Judge single runs only. Give it to all workers or none.")
 @click.option("--verbose", is_flag=True, help="Also log what Faust and the Kafka client are doing.")
 @topic_options
 @kafka_options
 def command(
-    kafka: KafkaSettings, port: int, host: str, policy: Policy, session_timeout: int, verbose: bool
+    kafka: KafkaSettings,
+    port: int,
+    host: str,
+    policy: Policy,
+    session_timeout: int,
+    no_incidents: bool,
+    verbose: bool,
 ) -> None:
-    """Run one Faust worker, which judges the events topic and writes the alerts topic.
+    """Run one Faust worker, which judges the events topic and writes the alerts and incidents topics.
 
     It creates missing topics. Start any number with the same --prefix, under a supervisor that restarts
     them: they share the partitions.
@@ -60,7 +67,7 @@ def command(
     from runvitals.streams.worker.process import run_worker
 
     _set_up_logging(verbose)
-    run_worker(kafka, policy, host, port, session_timeout)
+    run_worker(kafka, policy, host, port, session_timeout, not no_incidents)
 
 
 def _set_up_logging(verbose: bool) -> None:

@@ -98,7 +98,7 @@ class Replay:
         if self._signaller is not None and self._signaller.signals:
             self._groups.waiting.add(self._signaller.take())
 
-    def _reject_closed(self, key: str, cause: str, problem: str) -> None:
+    def _reject_closed(self, key: str, cause: str, problem: str, at: float) -> None:
         self._reject(Rejection(f"run {key}", f"it was closed, as {problem}"))
 
     def _reject(self, rejection: Rejection) -> None:

@@ -43,11 +43,11 @@ def _events(settings: KafkaSettings) -> Topic:
     )
 
 
-def _changelog(settings: KafkaSettings, partitions: int) -> Topic:
+def _changelog(name: str, partitions: int) -> Topic:
     # The lag lets a run's owner see, and mend, a stale write before compaction keeps only that one.
     # Busy runs are saved every few seconds, and only closed segments are compacted, so they close soon.
     return Topic(
-        settings.changelog_topic,
+        name,
         partitions,
         required={"cleanup.policy": "compact", "min.compaction.lag.ms": MINUTE_MS},
         initial={
@@ -87,7 +87,7 @@ async def ensure_events_topic(settings: KafkaSettings) -> int:
 async def ensure_topics(settings: KafkaSettings) -> int:
     """Returns the number of partitions of the events topic. Many processes may call it at once."""
     partitions = await ensure_events_topic(settings)
-    topics = [_changelog(settings, partitions), *_outputs(settings, partitions)]
+    topics = [_changelog(settings.changelog_topic, partitions), *_outputs(settings, partitions)]
     async with open_admin(settings) as admin:
         changelog_partitions, *_ = await _ensure(admin, settings, topics)
     if changelog_partitions != partitions:
@@ -96,6 +96,27 @@ async def ensure_topics(settings: KafkaSettings) -> int:
             f"has {partitions}. They must be equal, or runs lose their state: use a new --prefix"
         )
     return partitions
+
+
+async def ensure_incident_topics(settings: KafkaSettings) -> list[str]:
+    """The second stage's, which only a worker needs. Returns their names."""
+    partitions, keep_all = (
+        min(await partition_count(settings, settings.events_topic), 6),
+        {"cleanup.policy": "delete"},
+    )
+    topics = [
+        Topic(settings.signals_topic, partitions, keep_all, {"retention.ms": 7 * DAY_MS}),
+        _changelog(settings.groups_topic, partitions),
+        Topic(settings.incidents_topic, 1, keep_all, {"retention.ms": 30 * DAY_MS}),
+    ]
+    async with open_admin(settings) as admin:
+        signals, groups, _ = await _ensure(admin, settings, topics)
+    if signals != groups:
+        raise TopicMismatch(
+            f"{settings.signals_topic} has {signals} partitions and {settings.groups_topic} has {groups}, "
+            "and they must be equal"
+        )
+    return [topic.name for topic in topics]
 
 
 async def record_limit(settings: KafkaSettings, topic: str) -> int:

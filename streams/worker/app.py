@@ -1,4 +1,4 @@
-"""The Faust app: one agent, one table and two timers."""
+"""The Faust app: an agent and a table for each stage, and two timers."""
 
 from typing import Any
 
@@ -45,17 +45,20 @@ def build_app(
     app.pipeline, app.intake, app.counts, app.consumer_options = pipeline, intake, counts, consumer_options
     # Faust's producer does not wait for deliveries, and its acks commit what is not saved yet.
     app.boot_strategy.enable_kafka_producer = False
-    events = app.topic(kafka.events_topic, acks=False)
-    # With a buffer of one, Faust goes on reading the changelog after recovery.
-    app.Table("runs", changelog_topic=app.topic(kafka.changelog_topic, acks=False), recovery_buffer_size=1)
 
-    @app.agent(events, name="judge")
     async def judge(stream: StreamT[overrides.RecordBatches]) -> None:
         async for bundle in stream:
             if intake.is_open.is_set():  # otherwise it would come after the last checkpoint
                 await pipeline.judge(bundle.batches)
             bundle.done.set()
 
+    stages = {"runs": (kafka.events_topic, kafka.changelog_topic)}
+    if counts.incidents_enabled:
+        stages["groups"] = kafka.signals_topic, kafka.groups_topic
+    for name, (source, changelog) in stages.items():
+        # With a buffer of one, Faust goes on reading the changelog after recovery.
+        app.Table(name, changelog_topic=app.topic(changelog, acks=False), recovery_buffer_size=1)
+        app.agent(app.topic(source, acks=False), name=f"judge-{name}")(judge)
     app.timer(TICK_EVERY_S, name="ticks")(pipeline.send_ticks)
     app.timer(TICK_EVERY_S, name="checkpoints")(intake.checkpoint_if_due)
     return app

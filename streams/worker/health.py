@@ -13,23 +13,23 @@ from runvitals.streams.worker.status import StatusServer
 
 
 class _Metrics(Collector):
-    def __init__(self, monitor: StatusServer) -> None:
-        self._monitor = monitor
+    def __init__(self, status: StatusServer) -> None:
+        self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        return families(self._monitor.counts, self._monitor.standing())
+        return families(self._status.counts, self._status.standing())
 
 
-async def serve_health(listener: socket.socket, monitor: StatusServer) -> None:
+async def serve_health(listener: socket.socket, status: StatusServer) -> None:
     registry = CollectorRegistry()
-    registry.register(_Metrics(monitor))
+    registry.register(_Metrics(status))
     ProcessCollector(registry=registry)
 
     async def healthz(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def readyz(request: web.Request) -> web.Response:
-        reason = monitor.standing().not_ready
+        reason = status.standing().not_ready
         return web.Response(text=f"{reason or 'ready'}\n", status=503 if reason else 200)
 
     async def metrics(request: web.Request) -> web.Response:

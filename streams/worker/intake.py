@@ -7,17 +7,17 @@ from math import inf
 from aiokafka import TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
-from runvitals.kafka import KafkaSettings
 from runvitals.streams.worker.mismatches import TopicRewound, check_placement
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import Batch, GroupReader
+from runvitals.streams.worker.run_partition import RunPartition
 
 FETCH_TIMEOUT_S = 0.5
 
 
 class Intake:
-    def __init__(self, kafka: KafkaSettings, topic_partitions: int, pipeline: Pipeline) -> None:
+    def __init__(self, topic_partitions: int, pipeline: Pipeline) -> None:
         self.is_open = asyncio.Event()
         """Clear while the group rebalances."""
         self.is_leaving = False
@@ -25,9 +25,7 @@ class Intake:
         self.reader: GroupReader
         """Set once Faust has started the consumer."""
         self.topic_partitions = topic_partitions
-        self._kafka = kafka
         self._pipeline = pipeline
-        self._partitions = pipeline.partitions
         self._assignments = 0
         self._unverified: set[Partition] = set()
 
@@ -35,12 +33,11 @@ class Intake:
     def has_reader(self) -> bool:
         return hasattr(self, "reader")
 
-    def assign(self, numbers: Collection[int]) -> None:
+    def assign(self, sources: Collection[TopicPartition]) -> None:
         self._assignments += 1
-        for number in self._partitions.keys() - numbers:
-            del self._partitions[number]
-        for number in numbers:
-            self._partitions.setdefault(number, Partition(number)).restore_until = inf
+        self._pipeline.assign(sources)
+        for partition in self._pipeline.every_partition:
+            partition.restore_until = inf
         self._unverified.clear()
 
     def open(self) -> None:
@@ -67,13 +64,13 @@ class Intake:
 
     async def fetch(self) -> list[Batch]:
         await self.is_open.wait()
-        assignment, partitions = self._assignments, list(self._partitions.values())
+        assignment, partitions = self._assignments, self._pipeline.every_partition
         if unlocated := [partition for partition in partitions if partition.restore_until == inf]:
             await self._locate(unlocated)
         if unverified := [partition for partition in self._unverified if partition.is_restored]:
             await self._verify(unverified)
-        wanted = {self._changelog(partition): partition.saves.position for partition in partitions}
-        wanted |= {self._events(each): each.position for each in partitions if each.is_restored}
+        wanted = {partition.changelog: partition.saves.position for partition in partitions}
+        wanted |= {each.source: each.position for each in partitions if each.is_restored}
         try:
             batches = await self.reader.fetch(wanted, FETCH_TIMEOUT_S)
         except OffsetOutOfRangeError as error:
@@ -85,20 +82,20 @@ class Intake:
     async def _locate(self, partitions: list[Partition]) -> None:
         """The commits are read first. The state behind them is then in the changelog, whoever owns it now."""
         assignment = self._assignments
-        resume_points = await self.reader.resume_points([self._events(partition) for partition in partitions])
-        ends = await self.reader.ends([self._changelog(partition) for partition in partitions])
+        resume_points = await self.reader.resume_points([partition.source for partition in partitions])
+        ends = await self.reader.ends([partition.changelog for partition in partitions])
         if assignment == self._assignments:
             for partition in partitions:
-                partition.resume(resume_points.get(partition.number), ends[self._changelog(partition)])
-            self._unverified = set(partitions)
+                partition.resume(resume_points.get(partition.source), ends[partition.changelog])
+            self._unverified = {partition for partition in partitions if isinstance(partition, RunPartition)}
 
     async def _verify(self, partitions: list[Partition]) -> None:
         self._unverified.difference_update(partitions)
         for partition in partitions:
-            check_placement(partition, self._kafka.events_topic, self.topic_partitions)
+            check_placement(partition, self.topic_partitions)
         # Deleting a topic deletes its commits, so a new one is read from 0 and its events pass for old ones.
-        uncommitted = [each for each in partitions if each.committed is None and each.entries]
-        if applied := {self._events(partition): _highest_offset(partition) for partition in uncommitted}:
+        uncommitted = [each for each in partitions if each.committed is None and each.offsets]
+        if applied := {partition.source: _highest_offset(partition) for partition in uncommitted}:
             for source, end in (await self.reader.ends(list(applied))).items():
                 if end <= applied[source]:
                     raise TopicRewound(source, applied[source])
@@ -107,10 +104,10 @@ class Intake:
         start = (await self.reader.starts([source]))[source]
         if start <= offset:
             raise TopicRewound(source, offset)
-        partition = self._partitions.get(source.partition)
+        partition = self._pipeline.partitions.get(source)
         if partition is None:
             return
-        if source.topic == self._kafka.changelog_topic:
+        if source == partition.changelog:
             partition.saves.position = max(partition.saves.position, start)
             return
         first_unread = max(partition.position, _highest_offset(partition) + 1)
@@ -119,12 +116,6 @@ class Intake:
             await self._pipeline.report_loss(partition, first_unread, start)
         partition.position = max(partition.position, start)
 
-    def _events(self, partition: Partition) -> TopicPartition:
-        return TopicPartition(self._kafka.events_topic, partition.number)
-
-    def _changelog(self, partition: Partition) -> TopicPartition:
-        return TopicPartition(self._kafka.changelog_topic, partition.number)
-
 
 def _highest_offset(partition: Partition) -> int:
-    return max((entry.offset for entry in partition.entries.values()), default=-1)
+    return max(partition.offsets.values(), default=-1) if isinstance(partition, RunPartition) else -1

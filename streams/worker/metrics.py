@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from runvitals.tables.checks import RUN_CHECKS
+from runvitals.tables.checks import GROUP_CHECKS, RUN_CHECKS, Check
 
 RejectKind = Literal["invalid", "fold_failed", "state_too_large", "retention"]
 
@@ -16,9 +16,9 @@ MAX_AGENTS = 200
 _PREFIX = "runvitals_worker_"
 
 
-def _usual_verdicts() -> Counter[tuple[str, str, str]]:
+def _usual_verdicts(checks: Mapping[str, Check]) -> Counter[tuple[str, str, str]]:
     """At zero, so that Prometheus sees the first of each as an increase."""
-    rows = ((name, row, level) for name, check in RUN_CHECKS.items() for row, level in check.rows.items())
+    rows = ((name, row, level) for name, check in checks.items() for row, level in check.rows.items())
     return Counter({(check, row.partition(":")[0], level): 0 for check, row, level in rows})
 
 
@@ -32,7 +32,9 @@ class Counts:
     records_lost: int = 0
     stale_saves: int = 0
     rebalances: int = 0
-    verdicts: Counter[tuple[str, str, str]] = field(default_factory=_usual_verdicts)
+    verdicts: Counter[tuple[str, str, str]] = field(default_factory=lambda: _usual_verdicts(RUN_CHECKS))
+    incidents: Counter[tuple[str, str, str]] = field(default_factory=lambda: _usual_verdicts(GROUP_CHECKS))
+    incidents_enabled: bool = False
     rejects: Counter[RejectKind] = field(
         default_factory=lambda: Counter(dict.fromkeys(get_args(RejectKind), 0))
     )
@@ -59,6 +61,7 @@ class WorkerSnapshot:
     lag_records: Mapping[int, int]
     lag_s: float
     checkpointed_at: float
+    incidents_lag_s: float
 
 
 def families(counts: Counts, standing: WorkerSnapshot) -> Iterator[Metric]:
@@ -92,6 +95,18 @@ def families(counts: Counts, standing: WorkerSnapshot) -> Iterator[Metric]:
         counts.last_started_at,
         "agent",
     )
+    yield gauge(
+        "runvitals_incidents_enabled", "1 if it judges groups of runs", float(counts.incidents_enabled)
+    )
+    yield gauge(
+        "runvitals_incidents_lag_seconds",
+        "How long groups have waited for a watermark",
+        standing.incidents_lag_s,
+    )
+    incidents = counter("runvitals_incidents", "Incident records", labels=("check", "verdict", "severity"))
+    for key, count in counts.incidents.items():
+        incidents.add_metric(key, count)
+    yield incidents
 
 
 def _labelled(

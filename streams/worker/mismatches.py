@@ -20,10 +20,10 @@ class TopicRewound(RunvitalsError):
         )
 
 
-def check_placement(partition: Partition, topic: str, partitions: int) -> None:
-    sample = islice(partition.entries, RUNS_SAMPLED)
+def check_placement(partition: Partition, partitions: int) -> None:
+    sample = islice(partition.offsets, RUNS_SAMPLED)
     if any(partition_of(run_id, partitions) != partition.number for run_id in sample):
         raise RunvitalsError(
-            f"partitions were added to {topic}, so runs' events no longer arrive where their state is: "
-            "use a new --prefix"
+            f"partitions were added to {partition.source.topic}, so runs' events no longer arrive where "
+            "their state is: use a new --prefix"
         )

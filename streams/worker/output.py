@@ -1,32 +1,66 @@
-"""What judging produces, as records for the alerts, rejects and events topics."""
+"""What judging produces, as records for the topics."""
+
+from collections.abc import Mapping
 
 from aiokafka import ConsumerRecord
+from xxhash import xxh3_64_intdigest
 
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
 from runvitals.streams.records.events_topic import Bad, Misplaced, encode_reject, origin_headers
 from runvitals.streams.records.lateness import late_headers
+from runvitals.streams.records.signals import SIGNAL_RECORD, Watermarks
 from runvitals.streams.worker.metrics import Counts, RejectKind
 from runvitals.streams.worker.sender import Unsent
+from runvitals.tables.across.signalling import Signaller
+from runvitals.tables.across.signals import Signal
+from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
 from runvitals.verdicts import VerdictChange, encode_verdict
 
+SIGNALS_PER_RECORD = 16
+"""Each may carry a run's labels and policy, and a record has to fit Kafka's default limit."""
+
 
 class Output:
-    """Gathers until `take`."""
+    """Gathers until `take`. `partitions` has each topic's number. With no `signaller`, incidents are off."""
 
-    def __init__(self, kafka: KafkaSettings, alert_partitions: int, counts: Counts) -> None:
-        self.counts = counts
+    def __init__(
+        self, kafka: KafkaSettings, partitions: Mapping[str, int], counts: Counts, signaller: Signaller | None
+    ) -> None:
+        self.counts, self.signaller = counts, signaller
+        self.events_partitions = partitions[kafka.events_topic]
+        self.watermarks: Watermarks = {}
         self._kafka = kafka
-        self._alert_partitions = alert_partitions
+        self._partitions = partitions
         self._outbox = Unsent()
 
-    def take(self) -> Unsent:
+    def take(self, *, signals: bool = False, watermarks: bool = False) -> Unsent:
+        """Signals may wait until a run is saved. Watermarks go behind them, to every partition."""
         outbox, self._outbox = self._outbox, Unsent()
+        if self.signaller is not None and (signals or watermarks):
+            topic = self._kafka.signals_topic
+            shares: list[list[Signal]] = [[] for _ in range(self._partitions[topic])]
+            for signal in self.signaller.take():
+                shares[xxh3_64_intdigest(signal.key.encode()) % len(shares)].append(signal)
+            marks, self.watermarks = (self.watermarks, {}) if watermarks else ({}, self.watermarks)
+            for number, share in enumerate(shares):
+                for start in range(0, len(share) or bool(marks), SIGNALS_PER_RECORD):
+                    end = start + SIGNALS_PER_RECORD
+                    record = share[start:end], marks if end >= len(share) else {}
+                    outbox[topic, number].append((None, SIGNAL_RECORD.encode(record), []))
         return outbox
 
-    def verdicts(self, run_id: str, run: Run | None, changes: list[VerdictChange]) -> None:
-        records = self._outbox[self._kafka.alerts_topic, partition_of(run_id, self._alert_partitions)]
+    def incident(self, key: str, incident: VerdictChange) -> None:
+        topic = self._kafka.incidents_topic
+        self._outbox[topic, partition_of(key, self._partitions[topic])].append(
+            (key.encode(), encode_verdict(incident), [])
+        )
+        self.counts.incidents[incident.check, incident.to, incident.severity] += 1
+
+    def verdicts(self, run_id: str, run: Run | Packed | None, changes: list[VerdictChange]) -> None:
+        topic = self._kafka.alerts_topic
+        records = self._outbox[topic, partition_of(run_id, self._partitions[topic])]
         key, headers, counts = run_id.encode(), late_headers(run), self.counts
         for change in changes:
             records.append((key, encode_verdict(change), headers))

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 import faust
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from faust.stores import memory
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, EventT
@@ -73,15 +73,15 @@ class Consumer(driver.Consumer):
         return ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
-        """A fetch of events becomes one message, and so does each batch of the changelog."""
+        """A fetch of events or of signals becomes one message, and so does each batch of a changelog."""
         await self._wait_until_dealt_with()
         if not self.flow_active:
             await self.can_resume_flow.wait()
         batches = await self.app.intake.fetch()
         changelogs = self.app.tables.changelog_topics
         bundles = [RecordBatches([batch]) for batch in batches if batch.source.topic in changelogs]
-        if events := [batch for batch in batches if batch.source.topic not in changelogs]:
-            bundles.append(RecordBatches(events))
+        for topic in sorted({batch.source.topic for batch in batches} - changelogs):
+            bundles.append(RecordBatches([batch for batch in batches if batch.source.topic == topic]))
         self._in_hand = bundles
         self._read_offset.clear()  # or Faust would drop, as old, what is fetched a second time
         for bundle in bundles:
@@ -99,7 +99,7 @@ class Consumer(driver.Consumer):
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         self.app.counts.rebalances += 1
-        self.app.intake.assign({source.partition for source in assigned})
+        self.app.intake.assign([TopicPartition(*source) for source in assigned])
         await super().on_partitions_assigned(assigned, generation_id)
         self.app.intake.open()
 
@@ -144,7 +144,7 @@ class Store(memory.Store[bytes, Any]):
         for event in batch:
             bundle: Any = event.value
             (fetched,) = bundle.batches
-            if partition := self.app.pipeline.partitions.get(fetched.source.partition):
+            if partition := self.app.pipeline.partitions.get(fetched.source):
                 with failure_is_fatal():
                     self.app.counts.stale_saves += partition.restore(fetched)
             bundle.done.set()

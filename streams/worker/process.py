@@ -12,13 +12,17 @@ import uvloop
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import open_producer
-from runvitals.kafka.connection import partition_count
+from runvitals.kafka.connection import KafkaUnavailable, partition_count
 from runvitals.streams.listening import bind, url_of
-from runvitals.streams.topics.creation import TopicMismatch, ensure_topics, record_limit
+from runvitals.streams.topics.creation import (
+    TopicMismatch,
+    ensure_incident_topics,
+    ensure_topics,
+    record_limit,
+)
 from runvitals.streams.worker import overrides
 from runvitals.streams.worker.app import build_app, group_options
 from runvitals.streams.worker.exits import end, fail, failure_is_fatal
-from runvitals.streams.worker.folding import RecordFolder
 from runvitals.streams.worker.health import serve_health
 from runvitals.streams.worker.intake import Intake
 from runvitals.streams.worker.metrics import Counts
@@ -26,6 +30,7 @@ from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.sender import Sender
 from runvitals.streams.worker.status import StatusServer
+from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.policy import Policy
 from runvitals.wire import MAX_EVENT_BYTES
 
@@ -38,13 +43,18 @@ MIN_RECORD_LIMIT = 2 * MAX_EVENT_BYTES
 
 
 def run_worker(
-    kafka: KafkaSettings, policy: Policy, host: str, port: int, session_timeout_s: float
+    kafka: KafkaSettings,
+    policy: Policy,
+    host: str,
+    port: int,
+    session_timeout_s: float,
+    incidents: bool = True,
 ) -> NoReturn:
     """Raises `RunvitalsError` if it cannot start. Once started, it ends the process itself."""
     with bind(host, port) as listener, asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         resources = AsyncExitStack()  # held until the process ends
-        app, monitor = runner.run(_prepare(kafka, policy, session_timeout_s, resources))
-        runner.run(serve_health(listener, monitor))
+        app, status = runner.run(_prepare(kafka, policy, session_timeout_s, incidents, resources))
+        runner.run(serve_health(listener, status))
         log.info(f"judging {kafka.events_topic} at {kafka.broker} by the policy {policy.id}")
         log.info(f"health and metrics on {url_of(listener)}")
         # Runs hold no cycles, and each full collection over 100,000 of them would stall the worker.
@@ -53,28 +63,38 @@ def run_worker(
         worker = overrides.Worker(app, loop=runner.get_loop(), quiet=True, override_logging=False)
         worker.spinner = None
         worker.finish = partial(_finish, app.intake)
-        worker.add_future(_watch(monitor))
+        worker.add_future(_watch(status))
         worker.execute_from_commandline()
 
 
 async def _prepare(
-    kafka: KafkaSettings, policy: Policy, session_timeout_s: float, resources: AsyncExitStack
+    kafka: KafkaSettings, policy: Policy, session_timeout_s: float, incidents: bool, resources: AsyncExitStack
 ) -> tuple[overrides.App, StatusServer]:
-    partitions = await ensure_topics(kafka)
-    limits = await _record_limits(kafka)
+    await ensure_topics(kafka)
+    written = [kafka.events_topic, kafka.alerts_topic, kafka.rejects_topic, kafka.changelog_topic]
+    limits = await _record_limits(kafka, written)
     counts = Counts()
-    output = Output(kafka, await partition_count(kafka, kafka.alerts_topic), counts)
+    try:
+        if not incidents:
+            raise RunvitalsError("--no-incidents was given")
+        limits |= await _record_limits(kafka, await ensure_incident_topics(kafka))
+        counts.incidents_enabled = True
+    except KafkaUnavailable:
+        raise
+    except RunvitalsError as error:
+        log.warning("incidents are off, and only single runs are judged: %s", error)
+    partitions = {topic: await partition_count(kafka, topic) for topic in limits}
+    output = Output(kafka, partitions, counts, Signaller(policy) if counts.incidents_enabled else None)
     producer = await resources.enter_async_context(open_producer(kafka))
-    sender = Sender(producer, limits, compressed_topic=kafka.changelog_topic)
-    pipeline = Pipeline(kafka, sender, output, RecordFolder(policy, partitions, output))
-    intake = Intake(kafka, partitions, pipeline)
+    sender = Sender(producer, limits, (kafka.changelog_topic, kafka.signals_topic, kafka.groups_topic))
+    pipeline = Pipeline(kafka, sender, output, policy)
+    intake = Intake(output.events_partitions, pipeline)
     options = {"bootstrap_servers": kafka.addresses, "client_id": "runvitals", **kafka.security_options()}
     app = build_app(kafka, options | group_options(kafka, session_timeout_s), pipeline, intake, counts)
     return app, StatusServer(kafka, pipeline, intake, counts)
 
 
-async def _record_limits(kafka: KafkaSettings) -> dict[str, int]:
-    written = kafka.events_topic, kafka.alerts_topic, kafka.rejects_topic, kafka.changelog_topic
+async def _record_limits(kafka: KafkaSettings, written: list[str]) -> dict[str, int]:
     limits = {topic: await record_limit(kafka, topic) for topic in written}
     for topic, limit in limits.items():
         if limit < MIN_RECORD_LIMIT:
@@ -84,11 +104,11 @@ async def _record_limits(kafka: KafkaSettings) -> dict[str, int]:
     return limits
 
 
-async def _watch(monitor: StatusServer) -> None:
+async def _watch(status: StatusServer) -> None:
     """Not a Faust timer: those start only after a recovery, which is one of the things to watch."""
     with failure_is_fatal():
         while True:
-            await monitor.look()
+            await status.look()
             await asyncio.sleep(LOOK_EVERY_S)
 
 

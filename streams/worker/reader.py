@@ -21,7 +21,7 @@ from runvitals.errors import RunvitalsError
 
 MAX_FETCHED_RECORDS = 10_000
 
-_FLOOR = re.compile(r"1:(\d{1,18})")  # version, floor
+_METADATA = re.compile(r"1:(\d{1,18})(?::(\d{1,18}))?")  # version, floor, watermark
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -39,10 +39,12 @@ class Batch:
 
 
 class ResumePoint(NamedTuple):
-    """A commit: the next offset of the events topic and, as its metadata, where recovery may start."""
+    """A commit: the next offset to read and, as its metadata, where recovery may start."""
 
     position: int
     floor: int
+    watermark: int = 0
+    """For signals: those stamped before it are in the saved state, wherever they lie in the topic."""
 
 
 class LogEnd(NamedTuple):
@@ -92,18 +94,20 @@ class GroupReader:
         ]
 
     @_on_its_thread
-    async def resume_points(self, sources: Collection[TopicPartition]) -> dict[int, ResumePoint]:
+    async def resume_points(self, sources: Collection[TopicPartition]) -> dict[TopicPartition, ResumePoint]:
         resume_points = {}
         for source, commit in (await self._consumer._coordinator.fetch_committed_offsets(sources)).items():
-            floor = _FLOOR.fullmatch(commit.metadata or "")  # a reset of the group's offsets leaves none
-            resume_points[source.partition] = ResumePoint(commit.offset, int(floor[1]) if floor else 0)
+            noted = _METADATA.fullmatch(commit.metadata or "")  # a reset of the group's offsets leaves none
+            floor, watermark = map(int, noted.groups("0")) if noted else (0, 0)
+            resume_points[source] = ResumePoint(commit.offset, floor, watermark)
         return resume_points
 
     @_on_its_thread
     async def commit(self, resume_points: Mapping[TopicPartition, ResumePoint]) -> bool:
         """Returns False if the group has moved on without this worker."""
         commits = {
-            source: OffsetAndMetadata(at, f"1:{floor}") for source, (at, floor) in resume_points.items()
+            source: OffsetAndMetadata(at, f"1:{floor}:{watermark}" if watermark else f"1:{floor}")
+            for source, (at, floor, watermark) in resume_points.items()
         }
         try:
             await self._consumer.commit(commits)

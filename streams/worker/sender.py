@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import zip_longest
 
 from aiokafka import AIOKafkaProducer
@@ -12,11 +12,10 @@ from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.structs import RecordMetadata
 
 from runvitals.errors import RunvitalsError
+from runvitals.streams.records.changelog import Outgoing
 
 BATCH_BYTES = 262_144
 
-Outgoing = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
-"""A key, a value and headers."""
 Destination = tuple[str, int]
 """A topic and a partition."""
 
@@ -33,9 +32,11 @@ class SendFailed(RunvitalsError):
 class Sender:
     """One `deliver` at a time. A batch costs far less than its records would, sent one by one."""
 
-    def __init__(self, producer: AIOKafkaProducer, limits: Mapping[str, int], compressed_topic: str) -> None:
+    def __init__(
+        self, producer: AIOKafkaProducer, limits: Mapping[str, int], compressed: Container[str]
+    ) -> None:
         self._producer = producer
-        self._compressed_topic = compressed_topic
+        self._compressed = compressed
         # Framing, and compression of what will not shrink, add a little to a batch.
         self.max_bytes = {topic: int(limit * 0.99) - 2048 for topic, limit in limits.items()}
 
@@ -58,8 +59,8 @@ class Sender:
         return receipts
 
     def _batches(self, topic: str, records: list[Outgoing]) -> Iterator[BatchBuilder]:
-        # Only the topic that workers alone read is compressed: not every client has every codec.
-        is_compressed = topic == self._compressed_topic
+        # Only the topics that workers alone read are compressed: not every client has every codec.
+        is_compressed = topic in self._compressed
         codec = DefaultRecordBatch.CODEC_SNAPPY if is_compressed else DefaultRecordBatch.CODEC_NONE
         size = min(BATCH_BYTES, self.max_bytes[topic])
         batch = BatchBuilder(size, codec)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from math import inf
 
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
@@ -37,11 +38,11 @@ class StatusServer:
         """Call it several times a second. Raises if the worker cannot go on."""
         ends = await self._intake.reader.last_seen_ends() if self._intake.has_reader else {}
         self._ends |= {at.partition: end for at, end in ends.items() if at.topic == self._kafka.events_topic}
-        for number, partition in self._pipeline.partitions.items():
-            if (end := self._ends.get(number)) and partition.position >= end.offset:
-                self._caught_up_at[number] = end.answered_at
+        for partition in self._pipeline.runs:
+            if (end := self._ends.get(partition.number)) and partition.position >= end.offset:
+                self._caught_up_at[partition.number] = end.answered_at
         standing, now = self.standing(), time.time()
-        restored = sum(partition.saves.position for partition in self._pipeline.partitions.values())
+        restored = sum(partition.saves.position for partition in self._pipeline.every_partition)
         if standing.not_ready is None or restored != self._restored:
             self._advanced_at, self._restored = now, restored
         elif now - self._advanced_at > STUCK_S:
@@ -50,7 +51,8 @@ class StatusServer:
         self._log_progress(standing, now)
 
     def standing(self) -> WorkerSnapshot:
-        partitions, now = self._pipeline.partitions, time.time()
+        partitions, now = {each.number: each for each in self._pipeline.runs}, time.time()
+        groups_wait_for = min((each.waits_for() for each in self._pipeline.groups), default=inf)
         lag = {n: max(0, self._ends[n].offset - p.position) for n, p in partitions.items() if n in self._ends}
         behind_since = [
             max(partitions[number].observed_at, self._caught_up_at.get(number, 0)) or self._started_at
@@ -61,10 +63,11 @@ class StatusServer:
             not_ready=self._not_ready(now),
             partitions=len(partitions),
             topic_partitions=self._intake.topic_partitions,
-            live_runs=sum(partition.live_runs for partition in partitions.values()),
+            live_runs=sum(len(partition.table.states) for partition in partitions.values()),
             lag_records=lag,
             lag_s=max(0, now - min(behind_since, default=now)),
             checkpointed_at=self._pipeline.checkpointed_at,
+            incidents_lag_s=max(0, self._pipeline.clock.now() - groups_wait_for),
         )
 
     def _not_ready(self, now: float) -> str | None:
@@ -73,11 +76,11 @@ class StatusServer:
             return "stopping"
         if not self._intake.is_open.is_set():
             return _JOINING
-        is_restored = all(p.is_restored and n in self._ends for n, p in pipeline.partitions.items())
+        is_restored = all(each.is_restored and each.number in self._ends for each in pipeline.runs)
         if not is_restored or not pipeline.ticked_at:
             return _RESTORING
         # Ticks wait for every other write, so they stop when a send hangs.
-        heard_at = [pipeline.ticked_at, *(self._ends[number].answered_at for number in pipeline.partitions)]
+        heard_at = [pipeline.ticked_at, *(self._ends[each.number].answered_at for each in pipeline.runs)]
         return _SILENT if now - min(heard_at) > SILENCE_S else None
 
     def _log_change(self, standing: WorkerSnapshot) -> None:

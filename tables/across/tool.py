@@ -76,4 +76,5 @@ class ToolWatch(Watch):
         return reason, concerned(self.run_ids, self.runs)
 
     def needed_until(self, heard_at: float, rules: Rules) -> float:
-        return heard_at + rules.outage_window_s if self.failures else self.succeeded_in + 1
+        """A success matters for its second, but a busy tool's group should not come and go with each."""
+        return heard_at + rules.outage_window_s if self.failures else self.succeeded_in + 60

@@ -2,14 +2,25 @@
 
 from aiokafka import ConsumerRecord, TopicPartition
 
+from runvitals.kafka import KafkaSettings
+from runvitals.streams.worker.metrics import Counts
+from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.reader import Batch
 
 NOW = 1_800_000_000
+KAFKA = KafkaSettings()
 
 
-def record(offset, outgoing, at=NOW, topic="topic"):
+def new_output(events_partitions=1, signaller=None):
+    partitions = dict.fromkeys((KAFKA.alerts_topic, KAFKA.signals_topic, KAFKA.incidents_topic), 1)
+    return Output(KAFKA, partitions | {KAFKA.events_topic: events_partitions}, Counts(), signaller)
+
+
+def record(offset, outgoing, at=NOW, topic="topic", partition=0):
     key, value, headers = outgoing
-    return ConsumerRecord(topic, 0, offset, round(at * 1000), 1, key, value, None, 0, 0, tuple(headers))
+    return ConsumerRecord(
+        topic, partition, offset, round(at * 1000), 1, key, value, None, 0, 0, tuple(headers)
+    )
 
 
 def batch(records):

@@ -5,17 +5,17 @@ from pathlib import Path
 import pytest
 
 from runvitals.events import Action
-from runvitals.streams.worker.changelog import (
+from runvitals.streams.records.changelog import (
     Entry,
-    Packed,
     Tombstone,
     UnreadableChangelog,
     entry_record,
     read_record,
     tombstone_record,
 )
-from runvitals.tables.codec import decode_run
+from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
+from runvitals.tables.keyed import Packed
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.worker.records import NOW, record
 
@@ -25,10 +25,12 @@ STEP = Action(run_id="búsqueda", ts=NOW, tool="search", signature="s", result="
 def test_a_run_comes_back_with_its_offset_origins_and_due_time():
     run = apply_event(None, STEP, NOW, DEFAULT_POLICY, [])
 
-    run_id, entry = read_record(record(0, entry_record(run.run_id, Entry(7, run, {3: 12}))))
+    run_id, entry = read_record(
+        record(0, entry_record(run.run_id, Entry(7, Packed(run.due_at, encode_run(run)), {3: 12})))
+    )
 
-    assert (run_id, entry.offset, entry.origins, entry.run.due_at) == ("búsqueda", 7, {3: 12}, run.due_at)
-    assert decode_run(entry.run.state) == run
+    assert (run_id, entry.offset, entry.origins, entry.state.due_at) == ("búsqueda", 7, {3: 12}, run.due_at)
+    assert decode_run(entry.state.state) == run
 
 
 def test_a_stored_version_1_run_goes_on_from_its_third_step():
@@ -36,7 +38,7 @@ def test_a_stored_version_1_run_goes_on_from_its_third_step():
     changes = []
 
     _, entry = read_record(record(0, ("búsqueda".encode(), value, [])))
-    apply_event(decode_run(entry.run.state), STEP, NOW, DEFAULT_POLICY, changes)
+    apply_event(decode_run(entry.state.state), STEP, NOW, DEFAULT_POLICY, changes)
 
     assert (entry.offset, entry.origins) == (41, {2: 17})
     assert [(change.seq, change.to) for change in changes] == [(3, "stuck_loop")]
@@ -61,7 +63,7 @@ def test_a_tombstone_carries_its_offset():
     "stored",
     [
         (b"run", b"\x02\x93\x2a\xc0\xc0", []),
-        entry_record("run", Entry(1, Packed(0.0, b"\x7fa later release's state"))),
+        entry_record("run", Entry(1, Packed(0.0, b"\x03a later release's state"))),
         (b"run", b"\x01{}", []),
         (b"run", b"", []),
         (b"run", None, []),

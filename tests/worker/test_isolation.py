@@ -20,7 +20,7 @@ def swell(topics, run_id):
         topics.send(run_id, type="effect_intent", **names)
 
 
-def test_a_run_that_fails_or_outgrows_its_record_is_dropped_and_reported(kafka, topics, tmp_path):
+def test_a_run_that_fails_or_outgrows_its_record_is_closed_and_reported(kafka, topics, tmp_path):
     set_record_limit(kafka, kafka.changelog_topic, 131_072)
     poisoned, swollen = run_on(0), run_on(1)
     topics.repeat_step("neighbour", 3)
@@ -40,5 +40,7 @@ def test_a_run_that_fails_or_outgrows_its_record_is_dropped_and_reported(kafka, 
         loops = [topics.alerts.wait_for(run_id=run_id, to="stuck_loop") for run_id in run_ids]
 
     assert [verdict["evidence"]["step"] for verdict in loops] == [4, 4, 4]
+    causes = [topics.alerts.wait_for(run_id=run_id, check="loop", to="expired") for run_id in run_ids[1:]]
+    assert [last["evidence"]["run_closed"] for last in causes] == ["fold_failed", "state_too_large"]
     assert failed["offset"] == poison.offset() and "ZeroDivisionError" in failed["problem"]
     assert "raise max.message.bytes" in too_large["problem"]

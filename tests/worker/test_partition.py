@@ -4,11 +4,14 @@ import time
 
 import pytest
 
-from runvitals.streams.worker.changelog import Entry, Packed, entry_record, tombstone_record
-from runvitals.streams.worker.partition import MARKER_LIFE_S, Partition
+from runvitals.streams.records.changelog import Entry, entry_record, tombstone_record
+from runvitals.streams.worker.partition import MARKER_LIFE_S
 from runvitals.streams.worker.reader import ResumePoint
+from runvitals.streams.worker.run_partition import RunPartition
 from runvitals.streams.worker.saves import MIN_SPAN
-from tests.worker.records import batch, record
+from runvitals.tables.keyed import Packed
+from runvitals.tables.policy import DEFAULT_POLICY
+from tests.worker.records import KAFKA, batch, new_output, record
 
 
 def state(offset, run_id="run", due_at=100.0):
@@ -26,46 +29,50 @@ def read(partition, *saved, age_s=0):
 
 @pytest.fixture
 def partition():
-    return Partition(0)
+    return RunPartition(KAFKA, 0, DEFAULT_POLICY, new_output())
 
 
 def test_the_higher_offset_wins_and_a_stale_write_is_to_be_overwritten(partition):
     stale = read(partition, state(9), state(4))
 
-    assert (stale, partition.entries["run"].offset, partition.unsaved) == (1, 9, {"run"})
+    assert (stale, partition.offsets["run"], partition.table.unsaved) == (1, 9, {"run"})
 
 
 def test_our_own_earlier_write_coming_back_changes_nothing(partition):
     read(partition, state(4))
-    partition.entries["run"].offset = 9
+    partition.offsets["run"] = 9
 
     stale = read(partition, state(6))
 
-    assert (stale, partition.entries["run"].offset, partition.unsaved) == (0, 9, set())
+    assert (stale, partition.offsets["run"], partition.table.unsaved) == (0, 9, set())
 
 
 def test_a_forgotten_run_is_not_revived_by_a_stale_write(partition):
     read(partition, state(4), marker(9), state(6))
 
-    assert (partition.live_runs, partition.unsaved, partition.is_due(1e12)) == (0, {"run"}, False)
+    assert (len(partition.table.states), partition.table.unsaved, partition.is_due(1e12)) == (
+        0,
+        {"run"},
+        False,
+    )
 
 
 def test_a_stale_tombstone_does_not_delete_a_reopened_run(partition):
     read(partition, marker(9), state(20), tombstone_record("run", 9))
 
-    assert (partition.live_runs, partition.unsaved) == (1, {"run"})
+    assert (len(partition.table.states), partition.table.unsaved) == (1, {"run"})
 
 
 def test_a_tombstone_deletes_its_marker(partition):
     read(partition, state(4), marker(9), tombstone_record("run", 9))
 
-    assert partition.entries == {}
+    assert partition.offsets == {}
 
 
 def test_a_run_dropped_for_its_size_stays_dropped(partition):
     read(partition, state(9), marker(9))
 
-    assert partition.live_runs == 0
+    assert len(partition.table.states) == 0
 
 
 @pytest.mark.parametrize(
@@ -77,7 +84,7 @@ def test_a_marker_goes_after_an_hour_and_a_commit_past_it(partition, age_s, comm
     read(partition, marker(9), age_s=age_s)
 
     assert partition.remove_old_markers() == removed
-    assert len(partition.entries) == 1 - len(removed)
+    assert len(partition.offsets) == 1 - len(removed)
 
 
 def test_a_batch_that_would_leave_a_hole_is_ignored(partition):
@@ -85,7 +92,7 @@ def test_a_batch_that_would_leave_a_hole_is_ignored(partition):
 
     partition.restore(batch([record(1, state(4))]))
 
-    assert (partition.entries, partition.is_restored) == ({}, False)
+    assert (partition.offsets, partition.is_restored) == ({}, False)
 
 
 def test_a_run_whose_timer_moved_on_needs_no_tick(partition):

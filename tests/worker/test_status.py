@@ -1,4 +1,4 @@
-"""What a worker says of itself. The pipeline and the consumer are stand-ins."""
+"""What a worker says of itself. The consumer is a stand-in."""
 
 import time
 from types import SimpleNamespace
@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import pytest
 from aiokafka import TopicPartition
 
-from runvitals.kafka import KafkaSettings
 from runvitals.streams.worker.intake import Intake
 from runvitals.streams.worker.metrics import Counts
+from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import LogEnd, ResumePoint
 from runvitals.streams.worker.status import StatusServer
-
-KAFKA = KafkaSettings()
+from runvitals.tables.policy import DEFAULT_POLICY
+from tests.worker.records import KAFKA, new_output
 
 
 async def standing(position=10, judged_ago_s=0, answered_ago_s=0, ticked_ago_s=0, changelog_end=0):
@@ -22,13 +22,14 @@ async def standing(position=10, judged_ago_s=0, answered_ago_s=0, ticked_ago_s=0
     async def last_seen_ends():
         return {TopicPartition(KAFKA.events_topic, 0): LogEnd(10, now - answered_ago_s)}
 
-    pipeline = SimpleNamespace(partitions={}, ticked_at=now - ticked_ago_s, checkpointed_at=now)
-    intake = Intake(KAFKA, 1, pipeline)
+    pipeline = Pipeline(KAFKA, None, new_output(), DEFAULT_POLICY)
+    pipeline.ticked_at = now - ticked_ago_s
+    intake = Intake(1, pipeline)
     intake.reader = SimpleNamespace(last_seen_ends=last_seen_ends)
-    intake.assign([0])
+    intake.assign([TopicPartition(KAFKA.events_topic, 0)])
     intake.open()
-    pipeline.partitions[0].resume(ResumePoint(position, 0), changelog_end)
-    pipeline.partitions[0].observed_at = now - judged_ago_s
+    pipeline.runs[0].resume(ResumePoint(position, 0), changelog_end)
+    pipeline.runs[0].observed_at = now - judged_ago_s
     monitor = StatusServer(KAFKA, pipeline, intake, Counts())
     await monitor.look()
     return monitor.standing()

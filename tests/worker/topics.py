@@ -29,6 +29,10 @@ class Topics:
     def changelog(self):
         return Tail(self.kafka, self.kafka.changelog_topic)
 
+    @cached_property
+    def incidents(self):
+        return Tail(self.kafka, self.kafka.incidents_topic)
+
     def send(self, run_id, **fields):
         """An event of the present moment. Returns the stored record."""
         return self.events.send(event_value(run_id, **{"ts": time.time()} | fields), key=run_id)
@@ -48,7 +52,11 @@ class Topics:
             async with open_admin(self.kafka) as admin:
                 return await admin.list_consumer_group_offsets(self.kafka.group)
 
-        return {source.partition: commit for source, commit in asyncio.run(read()).items()}
+        return {
+            source.partition: commit
+            for source, commit in asyncio.run(read()).items()
+            if source.topic == self.kafka.events_topic
+        }
 
     def is_all_committed(self):
         return sum(commit.offset for commit in self.commits().values()) == self.events.count()

@@ -4,41 +4,37 @@ import random
 
 import pytest
 
-from runvitals.kafka import KafkaSettings
+from runvitals.streams.records.changelog import Entry, entry_record
 from runvitals.streams.records.events_topic import ORIGIN_HEADER, TICK_VALUE
 from runvitals.streams.replay.engine import Replay
-from runvitals.streams.worker.changelog import Entry, Packed, entry_record
-from runvitals.streams.worker.folding import RecordFolder
-from runvitals.streams.worker.metrics import MAX_AGENTS, Counts
-from runvitals.streams.worker.output import Output
-from runvitals.streams.worker.partition import Partition
+from runvitals.streams.worker.metrics import MAX_AGENTS
+from runvitals.streams.worker.run_partition import RunPartition
+from runvitals.tables.across.signalling import Signaller
+from runvitals.tables.keyed import Packed
 from runvitals.verdicts import decode_verdict, encode_verdict
 from runvitals.wire import encode_event
 from tests.support.broker_records import event_value
 from tests.support.random_history import HASTY_POLICY, random_history
-from tests.worker.records import NOW, batch, record
-
-KAFKA = KafkaSettings()
+from tests.worker.records import KAFKA, NOW, batch, new_output, record
 
 
 class Desk:
     """One partition, and what was sent for it."""
 
     def __init__(self):
-        self.partition, self.counts = Partition(0), Counts()
-        self._output = Output(KAFKA, 1, self.counts)
-        self._folder = RecordFolder(HASTY_POLICY, 1, self._output)
+        self._output = new_output(signaller=Signaller(HASTY_POLICY))
+        self.partition, self.counts = RunPartition(KAFKA, 0, HASTY_POLICY, self._output), self._output.counts
         self.alerts, self.rejects = [], []
 
     def fold(self, records):
-        self._folder.fold(self.partition, batch(records))
+        self.partition.judge(batch(records))
         outbox = self._output.take()
         self.alerts += [value for _, value, _ in outbox[KAFKA.alerts_topic, 0]]
         self.rejects += [value for _, value, _ in outbox[KAFKA.rejects_topic, 0]]
 
     def restart(self):
-        saved = [entry_record(run_id, entry) for run_id, entry in self.partition.entries.items()]
-        self.partition = Partition(0)
+        saved = [entry_record(run_id, self.partition.entry(run_id)) for run_id in self.partition.offsets]
+        self.partition = RunPartition(KAFKA, 0, HASTY_POLICY, self._output)
         self.partition.restore(batch([record(place, each) for place, each in enumerate(saved)]))
 
 
@@ -69,7 +65,7 @@ def test_ticks_restarts_and_redelivery_give_the_records_of_a_replay_once(seed):
             desk.partition.position = resume_at
 
     assert by_run(desk.alerts) == by_run(map(encode_verdict, Replay(HASTY_POLICY, end).run(arrivals)))
-    assert desk.partition.live_runs == 0
+    assert desk.partition.table.states == {}
 
 
 def test_an_event_forwarded_twice_counts_once_even_over_a_restart():
@@ -93,11 +89,13 @@ def test_damaged_state_costs_its_run_alone_and_is_reported():
     (reject,) = desk.rejects
     assert b'"offset":1,' in reject and b"UnreadableState" in reject
     assert [(v.run_id, v.seq) for v in map(decode_verdict, desk.alerts)] == [
-        ("other", 1),
-        ("other", 2),
+        ("run", 0),
         ("run", 1),
         ("run", 2),
+        ("other", 1),
+        ("other", 2),
     ]
+    assert decode_verdict(desk.alerts[0]).evidence["run_closed"] == "state_unreadable"
 
 
 def test_the_metrics_name_a_bounded_number_of_agents():

@@ -1,0 +1,116 @@
+"""The first stage: a partition of the events topic, and its runs."""
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from runvitals.events import Event
+from runvitals.kafka import KafkaSettings
+from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, classify, observed_at
+from runvitals.streams.worker.metrics import RejectKind
+from runvitals.streams.worker.output import Output
+from runvitals.streams.worker.partition import Partition
+from runvitals.streams.worker.reader import Batch
+from runvitals.tables.codec import STATE_VERSION
+from runvitals.tables.keyed import KeyedTable
+from runvitals.tables.policy import Policy
+from runvitals.tables.run import Run
+from runvitals.tables.run_table import RunFold
+
+WATERMARK_SLACK_S = 1
+"""A partition's next leader may have a clock that is a little behind."""
+
+
+class RunPartition(Partition):
+    state_version = STATE_VERSION
+
+    def __init__(self, kafka: KafkaSettings, number: int, policy: Policy, output: Output) -> None:
+        table = KeyedTable[Run, Event](RunFold(policy, output.signaller))
+        super().__init__(TopicPartition(kafka.events_topic, number), kafka.changelog_topic, table)
+        table.on_close = self._report_closed
+        self.observed_at = 0.0
+        """The append time of the last record judged."""
+        self.last_tick = -1
+        """The offset of the last tick that this worker wrote."""
+        self._output = output
+        self._watermark = 0
+        self._with_news: set[str] = set()
+
+    def judge(self, batch: Batch) -> set[str]:
+        self._with_news = set()
+        offsets, count, apply = self.offsets, self._output.events_partitions, self._apply
+        for record in batch.records:
+            item = classify(record, count, offsets)
+            if isinstance(item, Event):
+                apply(item, record)
+            elif isinstance(item, Forwarded):
+                self._apply_forwarded(item, record)
+            elif isinstance(item, Misplaced):
+                self._output.forward(record, item)
+            elif isinstance(item, Bad):
+                self._output.reject("invalid", record, item)
+            else:
+                self._tick(record)
+        self.position = batch.end
+        if batch.records:
+            self.observed_at = observed_at(batch.records[-1])
+            self._raise_watermark(batch.records[-1])
+        return self._with_news
+
+    def is_due(self, now: float) -> bool:
+        """Whether a tick would find work."""
+        return bool(list(self.table.due(now)))
+
+    def is_committed(self, offset: int) -> bool:
+        return self.committed is not None and offset < self.committed.position
+
+    def close_oversized(self, run_id: str) -> None:
+        self.origins.pop(run_id, None)
+        self.table.close(
+            run_id, self.table.unpacked(run_id, self.observed_at), "state_too_large", self.observed_at
+        )
+        self._send_verdicts(run_id)
+
+    def _apply(self, event: Event, record: ConsumerRecord) -> bool:
+        """Returns False if the run has had this record already."""
+        run_id, table = event.run_id, self.table
+        if record.offset <= self.offsets.get(run_id, -1):
+            return False
+        self.offsets[run_id] = record.offset
+        self._output.counts.events += 1
+        table.feed(run_id, event, record.timestamp / 1000)
+        if table.changes:
+            self._send_verdicts(run_id)
+        return True
+
+    def _apply_forwarded(self, forwarded: Forwarded, record: ConsumerRecord) -> None:
+        """A worker forwards in order, so an origin that is not above the last one is a repeat."""
+        event, (source, offset) = forwarded
+        origins = self.origins.get(event.run_id, {})
+        if offset > origins.get(source, -1) and self._apply(event, record):
+            self.origins[event.run_id] = origins | {source: offset}
+
+    def _tick(self, record: ConsumerRecord) -> None:
+        now = observed_at(record)
+        for run_id in self.table.due(now):
+            if record.offset >= self.offsets[run_id]:
+                self.offsets[run_id] = record.offset
+                self.table.fire(run_id, now)
+                self._send_verdicts(run_id)
+
+    def _raise_watermark(self, last: ConsumerRecord) -> None:
+        """Timers send signals too, so the record first serves as a tick."""
+        second = int(self.observed_at) - WATERMARK_SLACK_S
+        if second > self._watermark and self._output.signaller is not None:
+            self._tick(last)
+            self._watermark = self._output.watermarks[self.number] = second
+
+    def _send_verdicts(self, run_id: str) -> None:
+        if changes := self.table.take_changes():
+            self._output.verdicts(run_id, self.table.states.get(run_id), changes)
+            self._with_news.add(run_id)
+
+    def _report_closed(self, run_id: str, cause: str, problem: str, at: float) -> None:
+        problem = f"the run was closed, as {problem}"
+        if cause == "state_too_large":
+            problem += f"; raise max.message.bytes of {self.changelog.topic}"
+        kind: RejectKind = "state_too_large" if cause == "state_too_large" else "fold_failed"
+        self._output.report(kind, self.number, self.offsets[run_id], at, problem, run_id)
