@@ -15,7 +15,7 @@ from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.routine import ROUTINE_EVENTS, is_untroubled
 from runvitals.tables.run import Run
-from runvitals.tables.slow_clock import follow_lag
+from runvitals.tables.slow_clock import JITTER_S, follow_lag
 from runvitals.tables.state.event_ids import FULL_BYTES
 from runvitals.tables.verdicts import closing
 from runvitals.tables.verdicts.judging import judge
@@ -52,7 +52,7 @@ def apply_event(
     rules, clock = run.rules, run.clock
     was = run.loop.row if run.task.stop.final is None else "ended"
     at = event.ts
-    if clock.lag_s or at < observed_at - rules.max_skew_s:
+    if abs(observed_at - at - clock.lag_s) > JITTER_S:
         follow_lag(run, at, observed_at, rules)
     if skewed := at > observed_at + rules.max_skew_s:
         run.earlier_ids.newest_ts = max(run.earlier_ids.newest_ts, at)

@@ -5,18 +5,18 @@ from msgspec.structs import replace
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
 
-_JITTER_S = 5
+JITTER_S = 5
+"""A lag that changes by no more than this is steady, and need not be followed."""
 _STEADY_S = 1
 
 
 def follow_lag(run: Run, ts: float, observed_at: float, rules: Rules) -> None:
     """A slow clock keeps one lag while time goes by. Late history does not: it comes in a rush."""
     clock, lag_s = run.clock, observed_at - ts
-    if not ts:
+    if not ts or (lag_s <= rules.max_skew_s and not clock.lag_s):
         return
     if lag_s > rules.max_skew_s:
-        if not clock.lag_s or abs(lag_s - clock.lag_s) > _JITTER_S:
-            clock.lag_s, clock.lagging_since = lag_s, observed_at
+        clock.lag_s, clock.lagging_since = lag_s, observed_at
         return
     leap_s = min(ts, observed_at) - clock.now_at_arrival - (observed_at - clock.arrived_at)
     if clock.ticking and clock.arrived_at - clock.lagging_since >= _STEADY_S and leap_s > rules.max_skew_s:

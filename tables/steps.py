@@ -4,9 +4,13 @@ from runvitals.events import Action, ModelCall, Progress
 from runvitals.tables.checks import spend
 from runvitals.tables.policy.rules import Rules, ToolRules
 from runvitals.tables.run import Run
+from runvitals.tables.state.cost import LoopSpan
 from runvitals.tables.state.rings import ABSENT, fingerprint
-from runvitals.tables.state.window import Basis, Cycle, Step
+from runvitals.tables.state.step import Basis, Step
+from runvitals.tables.state.window import Cycle
 from runvitals.tables.task import LastAction, Poll, Task
+
+_NO_BUDGET = (None,) * 5
 
 
 def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
@@ -42,8 +46,10 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         window = task.window
         earlier = window.loop
         window.add(step, rules)
-        if window.loop is not None and (steps := window.steps_in_loop()):
-            _extend_loop(run, at, earlier is None, steps)
+        if window.loop is not None and earlier is None:
+            _begin_loop(run, at, window.steps_repeating())
+        elif window.loop is not None and not step.is_new:
+            task.extend_loop()
     if step.is_new and step.basis == "progress":
         task.note_progress(now, 0, evidence)
     elif step.is_new:
@@ -51,7 +57,7 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     if poll is not None:
         task.polling_since = now if task.polling_since is None else task.polling_since
         task.restart_stall_timer(now)
-    if poll or missing or event.error_class or task.window.loop:
+    if poll or missing or event.error_class:
         run.untroubled = False
 
 
@@ -75,9 +81,8 @@ def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
         task.lives.note_reply(reply)
         if task.poll_under_way(run.clock) is None:
             task.window.add_reply(reply, rules)
-        if task.window.loop is not None:
-            _extend_loop(run, at, earlier is None, 1)
-            run.untroubled = False
+        if task.window.loop is not None and earlier is None:
+            _begin_loop(run, at, 1)
 
 
 def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
@@ -99,7 +104,15 @@ def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
     task.tokens = min(task.tokens + tokens, 2**53)
     if usd:
         task.usd = round(task.usd + usd, 9)
-    if spend.row(run, rules) != run.spend.row:
+    allowance = task.allowance
+    has_budget = (
+        allowance.broken,
+        allowance.budget_tokens,
+        allowance.budget_usd,
+        rules.budget_tokens,
+        rules.budget_usd,
+    ) != _NO_BUDGET
+    if has_budget and spend.row(run, rules) != run.spend.row:
         run.untroubled = False
 
 
@@ -116,12 +129,22 @@ def _weigh(task: Task, event: Action, rules: Rules) -> tuple[Step, bytes]:
         basis, evidence, is_new = "result", result, task.evidence.answers.is_new(result)
     elif error is not ABSENT:
         basis, evidence, is_new = "error_class", error, task.evidence.answers.is_new(error)
+    has_new_result = is_new and result is not ABSENT
     if event.progress:
         evidence = fingerprint(event.progress)
         basis, is_new = "progress", task.evidence.progress.is_new(evidence)
     signature = fingerprint(event.signature) if event.signature else ABSENT
     step = Step(
-        event.tool, event.batch, signature, result, error, event.error_class, basis, is_new, acknowledged
+        event.tool,
+        event.batch,
+        signature,
+        result,
+        error,
+        event.error_class,
+        basis,
+        is_new,
+        acknowledged,
+        has_new_result,
     )
     return step, evidence
 
@@ -137,10 +160,10 @@ def _poll(task: Task, step: Step, tool: ToolRules, now: float) -> Poll | None:
     return poll if poll is not None and now <= poll.until else None
 
 
-def _extend_loop(run: Run, at: float, is_new: bool, steps: int) -> None:
-    task = run.task
-    task.extend_loop(is_new, steps)
-    if is_new and task.stop.final is not None and run.identity.trace_id and 0 < at <= task.stop.final.at:
+def _begin_loop(run: Run, at: float, steps: int) -> None:
+    task, run.untroubled = run.task, False
+    task.span = LoopSpan(task.steps - steps + 1, task.steps, task.at_evidence)
+    if task.stop.final is not None and run.identity.trace_id and 0 < at <= task.stop.final.at:
         # A call's span came after its agent's. The alarm that it would have raised is told, and ended.
         task.loop_stands_until = max(run.clock.now, task.loop_stands_until or 0.0)
 

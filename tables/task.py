@@ -99,11 +99,8 @@ class Task(Struct, array_like=True, gc=False):
     def recent_failure(self, steps: int) -> Failure | None:
         return self.failure if self.failure and self.steps - self.failure.step < steps else None
 
-    def extend_loop(self, is_new: bool, steps: int) -> None:
-        """The latest step belongs to a loop, which if it is new is `steps` long."""
-        if is_new or self.span is None:
-            self.span = LoopSpan(self.steps - steps + 1, self.steps, self.at_evidence)
-        else:
+    def extend_loop(self) -> None:
+        if self.span is not None:
             self.span = LoopSpan(self.span.first_step, self.steps, self.span.before)
 
     def is_waiting(self) -> bool:

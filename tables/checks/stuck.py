@@ -75,6 +75,8 @@ def _explain_cycle(task: Task, loop: Cycle) -> Finding:
 
 def _explain_stale(loop: Stale) -> Finding:
     reason = f"{loop.repeats} of the last {loop.steps} steps got an answer already seen"
+    if loop.despite_writes:
+        reason = f"the same answer came {loop.repeats} times, though the run wrote something new each time"
     evidence = figures(
         rule="stale",
         basis="error_class" if loop.error_class else "result",
@@ -82,6 +84,7 @@ def _explain_stale(loop: Stale) -> Finding:
         window=loop.steps,
         tool=loop.tool,
         error_class=loop.error_class,
+        despite_writes=loop.despite_writes or None,
     )
     if loop.error_class:
         return _of_failures(loop.tool, loop.error_class, reason, evidence)

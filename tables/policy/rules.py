@@ -66,6 +66,9 @@ class Rules(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     budget_tokens: Count | None = None
     budget_usd: Dollars | None = None
     budget_warn: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    recur_window: Steps = 14
+    recur_weight: Annotated[int, Meta(ge=2, le=1000)] = 9
+    recur_writes: Annotated[int, Meta(ge=3, le=1000)] = 5
     reply_repeats: Annotated[int, Meta(ge=2, le=32)] = 6
     restart_runs: Annotated[int, Meta(ge=2, le=100)] = 6
     restart_window_s: Wait = 600

@@ -50,10 +50,10 @@ class CycleWindow(Struct, array_like=True, gc=False):
 
     def laps(self) -> int:
         lap = self.signatures[-WIDTH * self.period :]
-        count = 1
-        while self.signatures.endswith(lap * (count + 1)):
-            count += 1
-        return min(count, 1 + self.quiet_steps // self.period)
+        count = min(len(self.signatures) // len(lap), 1 + self.quiet_steps // self.period)
+        while not self.signatures.endswith(lap * count):
+            count -= 1
+        return count
 
     def steps_repeating(self) -> int:
         matched = 0
@@ -70,7 +70,7 @@ class CycleWindow(Struct, array_like=True, gc=False):
                 place -= WIDTH
             self.signatures = pushed(ring[:place] + signature, ring[place:], length)
         else:
-            self.signatures = pushed(ring, signature, length)
+            self.signatures = (ring + signature)[-WIDTH * length :]
         self.batch_size += 1
 
     def _held_a_step_ago(self) -> int:

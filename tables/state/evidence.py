@@ -2,8 +2,10 @@
 
 from msgspec import Struct, field
 
-from runvitals.tables.state.rings import WIDTH, pushed, refreshed
+from runvitals.tables.state.rings import REMEMBERED, WIDTH, refreshed
 from runvitals.tables.state.sharing import shared_name
+
+_KEPT = -WIDTH * REMEMBERED
 
 
 class Memory(Struct, array_like=True, gc=False):
@@ -15,7 +17,7 @@ class Memory(Struct, array_like=True, gc=False):
     def is_new(self, value: bytes) -> bool:
         """Remember `value`, and say whether it is news."""
         known = value in self.values
-        self.values = refreshed(self.values, value) if known else pushed(self.values, value)
+        self.values = refreshed(self.values, value) if known else (self.values + value)[_KEPT:]
         if self.baseline_left:
             self.baseline_left -= 1
             return False

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.state.rings import ABSENT, WIDTH, pushed
+from runvitals.tables.state.rings import ABSENT, WIDTH
 
 
 class StaleWindow(Struct, array_like=True, gc=False):
@@ -14,14 +14,23 @@ class StaleWindow(Struct, array_like=True, gc=False):
     error_repeated: bool = False
     windows_held: int = 0
 
-    def add(self, result: bytes, error: bytes, rules: Rules) -> None:
-        self.error_repeated = error != ABSENT and error in self.errors
-        repeated = self.error_repeated or (result != ABSENT and result in self.results)
-        self.results = pushed(self.results, result, rules.stale_lookback)
-        self.errors = pushed(self.errors, error, rules.stale_lookback)
-        self.repeats = (self.repeats << 1 | repeated) & ((1 << rules.stale_window) - 1)
-        holds = rules.stale and self.repeats.bit_count() >= rules.stale_repeats
-        self.windows_held = self.windows_held + 1 if holds else 0
+    def add(self, result: bytes, error: bytes, error_lookback: int | None, rules: Rules) -> None:
+        """`error_lookback` narrows the steps in which the error counts as just seen."""
+        length, results, errors = WIDTH * rules.stale_lookback, self.results, self.errors
+        self.results = (results + result)[-length:]
+        self.error_repeated = False
+        if errors or error is not ABSENT:
+            recent = (
+                errors if error_lookback is None else errors[max(0, len(errors) - WIDTH * error_lookback) :]
+            )
+            self.error_repeated = error is not ABSENT and error in recent
+            errors = (errors + error)[-length:]
+            self.errors = errors if errors.strip(ABSENT) else b""
+        repeated = self.error_repeated or (result is not ABSENT and result in results)
+        if repeated or self.repeats:
+            self.repeats = (self.repeats << 1 | repeated) & ((1 << rules.stale_window) - 1)
+            holds = rules.stale and self.repeats.bit_count() >= rules.stale_repeats
+            self.windows_held = self.windows_held + 1 if holds else 0
 
     def is_confirmed(self, batch_size: int, rules: Rules) -> bool:
         """Never on a step that brought something new: the run may be getting out by itself."""
