@@ -1,141 +1,188 @@
-"""Chat transcripts: OpenAI's messages and Responses items, and Anthropic's messages. They have no clock."""
+"""Chats: whole transcripts, loose messages, and logs of request and response bodies. They have no clock."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from runvitals.streams.records import Item
-from runvitals.streams.sources.importer import Importer, Origin, shaped
-from runvitals.streams.sources.messages import (
-    STOP_CAUSES,
-    carries_results,
-    read_message,
-    record_blocks,
-    record_calls,
-)
-from runvitals.streams.sources.recorder import CallId, Recorder
+from runvitals.streams.sources.importer import Importer, Origin, dig, field, shaped
+from runvitals.streams.sources.messages import is_message, read_message
+from runvitals.streams.sources.messages.bodies import is_response
+from runvitals.streams.sources.parts import Answer, Part, Prompt, Result, Stop, stop_for
+from runvitals.streams.sources.recorder import Recorder
 from runvitals.wire import InvalidEvent
 
-_CALL_ITEMS = ("function_call", "custom_tool_call")
-_OUTPUT_ITEMS = ("function_call_output", "custom_tool_call_output")
+_CALL_IN_TEXT = re.compile(
+    r"^\s*(?:<tool_call>|<function=|<function_calls>|<invoke name=|\[TOOL_CALLS\]|Action Input:)",
+    re.MULTILINE,
+)
+_RESULT_IN_TEXT = re.compile(r"\s*(?:<returncode>|<tool_response>|observation:|\[\w+ for .*\] result:)", re.I)
+_IN_TEXT = "they are written in the messages' text, as ReAct and command-in-prose agents do; convert them"
 
 
 class _Transcript(Struct):
-    messages: list[Any]
     id: str | int | None = None
     run_id: Any = None
     session_id: Any = None
     conversation_id: Any = None
     agent: Any = None
     task_class: Any = None
+    parent_run_id: Any = None
+    chain_id: Any = None
     stop_reason: str | None = None
 
 
-class _CallItem(Struct):
-    name: str
-    call_id: CallId = None
-    arguments: Any = None
-    input: Any = None
-
-
-class _OutputItem(Struct):
-    output: Any
-    call_id: CallId = None
-
-
 class _Chat:
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
-        self.stop_reason: str | None = None
-        recorder.start()
+    def __init__(self, origin: Origin, about: _Transcript) -> None:
+        run_id = origin.run_id(about.id, about.run_id, about.session_id, about.conversation_id)
+        names = {name: getattr(about, name) for name in ("agent", "task_class", "parent_run_id", "chain_id")}
+        self.recorder = Recorder(run_id, origin, **names)
+        self.request: list[Any] = []
+        """The history that the latest request sent."""
+        self.response: dict[str, Any] | None = None
+        self.has_answered = False
+        self.stop: Stop | None = None
+        self._origin = origin
+        self._sign_of_calls: tuple[str, int] | None = None
+        self.recorder.start()
 
-    def add(self, value: object, path: str) -> None:
-        kind = value.get("type") if isinstance(value, dict) and "role" not in value else None
-        if kind in _CALL_ITEMS:
-            call = shaped(value, _CallItem, path)
-            self.recorder.model_turn()
-            arguments = call.input if call.arguments is None else call.arguments
-            self.recorder.call(call.call_id, call.name, arguments)
-        elif kind in _OUTPUT_ITEMS:
-            output = shaped(value, _OutputItem, path)
-            self.recorder.answer(output.call_id, output.output)
-        elif not (isinstance(kind, str) and kind.endswith(("reasoning", "_call", "_output"))):
-            self._add_message(value, path)
+    def add(self, parts: list[Part]) -> None:
+        self.recorder.record(parts)
+        for part in parts:
+            if isinstance(part, Answer):
+                self.has_answered, self.stop = True, stop_for(part.stop_reason)
+            elif isinstance(part, Prompt) or (isinstance(part, Result) and part is parts[0]):
+                self.has_answered, self.stop = False, None
+            if not (self.recorder.calls or self._sign_of_calls) and (sign := _sign_of_calls(part)):
+                self._sign_of_calls = sign, self._origin.line
+        if self.recorder.has_open_calls():
+            self.has_answered = False
+            if self.stop and self.stop.cause == "natural":  # Gemini gives that reason to calls too
+                self.stop = None
 
     def end(self) -> Iterator[Item]:
-        self.recorder.close_calls()
-        if self.stop_reason in STOP_CAUSES:
-            self.recorder.stop(STOP_CAUSES[self.stop_reason], self.stop_reason)
+        self.recorder.settle()
+        self.recorder.record([self.stop] if self.stop else [])
+        if self._sign_of_calls and not self.recorder.calls:
+            self._origin.unread_call(*self._sign_of_calls)
         return self.recorder.drain()
-
-    def _add_message(self, value: object, path: str) -> None:
-        message = read_message(value, path)
-        self.stop_reason = message.stop_reason
-        if message.role == "assistant":
-            self.recorder.model_turn()
-            self.recorder.spend(message.usage.total() if message.usage else 0)
-            record_calls(message, self.recorder, path)
-        elif message.role in ("tool", "function"):
-            self.recorder.answer(message.tool_call_id, message.content, message.is_error)
-        elif carries_results(message):
-            record_blocks(message, self.recorder, path)
-        elif message.role == "user":
-            self.recorder.user_input()
 
 
 class ChatImporter(Importer):
-    """A run is an object with `messages`, an array of messages, or a file of one message a line."""
+    """A run is an object with a history, an array of messages, or a file of one message or body a line."""
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        self._loose: _Chat | None = None
-        self._loose_array = 0
+        self._chat: _Chat | None = None
+        self._array = 0
 
     @staticmethod
     def recognises(value: object) -> bool:
         if isinstance(value, list):
-            return any(map(_is_message, value))
-        return _is_message(value) or (isinstance(value, dict) and "messages" in value)
+            return any(map(is_message, value))
+        return any(is_message(body) or _history_field(body) for body in _bodies(value))
 
     def read(self, value: Any) -> Iterator[Item]:
-        is_whole = isinstance(value, list) or (isinstance(value, dict) and "messages" in value)
-        if self.origin.array != self._loose_array or is_whole:
+        if self.origin.array != self._array:
+            self._array = self.origin.array
             yield from self.finish()
-        if not is_whole and (self._loose or _is_message(value)):
-            yield from self._read_loose(value)
-        else:
-            yield from self._read_whole(
-                shaped({"messages": value} if type(value) is list else value, _Transcript)
-            )
+        for body in _bodies({"messages": value} if isinstance(value, list) else value):
+            if (name := _history_field(body)) or not (self._chat or is_message(body)):
+                yield from self._read_history(body, name or "messages")
+            else:
+                yield from self._read_loose(body)
 
     def finish(self) -> Iterator[Item]:
-        chat, self._loose = self._loose, None
+        chat, self._chat = self._chat, None
         return chat.end() if chat else iter(())
 
-    def _read_whole(self, transcript: _Transcript) -> Iterator[Item]:
-        origin = self.origin
-        run_id = origin.run_id(
-            transcript.id, transcript.run_id, transcript.session_id, transcript.conversation_id
-        )
-        chat = _Chat(
-            Recorder(run_id, origin.digester, agent=transcript.agent, task_class=transcript.task_class)
-        )
-        for number, message in enumerate(transcript.messages):
+    def _read_history(self, body: Any, name: str) -> Iterator[Item]:
+        about = shaped(body, _Transcript)
+        if name != "messages" and isinstance(body[name], str):
+            body = body | {name: [{"role": "user", "content": body[name]}]}
+        history = field(body, name, list, "")
+        is_request = name != "messages" or "model" in body or "modelId" in body
+        known = self._known_part(body, history) if is_request else None
+        if known is None or self._chat is None:
+            yield from self.finish()
+            self._chat = _Chat(self.origin, about)
+        chat = self._chat
+        is_echo, chat.request, chat.response = chat.response is not None, history, None
+        chat.recorder.model = body.get("model") or body.get("modelId")
+        for number in range(known or 0, len(history)):
             try:
-                chat.add(message, f"messages[{number}]")
+                parts = read_message(history[number], f"{name}[{number}]")
             except InvalidEvent as error:
-                yield origin.rejection(error)
-        chat.stop_reason = transcript.stop_reason or chat.stop_reason
-        yield from chat.end()
+                yield self.origin.rejection(error)
+                continue
+            # A request repeats the response before it.
+            is_echo = is_echo and not (parts and isinstance(parts[0], Prompt | Result))
+            chat.add([] if is_echo else parts)
+        if is_response(body):
+            yield from self._read_loose(body)
+        chat.stop = stop_for(about.stop_reason) or chat.stop
+        yield from chat.recorder.drain() if is_request else self.finish()
 
-    def _read_loose(self, message: object) -> Iterator[Item]:
-        if self._loose is None:
-            self._loose = _Chat(Recorder(self.origin.run_id(), self.origin.digester))
-            self._loose_array = self.origin.array
-        self._loose.add(message, "")
-        return self._loose.recorder.drain()
+    def _known_part(self, request: dict[str, Any], history: list[Any]) -> int | None:
+        """If the request goes on with the chat in hand, how many of its messages that chat already has."""
+        if (chat := self._chat) is None:
+            return None
+        if previous := request.get("previous_response_id"):
+            return 0 if chat.response is None or chat.response.get("id") == previous else None
+        is_named = any(request.get(name) for name in ("id", "run_id", "session_id", "conversation_id"))
+        known = len(chat.request)
+        return (
+            known if not is_named and 0 < known < len(history) and history[:known] == chat.request else None
+        )
+
+    def _read_loose(self, message: Any) -> Iterator[Item]:
+        parts = read_message(message, "")
+        is_body, chat = is_response(message), self._chat
+        # Nothing joins two final answers in a row, as in the output of a batch.
+        if (
+            is_body
+            and chat
+            and chat.response
+            and chat.has_answered
+            and not message.get("previous_response_id")
+        ):
+            yield from self.finish()
+        chat = self._chat = self._chat or _Chat(self.origin, _Transcript())
+        chat.add(parts)
+        chat.response = message if is_body or "stop_reason" in message else None
+        yield from chat.recorder.drain()
 
 
-def _is_message(value: object) -> bool:
-    return isinstance(value, dict) and ("role" in value or value.get("type") in _CALL_ITEMS + _OUTPUT_ITEMS)
+def _bodies(value: object) -> list[Any]:
+    """A line of a proxy's log, or of a batch's input or output, wraps a request, a response or both."""
+    if is_message(value) or _history_field(value):
+        return [value]
+    wrapped = (dig(value, name, "body") or dig(value, name) for name in ("request", "body", "response"))
+    return [body for body in wrapped if is_message(body) or _history_field(body)] or [value]
+
+
+def _history_field(body: object) -> str | None:
+    if not isinstance(body, dict):
+        return None
+    if "messages" in body:
+        return "messages"
+    for name in ("input", "contents"):
+        history = body.get(name)
+        if isinstance(history, list) and any(map(is_message, history)):
+            return name
+        if isinstance(history, str) and "model" in body:
+            return name
+    return None
+
+
+def _sign_of_calls(part: Part) -> str | None:
+    if isinstance(part, Result):
+        return "there are results, but no calls that they answer"
+    if isinstance(part, Answer):
+        return _IN_TEXT if _CALL_IN_TEXT.search(part.text) else None
+    is_result = (
+        isinstance(part, Prompt) and isinstance(part.content, str) and _RESULT_IN_TEXT.match(part.content)
+    )
+    return _IN_TEXT if is_result else None

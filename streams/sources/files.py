@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from runvitals.errors import RunvitalsError
+from runvitals.streams.sources.side_files import sessions_in
 
 _SUFFIX = re.compile(r"\.(?:json|jsonl|ndjson)(?:\.gz)?$", re.IGNORECASE)
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -34,7 +35,7 @@ def find_files(spec: str) -> list[InputFile]:
         if not path.is_dir():
             size = path.stat().st_size
             return [InputFile(spec, path, size if path.is_file() else None)]
-        found = [InputFile(str(file), file, file.stat().st_size) for file in _walk(path)]
+        found = [InputFile(str(file), file, file.stat().st_size) for file in _walk(sessions_in(path))]
     except OSError as error:
         raise RunvitalsError(f"cannot read {error.filename}: {error.strerror}") from None
     if not found:

@@ -3,59 +3,109 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from runvitals.streams.records import Arrival, Item
-from runvitals.streams.sources.atif import AtifImporter
+from runvitals.events import EVENT_TYPES
+from runvitals.streams.records import Arrival, Item, Rejection
 from runvitals.streams.sources.chat import ChatImporter
-from runvitals.streams.sources.claude_code import ClaudeCodeImporter
 from runvitals.streams.sources.importer import Importer, Origin
 from runvitals.streams.sources.json_values import TOO_DEEP, Entry, Unparsed
 from runvitals.streams.sources.otlp import OtlpImporter
+from runvitals.streams.sources.sessions.atif import AtifImporter
+from runvitals.streams.sources.sessions.claude_code import ClaudeCodeImporter
+from runvitals.streams.sources.sessions.codex import CodexImporter
+from runvitals.streams.sources.sessions.gemini_cli import GeminiCliImporter
+from runvitals.streams.sources.unread import HELP, likely_format
 from runvitals.times import LATEST_TIME, parse_time
 from runvitals.wire import MAX_EVENT_BYTES, InvalidEvent, event_from_fields
 
+_CHATS = ("openai", "anthropic", "bedrock", "gemini", "ai-sdk", "langchain", "pydantic-ai")
 # In the order of recognition: a later format's marks may also occur in an earlier one.
 _IMPORTERS: dict[str, type[Importer]] = {
     "otlp": OtlpImporter,
     "atif": AtifImporter,
     "claude-code": ClaudeCodeImporter,
-    "openai": ChatImporter,
-    "anthropic": ChatImporter,
+    "codex": CodexImporter,
+    "gemini-cli": GeminiCliImporter,
+    **dict.fromkeys(_CHATS, ChatImporter),
 }
 FORMATS = ("events", *_IMPORTERS)
 
+_FEW = 5
+_MOST_HELD = 1000
+
 
 def read_items(entries: Iterable[Entry], origin: Origin, format: str | None) -> Iterator[Item]:
+    """What was left unread gathers in `origin.unread`, for the caller to report. A live file reports it."""
+    items = _read(entries, origin, format)
+    if not origin.live:
+        yield from _unless_all_is_rejected(items, origin)
+        return
+    reported = set()
+    for item in items:
+        yield item
+        for rejection in origin.unread.drain():
+            if (kind := rejection.problem.partition(" (here and")[0]) not in reported:
+                reported.add(kind)
+                yield rejection
+
+
+def _unless_all_is_rejected(items: Iterator[Item], origin: Origin) -> Iterator[Item]:
+    """A file of some other kind gets one message, and not one a line."""
+    held: list[Rejection] = []
+    count = 0
+    for item in items:
+        if not isinstance(item, Rejection):
+            yield from held
+            if count > len(held):
+                yield Rejection(held[-1].place, f"{count - len(held):,} records after this one are bad too")
+            yield item
+            yield from items
+            return
+        count += 1
+        if count <= _MOST_HELD:
+            held.append(item)
+    if count <= _FEW:
+        yield from held
+    else:
+        place, problem = held[0]
+        yield Rejection(place, f"{problem}; none of this file's {count:,} records could be read; {HELP}")
+
+
+def _read(entries: Iterable[Entry], origin: Origin, format: str | None) -> Iterator[Item]:
     """Without `format`, a value that bears no format's marks is read as the one before it was."""
     importers = {kind: kind(origin) for kind in _IMPORTERS.values()}
     importer = importers[_IMPORTERS[format]] if format in _IMPORTERS else None
     is_known = format is not None
-    reported = None
+    reported = likely = None
     for value, origin.line, length, origin.array in entries:
-        if format is None:
-            if type(value) is dict and "run_id" in value and "type" in value and "ts" in value:
-                importer, is_known = None, True
-            elif found := next((one for one in importers.values() if one.recognises(value)), None):
-                importer, is_known = found, True
         try:
             if type(value) is Unparsed:
                 raise InvalidEvent(value.problem)
+            if format is None:
+                if type(value) is dict and "run_id" in value and "type" in value and "ts" in value:
+                    importer, is_known = None, True
+                elif found := next((one for one in importers.values() if one.recognises(value)), None):
+                    importer, is_known = found, True
             if importer is not None:
                 yield from importer.read(value)
-            elif is_known or _resembles_event(value):
+            elif is_known or (not (likely := likely or likely_format(value)) and _resembles_event(value)):
                 yield _arrival(value, length)
             else:
-                raise InvalidEvent(f"not in a known format ({', '.join(FORMATS)})")
+                guess = f": it looks like {likely}" if likely else f"; {HELP}"
+                origin.unread.add(origin.rejection(f"not in a known format{guess}"))
         except RecursionError:
             yield origin.rejection(TOO_DEEP)
         except InvalidEvent as error:
             if (rejection := origin.rejection(error)) != reported:  # one line may hold many values
                 yield (reported := rejection)
+    origin.format = next((name for name, kind in _IMPORTERS.items() if type(importer) is kind), "JSON")
     for importer in importers.values():
         yield from importer.finish()
 
 
 def _resembles_event(value: object) -> bool:
-    return isinstance(value, dict) and not value.keys().isdisjoint(("run_id", "ts", "type"))
+    if not isinstance(value, dict):
+        return False
+    return "run_id" in value or "ts" in value or str(value.get("type")) in EVENT_TYPES
 
 
 def _arrival(fields: Any, length: int) -> Arrival:

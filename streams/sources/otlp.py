@@ -5,8 +5,8 @@ from typing import Any
 
 from runvitals.streams.otlp.json_export import is_export, read_export
 from runvitals.streams.otlp.spans import InvalidExport, Span
-from runvitals.streams.otlp.traces import events_of
-from runvitals.streams.records import Arrival, Item
+from runvitals.streams.otlp.traces import events_of, unread_calls
+from runvitals.streams.records import Arrival, Item, Rejection
 from runvitals.streams.sources.importer import Importer, Origin
 from runvitals.wire import InvalidEvent
 
@@ -15,6 +15,7 @@ class OtlpImporter(Importer):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self._spans: list[Span] = []
+        self._first_line = 0
 
     @staticmethod
     def recognises(value: object) -> bool:
@@ -28,7 +29,15 @@ class OtlpImporter(Importer):
         except InvalidExport as error:
             raise InvalidEvent(str(error)) from None
         self._spans += export.spans
+        self._first_line = self._first_line or self.origin.line
         return map(self.origin.rejection, export.problems)
 
     def finish(self) -> Iterator[Item]:
-        return (Arrival(event, event.ts) for event in events_of(self._spans))
+        events = events_of(self._spans)
+        if unread_calls(self._spans):
+            what = "these OTLP traces show them only in model spans; export the agent's tool spans too"
+            self.origin.unread_call(what, self._first_line)
+        elif self._spans and not events:
+            problem = "no run was read: these OTLP traces have no GenAI or OpenInference agent or tool spans"
+            self.origin.unread.add(Rejection(f"{self.origin.name}:{self._first_line}", problem))
+        return (Arrival(event, event.ts) for event in events)

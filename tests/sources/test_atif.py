@@ -1,6 +1,6 @@
 import pytest
 
-from runvitals.events import RunStarted, RunStopped
+from runvitals.events import ModelCall, RunStarted, RunStopped
 from tests.support.transcripts import LOOP, START, atif, stamp
 
 STEPS = [("read", {"page": page}, f"page {page} of the text") for page in range(2)]
@@ -42,10 +42,9 @@ def test_extra_gives_error_flags_and_the_stop_and_metrics_give_tokens(read):
     second["extra"] = {"is_error": True, "stop_reason": "max_tokens"}
     second["metrics"] = {"prompt_tokens": 30, "completion_tokens": 4, "cached_tokens": 20}
     imported = read([trajectory])
-    assert [(bool(action.error_class), action.tokens) for action in imported.actions] == [
-        (True, None),
-        (True, 34),
-    ]
+    assert [bool(action.error_class) for action in imported.actions] == [True, True]
+    last = imported.of_type(ModelCall)[-1]
+    assert (last.input_tokens, last.cached_tokens, last.output_tokens) == (30, 20, 4)
     assert imported.events[-1].cause == "token_cap"
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from runvitals.digests import Digester
-from runvitals.events import RunStarted, RunStopped, UserInput
+from runvitals.events import Action, ModelCall, RunStarted, RunStopped, UserInput
 from tests.support.doc_examples import example
 from tests.support.transcripts import LOOP, anthropic, openai, text_block
 
@@ -28,10 +28,12 @@ def pairs(imported):
 def test_a_transcript_is_a_run_with_no_clock_and_no_stop(read):
     imported = read([{"id": 7, "agent": "support", "task_class": "refund", "messages": openai(LOOP)}])
     assert imported.events[:2] == [
-        RunStarted(run_id="7", ts=0, agent="support", task_class="refund", expects_outcome=False),
-        UserInput(run_id="7", ts=0),
+        RunStarted(
+            run_id="7", ts=0, agent="support", task_class="refund", chain_id="7", expects_outcome=False
+        ),
+        UserInput(run_id="7", ts=0, signature=Digester().user_input("Go.")),
     ]
-    assert imported.events[2:] == imported.actions
+    assert [type(event) for event in imported.events[2:]] == [ModelCall, Action] * 5
 
 
 def test_parallel_calls_share_a_batch_and_find_their_results_by_id(read):
@@ -74,7 +76,8 @@ def test_other_spellings_of_a_call(read, call):
 
 
 def test_a_person_who_asks_again_makes_no_loop(read):
-    assert read([openai(LOOP[:1]) * 6]).alarms() == []
+    turns = [[{"role": "user", "content": f"Look {ask}."}, *openai(LOOP[:1])[2:]] for ask in "abcdef"]
+    assert read([[message for turn in turns for message in turn]]).alarms() == []
 
 
 def test_a_bad_message_is_named_and_costs_no_other(read):

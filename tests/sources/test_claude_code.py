@@ -1,6 +1,6 @@
 import pytest
 
-from runvitals.events import RunStarted, RunStopped, UserInput
+from runvitals.events import ModelCall, RunStarted, RunStopped, UserInput
 from tests.support.transcripts import LOOP, START, anthropic, claude_code, stamp, text_block
 
 STEP = [("Read", {"file_path": "a.py"}, "print('a b')")]
@@ -32,23 +32,24 @@ def test_a_long_call_is_no_silence_but_a_long_gap_between_calls_is(read):
 
 def test_bookkeeping_and_local_commands_make_no_run(read):
     lines = [{"type": "summary", "summary": "Text"}, {"type": "progress", "sessionId": "s1"}, {"type": "new"}]
-    assert read(lines + claude_code([saying("<command-name>/model</command-name>")])).items == []
+    assert read(lines + claude_code([saying("<command-name>/model</command-name>")])).events == []
 
 
 def test_text_that_the_harness_adds_is_not_a_person_speaking(read):
     lines = claude_code(anthropic(LOOP))
     lines[5:5] = claude_code([saying("A reminder")], start=4, isMeta=True)
     imported = read(lines)
-    assert (len(imported.of_type(UserInput)), imported.alarms()) == (1, ["stuck_loop"])
+    assert [said.automatic for said in imported.of_type(UserInput)] == [None, True]
+    assert imported.alarms() == ["stuck_loop"]
 
 
 def test_the_lines_of_one_message_share_a_batch_and_count_their_tokens_once(read):
     prompt, *rest = anthropic(STEP * 2)
     for call, output_tokens in zip(rest[::2], (3, 20), strict=True):
         call |= {"id": "m1", "usage": {"cache_read_input_tokens": 100, "output_tokens": output_tokens}}
-    actions = read(claude_code([prompt, *rest])).actions
-    assert [action.batch for action in actions] == [1, 1]
-    assert sum(action.tokens for action in actions) == 120
+    imported = read(claude_code([prompt, *rest]))
+    assert [(action.batch, action.tokens) for action in imported.actions] == [(1, None)] * 2
+    assert [(call.input_tokens, call.output_tokens) for call in imported.of_type(ModelCall)] == [(100, 20)]
 
 
 def test_a_repeated_line_counts_once(read):

@@ -106,7 +106,7 @@ def test_one_file_may_mix_formats(read):
 
 
 def test_other_json_is_said_to_be_in_no_known_format(read):
-    assert read([{"name": "a package"}]).problems[0].startswith("in.json:1: not in a known format (events,")
+    assert read([{"name": "a package"}]).problems[0].startswith("in.json:1: not in a known format;")
 
 
 def test_a_bad_span_costs_no_other(read):

@@ -1,0 +1,1 @@
+"""Formats with a clock, in which one run takes task after task: coding agents' sessions, and ATIF."""

@@ -1,0 +1,122 @@
+"""Gemini CLI's sessions: one object with `messages`, or a log that writes a message again as it grows."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from runvitals.streams.records import Item
+from runvitals.streams.sources.importer import Importer, Origin, field, shaped, transcript_time
+from runvitals.streams.sources.messages.blocks import calls_and_results, said, text_of
+from runvitals.streams.sources.parts import DENIED, Answer, Call, Part, Prompt, Result, Stop
+from runvitals.streams.sources.recorder import Recorder
+from runvitals.streams.sources.sessions.session import Session
+from runvitals.streams.sources.usage import read_usage
+from runvitals.wire import InvalidEvent
+
+_AUTOMATIC = ("<session_context>", "System: ", "<state_snapshot>")
+_ENDED: dict[str, bool | str | None] = {"success": None, "error": True, "cancelled": DENIED}
+_WRAPPER = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
+
+
+class _ToolCall(Struct):
+    name: str
+    id: str | None = None
+    args: Any = None
+    result: Any = None
+    status: str = "success"
+    timestamp: str | float | None = None
+
+
+class _Message(Struct, rename="camel"):
+    type: str
+    id: str | None = None
+    timestamp: str | float | None = None
+    content: Any = ""
+    model: Any = None
+    tokens: Any = None
+    tool_calls: list[_ToolCall] | None = None
+
+
+class GeminiCliImporter(Importer):
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        self._session: Session | None = None
+        self._session_id: object = None
+        self._latest: str | None = None
+        self._seen: set[str] = set()
+        self._calls_made = 0
+        self._calls_ended: set[int] = set()
+
+    @staticmethod
+    def recognises(value: object) -> bool:
+        return isinstance(value, dict) and ("projectHash" in value or value.get("type") == "gemini")
+
+    def read(self, value: Any) -> Iterator[Item]:
+        record = shaped(value, dict)
+        if "projectHash" in record and record.get("sessionId") != self._session_id:
+            yield from self.finish()
+            self._session_id = record.get("sessionId")
+        if self._session is None:
+            self._session = Session(
+                Recorder(self.origin.run_id(self._session_id), self.origin, agent="gemini-cli")
+            )
+        if "type" in record:
+            self._hear(self._session, record, "")
+        for number, message in enumerate(field(record, "messages", list | None, "") or ()):
+            try:
+                self._hear(self._session, message, f"messages[{number}]")
+            except InvalidEvent as error:
+                yield self.origin.rejection(error)
+        yield from self._session.recorder.drain()
+
+    def finish(self) -> Iterator[Item]:
+        session, self._session, self._latest, self._seen = self._session, None, None, set()
+        return session.finish() if session else iter(())
+
+    def _hear(self, session: Session, value: object, path: str) -> None:
+        message = shaped(value, _Message, path)
+        at, kind = transcript_time(message.timestamp, f"{path}.timestamp".lstrip(".")), message.type.lower()
+        is_update = message.id is not None and message.id == self._latest
+        if message.id in self._seen and not is_update:
+            return
+        if message.id is not None:
+            self._seen.add(message.id)
+        text = text_of(message.content)
+        if kind == "gemini":
+            if not is_update:
+                self._latest, self._calls_made, self._calls_ended = message.id, 0, set()
+            self._hear_model(session, message, at, path)
+        elif kind == "user" and not any(calls_and_results(message.content, path)):
+            session.hear([Prompt(said(message.content), text.startswith(_AUTOMATIC))], at)
+        elif kind == "error" and text.startswith("[API Error"):
+            session.hear([Answer(error_class="api_error"), Stop("model_error", "api_error")], at)
+        elif kind == "info" and text.startswith("Request cancelled"):
+            session.hear([Stop("aborted", "interrupted")], at)
+
+    def _hear_model(self, session: Session, message: _Message, at: float, path: str) -> None:
+        calls, text = message.tool_calls or [], text_of(message.content)
+        parts: list[Part] = [Answer(text, message.id, message.model, read_usage(message.tokens))]
+        parts += [Call(n, call.name, call.args) for n, call in enumerate(calls) if n >= self._calls_made]
+        self._calls_made = len(calls)
+        session.hear(parts, at, Stop("natural") if text and not calls else None)
+        for number, call in enumerate(calls):
+            if call.status in _ENDED and number not in self._calls_ended:
+                self._calls_ended.add(number)
+                here = f"{path}.toolCalls[{number}]".lstrip(".")
+                session.hear(
+                    [_result(number, call, here)], transcript_time(call.timestamp, f"{here}.timestamp")
+                )
+        if self.origin.live:
+            session.end_task()
+
+
+def _result(number: int, call: _ToolCall, path: str) -> Result:
+    found = next(
+        (one for one in calls_and_results(call.result, f"{path}.result") if isinstance(one, Result)), None
+    )
+    content = found.content if found else call.result
+    if isinstance(content, str):
+        content = _WRAPPER.sub("", content.partition("<hook_context>")[0].rstrip())
+    return Result(number, content, _ENDED[call.status] or (found and found.error))

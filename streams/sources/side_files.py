@@ -1,0 +1,34 @@
+"""Coding agents keep settings, indexes and saved tool output beside their sessions. Those are not history."""
+
+import os
+import re
+from pathlib import Path
+
+_SESSIONS_FOLDER = {".claude": "projects", ".codex": "sessions", ".gemini": "tmp"}
+_CLAUDE_FOLDERS = ("subagents", "tool-results", "workflows")
+_CLAUDE_NAMES = re.compile(r"agent-.*\.meta\.json|sessions-index\.json")
+_SUB_AGENT = re.compile(r"agent-.*\.jsonl(?:\.gz)?")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def sessions_in(folder: Path) -> Path:
+    """Of a program's own folder, which also holds its credentials, only the sessions are opened."""
+    inner = folder / _SESSIONS_FOLDER.get(folder.name, "")
+    return inner if inner.is_dir() else folder
+
+
+def is_side_file(path: Path | None) -> bool:
+    if path is None or _SUB_AGENT.fullmatch(path.name):
+        return False
+    path = Path(os.path.abspath(path))
+    if _CLAUDE_NAMES.fullmatch(path.name) or (path.name == "journal.jsonl" and "subagents" in path.parts):
+        return True
+    if path.name == "logs.json" and (path.parent / "chats").is_dir():
+        return True
+    for inner, folder in zip([path, *path.parents], path.parents, strict=False):
+        is_claudes = inner.name in _CLAUDE_FOLDERS or _UUID.fullmatch(folder.name)
+        if is_claudes and os.path.isfile(f"{folder}.jsonl"):
+            return True
+        if folder.parts[-3:-1] == (".gemini", "tmp"):
+            return inner.name != "chats" and not path.name.startswith("checkpoint-")
+    return False
