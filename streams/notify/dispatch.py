@@ -4,17 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from math import inf
 
-from msgspec.structs import replace
-
-from runvitals.streams.notify import log, notices, outages
+from runvitals.streams.notify import log, outages
 from runvitals.streams.notify.muting import Muting
 from runvitals.streams.notify.notices import AlertState, Notice, stays_firing
 from runvitals.streams.notify.outbox import Key, Outbox
-from runvitals.streams.notify.routes import PagerDuty, Routes
+from runvitals.streams.notify.routes import Routes
+from runvitals.streams.notify.telling import Teller
 from runvitals.streams.records.lateness import Judged
 from runvitals.streams.records.mutes import StandingMute
 from runvitals.times import format_duration, parse_time
-from runvitals.verdicts import SEVERITY_RANK, Incident, VerdictChange
+from runvitals.verdicts import Incident, VerdictChange
 
 # A new notifier reads the verdicts of days past. Of those, it tells only what still stands
 # once none has come for this long. After any start, it also lets the topics be read first.
@@ -26,7 +25,7 @@ _HISTORY_LOG_PERIOD_S = 600
 
 
 class Dispatcher:
-    """Each public method is one transaction of the outbox, and can be called again if that fails."""
+    """Call each method within a transaction of the outbox, and again if that fails."""
 
     def __init__(self, routes: Routes, outbox: Outbox, now: float) -> None:
         self.suppressed = Counter(history=0, backlog=0, muted=0, incident=0)
@@ -35,7 +34,7 @@ class Dispatcher:
         self._routes = routes
         self._outbox = outbox
         self._outages = outages.Outages(outbox.db)
-        self._await_outages = routes.receivers_of_outages()
+        self._teller = Teller(routes, outbox, self.muting, self._outages, self.suppressed)
         self._backlog_before = outbox.created_at - routes.max_late_s
         self._backlog_settles_at = now + BACKLOG_SETTLING_S
         self._history_logged_at = -inf
@@ -51,7 +50,7 @@ class Dispatcher:
         """Announce the trouble that has outlasted whatever held it. Returns whether more may be due."""
         due = [] if now < self._backlog_settles_at else self._outbox.due(now, CHANGES_PER_TRANSACTION)
         for key, receiver, standing in due:
-            self._review(key, receiver, standing, now)
+            self._teller.review(key, receiver, standing, now)
         return len(due) == CHANGES_PER_TRANSACTION
 
     def expire_forgotten(self, now: float) -> None:
@@ -59,7 +58,7 @@ class Dispatcher:
             for receiver, standing in self._outbox.standings(key).items():
                 self._outbox.save_standing(key, receiver, AlertState(), now)
                 if firing := standing.firing:
-                    self._enqueue(receiver, Notice("expired", firing, firing), now)
+                    self._teller.enqueue(receiver, Notice("expired", firing, firing), now)
         self._outages.forget_before(now - LONGEST_ALERT_S)
         self.muting.forget_ended(now)
         self._outbox.hasten(now)  # the mutes, too, may have changed while no notifier ran
@@ -81,13 +80,11 @@ class Dispatcher:
         for receiver in wanting | standings.keys():
             standing = standings.get(receiver, AlertState())
             if receiver not in wanting or (silenced_by and not stays_firing(change)):
-                self._close(key, receiver, standing, change, now)
+                self._teller.close(key, receiver, standing, change, now)
             elif silenced_by == "backlog":
-                self._outbox.save_standing(
-                    key, receiver, self._holding(standing, change, receiver, now), now, now
-                )
+                self._teller.hold(key, receiver, standing, change, now)
             else:
-                self._offer(key, receiver, standing, change, now)
+                self._teller.offer(key, receiver, standing, change, now)
         self._close_others(change, now)
         if change.to == "resolved":
             self.muting.end_resolved(change, late_s, now)
@@ -134,77 +131,4 @@ class Dispatcher:
                 latest = standing.held or standing.told
                 # `deadline_exceeded` outlives the run's stop, but from then on there is nothing to wait for.
                 if is_closed or (latest and latest.to == "deadline_exceeded"):
-                    self._close(key, receiver, standing, change, now)
-
-    def _holding(self, standing: AlertState, change: VerdictChange, receiver: str, now: float) -> AlertState:
-        if receiver not in self._await_outages or outages.failed_tool(change) is None:
-            return replace(standing, held=change, wait_until=0)
-        is_waiting = standing.held and standing.wait_until > now
-        return replace(
-            standing, held=change, wait_until=standing.wait_until if is_waiting else now + outages.WAIT_S
-        )
-
-    def _offer(
-        self, key: Key, receiver: str, standing: AlertState, change: VerdictChange, now: float
-    ) -> None:
-        if standing.held and not stays_firing(standing.held) and standing.held.to != change.to:
-            # A waiting `once` has to make room, and would otherwise be lost.
-            self._review(key, receiver, replace(standing, wait_until=0), now)
-            standing = self._outbox.standings(key).get(receiver, AlertState())
-        self._review(key, receiver, self._holding(standing, change, receiver, now), now)
-
-    def _review(self, key: Key, receiver: str, standing: AlertState, now: float) -> None:
-        """Tell what is held, drop it, or say when to look again."""
-        held, firing = standing.held, standing.firing
-        told_muted_until = self.muting.muted_until(firing, now) if firing else 0
-        standing = replace(standing, muted=bool(told_muted_until))
-        if held is None:
-            self._outbox.save_standing(key, receiver, standing, now, told_muted_until or None)
-            return
-        if standing.wait_until > now:
-            self._outbox.save_standing(key, receiver, standing, now, standing.wait_until)
-            return
-        explained_until = self._outages.held_until(self._cause_of(held, receiver), receiver)
-        self.suppressed["incident"] += bool(standing.wait_until and explained_until > now)
-        due_at = max(explained_until, self.muting.muted_until(held, now))
-        if due_at <= now:
-            after, notice = notices.announce(standing, held)
-            self._outbox.save_standing(key, receiver, after, now)
-            self._enqueue(receiver, notice, now)
-            if isinstance(held, Incident) and outages.is_outage(held):
-                self._outages.begin(held, receiver)
-        elif stays_firing(held):
-            self._outbox.save_standing(key, receiver, replace(standing, wait_until=0), now, due_at)
-        else:
-            self._close(key, receiver, replace(standing, held=None), held, now)
-
-    def _cause_of(self, alarm: VerdictChange, receiver: str) -> VerdictChange:
-        """A run that loops on a dead tool for long enough stalls too, which is no further news."""
-        if alarm.to != "stalled":
-            return alarm
-        loop = self._outbox.standings(Key(alarm.run_id, "loop", "")).get(receiver, AlertState())
-        return loop.held or loop.firing or alarm
-
-    def _close(
-        self, key: Key, receiver: str, standing: AlertState, change: VerdictChange, now: float
-    ) -> None:
-        after, notice = notices.close(standing, change)
-        self._outbox.save_standing(key, receiver, after, now, after.wait_until if after.held else None)
-        kind, told, is_resolved = self._routes.receiver[receiver], standing.told, change.to == "resolved"
-        if told and is_resolved and isinstance(kind, PagerDuty):  # where even a `once` stays open
-            notice = Notice("resolved", change, told)
-        if notice and told:
-            is_muted = (standing.muted and is_resolved) or self.muting.covering(told, now)
-            if kind.keeps_paging or not is_muted:
-                self._enqueue(receiver, notice, now)
-
-    def _enqueue(self, receiver: str, notice: Notice, now: float) -> None:
-        if not isinstance(self._routes.receiver[receiver], PagerDuty):
-            self._outbox.enqueue(receiver, notice, now)
-            return
-        # Its rate limit makes a storm last minutes, which an incident should not wait out.
-        ahead, change, before = isinstance(notice.alert, Incident), notice.change, notice.closes
-        if notice.opens and before and SEVERITY_RANK[change.severity] > SEVERITY_RANK[before.severity]:
-            # A trigger that joins an open alert pages nobody.
-            self._outbox.enqueue(receiver, Notice("changed", change, before), now, ahead=ahead)
-        self._outbox.enqueue(receiver, notice, now, ahead=ahead)
+                    self._teller.close(key, receiver, standing, change, now)

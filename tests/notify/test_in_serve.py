@@ -1,7 +1,9 @@
 """`runvitals serve --routes`, and the routes file in the docs."""
 
 import json
+import resource
 import subprocess
+import sys
 import time
 
 import pytest
@@ -72,6 +74,26 @@ def test_an_outage_is_one_notice_to_a_webhook_that_asks_and_every_alarm_to_anoth
             eventually(lambda: asking.news() and len(hook.news()) == 40, server.output)
     assert [news[1:] for news in asking.news()] == [("firing", "outage")]
     assert {news[1:] for news in hook.news()} == {("firing", "stuck_loop")}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process's files")
+def test_serve_outlasts_a_full_disk_and_sends_nothing_twice(tmp_path, hook, routes):
+    def problems():
+        return {problem["code"] for problem in server.get("/v1/status")["problems"]}
+
+    hook.answer = 503
+    with Server(tmp_path, "--routes", routes) as server:
+        server.send(*looping("r"))
+        eventually(lambda: hook.requests)
+        _, ceiling = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (4096, ceiling))
+        hook.answer = 200
+        eventually(lambda: hook.news() and "store_failing" in problems(), server.output)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (ceiling, ceiling))
+        eventually(lambda: not problems(), problems)
+        server.send(*progressing("r"))
+        eventually(lambda: len(hook.news()) > 1, server.output)
+    assert hook.news() == [("r", "firing", "stuck_loop"), ("r", "recovered", "working")]
 
 
 def test_the_examples_in_the_docs(tmp_path, hook, monkeypatch, capsys):
