@@ -38,7 +38,7 @@ def test_200_runs_on_one_dead_tool_are_one_page_and_one_recovery(tmp_path, kafka
             spared = f'suppressed_total{{reason="incident"}} {RUNS}.0'
             eventually(lambda: spared in notifier.get("/metrics")[1], notifier.log)
 
-            success = {"type": "action", "tool": "search", "signature": "same", "result": "found"}
+            success = {"type": "action", "tool": "search", "signature": "same", "progress": "found"}
             publish(success | {"run_id": f"r{n}", "ts": time.time()} for n in range(0, RUNS, 2))
             eventually(lambda: len(pager.requests) > 1, notifier.log)
             notifier.process.terminate()
