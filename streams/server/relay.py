@@ -8,7 +8,7 @@ from runvitals.streams.server.view.view import View
 
 async def relay(view: View, notifier: Notifier) -> None:
     """The notifier keeps its place in the log, so what came while the server was down is still told."""
-    notifier.mute(view.index.mutes.values())
+    notifier.mute(list(view.index.mutes))
     view.mute_listeners.append(notifier.mute)
     saved = notifier.positions()
     offsets = {partition: saved.get(_source(view, partition), 0) for partition in view.next_offsets}

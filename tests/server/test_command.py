@@ -83,7 +83,7 @@ def test_a_taken_port_or_folder_is_one_line(embedded, tmp_path):
 def test_a_store_that_it_cannot_read_is_named_and_left_alone(tmp_path):
     path = tmp_path / "store.sqlite3"
     with closing(sqlite3.connect(path)) as store:
-        store.execute("PRAGMA user_version = 2")
+        store.execute("PRAGMA user_version = 99")
     assert "upgrade runvitals" in refusal("--data", tmp_path)
     path.write_text("my notes\n" * 100)
     assert f"{path}: file is not a database" in refusal("--data", tmp_path)

@@ -1,6 +1,7 @@
 """JSON answers, and errors as JSON."""
 
 import logging
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -8,6 +9,7 @@ from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from runvitals.streams.otlp import answers as otlp_answers
 from runvitals.streams.server.api.bodies import MAX_BODY_BYTES
 from runvitals.streams.server.backends.backend import Unavailable
 
@@ -28,26 +30,31 @@ def json_answer(body: Any, status: int = 200, headers: dict[str, str] | None = N
 
 @web.middleware
 async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    error = partial(_error, request)
     try:
         return await handler(request)
     except Refusal as refusal:
-        return _error(refusal.status, str(refusal), refusal.headers)
-    except Unavailable as error:
-        return _error(503, str(error), {hdrs.RETRY_AFTER: "1"})
+        return error(refusal.status, str(refusal), refusal.headers)
+    except Unavailable as cause:
+        return error(503, str(cause), {hdrs.RETRY_AFTER: "1"})
     except ConnectionError:
-        return _error(400, "the body was cut short")
+        return error(400, "the body was cut short")
     except web.RequestPayloadError:
-        return _error(400, "the body could not be read; check its Content-Encoding")
+        return error(400, "the body could not be read; check its Content-Encoding")
     except web.HTTPRequestEntityTooLarge:
-        return _error(413, f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB; send it in parts")
-    except web.HTTPMethodNotAllowed as error:
-        allowed = error.headers[hdrs.ALLOW]
-        return _error(405, f"this route takes {allowed}", {hdrs.ALLOW: allowed})
-    except web.HTTPClientError as error:
-        return _error(error.status, error.reason.lower())
+        return error(413, f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB; send it in parts")
+    except web.HTTPMethodNotAllowed as cause:
+        allowed = cause.headers[hdrs.ALLOW]
+        return error(405, f"this route takes {allowed}", {hdrs.ALLOW: allowed})
+    except web.HTTPClientError as cause:
+        return error(cause.status, cause.reason.lower())
 
 
-def _error(status: int, message: str, headers: dict[str, str] | None = None) -> web.Response:
+def _error(
+    request: web.Request, status: int, message: str, headers: dict[str, str] | None = None
+) -> web.Response:
+    if request.path == "/v1/traces":
+        return otlp_answers.refusal(request, status, message, headers)
     return json_answer({"error": message}, status, headers)
 
 

@@ -5,11 +5,13 @@ from prometheus_client import CollectorRegistry
 
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.server.api.access import add_security_headers, guard
-from runvitals.streams.server.api.actions import ActionsApi
 from runvitals.streams.server.api.answers import errors_as_json
 from runvitals.streams.server.api.bodies import MAX_BODY_BYTES
+from runvitals.streams.server.api.incidents import IncidentsApi
 from runvitals.streams.server.api.ingest import Ingest
+from runvitals.streams.server.api.mutes import MutesApi
 from runvitals.streams.server.api.page import page_routes
+from runvitals.streams.server.api.resolutions import ResolutionsApi
 from runvitals.streams.server.api.runs import RunsApi
 from runvitals.streams.server.api.status import StatusApi
 from runvitals.streams.server.api.verdicts import VerdictsApi
@@ -30,7 +32,9 @@ def build_application(
             *ingest.routes(),
             *verdicts.routes(),
             *RunsApi(backend.view, settings.policy).routes(),
-            *ActionsApi(backend).routes(),
+            *IncidentsApi(backend.view).routes(),
+            *ResolutionsApi(backend).routes(),
+            *MutesApi(backend).routes(),
             *StatusApi(backend, notifier, registry).routes(),
             *page_routes(),
         ]

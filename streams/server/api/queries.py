@@ -2,15 +2,21 @@
 
 import base64
 import codecs
+import math
+import re
 from collections.abc import Iterable
 from typing import TypeVar
 
 import msgspec
 from aiohttp import web
 
+from runvitals.events import MAX_NAME_LENGTH
 from runvitals.streams.server.api.answers import Refusal
+from runvitals.streams.server.view.incidents import IncidentKey
 from runvitals.streams.server.view.index import FILTERS, Place, RunFilter
 from runvitals.streams.server.view.summary import GROUPS
+from runvitals.streams.server.view.view import View
+from runvitals.times import parse_time
 
 T = TypeVar("T")
 
@@ -18,23 +24,59 @@ MAX_PAGE = 1000
 MAX_CONDITIONS = 32
 
 
-def run_filter(pairs: Iterable[tuple[str, str]]) -> RunFilter:
+def run_filter(pairs: Iterable[tuple[str, str]], view: View) -> RunFilter:
     """An unknown name is refused, since a filter that is ignored would select every run."""
     terms, words, groups = [], [], []
+    wanted = RunFilter()
     for name, value in pairs:
         if name in FILTERS:
             terms.append((name, value))
         elif name == "q":
             words += value.casefold().split()
+        elif name == "since":
+            wanted = wanted._replace(since=max(wanted.since, _time(name, value)))
+        elif name == "until":
+            wanted = wanted._replace(until=min(wanted.until, _time(name, value)))
+        elif name == "incident":
+            incident = view.incidents.get(incident_key(value))
+            members = view.incidents.members(incident) if incident else set()
+            wanted = wanted._replace(among=members if wanted.among is None else wanted.among & members)
         elif name != "group":
-            raise Refusal(400, f"{name}: unknown filter; expected one of q, group, {', '.join(FILTERS)}")
+            known = ", ".join(["q", "group", *FILTERS, "incident", "since", "until"])
+            raise Refusal(400, f"{name}: unknown filter; expected one of {known}")
         elif value in GROUPS:
             groups.append(value)
         else:
             raise Refusal(400, f"group: expected one of {', '.join(GROUPS)}")
     if len(terms) + len(words) > MAX_CONDITIONS:
         raise Refusal(400, f"over the limit of {MAX_CONDITIONS} filters and search words")
-    return RunFilter(tuple(terms), tuple(words), tuple(g for g in GROUPS if g in groups or not groups))
+    chosen = tuple(group for group in GROUPS if group in groups or not groups)
+    return wanted._replace(terms=tuple(terms), words=tuple(words), groups=chosen)
+
+
+def _time(name: str, text: str) -> float:
+    try:
+        return parse_time(text)
+    except ValueError as error:
+        raise Refusal(400, f"{name}: {error}") from None
+
+
+def incident_key(name: str) -> IncidentKey:
+    check, _, group = name.partition(":")
+    if not (0 < len(check) <= MAX_NAME_LENGTH and 0 < len(group) <= MAX_NAME_LENGTH):
+        raise Refusal(400, "an incident's id is CHECK:GROUP, as in tool:search")
+    return check, group
+
+
+def is_asked(request: web.Request, name: str) -> bool:
+    return choice(request, name, ("true", "false", "1", "0")) in ("true", "1")
+
+
+def position(request: web.Request, name: str) -> float:
+    text = request.query.get(name)
+    if text is not None and not re.fullmatch("[0-9]{1,18}", text):
+        raise Refusal(400, f"{name}: expected a number from an earlier answer")
+    return math.inf if text is None else int(text)
 
 
 def choice(request: web.Request, name: str, allowed: tuple[str, ...]) -> str | None:

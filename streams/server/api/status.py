@@ -14,6 +14,8 @@ from prometheus_client.registry import Collector
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.server.api.answers import json_answer
 from runvitals.streams.server.backends.backend import Backend, Health, Problem
+from runvitals.streams.server.view.incidents import IncidentIndex
+from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.times import format_duration, format_time
 
 STALE_AFTER_S = 10
@@ -56,11 +58,23 @@ class StatusApi(Collector):
             for receiver in (self._notifier.status() if self._notifier else ())
             if receiver.failing_since is not None
         )
+        if error := self._notifier and self._notifier.store_error:
+            health.problems.append(Problem("store_failing", error))
         return health
 
     async def _status(self, request: web.Request) -> web.Response:
-        counts, now = self._backend.view.index.counts(), format_time(round(time.time(), 3))
-        return json_answer({"version": self._version, "now": now, **asdict(self._health()), "counts": counts})
+        view = self._backend.view
+        return json_answer(
+            {
+                "version": self._version,
+                "now": format_time(round(time.time(), 3)),
+                **asdict(self._health()),
+                "counts": view.index.counts(),
+                "incident_counts": view.incidents.counts(),
+                "incidents_off": view.incidents.are_off,
+                "mutes": len(view.index.mutes),
+            }
+        )
 
     async def _alive(self, request: web.Request) -> web.Response:
         return json_answer({"alive": True})
@@ -77,6 +91,9 @@ class StatusApi(Collector):
         view, health = self._backend.view, self._health()
         codes = {problem.code for problem in health.problems}
         yield _gauges("runs", "Runs in the list", "group", dict(view.index.counts().items()))
+        yield _open_incidents(view.incidents)
+        yield _gauge("server_reads_incidents", "0 while incidents are off", view.incidents.are_off is None)
+        yield _gauge("server_mutes", "Mutes in force", len(view.index.mutes))
         yield _gauges("server_problems", "1 while it lasts", "code", {c: c in codes for c in PROBLEM_CODES})
         yield _gauges("last_run_started_timestamp_seconds", "Latest run_started", "agent", view.starts.latest)
         started = CounterMetricFamily("runvitals_runs_started", "run_started events", labels=["agent"])
@@ -88,6 +105,15 @@ class StatusApi(Collector):
             yield _gauge("group_workers", "Workers in the consumer group", workers.count)
             yield _gauge("group_lag_events", "Events that they have not committed", workers.lag_events)
             yield _gauge("group_lag_seconds", "Age of the oldest of those", workers.lag_s)
+
+
+def _open_incidents(incidents: IncidentIndex) -> Metric:
+    family = GaugeMetricFamily("runvitals_open_incidents", "Open incidents", labels=["check", "state"])
+    for check in sorted({*GROUP_CHECKS, *(check for check, _ in incidents.open)}):
+        of_check = (incident for incident in incidents.open.values() if incident.latest.check == check)
+        for state, count in incidents.counts(of_check).items():
+            family.add_metric([check, state], count)
+    return family
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

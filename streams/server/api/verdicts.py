@@ -61,7 +61,7 @@ class VerdictsApi:
 def _wanted(request: web.Request) -> Callable[[VerdictChange], bool]:
     """A release 1 subscriber cannot get past a record of any other check, so the rest must be asked for."""
     all_checks = queries.choice(request, "checks", ("all",)) == "all"
-    incidents = queries.choice(request, "incidents", ("true", "false")) == "true"
+    incidents = queries.is_asked(request, "incidents")
     verdicts = {name.strip() for names in request.query.getall("to", ()) for name in names.split(",")} - {""}
 
     def is_wanted(change: VerdictChange) -> bool:

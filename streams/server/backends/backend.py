@@ -7,7 +7,7 @@ import msgspec
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event
-from runvitals.streams.records.mutes import Mute
+from runvitals.streams.records.mutes import AnyMute
 from runvitals.streams.server.view.view import View
 
 BackgroundTask = Coroutine[Any, Any, None]
@@ -43,6 +43,8 @@ class Health(msgspec.Struct, kw_only=True):
 
 class Backend(Protocol):
     view: View
+    judging_wait_s: float
+    """How long after `ingest` it is worth waiting for the verdicts of those events."""
 
     def background_tasks(self) -> list[BackgroundTask]:
         """What must run for as long as the server does."""
@@ -50,7 +52,10 @@ class Backend(Protocol):
     async def ingest(self, events: Sequence[Event]) -> None:
         """Returns once the events are durable, or raises `Unavailable`."""
 
-    async def mute(self, mutes: Sequence[Mute]) -> None:
+    async def mute(self, mutes: Sequence[AnyMute]) -> None:
         """Returns once the mutes are durable, or raises `Unavailable`."""
+
+    async def catch_up(self) -> None:
+        """Waits a moment, at most, for the store to hold the events that other servers have taken."""
 
     def health(self) -> Health: ...

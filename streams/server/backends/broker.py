@@ -5,16 +5,17 @@ import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
+from runvitals.errors import RunvitalsError
 from runvitals.events import Event
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.producer import EventProducer, open_event_producer
 from runvitals.kafka.reader import open_reader
-from runvitals.streams.records.mutes import Mute, encode_mute
+from runvitals.streams.records.mutes import AnyMute, encode_mute
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable, Workers
-from runvitals.streams.server.backends.topic_copy import EventCopy, MuteCopy, VerdictCopy
+from runvitals.streams.server.backends.topic_copy import EventCopy, MuteCopy, StateCopy, VerdictCopy
 from runvitals.streams.server.backends.worker_lag import measure_workers, worker_problems
 from runvitals.streams.server.storage.database import naming_errors, open_scratch
 from runvitals.streams.server.storage.store import Store
@@ -24,21 +25,28 @@ from runvitals.wire import encode_event
 
 SEND_TIMEOUT_S = 8  # under the 10 s after which clients and OTLP exporters give up
 SURVEY_INTERVAL_S = 2
+CATCH_UP_S = 1
+LOOK_AGAIN_S = 3
 
 log = logging.getLogger(__name__)
 
 
 class BrokerBackend:
+    judging_wait_s = 0.1
+
     def __init__(self, kafka: KafkaSettings, view: View) -> None:
         self.view = view
         self._kafka = kafka
         self._failures: dict[str, str] = {}
         self._workers: Workers | None = None
         self._events_unread = 0
+        self._incidents: VerdictCopy | None = None
+        self._states: StateCopy | None = None
 
     async def connect(self, stack: AsyncExitStack, since: float, max_events: int) -> None:
         """Returns once the view holds the verdicts and mutes. The events follow in the background."""
         kafka, view, enter = self._kafka, self.view, stack.enter_async_context
+        self._stack = stack
         await ensure_topics(kafka)
         self._event_producer = await enter(open_event_producer(kafka))
         self._mute_producer = await enter(open_event_producer(kafka, kafka.mutes_topic))
@@ -53,12 +61,17 @@ class BrokerBackend:
         for copy in (self._mutes, self._verdicts):
             while not copy.reader.caught_up:
                 await copy.step()
+        await self._copy_incidents()
+        while self._incidents and not (self._incidents.reader.caught_up or view.incidents.are_off):
+            await self._copy_incidents()
         await self._attempt("workers", self._survey)
 
     def background_tasks(self) -> list[BackgroundTask]:
         return [
             self._repeat("verdicts", self._verdicts.step),
             self._repeat("events", self._events.step),
+            self._follow(self._copy_incidents),
+            self._follow(self._copy_states),
             self._repeat("mutes", self._mutes.step),
             self._repeat("workers", self._survey, SURVEY_INTERVAL_S),
         ]
@@ -66,8 +79,12 @@ class BrokerBackend:
     async def ingest(self, events: Sequence[Event]) -> None:
         await self._send(self._event_producer, ((event.run_id, encode_event(event)) for event in events))
 
-    async def mute(self, mutes: Sequence[Mute]) -> None:
-        await self._send(self._mute_producer, ((mute.run_id, encode_mute(mute)) for mute in mutes))
+    async def mute(self, mutes: Sequence[AnyMute]) -> None:
+        await self._send(self._mute_producer, ((mute.key, encode_mute(mute)) for mute in mutes))
+
+    async def catch_up(self) -> None:
+        with suppress(TimeoutError, KafkaUnavailable):
+            await asyncio.wait_for(self._events.catch_up(), CATCH_UP_S)
 
     def health(self) -> Health:
         workers = None if "workers" in self._failures else self._workers
@@ -99,6 +116,42 @@ class BrokerBackend:
         self._workers = await measure_workers(self._kafka, self._admin, self._lag_reader)
         copied = self._events.reader.positions
         self._events_unread = sum(max(0, end - copied[n]) for n, end in self._lag_reader.ends.items())
+
+    async def _copy_incidents(self) -> bool:
+        """The topic is missing where the workers may not create it, and runs are judged all the same."""
+        try:
+            if self._incidents is None:
+                reader = await self._stack.enter_async_context(
+                    open_reader(self._kafka, self._kafka.incidents_topic)
+                )
+                self._incidents = VerdictCopy(self.view, reader, len(self._verdicts.reader.ends))
+            await self._incidents.step()
+        except RunvitalsError as error:
+            self.view.incidents.are_off = f"incidents are off: {error}"
+            return False
+        self.view.incidents.are_off = None
+        return True
+
+    async def _copy_states(self) -> bool:
+        try:
+            if self._states is None:
+                reader = await self._stack.enter_async_context(
+                    open_reader(self._kafka, self._kafka.changelog_topic)
+                )
+                self._states = StateCopy(self.view, reader)
+            await self._states.step()
+        except RunvitalsError as error:
+            if not self._failures.keys() & {"states", "verdicts"}:
+                log.warning("%s; meanwhile, a run's view rests on its events alone", error)
+                self._failures["states"] = str(error)
+            return False
+        self._failures.pop("states", None)
+        return True
+
+    async def _follow(self, copy: Callable[[], Awaitable[bool]]) -> None:
+        """For a topic that the server can do without."""
+        while True:
+            await asyncio.sleep(0 if await copy() else LOOK_AGAIN_S)
 
     async def _repeat(self, name: str, step: Callable[[], Awaitable[None]], pause_s: float = 0) -> None:
         while True:

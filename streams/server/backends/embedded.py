@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from runvitals.events import Event
-from runvitals.streams.records.mutes import Mute
+from runvitals.streams.records.mutes import AnyMute
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
 from runvitals.streams.server.storage.database import STORE_FILE, claim_folder, naming_errors, open_store
@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 class EmbeddedBackend:
     """Requests that come during one turn share the next, and so share its wait for the disk."""
 
+    judging_wait_s = 0.0
+
     def __init__(self, view: View, stored_fold: StoredFold) -> None:
         self.view = view
         self._stored_fold = stored_fold
@@ -36,7 +38,7 @@ class EmbeddedBackend:
         self._failure: str | None = None
 
     def background_tasks(self) -> list[BackgroundTask]:
-        return [self._take_turns()]
+        return [self._take_turns(), self.view.load_events()]
 
     async def ingest(self, events: Sequence[Event]) -> None:
         self._waiting.append(Delivery(events, _wall_clock()))
@@ -44,12 +46,15 @@ class EmbeddedBackend:
         if failure := await asyncio.shield(self._next_turn):
             raise Unavailable(failure)
 
-    async def mute(self, mutes: Sequence[Mute]) -> None:
+    async def mute(self, mutes: Sequence[AnyMute]) -> None:
         try:
             await self.view.in_store(lambda store: store.set_mutes(mutes))
         except sqlite3.Error as error:
             raise Unavailable(_cannot_write(error)) from None
         self.view.show_mutes(mutes)
+
+    async def catch_up(self) -> None:
+        """This server is the only one."""
 
     def health(self) -> Health:
         return Health(
@@ -81,8 +86,8 @@ class EmbeddedBackend:
         if turn.arrivals or turn.verdicts or await self._can_write():
             self._failure = None
             self._turned_at = time.monotonic()
-        self.view.starts.add(turn.arrivals)
         self.view.show(turn.verdicts)
+        self.view.show_events(turn.arrivals)
 
     async def _can_write(self) -> bool:
         """An idle turn writes nothing, so it cannot show that a failure is over."""

@@ -48,8 +48,14 @@ _VERSION_2 = """
 ALTER TABLE verdicts ADD COLUMN incident_group TEXT;
 CREATE INDEX verdicts_by_group ON verdicts (incident_group) WHERE incident_group IS NOT NULL;
 CREATE TABLE group_states (key TEXT PRIMARY KEY, body BLOB NOT NULL);
+ALTER TABLE mutes RENAME COLUMN run_id TO key;
+ALTER TABLE events ADD COLUMN log_offset INTEGER;
+
+-- For a run's view alone: the states of forgotten runs and, with a broker, the workers' latest.
+CREATE TABLE last_states (run_id TEXT PRIMARY KEY, log_offset INTEGER, forgotten_at REAL, body BLOB NOT NULL);
+CREATE INDEX forgotten_states ON last_states (forgotten_at) WHERE forgotten_at IS NOT NULL;
 """
-# Each script brings the version before it up to its own. A new store runs them all; never edit a released one.
+# Each script brings the version before it up to its own. A new store runs them all. Edit no released one.
 _MIGRATIONS = (_VERSION_1, _VERSION_2)
 STORE_VERSION = len(_MIGRATIONS)
 

@@ -1,41 +1,118 @@
-"""All that is shown of one run. Its verdicts come from the log, and the rest from its latest events."""
+"""All that is shown of one run: verdicts from the log, figures from its state, steps from its events."""
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from math import inf
+from typing import Any, NamedTuple
 
-from runvitals.streams.records import Arrival
+from runvitals.events import RunStarted
 from runvitals.streams.server.storage.store import Store, StoredVerdict
-from runvitals.streams.server.view.index import RunFilter
-from runvitals.streams.server.view.receipts import list_effects, list_leases
-from runvitals.streams.server.view.steps import list_steps, mark_laps, when
+from runvitals.streams.server.view.activity import Activity, RecentActivities
+from runvitals.streams.server.view.state import (
+    bring_to,
+    budget_of,
+    present_findings,
+    saved_run,
+    spend_of,
+    when,
+)
 from runvitals.streams.server.view.summary import RunSummary
 from runvitals.streams.server.view.view import View
-from runvitals.tables.fold import apply_event, finish
+from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
-from runvitals.verdicts import VerdictChange
 
-MAX_EVENTS_OF_A_TYPE = 200
+MAX_STEPS = 200
 MAX_VERDICTS = 500
 MAX_CHILDREN = 50
 
 
-async def describe_run(view: View, run_id: str, policy: Policy) -> dict[str, Any] | None:
-    history, activity = await view.in_store(lambda store: _read(store, run_id, policy))
-    index = view.index
-    run = index.runs.get(run_id) or _summary_of(run_id, history)
-    if not history and activity["last_event_at"] is None:
-        return None
-    children = index.page(RunFilter(terms=(("parent", run_id),)), MAX_CHILDREN)
+class Before(NamedTuple):
+    """Where the pages of steps and of verdict changes end."""
+
+    steps: float = inf
+    changes: float = inf
+
+
+class RunDetails:
+    def __init__(self, view: View, policy: Policy) -> None:
+        """`policy` serves only for a run whose state is not to be had."""
+        self._view, self._policy = view, policy
+        self._activities = RecentActivities()
+
+    async def describe(self, run_id: str, before: Before) -> dict[str, Any] | None:
+        view, index = self._view, self._view.index
+        while (found := await view.in_store(partial(self._read, run_id=run_id, before=before))) is None:
+            pass
+        latest, history, detail = found
+        if not latest and detail["cut"] == {"at": None}:
+            return None
+        described = index.describe(index.runs.get(run_id) or _summary_of(run_id, latest), MAX_VERDICTS)
+        findings = detail.pop("findings")
+        for verdict in described["verdicts"]:
+            now = findings.get((verdict["check"], verdict["subject"]), {})
+            verdict["reason_now"] = now["reason"] if now.get("verdict") == verdict["verdict"] else None
+        children = index.having("parent", run_id)
+        incidents = [one for one in view.incidents.worst_first() if run_id in view.incidents.members(one)]
+        return {
+            **described,
+            **detail,
+            "trace_id": latest[-1].change.trace_id if latest else None,
+            "children": [index.describe(child) for child in index.first_of(children, MAX_CHILDREN)],
+            "total_children": len(children),
+            "part_of": [view.incidents.describe(incident, max_runs=0) for incident in incidents],
+            "changes": [stored.change for stored in history[-MAX_VERDICTS:]],
+            "older_changes": history[1].position if len(history) > MAX_VERDICTS else None,
+            "as_of": index.as_of,
+        }
+
+    def _read(
+        self, store: Store, run_id: str, before: Before
+    ) -> tuple[list[StoredVerdict], list[StoredVerdict], dict[str, Any]] | None:
+        """None until the last batch of the run's events has been read."""
+        saved = saved_run(store, run_id)
+        activity = self._activities.of(store, run_id, saved.policy if saved else self._policy)
+        if activity.read_on(store):
+            return None
+        latest = store.latest_verdicts(run_id, MAX_VERDICTS + 1)
+        history = (
+            latest
+            if before.changes == inf
+            else store.latest_verdicts(run_id, MAX_VERDICTS + 1, before.changes)
+        )
+        run = saved or decode_run(encode_run(activity.run or Run(run_id, self._policy, 0)))
+        is_cut = _is_cut(activity, saved)
+        is_exact = bool(saved) or not (is_cut or (latest and latest[-1].change.policy != run.policy.id))
+        return latest, history, _detail(run, activity, is_cut, before.steps) | {"is_exact": is_exact}
+
+
+def _is_cut(activity: Activity, saved: Run | None) -> bool:
+    if activity.run is None:
+        return True
+    if saved:
+        return activity.run.opened_at > saved.opened_at
+    return not any(isinstance(arrival.event, RunStarted) for arrival in activity.first.values())
+
+
+def _detail(run: Run, activity: Activity, is_cut: bool, before_step: float) -> dict[str, Any]:
+    bring_to(run, time.time())
+    task, findings = run.task, present_findings(run)
+    missed = max(0, task.steps - activity.run.task.steps) if activity.run and is_cut else 0
+    first_at = next((arrival.observed_at for arrival in activity.first.values()), None)
     return {
-        **index.describe(run, MAX_VERDICTS),
-        **activity,
-        "trace_id": history[-1].change.trace_id if history else None,
-        "children": [index.describe(child) for child in children.runs],
-        "total_children": sum(children.counts.values()),
-        "changes": [stored.change for stored in history],
-        "as_of": index.as_of,
+        "findings": findings,
+        "last_event_at": when(activity.last_event_at or run.heard_at),
+        "last_evidence_at": when(task.evidence.moved_at),
+        "events_lost": task.events_lost,
+        "cut": {"at": when(first_at)} if is_cut else None,
+        "total_steps": task.steps,
+        **activity.timeline.describe(task, missed, before_step, MAX_STEPS),
+        "budget": budget_of(run),
+        "spend": spend_of(run),
+        "guard": activity.guard_actions(missed),
+        **activity.receipts.leases(run),
+        **activity.receipts.effects(run, findings),
     }
 
 
@@ -45,62 +122,3 @@ def _summary_of(run_id: str, history: Sequence[StoredVerdict]) -> RunSummary:
     for stored in history:
         run.apply(stored)
     return run
-
-
-def _read(store: Store, run_id: str, policy: Policy) -> tuple[list[StoredVerdict], dict[str, Any]]:
-    history = store.latest_verdicts(run_id, MAX_VERDICTS)
-    arrivals = _without_repeats(store.latest_arrivals(run_id, MAX_EVENTS_OF_A_TYPE))
-    events = [arrival.event for arrival in arrivals]
-    total_steps = store.count_actions(run_id)
-    steps = list_steps(events, total_steps)
-    if period := _latest_period([stored.change for stored in history]):
-        mark_laps(steps, period)
-    run = _tables_of(arrivals, policy)
-    return history, {
-        "last_event_at": when(arrivals[-1].observed_at) if arrivals else None,
-        "total_steps": total_steps,
-        "steps": steps,
-        "last_evidence_at": when(run.task.evidence.moved_at) if run else None,
-        "budget": _budget(run) if run else None,
-        "leases": list_leases(events, run.task.leases.held if run else {}),
-        "effects": list_effects(events),
-    }
-
-
-def _without_repeats(arrivals: Sequence[Arrival]) -> list[Arrival]:
-    firsts: dict[str | int, Arrival] = {}
-    for number, arrival in enumerate(arrivals):
-        firsts.setdefault(arrival.event.id or number, arrival)
-    return list(firsts.values())
-
-
-def _latest_period(changes: Sequence[VerdictChange]) -> int | None:
-    periods = (change.evidence.get("period") for change in reversed(changes) if change.to == "stuck_loop")
-    return next((period for period in periods if period), None)
-
-
-def _tables_of(arrivals: Sequence[Arrival], policy: Policy) -> Run | None:
-    """The budget and the leases have rules of their own, which only the fold should know."""
-    run = None
-    for event, observed_at in arrivals:
-        run = apply_event(run, event, observed_at, policy, [])
-    if run:
-        finish(run, time.time(), [])
-    return run
-
-
-def _budget(run: Run) -> dict[str, Any] | None:
-    task, clock = run.task, run.clock
-    if task.budget.deadline_at is None or not clock.ticking:
-        return None
-    final = task.stop.final
-    now = final.at if final else clock.now_at_arrival + max(0, time.time() - clock.arrived_at)
-    return {
-        "started_at": when(task.started_at),
-        "deadline_at": when(task.budget.deadline_at),
-        "stopped": final is not None,
-        "total_s": task.budget.deadline_at - task.started_at,
-        "used_s": now - task.started_at,
-        "estimate_s": None if final else task.budget.needed_s(now),
-        "margin_s": run.rules.cleanup_margin_s if task.budget.margin_s is None else task.budget.margin_s,
-    }

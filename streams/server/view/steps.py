@@ -1,16 +1,24 @@
-"""A run's actions as a timeline, with what was new in each and where the cycle lies."""
+"""A run's actions as a timeline, with what was new in each and where its loops lie."""
 
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Literal
+from bisect import bisect_left
+from operator import attrgetter
+from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from runvitals.events import Action, Event, Progress
-from runvitals.times import format_time
+from runvitals.events import Action
+from runvitals.streams.server.view.state import when
+from runvitals.tables.checks.stuck import loop_so_far
+from runvitals.tables.task import Task
+
+Loop = dict[str, Any]
 
 
-class Step(msgspec.Struct, kw_only=True):
+class Step(msgspec.Struct, kw_only=True, gc=False):
+    position: int
+    task: int
+    """Counts the run's fresh starts, at each of which `step` begins again."""
     step: int
     at: str | None
     tool: str
@@ -18,68 +26,91 @@ class Step(msgspec.Struct, kw_only=True):
     basis: Literal["progress", "result", "error_class"] | None
     evidence: str | None
     is_new: bool
-    """Its evidence is in no earlier step of this timeline, or new progress was reported just before it."""
     error_class: str | None
     attempt: int | None
     batch: str | int | None
     lap: int | None = None
-    """Counted from 1, for the steps of the cycle."""
+    """Counted from 1, for the steps of a cycle."""
+    loop: int | None = None
+    """The first step of that cycle."""
 
 
-def when(ts: float | None) -> str | None:
-    """None for a run with no clock."""
-    return format_time(ts) if ts else None
+class Timeline:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._loops: list[tuple[int, Loop]] = []
+        """Each with the number of its task."""
+        self._task: Task | None = None
+        self._task_number = -1
+        self._has_news = False
+
+    def note(self, position: int, action: Action | None, task: Task, has_news: bool) -> None:
+        """After each event. News that no action brought is put down to the next one, as the fold does."""
+        if task is not self._task:
+            self._task, self._task_number = task, self._task_number + 1
+        self._has_news |= has_news
+        if action:
+            self.steps.append(self._step(position, action, task.steps))
+            self._has_news = False
+        if loop := loop_so_far(task):
+            if self._loops and _is_same(self._loops[-1], (self._task_number, loop)):
+                self._loops.pop()
+            self._loops.append((self._task_number, loop))
+
+    def describe(self, task: Task, missed: int, before: float, limit: int) -> dict[str, Any]:
+        """`task` is the fold's own, which had counted `missed` steps when this timeline began."""
+        number = max(0, self._task_number)
+        shift = {number: missed}
+        loops = [(of, _shifted(loop, shift.get(of, 0))) for of, loop in self._loops]
+        if present := loop_so_far(task):
+            loops = [*loops[: -1 if self._task and self._task.standing_loop() else None], (number, present)]
+        end = bisect_left(self.steps, before, key=attrgetter("position"))
+        steps = [
+            replace(one, step=one.step + shift.get(one.task, 0))
+            for one in self.steps[max(0, end - limit) : end]
+        ]
+        for of, loop in loops:
+            _mark_laps(steps, of, loop)
+        state = "over" if not present else "stands" if task.stop.final is None else "ended"
+        return {
+            "steps": steps,
+            "older_steps": steps[0].position if end > limit else None,
+            "loop": loops[-1][1] | {"state": state, "earlier": len(loops) - 1} if loops else None,
+        }
+
+    def _step(self, position: int, action: Action, number: int) -> Step:
+        return Step(
+            position=position,
+            task=self._task_number,
+            step=number,
+            at=when(action.ts),
+            tool=action.tool,
+            signature=action.signature,
+            basis=next((one for one in ("progress", "result", "error_class") if getattr(action, one)), None),
+            evidence=action.progress or action.result or action.error_class,
+            is_new=self._has_news,
+            error_class=action.error_class,
+            attempt=action.attempt,
+            batch=action.batch,
+        )
 
 
-def list_steps(events: Sequence[Event], total: int) -> list[Step]:
-    """`total` counts the run's actions, of which `events` holds the latest."""
-    steps: list[Step] = []
-    seen: set[tuple[str | None, str | None]] = set()
-    skipped = total - sum(isinstance(event, Action) for event in events)
-    progressed = False
-    for event in events:
-        if isinstance(event, Progress) and event.progress:
-            progressed |= ("progress", event.progress) not in seen
-            seen.add(("progress", event.progress))
-        elif isinstance(event, Action):
-            step = _step(skipped + len(steps) + 1, event)
-            step.is_new = progressed or (step.basis is not None and (step.basis, step.evidence) not in seen)
-            seen.add((step.basis, step.evidence))
-            steps.append(step)
-            progressed = False
-    return steps
-
-
-def _step(number: int, action: Action) -> Step:
-    return Step(
-        step=number,
-        at=when(action.ts),
-        tool=action.tool,
-        signature=action.signature,
-        basis=next((name for name in ("progress", "result", "error_class") if getattr(action, name)), None),
-        evidence=action.progress or action.result or action.error_class,
-        is_new=False,
-        error_class=action.error_class,
-        attempt=action.attempt,
-        batch=action.batch,
+def _is_same(earlier: tuple[int, Loop], later: tuple[int, Loop]) -> bool:
+    """A loop of restarts spans tasks, and has no steps."""
+    (task, one), (other_task, other) = earlier, later
+    return one.get("first_step") == other.get("first_step") and (
+        task == other_task or "first_step" not in one
     )
 
 
-def mark_laps(steps: Sequence[Step], period: int) -> None:
-    """Number the laps of the latest stretch that repeats with this period and brings nothing new."""
-    calls = _calls_in_fixed_order(steps)
-    repeats = [
-        i >= period and calls[i] == calls[i - period] != "" and not steps[i].is_new for i in range(len(steps))
-    ]
-    stretches = [list(places) for repeat, places in groupby(range(len(steps)), repeats.__getitem__) if repeat]
-    for stretch in reversed(stretches):
-        if len(stretch) >= max(2, period):
-            for count, step in enumerate(steps[stretch[0] - period : stretch[-1] + 1]):
-                step.lap = count // period + 1
-            return
+def _shifted(loop: Loop, by: int) -> Loop:
+    return loop | {name: loop[name] + by for name in ("first_step", "last_step") if name in loop}
 
 
-def _calls_in_fixed_order(steps: Sequence[Step]) -> list[str]:
-    """Parallel calls come in any order, so each batch is sorted."""
-    batches = groupby(steps, lambda step: (step.step,) if step.batch is None else step.batch)
-    return [call for _, batch in batches for call in sorted(step.signature or "" for step in batch)]
+def _mark_laps(steps: list[Step], task: int, loop: Loop) -> None:
+    if "period" not in loop or "first_step" not in loop:
+        return
+    first = loop["first_step"]
+    for step in steps:
+        if step.task == task and first <= step.step <= loop["last_step"]:
+            step.lap, step.loop = (step.step - first) // loop["period"] + 1, first

@@ -1,13 +1,14 @@
-"""What the list of runs knows of one run. It is built from verdict changes alone."""
+"""What the list of runs knows of one run: its verdicts, its latest start, and the tools that it called."""
 
 from typing import Any, Literal, get_args
 
 import msgspec
 
+from runvitals.events import RunStarted
 from runvitals.streams.server.storage.store import StoredVerdict
 from runvitals.tables.checks import CHECKS, Check
 from runvitals.times import format_time
-from runvitals.verdicts import SEVERITY_RANK, Severity
+from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange
 
 Group = Literal["critical", "warning", "muted", "running", "ended"]
 GROUPS: tuple[Group, ...] = get_args(Group)
@@ -15,12 +16,19 @@ GROUPS: tuple[Group, ...] = get_args(Group)
 Term = tuple[str, str]
 """A filter's name, and a value under which it finds a run."""
 
+_IDENTITY_FIELDS = ("agent", "task_class", "parent_run_id", "trace_id", "labels")
+# A start comes this long, at most, before the first verdict of the life that it belongs to.
+_JUDGING_DELAY_S = 60
+_UNKNOWN_CHECK = Check({})
+
 
 class CurrentVerdict(msgspec.Struct, gc=False):
     """The current verdict of one check."""
 
     position: int
     observed_at: float
+    alarm: VerdictChange | None
+    """The whole record, at warning or above."""
     check: str
     subject: str | None
     verdict: str
@@ -31,10 +39,10 @@ class CurrentVerdict(msgspec.Struct, gc=False):
 
     @property
     def needs_attention(self) -> bool:
-        return SEVERITY_RANK[self.severity] >= SEVERITY_RANK["warning"]
+        return self.alarm is not None
 
     def describe(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__struct_fields__[2:]}
+        return {name: getattr(self, name) for name in self.__struct_fields__[3:]}
 
 
 class RunSummary(msgspec.Struct, eq=False, gc=False):
@@ -42,29 +50,60 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
     agent: str | None = None
     task_class: str | None = None
     parent_run_id: str | None = None
+    trace_id: str | None = None
+    chain_id: str | None = None
     labels: dict[str, str] = {}
+    tools: tuple[str, ...] = ()
     standing: list[CurrentVerdict] = []
     """Worst first. Effects and cancellations, of which there may be thousands, only at warning or above."""
+    raised: dict[str, tuple[float, float]] = {}
+    """When each verdict that has been an alarm was first and last raised."""
     ended: bool = True
     """Until `loop` says otherwise: a run first seen in mid-life is one that had ended and left the list."""
+    first_at: float = 0
     changed_at: float = 0
+    started_at: float = 0
+    """Starts that were observed before this are out of date."""
+    has_start: bool = False
+    group: Group = "ended"
+    """Kept by the index, which knows the mutes."""
 
     def apply(self, stored: StoredVerdict) -> None:
-        change = stored.change
-        if change.seq == 1 or "run_closed" in change.evidence:  # a forgotten id is back, or its fold failed
+        change, at = stored.change, stored.observed_at
+        if change.seq == 1 and self.standing:  # a forgotten run id has returned
+            self.standing, self.has_start = [], False
+            self.started_at = max(self.started_at, at - _JUDGING_DELAY_S)
+        if is_closed := bool(change.evidence.get("run_closed")):
             self.standing = []
-        self.agent, self.task_class = change.agent, change.task_class
-        self.parent_run_id, self.labels = change.parent_run_id, change.labels
-        self.changed_at = stored.observed_at
+        for name in _IDENTITY_FIELDS:
+            # A later start changes no verdict, so it knows better than the last of them.
+            if not (self.has_start and getattr(self, name)):
+                setattr(self, name, getattr(change, name))
+        self.first_at, self.changed_at = self.first_at or at, at
         if change.check == "loop" and change.to != "resolved":
             self.ended = change.to == "ended"
-        if change.to == "expired" and change.subject is None:
+        if is_closed or (change.to == "expired" and change.subject is None):
             self.ended = True
         kept = [old for old in self.standing if (old.check, old.subject) != (change.check, change.subject)]
         new = standing_of(stored)
+        if new.needs_attention:
+            self.raised[change.to] = (self.raised.get(change.to, (at, at))[0], at)
         if new.subject is None or new.needs_attention:
             kept.append(new)
         self.standing = sorted(kept, key=_worst_first)
+
+    def is_changed_by(self, start: RunStarted) -> bool:
+        given = ((name, getattr(start, name)) for name in (*_IDENTITY_FIELDS, "chain_id"))
+        return any(value not in (None, getattr(self, name)) for name, value in given)
+
+    def take_identity(self, start: RunStarted) -> None:
+        for name in (*_IDENTITY_FIELDS, "chain_id"):
+            if (value := getattr(start, name)) is not None:
+                setattr(self, name, value)
+
+    @property
+    def alarms(self) -> list[VerdictChange]:
+        return [one.alarm for one in self.standing if one.alarm]
 
     @property
     def needs_attention(self) -> bool:
@@ -80,24 +119,31 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
         """When its worst verdict arrived or, for a run in no trouble, its latest."""
         return self.standing[0].observed_at if self.needs_attention else self.changed_at
 
-    def group(self, *, muted: bool) -> Group:
-        if not self.needs_attention:
-            return "ended" if self.ended else "running"
-        if muted:
-            return "muted"
-        return "critical" if self.standing[0].severity == "critical" else "warning"
+    def falls_in(self, since: float, until: float, verdicts: list[str]) -> bool:
+        """Whether it raised these verdicts in that time or, given none, was running or changed in it."""
+        lifetime = (self.first_at, self.changed_at if self.ended else until)
+        spans = [self.raised[verdict] for verdict in verdicts] or [lifetime]
+        return all(first <= until and last >= since for first, last in spans)
 
     def terms(self) -> set[Term]:
-        named = {"agent": self.agent, "task_class": self.task_class, "parent": self.parent_run_id}
+        named = {
+            "agent": self.agent,
+            "task_class": self.task_class,
+            "parent": self.parent_run_id,
+            "chain": self.chain_id or self.trace_id or self.parent_run_id,
+        }
+        failed_on = (alarm.evidence.get("tool") for alarm in self.alarms)
         return {
             *((name, value) for name, value in named.items() if value),
             *(("label", f"{key}={value}") for key, value in self.labels.items()),
             *(("verdict", standing.verdict) for standing in self.standing),
+            *(("had", verdict) for verdict in self.raised),
+            *(("tool", tool) for tool in (*self.tools, *failed_on) if isinstance(tool, str)),
         }
 
-    def searchable_text(self) -> str:
-        words = [self.run_id, *(value for _, value in self.terms())]
-        words += (f"{one.subject or ''} {one.reason}" for one in self.standing if one.needs_attention)
+    def searchable_text(self, terms: set[Term]) -> str:
+        words = [self.run_id, *(value for _, value in terms)]
+        words += (f"{alarm.subject or ''} {alarm.reason}" for alarm in self.alarms)
         return "\n".join(words).casefold()
 
     def describe(self, max_verdicts: int) -> dict[str, Any]:
@@ -110,9 +156,14 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
             "severity": self.standing[0].severity if self.standing else "ok",
             "ended": self.ended,
             "since": format_time(self.since),
-            "open_verdicts": sum(standing.needs_attention for standing in self.standing),
+            "open_verdicts": len(self.alarms),
             "verdicts": [standing.describe() for standing in self.standing[:max_verdicts]],
+            "had": list(self.raised),
         }
+
+
+def is_alarm(change: VerdictChange) -> bool:
+    return SEVERITY_RANK[change.severity] >= SEVERITY_RANK["warning"]
 
 
 def standing_of(stored: StoredVerdict) -> CurrentVerdict:
@@ -120,6 +171,7 @@ def standing_of(stored: StoredVerdict) -> CurrentVerdict:
     return CurrentVerdict(
         stored.position,
         stored.observed_at,
+        change if is_alarm(change) else None,
         change.check,
         change.subject,
         change.to,
@@ -131,5 +183,5 @@ def standing_of(stored: StoredVerdict) -> CurrentVerdict:
 
 
 def _worst_first(standing: CurrentVerdict) -> tuple[int, int, int]:
-    rank = CHECKS.get(standing.check, Check({})).rank
+    rank = CHECKS.get(standing.check, _UNKNOWN_CHECK).rank
     return -SEVERITY_RANK[standing.severity], rank, -standing.position
