@@ -43,7 +43,7 @@ def apply_event(
         run = Run(event.run_id, policy, observed_at)
     if event.id:
         event_id, earlier = xxh3_64_digest(event.id.encode()), run.earlier_ids
-        if event_id in run.event_ids or (event.ts <= earlier.newest_ts and earlier.has(event_id)):
+        if run.event_ids.rfind(event_id) >= 0 or (event.ts <= earlier.newest_ts and earlier.has(event_id)):
             return run
         run.event_ids += event_id
         if len(run.event_ids) >= FULL_BYTES:

@@ -3,6 +3,7 @@
 from runvitals.events import Action, ModelCall, Progress
 from runvitals.tables.checks import spend
 from runvitals.tables.policy.rules import Rules, ToolRules
+from runvitals.tables.routine import take_plain_step
 from runvitals.tables.run import Run
 from runvitals.tables.state.cost import LoopSpan
 from runvitals.tables.state.rings import ABSENT, fingerprint
@@ -10,11 +11,9 @@ from runvitals.tables.state.step import Basis, Step
 from runvitals.tables.state.window import Cycle
 from runvitals.tables.task import LastAction, Poll, Task
 
-_NO_BUDGET = (None,) * 5
-
 
 def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
-    task, now = run.task, run.clock.now
+    task = run.task
     task.steps += 1
     if event.tokens:
         _add_spend(run, event.tokens, None, rules)
@@ -23,10 +22,15 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     if event.call_id:
         task.calls.pop(event.call_id, None)
     if task.stop.paused:
-        task.end_pause(now)
+        task.end_pause(run.clock.now)
     if event.normalizer and event.normalizer != task.evidence.normalizer:
         _switch_normalizer(task, event.normalizer)
+    if not (run.untroubled and take_plain_step(run, event, rules)):
+        _take_step(run, event, at, rules)
 
+
+def _take_step(run: Run, event: Action, at: float, rules: Rules) -> None:
+    task, now = run.task, run.clock.now
     step, evidence = _weigh(task, event, rules)
     retry = run.retries.explain(event, at, task.idle_since) if run.retries.policies else None
     counts, poll = retry is None, None
@@ -37,9 +41,11 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
             # What it newly reveals still breaks the loops of other tools.
             counts, step.error = counts and step.is_new, ABSENT
     missing = "signature" if not event.signature else "evidence" if step.basis is None else None
-    last = task.last_action
+    last, is_fatal = (
+        task.last_action,
+        event.error_class is not None and event.error_class in rules.fatal_errors,
+    )
     if last is None or last.batch is None or last.batch != event.batch:
-        is_fatal = event.error_class is not None and event.error_class in rules.fatal_errors
         batch = event.batch if is_fatal else None
         task.last_action = LastAction(event.tool, event.error_class, missing, retry, batch, poll)
     if counts:
@@ -50,6 +56,7 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
             _begin_loop(run, at, window.steps_repeating())
         elif window.loop is not None and not step.is_new:
             task.extend_loop()
+            run.untroubled &= window.loop.row == run.loop.row
     if step.is_new and step.basis == "progress":
         task.note_progress(now, 0, evidence)
     elif step.is_new:
@@ -57,7 +64,7 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     if poll is not None:
         task.polling_since = now if task.polling_since is None else task.polling_since
         task.restart_stall_timer(now)
-    if poll or missing or event.error_class:
+    if poll or missing or retry or is_fatal or (step.is_new and run.loop.row != "working"):
         run.untroubled = False
 
 
@@ -68,12 +75,8 @@ def model_tool(event: ModelCall) -> str:
 
 def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
     task = run.task
-    _add_spend(
-        run,
-        (event.input_tokens or event.cached_tokens or 0) + (event.output_tokens or 0),
-        event.cost_usd,
-        rules,
-    )
+    tokens = (event.input_tokens or event.cached_tokens or 0) + (event.output_tokens or 0)
+    _add_spend(run, tokens, event.cost_usd, rules)
     if event.error_class or task.failure is not None:
         task.note_call(model_tool(event), event.error_class)
     if event.reply:
@@ -83,6 +86,7 @@ def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
             task.window.add_reply(reply, rules)
         if task.window.loop is not None and earlier is None:
             _begin_loop(run, at, 1)
+        run.untroubled &= run.loop.row == "working"
 
 
 def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
@@ -101,18 +105,15 @@ def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
     # A framework looks at its cap between calls, so the call that passes it is no fault.
     if tokens and task.stop.max_tokens is not None and task.tokens > task.stop.max_tokens:
         task.allowance.broken = task.allowance.broken or "max_tokens"
-    task.tokens = min(task.tokens + tokens, 2**53)
+    tokens += task.tokens
+    task.tokens = tokens if tokens < 2**53 else 2**53
     if usd:
         task.usd = round(task.usd + usd, 9)
-    allowance = task.allowance
-    has_budget = (
-        allowance.broken,
-        allowance.budget_tokens,
-        allowance.budget_usd,
-        rules.budget_tokens,
-        rules.budget_usd,
-    ) != _NO_BUDGET
-    if has_budget and spend.row(run, rules) != run.spend.row:
+    own = task.allowance
+    is_unlimited = (
+        own.broken is own.budget_tokens is own.budget_usd is rules.budget_tokens is rules.budget_usd is None
+    )
+    if not is_unlimited and spend.row(run, rules) != run.spend.row:
         run.untroubled = False
 
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.state.rings import ABSENT, WIDTH, pushed
+from runvitals.tables.state.rings import ABSENT, WIDTH
 
 
 class CycleWindow(Struct, array_like=True, gc=False):
@@ -26,7 +26,11 @@ class CycleWindow(Struct, array_like=True, gc=False):
             if not self.period:
                 self.windows_held = 0
             self.batch, self.batch_size = batch, 0
-        self._place(signature, 2 * rules.max_period + 1)
+        length = 2 * rules.max_period + 1
+        self.batch_starts = (self.batch_starts << 1 | (self.batch_size == 0)) & ((1 << length) - 1)
+        ring = self._with_in_its_batch(signature) if self.batch_size else self.signatures + signature
+        self.signatures = ring[-WIDTH * length :]
+        self.batch_size += 1
         if quiet and signature != ABSENT:
             self.quiet_steps += 1
             self.tools = (*self.tools, tool)[-rules.max_period :]
@@ -61,17 +65,12 @@ class CycleWindow(Struct, array_like=True, gc=False):
             matched += 1
         return matched + self.period
 
-    def _place(self, signature: bytes, length: int) -> None:
-        self.batch_starts = (self.batch_starts << 1 | (self.batch_size == 0)) & ((1 << length) - 1)
+    def _with_in_its_batch(self, signature: bytes) -> bytes:
         ring = self.signatures
-        if self.batch_size:
-            place, first = len(ring), max(0, len(ring) - WIDTH * self.batch_size)
-            while place > first and ring[place - WIDTH : place] > signature:
-                place -= WIDTH
-            self.signatures = pushed(ring[:place] + signature, ring[place:], length)
-        else:
-            self.signatures = (ring + signature)[-WIDTH * length :]
-        self.batch_size += 1
+        place, first = len(ring), max(0, len(ring) - WIDTH * self.batch_size)
+        while place > first and ring[place - WIDTH : place] > signature:
+            place -= WIDTH
+        return ring[:place] + signature + ring[place:]
 
     def _held_a_step_ago(self) -> int:
         steps = max(2, self.period) + 1

@@ -2,10 +2,8 @@
 
 from msgspec import Struct, field
 
-from runvitals.tables.state.rings import REMEMBERED, WIDTH, refreshed
+from runvitals.tables.state.rings import KEPT, WIDTH, refreshed
 from runvitals.tables.state.sharing import shared_name
-
-_KEPT = -WIDTH * REMEMBERED
 
 
 class Memory(Struct, array_like=True, gc=False):
@@ -16,8 +14,8 @@ class Memory(Struct, array_like=True, gc=False):
 
     def is_new(self, value: bytes) -> bool:
         """Remember `value`, and say whether it is news."""
-        known = value in self.values
-        self.values = refreshed(self.values, value) if known else (self.values + value)[_KEPT:]
+        known = self.values.rfind(value) >= 0
+        self.values = refreshed(self.values, value) if known else (self.values + value)[KEPT:]
         if self.baseline_left:
             self.baseline_left -= 1
             return False

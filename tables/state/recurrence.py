@@ -19,28 +19,26 @@ class Recurrence(Struct, array_like=True, gc=False):
     repeated_failures: int = 0
 
     def add(self, step: Step, error_repeated: bool, batch_size: int, rules: Rules) -> bool:
-        """Returns whether the answer is among those kept."""
-        answer, earlier = step.error if step.result is ABSENT else step.result, self.answers
-        self.answers = (earlier + answer)[-WIDTH * rules.recur_window :]
-        has_recurred = is_repeat = False
-        if error_repeated or not step.has_new_result:
-            has_recurred = answer is not ABSENT and answer in earlier
-            is_repeat = error_repeated or (
-                has_recurred and answer in earlier[-WIDTH * rules.stale_lookback :]
-            )
-            # Parallel calls are one try, and to save again after each write is ordinary.
-            is_repeat &= not (
-                step.acknowledged or (batch_size > 1 and self.repeats & ((1 << batch_size - 1) - 1) != 0)
-            )
+        """Returns whether the step is a repeat, or its answer is among those kept."""
+        answer = step.error if step.result is ABSENT else step.result
+        has_recurred = not step.has_new_result and answer is not ABSENT and answer in self.answers
+        is_repeat = error_repeated or (
+            has_recurred and answer in self.answers[-WIDTH * rules.stale_lookback :]
+        )
+        batch_has_counted = self.repeats & ((1 << batch_size - 1) - 1)
+        if step.acknowledged or batch_has_counted:
+            is_repeat = False  # to save again after each write is ordinary, and parallel calls are one try
+        self.push(answer, is_repeat, is_repeat and step.error is not ABSENT, rules)
+        return has_recurred or is_repeat
+
+    def push(self, answer: bytes, is_repeat: bool, is_repeated_failure: bool, rules: Rules) -> None:
+        self.answers = (self.answers + answer)[-WIDTH * rules.recur_window :]
         if self.after_writes or self.has_written or self.repeats or is_repeat:
             mask = (1 << rules.recur_window) - 1
             self.after_writes = (self.after_writes << 1 | self.has_written) & mask
             self.repeats = (self.repeats << 1 | is_repeat) & mask
-            self.repeated_failures = (
-                self.repeated_failures << 1 | (is_repeat and step.error is not ABSENT)
-            ) & mask
+            self.repeated_failures = (self.repeated_failures << 1 | is_repeated_failure) & mask
             self.has_written = False
-        return has_recurred or is_repeat
 
     def weight(self) -> int:
         """A failure counts double: a healthy run often reads a thing again, and seldom fails alike."""

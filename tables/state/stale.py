@@ -26,7 +26,7 @@ class StaleWindow(Struct, array_like=True, gc=False):
             self.error_repeated = error is not ABSENT and error in recent
             errors = (errors + error)[-length:]
             self.errors = errors if errors.strip(ABSENT) else b""
-        repeated = self.error_repeated or (result is not ABSENT and result in results)
+        repeated = self.error_repeated or (result is not ABSENT and results.rfind(result) >= 0)
         if repeated or self.repeats:
             self.repeats = (self.repeats << 1 | repeated) & ((1 << rules.stale_window) - 1)
             holds = rules.stale and self.repeats.bit_count() >= rules.stale_repeats

@@ -86,6 +86,21 @@ class Window(Struct, array_like=True, gc=False):
         elif (cycle.period or stale.windows_held or has_recurred) and step.basis and step.signature != ABSENT:
             self._confirm(step, step.basis, has_recurred, rules)
 
+    def add_news(
+        self, tool: str, signature: bytes, result: bytes, batch: str | int | None, rules: Rules
+    ) -> None:
+        """What `add` does, while no loop stands, for a new result that is no failure or acknowledgement."""
+        self.steps += 1
+        self.new_results_in_a_row += 1
+        self.acknowledged_in_a_row = 0
+        self.cycle.add(tool, signature, batch, False, rules)
+        stale = self.stale
+        if stale.errors or stale.repeats:
+            stale.add(result, ABSENT, None, rules)
+        else:
+            stale.results = (stale.results + result)[-WIDTH * rules.stale_lookback :]
+        self.recurrence.push(result, False, False, rules)
+
     def add_reply(self, reply: bytes, rules: Rules) -> None:
         self.replies = pushed(self.replies, reply)
         repeats = self.replies.count(reply)

@@ -60,6 +60,10 @@ def random_history(seed, length=120, run_ids=("run",)):
 def _routine(rng):
     call = {"tool": rng.choice(["read"] * 4 + ["build", "list"]), "call_id": rng.choice(["c1", "c2"])}
     answer = {"result": rng.choice(["same", f"r{rng.random()}"]), "tokens": rng.choice([None, 300])}
+    answer |= {
+        "progress": rng.choice([None] * 4 + ["p0", f"p{rng.random()}"]),
+        "batch": rng.choice([None, 1]),
+    }
     return rng.choice(
         [
             {"type": "heartbeat"},

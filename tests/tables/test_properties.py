@@ -7,10 +7,12 @@ import pytest
 
 from runvitals.events import EVENT_TYPES
 from runvitals.streams.replay.engine import Replay, judge_run
+from runvitals.tables import steps
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event, apply_tick, finish
-from runvitals.tables.policy import build_policy
+from runvitals.tables.policy import DEFAULT_POLICY, build_policy
+from runvitals.tables.routine import take_plain_step
 from runvitals.tables.run_table import RunTable
 from runvitals.times import parse_time
 from runvitals.verdicts import SEVERITY_RANK, encode_verdict
@@ -69,9 +71,26 @@ def test_extra_ticks_change_nothing(cases):
 
 
 def test_sparing_routine_events_the_checks_changes_nothing(cases, monkeypatch):
-    monkeypatch.setattr("runvitals.tables.fold.ROUTINE_EVENTS", ())
+    monkeypatch.setattr("runvitals.tables.fold.is_untroubled", lambda *_: False)
     for history, expected in cases:
         assert encoded(judge_run(history, HASTY_POLICY, END)) == encoded(expected)
+
+
+def test_the_short_way_for_a_plain_step_leaves_the_same_state(monkeypatch):
+    def states():
+        for seed in range(60):
+            run = None
+            for event, observed_at in random_history(seed):
+                run = apply_event(run, event, observed_at, DEFAULT_POLICY, [])
+                yield encode_run(run)
+
+    taken = []
+    monkeypatch.setattr(
+        steps, "take_plain_step", lambda *args: taken.append(take_plain_step(*args)) or taken[-1]
+    )
+    expected = list(states())
+    monkeypatch.setattr(steps, "take_plain_step", lambda *_: False)
+    assert sum(taken) > 100 and list(states()) == expected
 
 
 def test_redelivery_changes_nothing(cases):
