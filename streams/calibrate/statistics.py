@@ -39,11 +39,31 @@ def share(count: int, total: int) -> Share:
     """Wilson's interval, which stays honest at a count of zero."""
     if not total:
         return Share(0, 0, 0.0, 1.0)
-    centre = count + _Z**2 / 2
-    spread = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4)
-    low = (centre - spread) / (total + _Z**2) if count else 0.0
-    high = (centre + spread) / (total + _Z**2) if count < total else 1.0
-    return Share(count, total, low, high)
+    return Share(count, total, _wilson(count, total, -_Z), _wilson(count, total, _Z))
+
+
+def difference(first: Share, second: Share, comparisons: int = 1) -> tuple[float, float]:
+    """The interval of the second rate less the first, by Newcombe's method with a continuity correction.
+
+    It is widened (Bonferroni) so that all of `comparisons` such intervals hold together.
+    """
+    if not (first.total and second.total):
+        return -1.0, 1.0
+    z = statistics.NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / 2 / comparisons)
+
+    def reach(one: Share, side: int) -> float:
+        return _wilson(one.count + side / 2, one.total, side * z) - one.rate
+
+    gap = second.rate - first.rate
+    below, above = (math.hypot(reach(second, side), reach(first, -side)) for side in (-1, 1))
+    return gap - below, gap + above
+
+
+def _wilson(count: float, total: int, z: float) -> float:
+    """The low end for a negative `z`, and the high end for a positive one."""
+    if (count <= 0 and z < 0) or (count >= total and z > 0):
+        return float(z > 0)
+    return (count + z**2 / 2 + z * math.sqrt(count * (total - count) / total + z**2 / 4)) / (total + z**2)
 
 
 def runs_to_bound(rate: float) -> int:

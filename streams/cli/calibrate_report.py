@@ -19,11 +19,9 @@ _WIDTH_IN_A_FILE = 240
 def print_results(
     calibration: Calibration, sources: Sequence[str], start_path: Path | None, out: Path, report: Path
 ) -> None:
-    if not stdout.is_terminal:
-        stdout.width = _WIDTH_IN_A_FILE
     stdout.print(printable(f"{extent(calibration.history, sources)}."))
     for grid in summary(calibration):
-        _print_grid(grid)
+        print_grid(grid)
     for caveat in caveats(calibration):
         stdout.print(f"\n{printable(caveat)}", style="yellow")
     unchanged = calibration.chosen is calibration.start
@@ -35,7 +33,9 @@ def print_results(
         stdout.print(printable(f"To see the verdicts that it changes: {preview}"), style="dim")
 
 
-def _print_grid(grid: Grid) -> None:
+def print_grid(grid: Grid) -> None:
+    if not stdout.is_terminal:
+        stdout.width = _WIDTH_IN_A_FILE
     columns = (Column(title, overflow="fold") for title in grid.header)
     table = Table(*columns, box=None, padding=(0, 1), header_style="dim")
     for row in grid.rows:

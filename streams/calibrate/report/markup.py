@@ -1,6 +1,6 @@
 """Builds the page as a tree, so that text can never become markup."""
 
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, tostring
 
 from runvitals.streams.calibrate.grids import Grid
 from runvitals.streams.terminal import printable
@@ -27,6 +27,21 @@ def verbatim(name: str, text: str) -> Element:
     element = Element(name)
     element.text = "\n".join(map(printable, text.split("\n")))
     return element
+
+
+def document(title: str, style: str, *body: Element) -> str:
+    """One file, which may fetch nothing and run nothing."""
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("title", title),
+        verbatim("style", style),
+    )
+    page = tag("html", head, tag("body", *body), lang="en")
+    return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n"
 
 
 def table(grid: Grid) -> Element:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
 from runvitals.streams.calibrate.calibration import Calibration
 from runvitals.streams.calibrate.caveats import caveats
 from runvitals.streams.calibrate.grids import summary
 from runvitals.streams.calibrate.policy_file import policy_text
 from runvitals.streams.calibrate.report.cases import case_sections
-from runvitals.streams.calibrate.report.markup import note, table, tag, verbatim
+from runvitals.streams.calibrate.report.markup import document, note, table, tag, verbatim
 from runvitals.streams.calibrate.report.trade_off import trade_off
 from runvitals.streams.calibrate.scores import score
 from runvitals.streams.calibrate.wording import extent, number, percent
@@ -17,18 +17,6 @@ from runvitals.streams.calibrate.wording import extent, number, percent
 
 def render_report(calibration: Calibration, sources: Sequence[str]) -> str:
     sections = list(_sections(calibration))
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag(
-            "meta",
-            http_equiv="Content-Security-Policy",
-            content="default-src 'none'; style-src 'unsafe-inline'",
-        ),
-        tag("title", "runvitals calibration"),
-        verbatim("style", (files(__package__) / "report.css").read_text(encoding="utf-8")),
-    )
     header = tag(
         "header",
         tag("h1", "Calibration ", tag("small", "runvitals")),
@@ -41,8 +29,8 @@ def render_report(calibration: Calibration, sources: Sequence[str]) -> str:
         tag("ul", *(tag("li", caveat) for caveat in caveats(calibration)), class_="caveats"),
         *(tag("section", tag("h2", heading), *content, id=anchor) for anchor, heading, content in sections),
     )
-    page = tag("html", head, tag("body", header, main), lang="en")
-    return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n"
+    style = (files(__package__) / "report.css").read_text(encoding="utf-8")
+    return document("runvitals calibration", style, header, main)
 
 
 def _sections(calibration: Calibration) -> Iterator[tuple[str, str, list[Element]]]:

@@ -29,7 +29,7 @@ class Axis(NamedTuple):
 
 def plot(points: Sequence[Point], x_axis: Axis, y_axis: Axis, budget: float | None = None) -> Element:
     """Points beyond the x axis's end are left out."""
-    x_ticks, y_ticks = _ticks(x_axis.end), _ticks(y_axis.end)
+    x_ticks, y_ticks = round_ticks(x_axis.end), round_ticks(y_axis.end)
 
     def across(x: float) -> float:
         return _LEFT + (_RIGHT - _LEFT) * x / x_ticks[-1]
@@ -63,7 +63,7 @@ def plot(points: Sequence[Point], x_axis: Axis, y_axis: Axis, budget: float | No
     return tag("svg", *parts, viewBox=f"0 0 {_WIDTH:g} {_HEIGHT:g}", role="img", aria_label=label)
 
 
-def _ticks(end: float) -> list[float]:
+def round_ticks(end: float) -> list[float]:
     """Round numbers from 0 to the first at or past `end`."""
     power = 10.0 ** math.floor(math.log10(end / 5))
     step = next(power * factor for factor in (1, 2, 5, 10) if round(end / (power * factor), 6) <= 5)

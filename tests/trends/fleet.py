@@ -1,0 +1,62 @@
+"""A fleet's history whose truth is known, as events and as a store that the real fold has judged."""
+
+import json
+import random
+from contextlib import closing
+
+from runvitals.streams.records import Arrival
+from runvitals.streams.records.lateness import Judged
+from runvitals.streams.replay.engine import judge_run
+from runvitals.streams.server.storage.database import open_store
+from runvitals.streams.server.storage.store import Store
+from runvitals.tables.policy import DEFAULT_POLICY
+from runvitals.times import parse_time
+from runvitals.wire import event_from_fields
+
+HOUR_S, WEEK_S = 3600, 7 * 86_400
+LOOP_TOKENS, LOOP_USD = 6000, 0.06
+"""Six calls that bring nothing new."""
+
+
+def run(run_id, at, fate="finished", tool="search", **start):
+    """`fate` is `finished`, `looped` or `capped`. It takes under 20 s, and stops."""
+    events = [{"type": "run_started", "expects_outcome": False, **start}]
+    events.append({"type": "action", "tool": tool, "signature": "q", "result": "nothing"})
+    if fate == "looped":
+        events += [
+            {"type": "model_call", "input_tokens": 900, "output_tokens": 100, "cost_usd": 0.01},
+            events[1],
+        ] * 6
+    events.append({"type": "run_stopped", "cause": "step_cap" if fate == "capped" else "natural"})
+    return [{"run_id": run_id, "ts": at + second, **event} for second, event in enumerate(events)]
+
+
+def week(runs, end):
+    """Yields each run's fate and events. `version=v2` comes halfway, and loops four times as often."""
+    dice = random.Random(1)
+    for number in range(runs):
+        is_new = number > runs / 2 and dice.random() < 0.6
+        luck, agent = dice.random(), dice.choice(["researcher", "coder", "support", "checkout", "triage"])
+        fate = "looped" if luck < (0.12 if is_new else 0.03) else "capped" if luck > 0.96 else "finished"
+        labels = {"version": "v2" if is_new else "v1", "team": f"team-{number % 7}"}
+        at = int(end - WEEK_S + HOUR_S + (WEEK_S - HOUR_S - 60) * number / runs)
+        tool = dice.choice(["search", "fetch", "run_tests"])
+        yield fate, run(f"run-{number}", at, fate, tool, agent=agent, labels=labels)
+
+
+def write_file(path, runs):
+    path.write_text("".join(f"{json.dumps(event)}\n" for events in runs for event in events))
+    return path
+
+
+def write_store(data, runs):
+    data.mkdir(parents=True)
+    with closing(Store(open_store(data))) as store, store.transaction():
+        offset = 0
+        for events in runs:
+            arrivals = [Arrival(event_from_fields(event), event["ts"]) for event in events]
+            store.add_events(arrivals)
+            for change in judge_run(arrivals, DEFAULT_POLICY):
+                store.add_verdict(Judged(change, 0), parse_time(change.at), 0, offset)
+                offset += 1
+    return data
