@@ -11,13 +11,13 @@ from aiokafka import ConsumerRecord
 
 from runvitals.kafka.reader import TopicReader, place_of
 from runvitals.streams.records import Arrival
+from runvitals.streams.records.changelog import Entry, UnreadableChangelog, read_record
 from runvitals.streams.records.events_topic import observed_at
 from runvitals.streams.records.lateness import Judged, record_late_s
 from runvitals.streams.records.mutes import decode_any_mute
 from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.view import View
 from runvitals.streams.topics.events import EventDecoder
-from runvitals.streams.worker.changelog import Entry, Packed, UnreadableChangelog, read_record
 from runvitals.verdicts import decode_verdict
 
 T = TypeVar("T")
@@ -133,8 +133,8 @@ def _add_states(store: Store, records: list[ConsumerRecord]) -> None:
     for record in records:
         with suppress(UnreadableChangelog):  # a newer worker's: the view falls back on the run's events
             run_id, saved = read_record(record)
-            packed = saved.run if isinstance(saved, Entry) else None
-            state = packed.state if isinstance(packed, Packed) else None
+            packed = saved.state if isinstance(saved, Entry) else None
+            state = packed.state if packed else None
             store.copy_state(run_id, state, saved.offset, observed_at(record))
 
 
