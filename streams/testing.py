@@ -35,7 +35,7 @@ class Monitor:
         """Groups are judged by the whole second, so an incident shows after the next `advance(1)`."""
         policy = parse_policy(policy) if isinstance(policy, str) else policy or DEFAULT_POLICY
         self._signaller = Signaller(policy)
-        self._table, self._groups = RunTable(policy, self._signaller), GroupTable(policy)
+        self._table, self._groups = RunTable(policy, self._signaller), GroupTable()
         self._lock = threading.RLock()
         self._clock = _SkippingClock(self)
         self._next_pulse = self.now() + HEARTBEAT_S

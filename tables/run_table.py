@@ -1,6 +1,8 @@
 """The fold of runs as a keyed fold, and a table of it for whoever judges runs in one process."""
 
-from runvitals.events import Event, Resolution
+from collections.abc import Iterable
+
+from runvitals.events import Event, Resolution, RunStarted
 from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.tables.codec import decode_run, encode_run
@@ -25,12 +27,25 @@ class RunFold:
 
     def __init__(self, policy: Policy, signaller: Signaller | None = None) -> None:
         self.policy, self.signaller = policy, signaller
+        self._moves_live_runs = False
+
+    def adopt(self, policy: Policy, live: bool, schedules: Iterable[str] = (), at: float = 0) -> None:
+        """For new runs and those that begin afresh and, if `live`, for the others at their next event."""
+        self.policy, self._moves_live_runs = policy, live
+        if self.signaller is not None:
+            self.signaller.note_policy(policy, schedules, at)
 
     def apply(self, run: Run | None, event: Event, at: float, changes: list[VerdictChange]) -> Run | None:
         if type(event) is Resolution and resolves_an_incident(event):
             if self.signaller is not None:
                 self.signaller.note_resolution(event, at)
             return run
+        if run is not None and run.policy is not self.policy and run.policy != self.policy:
+            run = self.tick(run, at, changes)
+            if run is not None and (
+                self._moves_live_runs or (type(event) is RunStarted and run.task.stop.final)
+            ):
+                run.policy, run.untroubled = self.policy, False
         return apply_event(run, event, at, self.policy, changes, self.signaller)
 
     def tick(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:

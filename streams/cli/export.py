@@ -1,18 +1,20 @@
 """`runvitals export`."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
+from msgspec.structs import replace
 
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.arrivals import Arrivals
 from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import since_option, until_option
-from runvitals.streams.records import Item
-from runvitals.streams.server.history import read_history
+from runvitals.streams.records import ClockReading, Item
+from runvitals.streams.records.policies import encode_policy
+from runvitals.streams.server.logged_history import read_log
 from runvitals.streams.terminal import counted, printable, progress_bar, stderr
 from runvitals.wire import encode_event
 
@@ -26,8 +28,11 @@ from runvitals.wire import encode_event
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Read the store of `runvitals serve` in this folder, and not Kafka. The server may be running.",
 )
+@click.option("--policies", is_flag=True, help="Also write the policies in force, for replay to follow.")
 @kafka_options
-def command(since: float | None, until: float | None, data: Path | None, kafka: KafkaSettings) -> None:
+def command(
+    since: float | None, until: float | None, data: Path | None, policies: bool, kafka: KafkaSettings
+) -> None:
     """Write the events topic to standard output as NDJSON, each event with its `observed_at`.
 
     The output is a source for replay, explain, calibrate and publish. Both times are included. A record
@@ -38,13 +43,21 @@ def command(since: float | None, until: float | None, data: Path | None, kafka: 
     if since is not None and until is not None and since > until:
         raise click.UsageError("--since is after --until")
     with progress_bar("Exporting") as report:
-        items = read_history(data, since, until) if data else _read_kafka(kafka, since, until, report)
-        arrivals = Arrivals(items)
-        sys.stdout.buffer.writelines(encode_event(*arrival) + b"\n" for arrival in arrivals)
+        items = read_log(data, since, until) if data else _read_kafka(kafka, since, until, report)
+        arrivals = Arrivals(_writing_policies(items) if policies else items)
+        for arrival in arrivals:
+            sys.stdout.buffer.write(encode_event(*arrival) + b"\n")
         sys.stdout.buffer.flush()
     source = printable(str(data or kafka.events_topic))
     stderr.print(f"Exported {counted(arrivals.count, 'event')} from {source}.")
     arrivals.exit_if_any_were_rejected()
+
+
+def _writing_policies(items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        if isinstance(item, ClockReading) and item.policy is not None:
+            sys.stdout.buffer.write(encode_policy(replace(item.policy, observed_at=item.observed_at)) + b"\n")
+        yield item
 
 
 def _read_kafka(

@@ -13,13 +13,15 @@ SUMMARIES = {
     "serve": "Run HTTP ingest, the API and the page",
     "replay": "Judge recorded history",
     "explain": "Show one run's events and verdicts as a timeline",
+    "report": "Show trends in alarms, and what loops cost",
     "calibrate": "Choose a policy from history",
+    "policy": "Apply a new policy with no restart",
     "worker": "Run one Faust worker",
     "hook": "Report on, and guard, Claude Code, Codex or Gemini CLI",
     "publish": "Send files or a live transcript to Kafka or a server",
-    "watch": "Follow the alerts topic",
+    "watch": "Follow verdicts and incidents",
     "export": "Write stored events as NDJSON",
-    "notify": "Deliver verdicts to Alertmanager, Slack and webhooks",
+    "notify": "Deliver verdicts and incidents to pagers, chat and webhooks",
     "schema": "Print the JSON Schema of events or verdicts",
 }
 

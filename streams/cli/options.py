@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, parse_policy
 from runvitals.times import LATEST_TIME, parse_time
@@ -14,6 +15,12 @@ def read_policy(path: Path) -> Policy:
 
 def to_policy(ctx: click.Context, param: click.Parameter, path: Path | None) -> Policy:
     return read_policy(path) if path else DEFAULT_POLICY
+
+
+def unless_defaulted(policy: Policy) -> Policy | None:
+    """None if no --policy was given, so that a history's own policies apply."""
+    source = click.get_current_context().get_parameter_source("policy")
+    return None if source is ParameterSource.DEFAULT else policy
 
 
 def _to_time(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
@@ -35,7 +42,7 @@ policy_option = click.option(
     type=EXISTING_FILE,
     envvar="RUNVITALS_POLICY",
     callback=to_policy,
-    help="A policy file. Without one, the defaults apply.",
+    help="A policy file. Without one, the defaults apply, or in a replay the log's own.",
 )
 since_option = click.option(
     "--since", metavar="TIME", callback=_to_time, help="Skip what was observed before this time."

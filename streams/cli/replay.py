@@ -8,20 +8,25 @@ import msgspec
 import orjson
 
 from runvitals.streams.cli import replay_report
+from runvitals.streams.cli.guard_report import print_trial
 from runvitals.streams.cli.options import (
     EXISTING_FILE,
     json_option,
     policy_option,
     since_option,
     to_policy,
+    unless_defaulted,
     until_option,
 )
 from runvitals.streams.cli.source_options import format_option, sources_argument
+from runvitals.streams.records import Arrival
 from runvitals.streams.replay.comparison import Difference, compare
 from runvitals.streams.replay.engine import Replay
+from runvitals.streams.replay.guard_trial import GuardTrial
 from runvitals.streams.replay.tally import Tally
 from runvitals.streams.sources import read_sources
 from runvitals.streams.terminal import print_change, progress_bar, warn
+from runvitals.tables.guarding import Permission
 from runvitals.tables.policy import Policy
 from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange, encode_verdict
@@ -44,6 +49,15 @@ SEVERITY_REACHED = 3
 @until_option
 @format_option
 @click.option("--all", "show_all", is_flag=True, help="Show ok and info verdicts too, as --json does.")
+@click.option("--guard", is_flag=True, help="Say what a guard would have done, and what it would have saved.")
+@click.option(
+    "--stop-after",
+    type=click.IntRange(min=0),
+    default=3,
+    show_default=True,
+    metavar="N",
+    help="With --guard: the further steps without recovery after which it stops a run.",
+)
 @click.option("--incidents", is_flag=True, help="Give only incidents: the verdicts about groups of runs.")
 @click.option(
     "--fail-on",
@@ -59,6 +73,8 @@ def command(
     until: float | None,
     source_format: str | None,
     show_all: bool,
+    guard: bool,
+    stop_after: int,
     incidents: bool,
     fail_on: Severity | None,
     as_json: bool,
@@ -68,20 +84,36 @@ def command(
     A SOURCE is a file (plain or gzip), a folder, - or kafka://HOST:PORT/TOPIC. The clock stops at the
     last record, or runs on to --until. Exits 1 if any input was rejected.
     """
+    if guard and (against or incidents or fail_on):
+        raise click.UsageError("--guard cannot be combined with --against, --incidents or --fail-on")
     # A person sees incidents unasked. A program, which may have been written before them, has to ask.
     with_incidents = incidents or not (as_json or against)
-    replay = Replay(policy, until, lambda rejection: warn(str(rejection)), since is not None, with_incidents)
+    replay = Replay(
+        unless_defaulted(policy),
+        until,
+        lambda rejection: warn(str(rejection)),
+        since is not None,
+        with_incidents,
+    )
     tally = Tally()
     with progress_bar("Replaying") as report:
         items = read_sources(sources, format=source_format, since=since, until=until, report_progress=report)
-        if against is not None:
+        if guard:
+            trial = GuardTrial(policy, Permission(stop_after=stop_after, stop_over_budget=True))
+            for item in items:
+                if not isinstance(item, Arrival):
+                    replay.feed(item)
+                elif until is None or item.observed_at <= until:
+                    trial.feed(item)
+            print_trial(trial, stop_after, as_json)
+        elif against is not None:
             differences = compare(items, replay, Replay(against, until, incidents=incidents))
             differences = [one for one in differences if isinstance(one.changes[0], Incident) == incidents]
             seen = _show_differences(differences, as_json, show_all)
         else:
             changes = (one for one in replay.run(items) if isinstance(one, Incident) or not incidents)
             seen = _write_changes(changes) if as_json else _show_changes(changes, tally, show_all, incidents)
-    if not as_json:
+    if not (as_json or guard):
         if against is None:
             replay_report.print_summary(replay, tally)
         else:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from runvitals.events import Event
+from runvitals.streams.records.policies import LoggedPolicy
 
 
 class Arrival(NamedTuple):
@@ -16,6 +17,8 @@ class ClockReading(NamedTuple):
     """The source's clock reached this time with no event, as at a topic's tick."""
 
     observed_at: float
+    policy: LoggedPolicy | None = None
+    """The log puts this policy in force for what follows."""
 
 
 class Rejection(NamedTuple):

@@ -10,6 +10,7 @@ from aiokafka import ConsumerRecord
 from runvitals.events import Event
 from runvitals.kafka.clients import partition_of
 from runvitals.kafka.reader import place_of
+from runvitals.streams.records.policies import POLICY_HEADER, LoggedPolicy, decode_policy
 from runvitals.times import LATEST_TIME, format_time
 from runvitals.wire import InvalidEvent, decode_event
 
@@ -24,6 +25,8 @@ _NEWER = "was not written by this version of runvitals"
 
 class Tick(NamedTuple):
     """The partition's clock reached this record's append time."""
+
+    order: LoggedPolicy | None = None
 
 
 class Forwarded(NamedTuple):
@@ -62,7 +65,11 @@ def classify(
     """
     value = record.value
     if value == TICK_VALUE:
-        return _TICK
+        order = dict(record.headers).get(POLICY_HEADER)
+        try:
+            return _TICK if order is None else Tick(decode_policy(order))
+        except ValueError:
+            return Bad(f"the policy {_NEWER}, and is not applied")
     if not value:
         return Bad("the record has no value")
     try:

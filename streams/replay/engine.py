@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from math import inf
 
-from runvitals.events import Event, RunStarted
+from runvitals.events import Action, Event, RunStarted
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
 from runvitals.streams.replay.spilling import SpillingRunTable, SpillingSignalQueue
 from runvitals.tables.across.group_table import GroupTable
@@ -32,25 +32,28 @@ class Replay:
     """One pass over a history. Each run's changes come in order; those that silence causes come last.
 
     With `incidents`, those follow at the very end, since a file need not be in time order.
+    With no `policy`, it judges by those in the log, and else by the defaults.
     """
 
     def __init__(
         self,
-        policy: Policy = DEFAULT_POLICY,
+        policy: Policy | None = None,
         until: float | None = None,
         on_rejection: Callable[[Rejection], None] | None = None,
         history_is_cut: bool = False,
         incidents: bool = False,
     ) -> None:
-        self.policy = policy
-        self.events = self.runs = self.rejections = self.runs_without_start = 0
+        self._follows_the_log = policy is None
+        self.policy = policy = policy or DEFAULT_POLICY
+        self.events = self.actions = self.runs = self.rejections = self.runs_without_start = 0
         self._until = until
         self._on_rejection = on_rejection
         self._history_is_cut = history_is_cut
         self._latest = 0.0
         self._signaller = Signaller(policy) if incidents else None
-        self._table = SpillingRunTable(RunFold(policy, self._signaller))
-        self._groups = GroupTable(policy, SpillingSignalQueue())
+        self._fold = RunFold(policy, self._signaller)
+        self._table = SpillingRunTable(self._fold)
+        self._groups = GroupTable(SpillingSignalQueue())
         self._table.on_close = self._groups.on_close = self._reject_closed
 
     def run(self, items: Iterable[Item]) -> Iterator[VerdictChange]:
@@ -67,6 +70,10 @@ class Replay:
             self._latest = max(self._latest, item.observed_at)
             if isinstance(item, Arrival):
                 return self._apply(item)
+            if item.policy is not None and self._follows_the_log:
+                self.policy = item.policy.policy
+                self._fold.adopt(self.policy, item.policy.live, item.policy.schedules, item.observed_at)
+                self._pass_signals_on()
         elif isinstance(item, Truncation):
             self._history_is_cut = True
         else:
@@ -87,6 +94,7 @@ class Replay:
     def _apply(self, arrival: Arrival) -> list[VerdictChange]:
         event = arrival.event
         self.events += 1
+        self.actions += type(event) is Action
         if not self._table.recall(event.run_id) and not resolves_an_incident(event):
             self.runs += 1
             self.runs_without_start += may_have_lost_start(event, self._history_is_cut)

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from runvitals.streams.records import Arrival
-from runvitals.tables.fold import apply_event, apply_tick, finish
+from runvitals.streams.records import Arrival, ClockReading
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
-from runvitals.tables.run_table import resolves_an_incident
+from runvitals.tables.run_table import RunFold
 from runvitals.times import format_time
 from runvitals.verdicts import VerdictChange
 
@@ -19,23 +18,28 @@ class Applied(NamedTuple):
     step: int
 
 
-def timeline(arrivals: Iterable[Arrival], policy: Policy, until: float) -> Iterator[Applied | VerdictChange]:
+def timeline(
+    items: Iterable[Arrival | ClockReading], policy: Policy, until: float
+) -> Iterator[Applied | VerdictChange]:
+    """A reading that carries a policy replaces `policy` from there on."""
     run: Run | None = None
-    for arrival in arrivals:
-        if resolves_an_incident(arrival.event):
-            yield Applied(arrival, run.task.steps if run else 0)
+    fold = RunFold(policy)
+    for item in items:
+        if isinstance(item, ClockReading):
+            if item.policy is not None:
+                fold.adopt(item.policy.policy, item.policy.live)
             continue
         waited: list[VerdictChange] = []
         changes: list[VerdictChange] = []
         if run is not None:
-            run = apply_tick(run, arrival.observed_at, waited)
-        run = apply_event(run, arrival.event, arrival.observed_at, policy, changes)
-        now = format_time(run.clock.now)
+            run = fold.tick(run, item.observed_at, waited)
+        run = fold.apply(run, item.event, item.observed_at, changes)
+        now = format_time(run.clock.now if run else 0)
         yield from waited
         yield from (change for change in changes if change.at != now)  # timers that the event's time passed
-        yield Applied(arrival, run.task.steps)
+        yield Applied(item, run.task.steps if run else 0)
         yield from (change for change in changes if change.at == now)
     if run is not None:
         last: list[VerdictChange] = []
-        finish(run, until, last)
+        fold.finish(run, until, last)
         yield from last

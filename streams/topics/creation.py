@@ -119,6 +119,13 @@ async def ensure_incident_topics(settings: KafkaSettings) -> list[str]:
     return [topic.name for topic in topics]
 
 
+async def ensure_policies_topic(settings: KafkaSettings) -> list[str]:
+    for_ever: dict[str, str | int] = {"cleanup.policy": "delete", "retention.ms": "-1"}
+    async with open_admin(settings) as admin:
+        await _ensure(admin, settings, [Topic(settings.policies_topic, 1, for_ever, {})])
+    return [settings.policies_topic]
+
+
 async def record_limit(settings: KafkaSettings, topic: str) -> int:
     """The most bytes that an existing topic takes in one batch of records."""
     async with open_admin(settings) as admin, answered(settings):

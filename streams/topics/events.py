@@ -1,7 +1,7 @@
 """Records of the events topic as the items that a worker would have judged."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from aiokafka import ConsumerRecord
 
@@ -9,6 +9,7 @@ from runvitals.events import Event
 from runvitals.kafka.reader import place_of
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection
 from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, Tick, classify, observed_at
+from runvitals.streams.records.policies import LoggedPolicy, follow_order, in_force_before
 
 REMEMBERED_ORIGINS = 200_000
 
@@ -16,8 +17,11 @@ REMEMBERED_ORIGINS = 200_000
 class EventDecoder:
     """Skips misplaced originals, which count where they were forwarded to, and repeats of a forward."""
 
-    def __init__(self, partitions: int) -> None:
+    def __init__(self, partitions: int, policies: Sequence[LoggedPolicy] = ()) -> None:
         self._partitions = partitions
+        self._policies = policies
+        self._in_force: dict[int, LoggedPolicy | None] = {}
+        self._told: LoggedPolicy | None = None
         self._forwarded_by_run: OrderedDict[tuple[str, int], int] = OrderedDict()
         # Both by (first partition, home partition). A worker forwards in order, so the last ones tell all.
         self._last_forwarded: dict[tuple[int, int], int] = {}
@@ -25,7 +29,9 @@ class EventDecoder:
 
     def decode(self, records: Iterable[ConsumerRecord]) -> Iterator[Item]:
         for record in records:
-            match classify(record, self._partitions):
+            item = classify(record, self._partitions)
+            yield from self._follow_policy(record, item.order if isinstance(item, Tick) else None)
+            match item:
                 case Event() as event:
                     yield Arrival(event, observed_at(record))
                 case Tick():
@@ -52,6 +58,24 @@ class EventDecoder:
                 "this event, and maybe others, is on the wrong partition and no worker has moved it yet; "
                 "key events by run_id, with the murmur2 partitioner",
             )
+
+    def _follow_policy(self, record: ConsumerRecord, order: LoggedPolicy | None) -> Iterator[ClockReading]:
+        """Partitions change policy moments apart, so for those moments the stream goes to and fro."""
+        number, at = record.partition, observed_at(record)
+        if number not in self._in_force:
+            self._in_force[number] = in_force_before(self._policies, number, record.offset)
+        changed = order and follow_order(self._in_force[number], order)
+        in_force, told = changed or self._in_force[number], self._told
+        self._in_force[number] = in_force
+        # As on a worker, it is the first partition that tells the schedules.
+        schedules = changed.schedules if changed and number == 0 else ()
+        if in_force and (
+            schedules or not told or (in_force.live, in_force.document) != (told.live, told.document)
+        ):
+            self._told = LoggedPolicy(
+                v=1, document=in_force.document, live=in_force.live, schedules=schedules
+            )
+            yield ClockReading(at, self._told)
 
     def _is_first_copy(self, run_id: str, partition: int, offset: int) -> bool:
         if offset <= self._forwarded_by_run.get((run_id, partition), -1):

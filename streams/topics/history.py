@@ -13,10 +13,11 @@ from aiokafka import ConsumerRecord
 
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
-from runvitals.kafka.connection import ANSWER_TIMEOUT_S, KafkaUnavailable
+from runvitals.kafka.connection import ANSWER_TIMEOUT_S, KafkaUnavailable, MissingTopic, TopicForbidden
 from runvitals.kafka.reader import Offsets, TopicReader, open_reader
 from runvitals.streams.records import Item, Truncation
 from runvitals.streams.topics.events import EventDecoder
+from runvitals.streams.topics.policies import read_policies
 
 ReportProgress = Callable[[int, int | None], None]
 
@@ -64,10 +65,14 @@ async def read_events(
 ) -> AsyncGenerator[list[Item], None]:
     """Both times are included. It ends where the topic ended when it began, even while producers go on."""
     topic = topic or settings.events_topic
+    try:
+        policies = await read_policies(settings, f"{topic.removesuffix('.events')}.policies")
+    except (MissingTopic, TopicForbidden):  # a reader may have rights to the events alone
+        policies = []
     async with open_reader(settings, topic, since=since or 0) as reader:
         ends = reader.ends if until is None else await reader.offsets_at(_next_millisecond(until))
         total = _unread(reader, ends)
-        decoder = EventDecoder(len(ends))
+        decoder = EventDecoder(len(ends), policies)
         told_of_cut = False
         async for records in _in_time_order(reader, ends):
             if reader.is_cut and not told_of_cut:

@@ -22,7 +22,6 @@ from runvitals.tables.across.group_table import GroupTable
 from runvitals.tables.across.groups import GROUP_VERSION, Group
 from runvitals.tables.across.signals import Signal, Succeeded
 from runvitals.tables.codec import UnreadableState
-from runvitals.tables.policy import Policy
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +33,8 @@ class GroupPartition(Partition):
     state_version = GROUP_VERSION
     table: GroupTable
 
-    def __init__(self, kafka: KafkaSettings, number: int, policy: Policy, output: Output) -> None:
-        table = GroupTable(policy, SpillingSignalQueue())
+    def __init__(self, kafka: KafkaSettings, number: int, output: Output) -> None:
+        table = GroupTable(SpillingSignalQueue())
         super().__init__(TopicPartition(kafka.signals_topic, number), kafka.groups_topic, table)
         table.saved_at = self.offsets
         self.watermarks = [0] * output.events_partitions

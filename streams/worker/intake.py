@@ -1,12 +1,14 @@
 """Decides what to fetch. The table alone says where each partition stands, whatever Faust has dropped."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from math import inf
 
 from aiokafka import TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
+from runvitals.kafka.connection import KafkaUnavailable
+from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.worker.mismatches import TopicRewound, check_placement
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.pipeline import Pipeline
@@ -15,9 +17,13 @@ from runvitals.streams.worker.run_partition import RunPartition
 
 FETCH_TIMEOUT_S = 0.5
 
+ReadPolicies = Callable[[], Awaitable[list[LoggedPolicy]]]
+
 
 class Intake:
-    def __init__(self, topic_partitions: int, pipeline: Pipeline) -> None:
+    def __init__(
+        self, topic_partitions: int, pipeline: Pipeline, read_policies: ReadPolicies | None = None
+    ) -> None:
         self.is_open = asyncio.Event()
         """Clear while the group rebalances."""
         self.is_leaving = False
@@ -26,6 +32,7 @@ class Intake:
         """Set once Faust has started the consumer."""
         self.topic_partitions = topic_partitions
         self._pipeline = pipeline
+        self._read_policies = read_policies
         self._assignments = 0
         self._unverified: set[Partition] = set()
 
@@ -67,6 +74,7 @@ class Intake:
         assignment, partitions = self._assignments, self._pipeline.every_partition
         if unlocated := [partition for partition in partitions if partition.restore_until == inf]:
             await self._locate(unlocated)
+            return []
         if unverified := [partition for partition in self._unverified if partition.is_restored]:
             await self._verify(unverified)
         wanted = {partition.changelog: partition.saves.position for partition in partitions}
@@ -84,9 +92,16 @@ class Intake:
         assignment = self._assignments
         resume_points = await self.reader.resume_points([partition.source for partition in partitions])
         ends = await self.reader.ends([partition.changelog for partition in partitions])
+        try:
+            policies = self._read_policies and await self._read_policies()
+        except KafkaUnavailable:
+            await asyncio.sleep(FETCH_TIMEOUT_S)  # the partitions stay unlocated, so this is tried again
+            return
         if assignment == self._assignments:
             for partition in partitions:
                 partition.resume(resume_points.get(partition.source), ends[partition.changelog])
+                if policies is not None and isinstance(partition, RunPartition):
+                    partition.note_policies(policies)
             self._unverified = {partition for partition in partitions if isinstance(partition, RunPartition)}
 
     async def _verify(self, partitions: list[Partition]) -> None:

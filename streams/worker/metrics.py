@@ -39,14 +39,18 @@ class Counts:
         default_factory=lambda: Counter(dict.fromkeys(get_args(RejectKind), 0))
     )
     starts: Counter[str] = field(default_factory=Counter)
+    tokens: Counter[str] = field(default_factory=Counter)
     last_started_at: dict[str, float] = field(default_factory=dict)
 
     def note_start(self, agent: str | None) -> None:
-        name = agent or ""
-        if name not in self.starts and len(self.starts) >= MAX_AGENTS:
-            name = "other"
+        name = self.label_of(agent)
         self.starts[name] += 1
+        self.tokens[name] += 0
         self.last_started_at[name] = time.time()
+
+    def label_of(self, agent: str | None) -> str:
+        name = agent or ""
+        return name if name in self.starts or len(self.starts) < MAX_AGENTS else "other"
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +92,7 @@ def families(counts: Counts, standing: WorkerSnapshot) -> Iterator[Metric]:
     yield _labelled(counter, "verdicts", "Verdict changes", counts.verdicts, "check", "verdict", "severity")
     yield _labelled(counter, "rejects", "Records written to the rejects topic", counts.rejects, "kind")
     yield _labelled(counter, "runs_started", "Runs opened", counts.starts, "agent")
+    yield _labelled(counter, "tokens", "Tokens that runs reported", counts.tokens, "agent")
     yield _labelled(
         gauge,
         "last_run_started_timestamp_seconds",

@@ -1,5 +1,6 @@
 """What judging produces, as records for the topics."""
 
+import logging
 from collections.abc import Mapping
 
 from aiokafka import ConsumerRecord
@@ -9,6 +10,7 @@ from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
 from runvitals.streams.records.events_topic import Bad, Misplaced, encode_reject, origin_headers
 from runvitals.streams.records.lateness import late_headers
+from runvitals.streams.records.policies import LoggedPolicy, encode_policy
 from runvitals.streams.records.signals import SIGNAL_RECORD, Watermarks
 from runvitals.streams.worker.metrics import Counts, RejectKind
 from runvitals.streams.worker.sender import Unsent
@@ -17,6 +19,8 @@ from runvitals.tables.across.signals import Signal
 from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
 from runvitals.verdicts import VerdictChange, encode_verdict
+
+log = logging.getLogger(__name__)
 
 SIGNALS_PER_RECORD = 16
 """Each may carry a run's labels and policy, and a record has to fit Kafka's default limit."""
@@ -34,6 +38,7 @@ class Output:
         self._kafka = kafka
         self._partitions = partitions
         self._outbox = Unsent()
+        self._last_policy: object = None
 
     def take(self, *, signals: bool = False, watermarks: bool = False) -> Unsent:
         """Signals may wait until a run is saved. Watermarks go behind them, to every partition."""
@@ -50,6 +55,13 @@ class Output:
                     record = share[start:end], marks if end >= len(share) else {}
                     outbox[topic, number].append((None, SIGNAL_RECORD.encode(record), []))
         return outbox
+
+    def policy(self, in_force: LoggedPolicy, is_new: bool) -> None:
+        if is_new:
+            self._outbox[self._kafka.policies_topic, 0].append((None, encode_policy(in_force), []))
+        if in_force.document != self._last_policy:
+            self._last_policy = in_force.document
+            log.info("the log puts the policy %s in force", in_force.policy.id)
 
     def incident(self, key: str, incident: VerdictChange) -> None:
         topic = self._kafka.incidents_topic

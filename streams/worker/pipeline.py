@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
 from aiokafka import TopicPartition
 
@@ -32,8 +31,6 @@ MIN_SAVES_AT_ONCE = 100
 BUSY_ANSWER_S = 0.5
 """By then a busy partition has raised its watermark unasked."""
 ASK_AGAIN_S = 10.0
-
-_Stage = TypeVar("_Stage", RunPartition, GroupPartition)
 
 
 class Pipeline:
@@ -66,17 +63,17 @@ class Pipeline:
         return [*self.runs, *self.groups]
 
     def assign(self, sources: Collection[TopicPartition]) -> None:
-        def held(kind: type[_Stage], topic: str) -> list[_Stage]:
-            kept = [
-                (self.partitions.get(source), source.partition) for source in sources if source.topic == topic
-            ]
-            return [
-                old if isinstance(old, kind) else kind(self._kafka, n, self._policy, self._output)
-                for old, n in kept
-            ]
-
-        self.runs = held(RunPartition, self._kafka.events_topic)
-        self.groups = held(GroupPartition, self._kafka.signals_topic)
+        kafka, new = self._kafka, sorted(set(sources) - self.partitions.keys())
+        self.runs = [each for each in self.runs if each.source in sources] + [
+            RunPartition(kafka, number, self._policy, self._output)
+            for topic, number in new
+            if topic == kafka.events_topic
+        ]
+        self.groups = [each for each in self.groups if each.source in sources] + [
+            GroupPartition(kafka, number, self._output)
+            for topic, number in new
+            if topic == kafka.signals_topic
+        ]
         self.partitions = {at: each for each in self.every_partition for at in (each.source, each.changelog)}
 
     async def judge(self, batches: list[Batch]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import NoReturn
@@ -12,14 +13,17 @@ import uvloop
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import open_producer
-from runvitals.kafka.connection import KafkaUnavailable, partition_count
+from runvitals.kafka.connection import KafkaUnavailable, TopicForbidden, partition_count
 from runvitals.streams.listening import bind, url_of
+from runvitals.streams.records.policies import order_of
 from runvitals.streams.topics.creation import (
     TopicMismatch,
     ensure_incident_topics,
+    ensure_policies_topic,
     ensure_topics,
     record_limit,
 )
+from runvitals.streams.topics.policies import read_policies, send_order
 from runvitals.streams.worker import overrides
 from runvitals.streams.worker.app import build_app, group_options
 from runvitals.streams.worker.exits import end, fail, failure_is_fatal
@@ -73,25 +77,44 @@ async def _prepare(
     await ensure_topics(kafka)
     written = [kafka.events_topic, kafka.alerts_topic, kafka.rejects_topic, kafka.changelog_topic]
     limits = await _record_limits(kafka, written)
-    counts = Counts()
-    try:
-        if not incidents:
-            raise RunvitalsError("--no-incidents was given")
-        limits |= await _record_limits(kafka, await ensure_incident_topics(kafka))
-        counts.incidents_enabled = True
-    except KafkaUnavailable:
-        raise
-    except RunvitalsError as error:
-        log.warning("incidents are off, and only single runs are judged: %s", error)
+    if incidents:
+        limits |= await _optional(
+            kafka, ensure_incident_topics, "incidents are off, and only single runs are judged"
+        )
+    limits |= await _optional(
+        kafka, ensure_policies_topic, "`policy apply` is off, and only --policy applies"
+    )
+    counts = Counts(incidents_enabled=kafka.signals_topic in limits)
+    logs_policies = kafka.policies_topic in limits
+    if logs_policies:
+        await send_order(kafka, order_of(policy, at_start=True))
     partitions = {topic: await partition_count(kafka, topic) for topic in limits}
     output = Output(kafka, partitions, counts, Signaller(policy) if counts.incidents_enabled else None)
     producer = await resources.enter_async_context(open_producer(kafka))
     sender = Sender(producer, limits, (kafka.changelog_topic, kafka.signals_topic, kafka.groups_topic))
     pipeline = Pipeline(kafka, sender, output, policy)
-    intake = Intake(output.events_partitions, pipeline)
+    intake = Intake(
+        output.events_partitions,
+        pipeline,
+        partial(read_policies, kafka, kafka.policies_topic) if logs_policies else None,
+    )
     options = {"bootstrap_servers": kafka.addresses, "client_id": "runvitals", **kafka.security_options()}
     app = build_app(kafka, options | group_options(kafka, session_timeout_s), pipeline, intake, counts)
     return app, StatusServer(kafka, pipeline, intake, counts)
+
+
+async def _optional(
+    kafka: KafkaSettings, ensure: Callable[[KafkaSettings], Awaitable[list[str]]], otherwise: str
+) -> dict[str, int]:
+    """The limits of topics that a worker can do without, as where it has no rights to them."""
+    try:
+        return await _record_limits(kafka, await ensure(kafka))
+    except RunvitalsError as error:
+        # Beside workers that have the topics, one that went without because of a hiccup would do harm.
+        if isinstance(error, KafkaUnavailable) and not isinstance(error, TopicForbidden):
+            raise
+        log.warning("%s: %s", otherwise, error)
+        return {}
 
 
 async def _record_limits(kafka: KafkaSettings, written: list[str]) -> dict[str, int]:

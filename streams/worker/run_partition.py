@@ -2,9 +2,10 @@
 
 from aiokafka import ConsumerRecord, TopicPartition
 
-from runvitals.events import Event
+from runvitals.events import Action, Event, ModelCall
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, classify, observed_at
+from runvitals.streams.records.policies import LoggedPolicy, follow_order, in_force_before, order_of
 from runvitals.streams.worker.metrics import RejectKind
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.partition import Partition
@@ -23,7 +24,8 @@ class RunPartition(Partition):
     state_version = STATE_VERSION
 
     def __init__(self, kafka: KafkaSettings, number: int, policy: Policy, output: Output) -> None:
-        table = KeyedTable[Run, Event](RunFold(policy, output.signaller))
+        self._fold = RunFold(policy, output.signaller)
+        table = KeyedTable[Run, Event](self._fold)
         super().__init__(TopicPartition(kafka.events_topic, number), kafka.changelog_topic, table)
         table.on_close = self._report_closed
         self.observed_at = 0.0
@@ -31,11 +33,16 @@ class RunPartition(Partition):
         self.last_tick = -1
         """The offset of the last tick that this worker wrote."""
         self._output = output
+        self._own_policy = policy
+        self._policies: list[LoggedPolicy] | None = None
+        """All that were ever in force. None if they are not logged, and the worker's own applies."""
+        self._in_force: LoggedPolicy | None = None
         self._watermark = 0
         self._with_news: set[str] = set()
 
     def judge(self, batch: Batch) -> set[str]:
         self._with_news = set()
+        self._find_policy(batch.start)
         offsets, count, apply = self.offsets, self._output.events_partitions, self._apply
         for record in batch.records:
             item = classify(record, count, offsets)
@@ -49,11 +56,22 @@ class RunPartition(Partition):
                 self._output.reject("invalid", record, item)
             else:
                 self._tick(record)
+                if item.order is not None and self._policies is not None:
+                    place = {
+                        "partition": self.number,
+                        "offset": record.offset,
+                        "observed_at": observed_at(record),
+                    }
+                    self._adopt(follow_order(self._in_force, item.order, **place), is_new=True)
         self.position = batch.end
         if batch.records:
             self.observed_at = observed_at(batch.records[-1])
             self._raise_watermark(batch.records[-1])
         return self._with_news
+
+    def note_policies(self, policies: list[LoggedPolicy]) -> None:
+        """Call it with each `resume`, which may move the position past a change."""
+        self._policies, self._in_force = policies, None
 
     def is_due(self, now: float) -> bool:
         """Whether a tick would find work."""
@@ -69,6 +87,21 @@ class RunPartition(Partition):
         )
         self._send_verdicts(run_id)
 
+    def _find_policy(self, position: int) -> None:
+        if self._policies is not None and self._in_force is None:
+            logged = in_force_before(self._policies, self.number, position)
+            own = follow_order(None, order_of(self._own_policy, at_start=True), partition=self.number)
+            self._adopt(logged or own, is_new=logged is None)
+        if self._output.signaller is not None:
+            self._output.signaller.policy = self._fold.policy  # the worker's partitions share it
+
+    def _adopt(self, logged: LoggedPolicy | None, *, is_new: bool) -> None:
+        if logged is not None:
+            self._in_force = logged
+            schedules = logged.schedules if is_new and self.number == 0 else ()  # one partition tells them
+            self._fold.adopt(logged.policy, logged.live, schedules, logged.observed_at or 0)
+            self._output.policy(logged, is_new)
+
     def _apply(self, event: Event, record: ConsumerRecord) -> bool:
         """Returns False if the run has had this record already."""
         run_id, table = event.run_id, self.table
@@ -79,7 +112,17 @@ class RunPartition(Partition):
         table.feed(run_id, event, record.timestamp / 1000)
         if table.changes:
             self._send_verdicts(run_id)
+        if type(event) is ModelCall:
+            self._count_tokens(
+                run_id, (event.input_tokens or event.cached_tokens or 0) + (event.output_tokens or 0)
+            )
+        elif type(event) is Action and event.tokens:
+            self._count_tokens(run_id, event.tokens)
         return True
+
+    def _count_tokens(self, run_id: str, tokens: int) -> None:
+        run, counts = self.table.states.get(run_id), self._output.counts
+        counts.tokens[counts.label_of(run.identity.agent if isinstance(run, Run) else None)] += tokens
 
     def _apply_forwarded(self, forwarded: Forwarded, record: ConsumerRecord) -> None:
         """A worker forwards in order, so an origin that is not above the last one is a repeat."""

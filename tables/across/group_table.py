@@ -8,7 +8,6 @@ from math import inf, nextafter
 from runvitals.tables.across.groups import Group, GroupFold
 from runvitals.tables.across.signals import Signal
 from runvitals.tables.keyed import KeyedTable
-from runvitals.tables.policy import Policy
 
 
 class SignalQueue:
@@ -37,8 +36,8 @@ class SignalQueue:
 
 
 class GroupTable(KeyedTable[Group, Signal]):
-    def __init__(self, policy: Policy, waiting: SignalQueue | None = None) -> None:
-        super().__init__(GroupFold(policy))
+    def __init__(self, waiting: SignalQueue | None = None) -> None:
+        super().__init__(GroupFold())
         self.waiting = SignalQueue() if waiting is None else waiting
         self.judged_until = 0.0
         """Every signal and timer before this has had its turn."""

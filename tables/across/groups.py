@@ -16,15 +16,13 @@ from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
 from runvitals.tables.codec import Codec
 from runvitals.tables.keyed import CAUSES
-from runvitals.tables.policy import Policy, Rules
+from runvitals.tables.policy import DEFAULT_POLICY, Policy, Rules
 from runvitals.tables.state.clock import Clock
 from runvitals.tables.verdicts.closing import UNWATCHED
 from runvitals.times import format_duration, format_time
 from runvitals.verdicts import Incident, Severity, VerdictChange
 
 GROUP_VERSION = 1
-LOOK_AT_POLICY_S = 600
-"""How often a schedule's group sees whether the present policy has changed it."""
 
 AnyWatch = ToolWatch | ChildrenWatch | ChainWatch | OperationWatch | ScheduleWatch
 _WATCHES: dict[str, type[AnyWatch]] = {
@@ -66,11 +64,10 @@ class Group(Struct, array_like=True, gc=False):
 
 
 class GroupFold(Codec[Group]):
-    """Signals must come in order. `policy` is the present one, which alone says what is scheduled."""
+    """Signals must come in order."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self) -> None:
         super().__init__(Group, GROUP_VERSION, "a group's state")
-        self.policy = policy
 
     def apply(
         self, group: Group | None, signal: Signal, at: float, changes: list[VerdictChange]
@@ -80,7 +77,7 @@ class GroupFold(Codec[Group]):
         if group is None:
             if isinstance(signal, Resolved):
                 return None
-            group = Group(signal.check, signal.group, at, _WATCHES[signal.check](), self.policy)
+            group = Group(signal.check, signal.group, at, _WATCHES[signal.check](), DEFAULT_POLICY)
         group.clock.arrive(at, at)
         if signal.policy is not None:
             group.heard_at = at
@@ -109,7 +106,7 @@ class GroupFold(Codec[Group]):
     def close(self, key: str, group: Group | None, cause: str, at: float) -> list[VerdictChange]:
         if group is None:
             check, _, name = key.partition(":")
-            group = Group(check, name, at, _WATCHES[check](), self.policy, seq=-1)
+            group = Group(check, name, at, _WATCHES[check](), DEFAULT_POLICY, seq=-1)
         elif not group.is_open:
             return []
         changes: list[VerdictChange] = []
@@ -120,11 +117,8 @@ class GroupFold(Codec[Group]):
         """Writes what has changed, and sets the timer. Returns None if nothing is left to watch."""
         watch, clock, rules = group.watch, group.clock, group.rules
         clock.wake_at = inf
-        if isinstance(watch, ScheduleWatch):
-            if group.name not in self.policy.schedules:
-                return _expire(group, "the policy no longer has this schedule", {}, changes)
-            watch.follow(self.policy.schedules[group.name], rules)
-            clock.passed(clock.now + LOOK_AT_POLICY_S)
+        if isinstance(watch, ScheduleWatch) and watch.schedule is None:
+            return _expire(group, "the policy no longer has this schedule", {}, changes)
         if (row := watch.row(clock, rules)) != group.row:
             if row is not None:
                 _write(

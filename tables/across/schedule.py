@@ -3,7 +3,7 @@
 from math import inf
 from typing import Any
 
-from runvitals.tables.across.signals import JobStarted
+from runvitals.tables.across.signals import JobStarted, ScheduleChanged
 from runvitals.tables.across.watch import Watch, concerned
 from runvitals.tables.checks.finding import Finding, figures
 from runvitals.tables.policy import Rules
@@ -13,22 +13,25 @@ from runvitals.times import format_duration, format_time
 
 
 class ScheduleWatch(Watch):
-    started_at: float | None = None
+    schedule: JobSchedule | None = None
+    """None before the first start, and once the policy has dropped it."""
+    started_at: float = 0.0
     due_at: float = inf
     grace_s: float = 0.0
 
-    def note(self, signal: JobStarted, rules: Rules) -> None:
-        if self.started_at is not None or not signal.late:
-            self.run, self.started_at = signal.run, signal.stamp
-
-    def follow(self, schedule: JobSchedule, rules: Rules) -> None:
+    def note(self, signal: JobStarted | ScheduleChanged, rules: Rules) -> None:
         from runvitals.tables.policy.due_times import next_due  # a hook starts faster without cron
 
-        if self.started_at is not None:
-            self.due_at, self.grace_s = (
-                next_due(schedule, self.started_at, rules.max_skew_s),
-                schedule.grace_s,
-            )
+        now, new, old = signal.stamp, signal.schedule, self.schedule
+        if old is None and (isinstance(signal, ScheduleChanged) or signal.late):
+            return
+        self.schedule = new
+        if isinstance(signal, JobStarted):
+            self.run, self.started_at = signal.run, now
+        elif new == old or self.due_at + self.grace_s < now:
+            return
+        if new is not None:  # a changed schedule counts from the change, or it could be missed at once
+            self.due_at, self.grace_s = next_due(new, now, rules.max_skew_s), new.grace_s
 
     def row(self, clock: Clock, rules: Rules) -> str | None:
         return "missed" if rules.missed and clock.passed(self.due_at + self.grace_s) else None
@@ -47,4 +50,4 @@ class ScheduleWatch(Watch):
         )
 
     def needed_until(self, heard_at: float, rules: Rules) -> float:
-        return -inf if self.started_at is None else inf
+        return -inf if self.schedule is None else inf

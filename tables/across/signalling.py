@@ -1,7 +1,7 @@
 """Which signals a run's events and timers give rise to."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from runvitals import events
@@ -68,6 +68,13 @@ class Signaller:
         run.clock.arrived_at = max(at, run.clock.arrived_at)
         self.note_child(run, closed=True)
 
+    def note_policy(self, policy: Policy, schedules: Iterable[str], at: float) -> None:
+        self.policy = policy
+        for name in schedules:
+            self.signals.append(
+                said.ScheduleChanged(group=name, stamp=at, schedule=policy.schedules.get(name))
+            )
+
     def note_resolution(self, event: events.Resolution, at: float) -> None:
         signal = said.Resolved(resolves=event.check, by=event.by, note=event.note, feedback=event.feedback)
         signal.group, signal.stamp, signal.run = event.subject or "", at, RunName(event.run_id)
@@ -96,7 +103,7 @@ class Signaller:
             self._send(run, joined, said.MemberBegan(afresh=was == "ended", late=late))
         for name, schedule in self.policy.schedules.items():
             if schedule.matches(who.agent, who.task_class, who.labels):
-                self._send(run, name, said.JobStarted(late=late))
+                self._send(run, name, said.JobStarted(schedule=schedule, late=late))
                 self.signals[-1].policy = self.policy
 
     def _on_stop(self, run: Run, event: events.RunStopped, late: bool, was: str | None) -> None:

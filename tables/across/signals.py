@@ -5,6 +5,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from runvitals.tables.policy import Policy
+from runvitals.tables.policy.rules import JobSchedule
 
 
 class Links(Struct, array_like=True, gc=False):
@@ -118,7 +119,13 @@ class EffectRead(Signal, kw_only=True):
 
 class JobStarted(Signal, kw_only=True):
     check = "schedule"
+    schedule: JobSchedule
     late: bool
+
+
+class ScheduleChanged(Signal, kw_only=True):
+    check = "schedule"
+    schedule: JobSchedule | None
 
 
 class Resolved(Signal, kw_only=True):

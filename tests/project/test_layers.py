@@ -7,8 +7,8 @@ import pytest
 from tests.support.paths import ROOT
 
 PURE_MODULES = """
-    collections copy cronsim datetime difflib fnmatch functools hashlib heapq importlib logging math msgspec
-    operator orjson re tomllib types typing xxhash zlib zoneinfo
+    collections copy cronsim datetime difflib fnmatch functools hashlib heapq importlib itertools logging
+    math msgspec operator orjson re tomllib types typing xxhash zlib zoneinfo
     runvitals.errors runvitals.events runvitals.tables runvitals.times runvitals.verdicts
 """
 
@@ -22,7 +22,7 @@ def imported_by(folder):
             elif isinstance(node, ast.ImportFrom):
                 assert node.level == 0, f"{path} has a relative import"
                 names |= {f"{node.module}.{alias.name}" for alias in node.names}
-    assert names
+    assert names or (ROOT / folder).is_file()
     return names
 
 
@@ -32,10 +32,15 @@ def within(names, packages):
 
 @pytest.mark.parametrize(
     ("folder", "above"),
-    [("sdk/python", ["runvitals.tables", "runvitals.streams", "faust", "tests"]), ("streams", ["tests"])],
+    [("sdk/python", ["runvitals.streams", "faust", "tests"]), ("streams", ["tests"])],
 )
 def test_imports_point_down(folder, above):
     assert within(imported_by(folder), above) == set()
+
+
+def test_of_the_client_only_the_guard_imports_the_fold():
+    parts = [part for part in (ROOT / "sdk/python").iterdir() if part.name not in ("__pycache__", "py.typed")]
+    assert [part.name for part in parts if within(imported_by(part), ["runvitals.tables"])] == ["guard"]
 
 
 def test_the_fold_imports_no_clock_no_io_and_no_faust():
@@ -45,7 +50,7 @@ def test_the_fold_imports_no_clock_no_io_and_no_faust():
 
 # Each part of streams/ may import only those before it.
 STREAMS_LAYERS = """
-    listening terminal records topics otlp sources replay testing hooks trends notify worker calibrate server
+    listening terminal records topics otlp sources replay testing hooks notify worker calibrate trends server
     demo cli
 """
 

@@ -4,11 +4,14 @@ import sqlite3
 
 import pytest
 
+from runvitals.streams.records.policies import order_of
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
 from runvitals.streams.server.history import read_history
+from runvitals.streams.server.logged_history import read_log
 from runvitals.streams.server.storage.database import open_store
 from runvitals.streams.server.storage.store import Store
+from runvitals.tables.policy import parse_policy
 from runvitals.wire import event_from_fields
 from tests.support.random_fleet import FLEET_POLICY, by_subject, random_fleet
 from tests.support.random_history import HASTY_POLICY, random_history
@@ -145,3 +148,19 @@ def test_a_state_that_cannot_be_read_closes_its_run_and_no_other(server):
     last = {change.run_id: change for change in server.changes() if change.check == "loop"}
     assert (last["run"].to, last["run"].evidence["run_closed"]) == ("expired", "state_unreadable")
     assert (last["other"].to, server.store.state("run")) == ("unreachable", None)
+
+
+def test_a_policy_in_the_log_outlasts_an_unchanged_restart_and_a_replay_follows_it(server, tmp_path):
+    def policy_of(run_id):
+        server.send(at(0, "heartbeat", run_id=run_id))
+        return server.changes()[-1].policy
+
+    applied, restarted = parse_policy('name = "applied"'), parse_policy('name = "restarted"')
+    assert policy_of("a") == HASTY_POLICY.id
+    server.stored_fold.turn([Delivery([], server.now, order_of(applied))], server.now)
+    server.restart()
+    assert policy_of("b") == applied.id
+    server.policy = restarted
+    server.restart()
+    assert policy_of("c") == restarted.id
+    assert by_subject(Replay().run(read_log(tmp_path))) == by_subject(server.changes())

@@ -17,7 +17,7 @@ outage_clear_s = 4
 orphan_grace_s = 3
 respawn_runs = 2
 circle_runs = 3
-circle_depth = 3
+circle_depth = 2
 chain_budget_tokens = 900
 effect_window_s = 30
 """

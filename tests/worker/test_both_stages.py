@@ -1,6 +1,7 @@
 """Events through both stages with no broker, in any order of partitions and through crashes of either."""
 
 import random
+from functools import partial
 
 import pytest
 
@@ -30,7 +31,7 @@ class Lane:
 
     def crash(self):
         self.output = new_output(PARTITIONS, Signaller(FLEET_POLICY))
-        self.partition = self.kind(KAFKA, self.number, FLEET_POLICY, self.output)
+        self.partition = self.kind(KAFKA, self.number, output=self.output)
         self.partition.resume(self.commit, len(self.changelog))
         if self.changelog:
             self.partition.restore(batch(self.changelog))
@@ -65,7 +66,10 @@ def test_incidents_equal_a_replay_whichever_partition_lags_or_crashes(seed, monk
     timed = [(partition_of(event.run_id, PARTITIONS), encode_event(event), at) for event, at in arrivals]
     for number, value, at in timed + [(number, TICK_VALUE, end) for number in range(PARTITIONS)]:
         logs[number].append(record(len(logs[number]), (None, value, []), at, partition=number))
-    lanes = [Lane(RunPartition, number, log, signals, incidents) for number, log in enumerate(logs)]
+    lanes = [
+        Lane(partial(RunPartition, policy=FLEET_POLICY), number, log, signals, incidents)
+        for number, log in enumerate(logs)
+    ]
     lanes.append(Lane(GroupPartition, 0, signals, signals, incidents))
     speeds = {lane: chance.choice([1, 5, 100]) for lane in lanes}
 

@@ -105,3 +105,16 @@ def test_the_metrics_name_a_bounded_number_of_agents():
     desk.fold([record(offset, (None, value, [])) for offset, value in enumerate(starts)])
 
     assert (len(desk.counts.starts), desk.counts.starts["other"]) == (MAX_AGENTS + 1, 50)
+
+
+def test_the_metrics_count_each_agents_tokens():
+    desk = Desk()
+    values = [
+        event_value("run", type="run_started", agent="coder"),
+        event_value("run", type="model_call", input_tokens=100, cached_tokens=40, output_tokens=5),
+        event_value("run", type="action", tool="search", tokens=7),
+    ]
+
+    desk.fold([record(offset, (None, value, [])) for offset, value in enumerate(values)])
+
+    assert desk.counts.tokens == {"coder": 112}

@@ -30,6 +30,10 @@ class KafkaUnavailable(RunvitalsError):
     """The cluster could not be reached, or did not do what was asked."""
 
 
+class TopicForbidden(KafkaUnavailable):
+    """Kafka's access rules do not allow it."""
+
+
 class MissingTopic(RunvitalsError):
     def __init__(self, settings: KafkaSettings, topic: str) -> None:
         super().__init__(f"Kafka at {settings.broker} has no topic {topic}; `runvitals worker` creates it")
@@ -61,7 +65,8 @@ async def partition_count(settings: KafkaSettings, topic: str) -> int:
     if error is errors.UnknownTopicOrPartitionError:
         raise MissingTopic(settings, topic)
     if error is not errors.NoError:
-        raise KafkaUnavailable(f"Kafka at {settings.broker} refused the topic {topic}: {error.message}")
+        kind = TopicForbidden if error is errors.TopicAuthorizationFailedError else KafkaUnavailable
+        raise kind(f"Kafka at {settings.broker} refused the topic {topic}: {error.message}")
     await _check_advertised(settings, metadata["brokers"])
     return len(described["partitions"])
 

@@ -103,6 +103,10 @@ class KafkaSettings:
         return f"{self.prefix}.groups"
 
     @property
+    def policies_topic(self) -> str:
+        return f"{self.prefix}.policies"
+
+    @property
     def group(self) -> str:
         """The workers' consumer group."""
         return self.prefix

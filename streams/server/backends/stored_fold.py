@@ -8,6 +8,14 @@ from typing import NamedTuple
 from runvitals.events import Event
 from runvitals.streams.records import Arrival
 from runvitals.streams.records.lateness import Judged, run_late_s
+from runvitals.streams.records.policies import (
+    POLICIES_KEY,
+    LoggedPolicy,
+    decode_policy,
+    encode_policy,
+    follow_order,
+    order_of,
+)
 from runvitals.streams.records.signals import SIGNAL_RECORD
 from runvitals.streams.server.backends.arrival_clock import ArrivalClock
 from runvitals.streams.server.storage.store import Store, StoredVerdict
@@ -28,6 +36,7 @@ _WAITING = ""
 class Delivery(NamedTuple):
     events: Sequence[Event]
     received_at: float
+    order: LoggedPolicy | None = None
 
 
 class FoldedBatch(NamedTuple):
@@ -41,11 +50,13 @@ class StoredFold:
     def __init__(self, store: Store, policy: Policy, wall_clock: Callable[[], float]) -> None:
         self._wall_clock = wall_clock
         self._store = store
-        self._policy = policy
+        self._start_order: LoggedPolicy | None = order_of(policy, at_start=True)
+        self._policies: list[LoggedPolicy] = []
         self._clock = ArrivalClock(store.clock())
         self._signaller = Signaller(policy)
-        self._runs = KeyedTable[Run, Event](RunFold(policy, self._signaller))
-        self._groups = GroupTable(policy)
+        self._fold = RunFold(policy, self._signaller)
+        self._runs = KeyedTable[Run, Event](self._fold)
+        self._groups = GroupTable()
         self._has_failed = False
         self._ticked_at = store.clock()
         for run_id, state in store.states():
@@ -65,7 +76,7 @@ class StoredFold:
                 turn = self._save(*self._judge(deliveries, until))
         finally:
             self._clock.note_awake(self._wall_clock())
-        self._has_failed = False
+        self._has_failed, self._start_order = False, None
         self._runs.unsaved.clear()
         self._groups.unsaved.clear()
         return turn
@@ -74,8 +85,10 @@ class StoredFold:
         runs, groups, clock = self._runs, self._groups, self._clock
         arrivals: list[Arrival] = []
         changes: list[Judged] = []
-        for events, received_at in deliveries:
+        self._follow(self._start_order)
+        for events, received_at, order in deliveries:
             clock.advance(received_at, has_runs=bool(runs.states or groups.states))
+            self._follow(order)
             for event in events:
                 arrival = Arrival(event, self._observed_at(event))
                 arrivals.append(arrival)
@@ -91,6 +104,18 @@ class StoredFold:
             if groups.waiting.first_stamp() != waiting_since:
                 groups.unsaved.add(_WAITING)
         return arrivals, changes + [Judged(incident, 0) for incident in groups.take_changes()]
+
+    def _follow(self, order: LoggedPolicy | None) -> None:
+        """It takes a millisecond of its own, so that a replay can tell what came before it."""
+        at = round(self._clock.now + 0.001, 3)
+        if logged := order and follow_order(
+            self._policies[-1] if self._policies else None, order, observed_at=at
+        ):
+            self._clock.now = self._ticked_at = at
+            self._policies.append(logged)
+            self._fold.adopt(logged.policy, logged.live, logged.schedules, at)
+            self._groups.unsaved.add(POLICIES_KEY)
+            self._take_changes()
 
     def _observed_at(self, event: Event) -> float:
         """A group's timer dates an event back as a run's does, but not past what the run has had."""
@@ -119,6 +144,8 @@ class StoredFold:
             for key in table.unsaved:
                 packed = table.packed(key)
                 set_state(key, packed.state if packed else None)
+        if POLICIES_KEY in self._groups.unsaved:
+            store.set_group_state(POLICIES_KEY, b"\n".join(map(encode_policy, self._policies)))
         if self._groups.unsaved:
             waiting = list(self._groups.waiting), {0: int(self._groups.judged_until)}
             store.set_group_state(_WAITING, SIGNAL_RECORD.encode(waiting))
@@ -128,6 +155,10 @@ class StoredFold:
 
     def _load_groups(self) -> None:
         for key, state in self._store.group_states():
+            if key == POLICIES_KEY:
+                self._policies = [decode_policy(line) for line in state.splitlines()]
+                self._fold.adopt(self._policies[-1].policy, self._policies[-1].live)
+                continue
             if key != _WAITING:
                 self._groups.load(key, state)
                 continue
@@ -145,5 +176,5 @@ class StoredFold:
             self._runs.load(run_id, self._store.state(run_id))
         self._runs.unsaved.clear()
         self._signaller.start_over()
-        self._groups = GroupTable(self._policy)
+        self._groups, self._policies = GroupTable(), []
         self._load_groups()
