@@ -80,12 +80,15 @@ def on_run_stopped(run: Run, event: RunStopped, at: float, rules: Rules) -> None
         task.loop_stands_until = clock.now + rules.restart_window_s / (rules.restart_runs - 1)
 
 
+def _is_scheduled(run: Run) -> bool:
+    """The policy expects it to start over, and it may well find nothing new."""
+    who = run.identity
+    return any(job.matches(who.agent, who.task_class, who.labels) for job in run.policy.schedules.values())
+
+
 def _count_start(run: Run) -> None:
-    task, who = run.task, run.identity
-    schedules = run.policy.schedules.values()
-    if run.clock.ticking and not any(
-        each.matches(who.agent, who.task_class, who.labels) for each in schedules
-    ):
+    task = run.task
+    if run.clock.ticking and not _is_scheduled(run):
         was_natural = task.stop.final is not None and task.stop.final.cause == "natural"
         task.lives.note_start(run.clock.now, was_natural, task.at_evidence, run.rules)
         if task.lives.loop is not None and task.window.loop is None:
@@ -101,6 +104,8 @@ def _begin(run: Run) -> None:
     )
     if task.stop.final is not None:
         task.lives.is_driven &= (run.loop.row or "").startswith("stuck_loop")
+        if _is_scheduled(run):
+            task.lives.next_turn_is_automatic = False
         run.task = _next_task(task, run.clock.now)
     elif run.stop.row == "false_complete" and not task.stop.disputed:
         task.stop.outcome = None  # it was about a task that had been forgotten

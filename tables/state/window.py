@@ -162,6 +162,8 @@ class Window(Struct, array_like=True, gc=False):
     def _thinned_loop(self, step: Step, rules: Rules) -> Stale | None:
         recurrence = self.recurrence
         answers, times = len(recurrence.answers) // WIDTH, recurrence.times_despite_writes()
+        if not step.error_class:  # other calls may well get one answer, such as that nothing was found
+            times = min(times, self.cycle.signatures.count(step.signature))
         if times >= rules.recur_writes - bool(step.error_class):
             return Stale(times, answers, step.tool, step.error_class, True, True)
         if recurrence.repeats & 1 and recurrence.weight() >= rules.recur_weight:

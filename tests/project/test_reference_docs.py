@@ -12,6 +12,7 @@ from runvitals.events import EVENT_TYPES, Event
 from runvitals.streams.cli.main import SUMMARIES
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
+from runvitals.tables.policy.rules import JobSchedule, ToolRules
 from runvitals.wire import decode_event
 from tests.support.doc_examples import example, examples
 from tests.support.paths import EXAMPLE_POLICY, ROOT
@@ -51,16 +52,30 @@ def test_every_verdict_is_listed_with_its_severity(check):
     assert {verdict: cells[0].split(",")[0] for verdict, cells in listed.items()} == defaults
 
 
-def test_every_setting_is_listed_with_its_default():
-    listed = {name: cells[0].strip("`") for name, cells in table_under("docs/policy.md", "Settings").items()}
-    defaults = {name: json.loads(text.replace("none", "null")) for name, text in listed.items()}
-    assert defaults | {"severity": {}} == msgspec.to_builtins(DEFAULT_POLICY.defaults)
+@pytest.mark.parametrize(
+    ("headings", "usual"),
+    [
+        (["Settings", "Settings for incidents"], DEFAULT_POLICY.defaults),
+        (["Tools"], ToolRules()),
+        (["Schedules"], JobSchedule()),
+    ],
+    ids=["rules", "tools", "schedules"],
+)
+def test_every_setting_is_listed_with_its_default(headings, usual):
+    rows = [row for heading in headings for row in table_under("docs/policy.md", heading).items()]
+    listed = {name: json.loads(cells[0].strip("`").replace("none", "null")) for name, cells in rows}
+    assert listed == {
+        name: value for name, value in msgspec.structs.asdict(usual).items() if name != "severity"
+    }
 
 
 def test_the_policy_examples_load():
-    whole, severities = (each.code for each in examples("docs/policy.md", "toml"))
+    whole, tools, schedules, severities = (each.code for each in examples("docs/policy.md", "toml"))
     assert whole == EXAMPLE_POLICY.read_text()
-    assert parse_policy(severities).defaults.severity["loop"] == {"stuck_loop:stale": "critical"}
+    assert not parse_policy(tools).tool_rules("invoice_check").loop
+    assert parse_policy(schedules).schedules["nightly-export"].matches("exporter", None, None)
+    cases = {row for rows in parse_policy(severities).defaults.severity.values() for row in rows}
+    assert cases == {row for check in RUN_CHECKS.values() for row in check.rows if ":" in row}
 
 
 def test_the_example_record_is_real():

@@ -83,3 +83,11 @@ def test_the_policy_and_new_progress_each_rule_it_out(policy, progress):
         run.calls("t", result="same")
         run.progress(progress=progress(number) if callable(progress) else progress)
     assert run.history("loop") == ["working"]
+
+
+def test_different_searches_that_find_nothing_between_writes_are_work(run):
+    for number in range(6):
+        write(run)
+        read(run)
+        run.calls([f"search {number}"], result="nothing found")
+    assert run.history("loop") == ["working"]

@@ -121,6 +121,14 @@ class TestTurns:
         assert "stuck_loop" not in run.history("loop")
         assert run.state.task.window.steps == 1
 
+    def test_a_scheduled_job_may_be_given_the_same_prompt_for_ever(self, input_first):
+        run = Timeline('[schedule.inbox]\nagent = "mail"\nevery_s = 200')
+        run.run_started(agent="mail")
+        for _ in range(30):
+            turn(run, input_first, signature="check the inbox")
+            run.calls("a", result="empty")
+        assert alarms(run) == []
+
     def test_a_persons_turn_ends_a_harnesss_loop(self, run, input_first):
         for _ in range(5):
             turn(run, input_first, automatic=True)
