@@ -14,6 +14,7 @@ from runvitals.streams.calibrate.wording import listed, share_text
 from runvitals.streams.cli import replay_report
 from runvitals.streams.cli.calibrate_report import print_grid
 from runvitals.streams.cli.options import policy_option, since_option, until_option
+from runvitals.streams.cli.report_history import from_events, from_store
 from runvitals.streams.cli.source_options import format_option
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.sources import read_sources
@@ -23,7 +24,6 @@ from runvitals.streams.trends.as_csv import write_csv
 from runvitals.streams.trends.figures import Point, Trends
 from runvitals.streams.trends.layout import as_document
 from runvitals.streams.trends.question import Question, span_of
-from runvitals.streams.trends.reading import from_events, from_store
 from runvitals.streams.trends.summing import sum_up
 from runvitals.tables.policy import Policy
 from runvitals.times import format_duration

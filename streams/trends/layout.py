@@ -142,7 +142,7 @@ def _chart(alarm: Alarm, link: Link) -> Element:
     if not any(point.runs for point in alarm.series):
         return tag("figure", caption)
     top = min(1, round_ticks(1.25 * max(point.share.rate for point in alarm.series))[-1])
-    scale = tag("div", *(tag("span", percent(rate)) for rate in (top, top / 2, 0)), class_="plot-scale")
+    scale = tag("div", *(tag("span", f"{100 * rate:g}%") for rate in (top, top / 2, 0)), class_="plot-scale")
     bars = tag("div", *(_bar(point, top, link) for point in alarm.series), class_="plot-bars")
     ends = (tag("span", minute(time)[5:]) for time in (alarm.series[0].since, alarm.series[-1].until))
     return tag("figure", caption, scale, bars, tag("div", *ends, class_="plot-times"))

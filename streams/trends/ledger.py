@@ -1,6 +1,7 @@
 """The little that trends need to know of each run, so that weeks of runs fit in memory."""
 
 import sys
+from collections.abc import Container
 from functools import lru_cache
 from itertools import islice
 from math import inf
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from runvitals.events import RunStarted
+from runvitals.tables.checks.stuck import cost_figures
+from runvitals.tables.run import Run
 from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import Incident, VerdictChange
 
@@ -91,7 +94,16 @@ class Ledger:
         if change.to == "expired" and change.subject is None:
             run.ended = True
 
-    def forget_before(self, cutoff: float, keep: dict[str, Any]) -> None:
+    def still_looping(self) -> list[str]:
+        """A loop writes no record while it goes on, so only its run's state has its cost."""
+        return [run.run_id for run in self.runs.values() if run.loop_verdict == LOOP and run.loops]
+
+    def note_state(self, state: Run | None) -> None:
+        run = self.runs.get(state.run_id) if state else None
+        if state and run and run.loop_may_go_on and state.loop.verdict == LOOP:
+            _raise_cost(run, cost_figures(state.task))
+
+    def forget_before(self, cutoff: float, keep: Container[str]) -> None:
         self.runs = {key: run for key, run in self.runs.items() if run.changed_at >= cutoff or key in keep}
         self.whole_since = max(self.whole_since, cutoff)
 
@@ -115,12 +127,16 @@ def _follow_loop(run: RunRecord, change: VerdictChange, at: float) -> None:
             run.loops += (Loop(at),)
             run.loop_may_go_on = True
     if run.loop_may_go_on and LOOP in (change.previous, change.to):
-        loop = run.loops[-1]
-        tokens = _larger(loop.tokens, evidence.get("tokens_since_evidence"))
-        usd = _larger(loop.usd, evidence.get("usd_since_evidence"))
-        run.loops = (*run.loops[:-1], Loop(loop.raised_at, tokens, usd))
+        _raise_cost(run, evidence)
     if change.to == "working" or evidence.get("cleared_by") in ("progress", "results"):
         run.loop_may_go_on = False
+
+
+def _raise_cost(run: RunRecord, evidence: dict[str, Any]) -> None:
+    loop = run.loops[-1]
+    tokens = _larger(loop.tokens, evidence.get("tokens_since_evidence"))
+    usd = _larger(loop.usd, evidence.get("usd_since_evidence"))
+    run.loops = (*run.loops[:-1], Loop(loop.raised_at, tokens, usd))
 
 
 def _larger(known: float | None, given: object) -> float | None:

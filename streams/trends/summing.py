@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from math import fsum
 from typing import Literal
+from urllib.parse import urlencode
+
+from msgspec.structs import replace
 
 from runvitals.streams.calibrate.statistics import difference, share
 from runvitals.streams.trends.figures import Alarm, Cost, Difference, Figure, Loops, Row, Trends
@@ -92,11 +95,13 @@ def _loops(span: Span, agents: Counter[str]) -> Loops:
 
     by_agent, by_run = _grouped(runs, _agent_of), {run.run_id: [run] for run in runs}
     return Loops(
-        total=cost("all", runs, len(span.runs)),
+        total=cost("all agents", runs, len(span.runs)),
         still_open=sum(bool(loops[run]) and run.loop_verdict == LOOP for run in runs),
         without_cost=sum(loop.tokens is None and loop.usd is None for run in runs for loop in loops[run]),
         agents=[cost(name, by_agent[name], agents[name], ("agent", name)) for name in dearest(by_agent)],
-        runs=[cost(name, by_run[name], 1, ("q", name)) for name in dearest(by_run)],
+        runs=[
+            replace(cost(name, by_run[name], 1), query=urlencode({"run": name})) for name in dearest(by_run)
+        ],
     )
 
 

@@ -38,7 +38,7 @@ def tokens_text(cost: Cost) -> str:
 
 
 def usd_text(cost: Cost) -> str:
-    return "-" if cost.usd is None else f"${cost.usd:,.{4 if 0 < cost.usd < 0.1 else 2}f}"
+    return "-" if cost.usd is None else f"${cost.usd:,.{4 if 0 < cost.usd < 0.01 else 2}f}"
 
 
 def extent(trends: Trends) -> str:
@@ -97,7 +97,7 @@ def costs(trends: Trends) -> list[Table]:
     loops = trends.loops
     note = "Spent since the last new evidence."
     if loops.still_open:
-        note += f" Still open, and counted only as far as the alarm: {counted(loops.still_open, 'loop')}."
+        note += f" Still open: {counted(loops.still_open, 'loop')}."
     if loops.without_cost:
         note += f" With no cost reported: {counted(loops.without_cost, 'loop')}."
     tables = [

@@ -1,6 +1,7 @@
-"""Fills a ledger from history. It needs only the base install."""
+"""Fills a ledger for `report`. It needs only the base install."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from runvitals.streams.records import Arrival, Item
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.server.storage.database import reading_store
 from runvitals.streams.trends.ledger import Ledger
+from runvitals.tables.codec import UnreadableState, decode_run
 from runvitals.times import parse_time
 from runvitals.verdicts import decode_verdict
 
@@ -22,6 +24,10 @@ def from_store(data: Path) -> Ledger:
             ledger.add(decode_verdict(body), observed_at)
         for (body,) in store.execute("SELECT body FROM events WHERE type = 'run_started' ORDER BY position"):
             ledger.note_start(msgspec.json.decode(body, type=RunStarted))
+        for run_id in ledger.still_looping():
+            for (state,) in store.execute("SELECT body FROM states WHERE run_id = ?", (run_id,)):
+                with suppress(UnreadableState):  # its last record's cost stands
+                    ledger.note_state(decode_run(state))
     return ledger
 
 
