@@ -10,6 +10,8 @@ from msgspec import Struct
 from runvitals.errors import RunvitalsError
 
 MAX_PAYLOAD_BYTES = 32 << 20
+DENIED = "ToolDenied"
+_REFUSALS = ("Claude requested permissions to ", "The user doesn't want to ", "Permission to use ")
 _LONGEST_NAME = 120  # A child's run id is made of two.
 
 
@@ -19,13 +21,15 @@ class ToolCall(Struct, kw_only=True):
     tool_use_id: str | None = None
     tool_response: Any = None
 
-    def result(self) -> tuple[Any, bool | None]:
-        """What the model is shown, and whether the call failed, where the response itself says."""
+    def result(self) -> tuple[Any, bool | str | None]:
+        """What the model is shown and, where the response itself says, whether or how the call failed."""
         response = self.tool_response
         if isinstance(response, dict) and "llmContent" in response:
             shown = response["llmContent"]
             exit_code = isinstance(shown, str) and re.search(r"^Exit Code: -?[1-9]", shown[-200:], re.M)
             return shown, bool(response.get("error") or exit_code)
+        if isinstance(response, str) and response.startswith(_REFUSALS):
+            return response, DENIED
         return response, (isinstance(response, str) and response.startswith("<tool_use_error>")) or None
 
 

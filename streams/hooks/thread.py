@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from runvitals import events
 from runvitals.digests import BegunCall, Digester
-from runvitals.streams.hooks.payload import ToolCall, as_name
+from runvitals.streams.hooks.payload import DENIED, ToolCall, as_name
 from runvitals.streams.hooks.programs import Program
 from runvitals.streams.hooks.transcript_tail import Tail
 from runvitals.tables.codec import decode_run, encode_run
@@ -75,7 +75,8 @@ class Thread:
         state.is_running, state.halt = True, None
         self._emit(
             events.RunStarted,
-            agent=f"{program.agent}:{state.role}" if state.role else program.agent,
+            agent=program.agent,
+            labels={"subagent": state.role} if state.role else None,
             parent_run_id=state.parent_run_id,
             chain_id=state.parent_run_id or state.run_id,
             detached=state.is_detached or None,
@@ -146,7 +147,7 @@ class Thread:
             opened = state.calls.pop(_key(call, begun), None)
             result, failed = call.result()
             if is_whole_batch:
-                failed = bool(failed or (opened and opened.failed))
+                failed = failed or bool(opened and opened.failed)
             batch = opened.batch if opened and not is_whole_batch else state.batch
             self._act(begun, opened, batch, result, failed)
 
@@ -155,11 +156,17 @@ class Thread:
         usages, outputs = self.state.tail.read()
         ended = False
         for output in outputs:
-            still_runs = isinstance(output.output, str) and "\nProcess running" in output.output[:200]
-            if not still_runs and (opened := self.state.calls.pop(output.call_id, None)):
+            header = output.output[:200] if isinstance(output.output, str) else ""
+            if "\nProcess running" not in header and (opened := self.state.calls.pop(output.call_id, None)):
                 self.end_wait()
                 begun = BegunCall(opened.tool, opened.signature, "null")
-                self._act(begun, opened, opened.batch, output.output, failed=True)
+                self._act(
+                    begun,
+                    opened,
+                    opened.batch,
+                    output.output,
+                    DENIED if "rejected by user" in header else True,
+                )
                 ended = True
         answers: list[dict[str, Any]] = [
             {
@@ -197,7 +204,7 @@ class Thread:
         return decision
 
     def _act(
-        self, begun: BegunCall, opened: OpenCall | None, batch: int, result: object, failed: bool | None
+        self, begun: BegunCall, opened: OpenCall | None, batch: int, result: object, failed: bool | str | None
     ) -> None:
         self.state.batch_is_open = False
         digests = self._digester.finish(begun, result, error=failed)._asdict()
@@ -205,7 +212,7 @@ class Thread:
             events.Action, tool=begun.tool, call_id=opened and str(opened.number), batch=batch, **digests
         )
 
-    def _emit(self, kind: type[events.Event], **fields: Any) -> None:
+    def _emit(self, kind: type[events.Event], /, **fields: Any) -> None:
         self._record(kind(run_id=self.state.run_id, ts=self._context.now, **fields))
 
     def _record(self, event: events.Event) -> None:

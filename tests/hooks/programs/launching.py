@@ -61,6 +61,7 @@ class Home:
         (self.folder / ".gemini/settings.json").write_text(json.dumps(_GEMINI_SETTINGS))
         self.environment = {
             "PATH": os.pathsep.join([str(Path(shutil.which("node")).parent), "/usr/bin", "/bin"]),
+            "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode"),
             "HOME": str(self.folder),
             "TMPDIR": str(self.folder / "tmp"),
             "CLAUDE_CODE_TMPDIR": str(self.folder / "tmp"),

@@ -19,6 +19,7 @@ class Asked(NamedTuple):
 class Call(NamedTuple):
     tool: str
     arguments: dict
+    namespace: str | None = None
 
 
 class MockModel(LocalHttp):
@@ -90,6 +91,7 @@ def _openai(reply, number, body):
                 "type": "function_call",
                 "call_id": f"call_{number}_{place}",
                 "name": call.tool,
+                "namespace": call.namespace,
                 "arguments": json.dumps(call.arguments),
             }
             for place, call in enumerate(_calls(reply, "exec_command", "cmd"))

@@ -1,0 +1,86 @@
+"""Sends events that come from a blocking source, such as a file or a pipe, to `runvitals serve`."""
+
+import time
+from collections.abc import Iterable
+from math import inf
+from queue import Queue
+from threading import Thread
+
+from runvitals.client.delivery.http import HttpTransport, ServerAway
+from runvitals.client.delivery.transport import Line
+from runvitals.client.destination import Endpoint
+from runvitals.errors import RunvitalsError
+from runvitals.events import Event
+from runvitals.streams.terminal import warn
+from runvitals.wire import encode_event
+
+MAX_BATCH = 2_000
+PATIENCE_S = 30
+_RETRY_EVERY_S = 1
+
+
+class ServerPublisher:
+    """Sends from a thread, so that an event from a quiet pipe leaves at once and waits for no batch."""
+
+    def __init__(self, endpoint: Endpoint, outlasts_outages: bool) -> None:
+        self.sent = 0
+        self._transport = HttpTransport(endpoint)
+        self._patience_s = inf if outlasts_outages else PATIENCE_S
+        self._waiting: Queue[Line | None] = Queue(MAX_BATCH)
+        self._failure: Exception | None = None
+        self._refused = 0
+        self._is_away = False
+
+    def publish(self, events: Iterable[Event]) -> None:
+        """If the source fails or is interrupted, what it gave is still sent, unless the server is away."""
+        self._transport.send([])  # A wrong address or token shows before anything is read.
+        self._transport.close()
+        sender = Thread(target=self._send_until_the_end, daemon=True)
+        sender.start()
+        source_ended = False
+        try:
+            for event in events:
+                if self._failure:
+                    break
+                self._waiting.put(Line(event.run_id, encode_event(event)))
+            source_ended = True
+        finally:
+            if source_ended or not self._is_away:
+                self._waiting.put(None)
+                sender.join()
+        if self._failure:
+            raise RunvitalsError(f"{self._failure}; events known to be stored: the first {self.sent:,}")
+        if self._refused:
+            raise RunvitalsError(
+                f"the server took {self.sent:,} events and refused {self._refused:,}; is it older?"
+            )
+
+    def _send_until_the_end(self) -> None:
+        while True:
+            taken = [self._waiting.get(), *(self._waiting.get() for _ in range(self._waiting.qsize()))]
+            if not self._failure and (batch := [line for line in taken if line]):
+                try:
+                    refused = self._send(batch)
+                except Exception as error:
+                    self._failure = error
+                else:
+                    self.sent += len(batch) - refused
+                    self._refused += refused
+            if taken[-1] is None:
+                return
+
+    def _send(self, batch: list[Line]) -> int:
+        give_up_at, attempts = time.monotonic() + self._patience_s, 0
+        while True:
+            try:
+                refused = self._transport.send(batch)
+                self._is_away = False
+                return refused
+            except ServerAway as error:
+                if time.monotonic() > give_up_at:
+                    raise
+                attempts += 1
+                if attempts == 2:  # The first may only have met a connection that was closed while idle.
+                    self._is_away = True
+                    warn(f"{error} Trying again.")
+                time.sleep(_RETRY_EVERY_S if attempts > 1 else 0)

@@ -1,0 +1,155 @@
+"""Reads files as they grow, folders as they gain files, and pipes as they flow."""
+
+import io
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from math import inf
+from pathlib import Path
+from queue import Empty, Queue
+from threading import Thread
+from typing import Any
+
+from runvitals.digests import Digester
+from runvitals.errors import RunvitalsError
+from runvitals.streams.records import Arrival, Item
+from runvitals.streams.sources.files import InputFile, find_files, name_runs, open_text
+from runvitals.streams.sources.formats import read_items
+from runvitals.streams.sources.importer import Origin
+from runvitals.streams.sources.json_values import JsonValues
+from runvitals.streams.sources.side_files import is_side_file
+
+MAX_FILES = 1000
+RECENT_S = 600
+"""A file in a folder that has not changed for this long is history, and is left until it changes."""
+_LOOK_EVERY_S = 1.0
+
+
+def follow_sources(
+    specs: Iterable[str], *, format: str | None = None, since: float | None = None, until: float | None = None
+) -> Iterator[Item]:
+    """Ends only if every source does: a pipe or a gzip file. A missing source raises at once."""
+    folders, files = [], []
+    for spec in specs:
+        if spec.lower().startswith("kafka://"):
+            raise RunvitalsError("a topic cannot be followed; name a file, a folder or -")
+        if os.path.isdir(spec):
+            folders.append(spec)
+        else:
+            files += find_files(spec)
+    first, last = since or 0, inf if until is None else until
+    return (
+        item
+        for item in _Following(format).items(files, folders)
+        if not isinstance(item, Arrival) or not item.observed_at or first <= item.observed_at <= last
+    )
+
+
+class _Following:
+    """Importers pull their lines, so each file has a thread to wait in."""
+
+    def __init__(self, format: str | None) -> None:
+        self._format = format
+        self._digester = Digester()
+        self._items: Queue[Item | Exception | None] = Queue(1000)
+        self._names: set[str] = set()
+        self._readers = 0
+
+    def items(self, files: list[InputFile], folders: list[str]) -> Iterator[Item]:
+        for file, run_name in name_runs(files).items():
+            self._start(file, run_name)
+        look_at = 0.0
+        while folders or self._readers:
+            if time.monotonic() >= look_at:
+                for folder in folders:
+                    self._look_in(folder)
+                look_at = time.monotonic() + _LOOK_EVERY_S
+            try:
+                item = self._items.get(timeout=_LOOK_EVERY_S)
+            except Empty:
+                continue
+            if isinstance(item, Exception):
+                raise item
+            if item is None:
+                self._readers -= 1
+            else:
+                yield item
+
+    def _look_in(self, folder: str) -> None:
+        found: list[InputFile] = []
+        with suppress(RunvitalsError):  # It is still empty, or a file went while it was listed.
+            found = [file for file in find_files(folder) if not is_side_file(file.path)]
+        for file in found:
+            if os.path.abspath(file.name) not in self._names and _changed_lately(file.name):
+                inside = os.path.relpath(file.name, folder).removesuffix(".gz")
+                self._start(file, os.path.splitext(inside)[0])
+
+    def _start(self, file: InputFile, run_name: str) -> None:
+        if self._readers >= MAX_FILES:
+            raise RunvitalsError(f"{file.name}: over the limit of {MAX_FILES:,} files followed at once")
+        self._names.add(os.path.abspath(file.name))
+        self._readers += 1
+        Thread(target=self._read, args=(file, run_name), daemon=True).start()
+
+    def _read(self, file: InputFile, run_name: str) -> None:
+        is_packed = file.name.lower().endswith(".gz")
+        try:
+            while True:
+                origin = Origin(file.name, run_name, self._digester, live=True)
+                text = open_text(file, lambda count: None) if is_packed else _open_live(file)
+                for item in read_items(JsonValues(text), origin, self._format):
+                    self._items.put(item)
+                for rejection in origin.unread.drain():
+                    self._items.put(rejection)
+                if is_packed or file.size is None or not os.access(file.name, os.R_OK):
+                    break
+                time.sleep(_LOOK_EVERY_S)
+            self._items.put(None)
+        except Exception as error:
+            self._items.put(error)
+
+
+def _changed_lately(path: str) -> bool:
+    try:
+        return os.path.getmtime(path) > time.time() - RECENT_S
+    except OSError:
+        return False
+
+
+@contextmanager
+def _open_live(file: InputFile) -> Iterator[io.TextIOWrapper]:
+    # Not `sys.stdin`: Python cannot exit while a thread holds its buffer.
+    is_pipe = file.path is None or file.size is None
+    raw: Any = io.FileIO(file.path or os.dup(0)) if is_pipe else _GrowingFile(Path(file.name))
+    with io.BufferedReader(raw) as data:
+        yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), "surrogateescape")
+
+
+class _GrowingFile(io.RawIOBase):
+    """Waits at the end for more. It ends when the file is cut or replaced, and holds it open only to read."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._inode = path.stat().st_ino
+        self._offset = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        pause_s = 0.05
+        while True:
+            with suppress(FileNotFoundError):  # A rotated file comes back.
+                status = self._path.stat()
+                if status.st_ino != self._inode or status.st_size < self._offset:
+                    return 0
+                if status.st_size > self._offset:
+                    with self._path.open("rb", buffering=0) as file:
+                        file.seek(self._offset)
+                        count = file.readinto(buffer) or 0
+                    self._offset += count
+                    return count
+            time.sleep(pause_s)
+            pause_s = min(1.2 * pause_s, _LOOK_EVERY_S)

@@ -1,0 +1,191 @@
+"""Payloads that the real programs sent, and the runs that come of them."""
+
+import json
+
+import pytest
+
+from runvitals.streams.hooks.programs import PROGRAMS
+from tests.hooks.hooked import GUARD, batch, recorded, until
+
+DAY = 86400
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_healthy_session_is_one_finished_run_and_gets_no_answer(hooked, program):
+    hook = hooked(program, *GUARD)
+
+    assert hook.feed(*recorded(f"{program}.healthy")) == []
+
+    history = hook.history.after_silence(DAY)
+    assert (history.alarms, history.stops) == ([], [("natural", None)])
+    assert [action.batch for action in history.of("action")] == [1, 2, 2, 3]
+    assert sum(action.error_class is not None for action in history.of("action")) == 1
+    assert {action.call_id for action in history.of("action")} == {"1", "2", "3", "4"}
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_no_content_is_kept(hooked, program):
+    hook = hooked(program, "--url", "http://127.0.0.1:8787")  # Only queued: `feed` starts no sender.
+
+    for payload in recorded(f"{program}.healthy"):
+        hook.feed(payload)
+        kept = b"".join(path.read_bytes() for path in hook.folder.rglob("*") if path.is_file())
+        assert not [word for word in (b"alpha", b"missing", b"the task", b"Done") if word in kept]
+    assert b"run_stopped" in kept
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_without_flags_a_loop_is_only_reported(hooked, program):
+    hook = hooked(program)
+
+    assert hook.feed(*recorded(f"{program}.stubborn")) == []
+    assert hook.history.alarms == ["stuck_loop"]
+    assert hook.history.of("guard_acted") == []
+
+
+def test_a_subagent_is_a_child_and_its_parent_is_not_missed_meanwhile(hooked):
+    hook = hooked("claude-code")
+
+    hook.feed(*until("SubagentStop", recorded("claude-code.subagent")))
+
+    parent, child = hook.history.of("run_started")
+    assert parent.chain_id == child.chain_id == child.parent_run_id == parent.run_id
+    assert (child.labels, child.detached) == ({"subagent": "general-purpose"}, None)
+    assert [action.run_id for action in hook.history.of("action")] == [child.run_id] * 4
+    assert hook.history.after_silence(DAY).alarms == []
+
+
+def test_a_background_subagent_is_detached_and_its_news_is_no_person(hooked):
+    hook = hooked("claude-code")
+
+    hook.feed(*recorded("claude-code.background"))
+
+    assert [start.run_id.count("/") for start in hook.history.of("run_started") if start.detached] == [1]
+    assert [heard.automatic for heard in hook.history.of("user_input")] == [None, True]
+    assert hook.history.stops == [("natural", None)] * 3
+
+
+@pytest.mark.parametrize("ending", ["Interrupt", "SessionEnd"])
+def test_a_subagent_ends_with_the_turn_that_waits_for_it(hooked, ending):
+    hook, payloads = hooked("claude-code"), until("SubagentStart", recorded("claude-code.subagent"))
+
+    hook.feed(*payloads, payloads[0] | {"hook_event_name": ending})
+
+    assert [cause for cause, _ in hook.history.stops] == ["aborted", "aborted"]
+
+
+@pytest.mark.parametrize("program", ["claude-code", "codex"])
+def test_what_a_stop_hook_sets_going_is_automatic(hooked, program):
+    hook = hooked(program)
+
+    hook.feed(*recorded(f"{program}.stop-hook"))
+
+    assert [heard.automatic for heard in hook.history.of("user_input")] == [None, True]
+    assert hook.history.stops == [("natural", None)] * 2
+
+
+def test_compaction_does_not_hide_a_loop(hooked):
+    hook = hooked("claude-code")
+
+    hook.feed(batch(1), batch(2), {"session_id": "s", "hook_event_name": "PostCompact"}, batch(3), batch(4))
+
+    assert hook.history.alarms == ["stuck_loop"]
+
+
+def test_a_permission_prompt_is_a_wait_however_many_came_before(hooked):
+    hook = hooked("claude-code")
+    asking = {"session_id": "s", "hook_event_name": "PermissionRequest"}
+
+    for number in range(6):
+        hook.feed(batch(number), asking)
+
+    history = hook.history.after_silence(DAY)
+    assert history.verdicts[-2:] == ["waiting", "waiting"]
+    assert set(history.alarms) == {"stuck_loop"}  # Approving a call is no reason to repeat it.
+
+
+def test_calls_that_never_ran_are_steps_and_a_refusal_is_named(hooked):
+    hook = hooked("claude-code")
+
+    hook.feed(*recorded("claude-code.refused"))
+
+    refused, absent = hook.history.of("action")
+    assert refused.error_class == "ToolDenied"
+    assert absent.error_class.startswith("error")
+
+
+def test_a_person_may_leave_at_any_prompt_of_an_interactive_session(hooked):
+    hook = hooked("claude-code")
+
+    for payload in recorded("claude-code.interactive"):
+        hook.feed(payload)
+        if payload["hook_event_name"] in ("PermissionRequest", "Stop", "Interrupt", "PostCompact"):
+            assert "unreachable" not in hook.history.after_silence(DAY).verdicts, payload
+
+    assert hook.history.stops == [("natural", None), ("aborted", "interrupted"), ("natural", None)]
+    assert len({event.run_id for event in hook.history.events}) == 1
+
+
+@pytest.mark.parametrize(
+    ("program", "hook_name", "alarms"),
+    [
+        ("claude-code", "PostToolBatch", ["unreachable"]),
+        ("codex", "PostToolUse", []),
+        ("gemini", "AfterTool", []),
+    ],
+)
+def test_silence_is_an_alarm_only_where_every_ending_fires_a_hook(hooked, program, hook_name, alarms):
+    hook = hooked(program)
+
+    hook.feed(*until(hook_name, recorded(f"{program}.healthy")))
+
+    assert [alarm for alarm in hook.history.after_silence(DAY).alarms if alarm != "stalled"] == alarms
+
+
+def test_a_hook_that_is_installed_twice_counts_each_call_once(hooked):
+    reporter, guard = hooked("claude-code"), hooked("claude-code", "--nudge")
+
+    answers = [reporter.feed(batch(number)) + guard.feed(batch(number)) for number in range(4)]
+
+    assert [len(each) for each in answers] == [0, 0, 0, 1]
+    assert len(guard.history.of("action")) == 4
+
+
+def claude_line(number):
+    usage = {"input_tokens": 100, "cache_read_input_tokens": 800, "cache_creation_input_tokens": 100}
+    return {
+        "type": "assistant",
+        "message": {"id": f"m{number}", "model": "m", "usage": usage | {"output_tokens": 20}},
+    }
+
+
+def codex_line(number):
+    usage = {"input_tokens": 1000, "cached_input_tokens": 800, "output_tokens": 20}
+    return {
+        "type": "token_usage_record",
+        "payload": {"response_id": f"m{number}", "model": "m", "usage": usage},
+    }
+
+
+def gemini_line(number):
+    tokens = {"input": 1000, "cached": 800, "output": 15, "thoughts": 5}
+    return {"type": "gemini", "id": f"m{number}", "model": "m", "tokens": tokens}
+
+
+@pytest.mark.parametrize(
+    ("program", "line"), [("claude-code", claude_line), ("codex", codex_line), ("gemini", gemini_line)]
+)
+def test_each_new_answer_in_the_transcript_is_counted_once(hooked, tmp_path, program, line):
+    hook, transcript = hooked(program), tmp_path / "transcript.jsonl"
+    earlier, first, last = (json.dumps(line(number)) + "\n" for number in range(3))
+    growth = iter([earlier, first * 2, first + '{"type": "assistant", "usage": 1}\n' + last[:30], last[30:]])
+
+    for payload in recorded(f"{program}.healthy"):
+        with transcript.open("a") as file:
+            file.write(next(growth, ""))
+        hook.feed(payload | {"transcript_path": str(transcript)})
+
+    *paid, final = hook.history.of("model_call")
+    counts = [(call.model, call.input_tokens, call.cached_tokens, call.output_tokens) for call in paid]
+    assert counts == [("m", 1000, 800, 20)] * 2
+    assert final.reply
