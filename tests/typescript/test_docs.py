@@ -9,7 +9,7 @@ from tests.support.node import PACKAGE, node, run
 from tests.support.processes import eventually
 
 PAGE = "docs/ai-sdk.md"
-SCRIPTS = {"agent.ts": "Watch an agent", "plain.ts": "Without the AI SDK"}
+SCRIPTS = {"agent.ts": "Watch an agent", "guarded.ts": "Guard", "plain.ts": "Without the AI SDK"}
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +37,11 @@ def test_the_watched_agent_is_caught_in_its_loop(project, server, environment):
     run(node(), "--import", provider, "agent.ts", cwd=project, **environment)
     eventually(lambda: "bounded_stop" in verdicts_of(server, "researcher"))
     assert "stuck_loop" in verdicts_of(server, "researcher")
+
+
+def test_the_guarded_agent_is_stopped(project, environment):
+    provider = (PACKAGE / "test/support/looping-provider.ts").as_uri()
+    assert run(node(), "--import", provider, "guarded.ts", cwd=project, **environment) == "stuck_loop\n"
 
 
 def test_the_plain_client_gets_its_outcome_verified(project, server, environment):

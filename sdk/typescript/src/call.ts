@@ -59,6 +59,7 @@ export class Call {
       signature: digests.signature,
       result: digests.result,
       error_class: digests.errorClass,
+      acknowledged: digests.acknowledged,
       normalizer: digests.normalizer,
       progress: progress == null ? undefined : digester.digest(progress),
       batch: this.#options.batch ?? sharedBatch,

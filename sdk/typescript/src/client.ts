@@ -54,6 +54,7 @@ export class Client {
       checks: new Set(),
       emitterFor: (runId) => (type, fields) =>
         log.contain(() => sender.send({ type, run_id: runId, ts: now(), ...fields })),
+      verdictsOf: (runId, waitS) => sender.verdictsOf(runId, waitS),
     };
     this.#heartbeats = setInterval(() => this.#beat(), heartbeatS * 1000).unref();
   }

@@ -19,6 +19,7 @@ export const WORTH = {
   heartbeat: 0,
   action_started: 1,
   action: 2,
+  model_call: 2,
   progress: 2,
   user_input: 2,
   run_started: 3,
@@ -27,6 +28,7 @@ export const WORTH = {
   lease_released: 3,
   cancel_requested: 3,
   cancel_acknowledged: 3,
+  guard_acted: 3,
   run_stopped: 4,
   outcome: 4,
 } as const;

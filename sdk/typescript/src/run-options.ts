@@ -16,12 +16,19 @@ export interface RunOptions {
   marginS?: number;
   maxSteps?: number;
   maxTokens?: number;
+  /** Passing one makes the run `over_budget`. */
+  budgetTokens?: number;
+  budgetUsd?: number;
   /** The tool by which the model says that it is done. */
   doneTool?: string;
   stopPolicyVersion?: string;
   traceId?: string;
   /** For a parent in another process. */
   parentRunId?: string;
+  /** Default: the parent's, else `parentRunId`, else the run's own id. */
+  chainId?: string;
+  /** A child that may outlive its parent, which neither waits for it nor passes on its deadline. */
+  detached?: boolean;
   /** Looks for the deliverable once the run claims success. */
   outcome?: () => boolean | PromiseLike<boolean>;
   /** Set it where `Run.outcome` is called later, or elsewhere. Default: whether there is an `outcome`. */
@@ -55,6 +62,9 @@ export function startFields(options: RunOptions): Fields {
     cleanup_margin_s: options.marginS,
     max_steps: options.maxSteps,
     max_tokens: options.maxTokens,
+    budget_tokens: options.budgetTokens,
+    budget_usd: options.budgetUsd,
+    detached: options.detached || undefined,
     done_tool: options.doneTool,
     stop_policy_version: options.stopPolicyVersion,
     trace_id: options.traceId,

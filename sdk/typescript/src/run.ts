@@ -1,11 +1,13 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { type Call, type CallOptions, Calls } from "./call.ts";
+import type { Digester } from "./digests/digester.ts";
 import { className, interruption } from "./errors.ts";
 import { type Emit, now, type StopCause } from "./events.ts";
 import { Lease, type LeaseOptions } from "./lease.ts";
 import { Presence } from "./presence.ts";
-import { deadlineOf, type RetryPolicy, type RunOptions, retryFields, startFields } from "./run-options.ts";
+import { Reports } from "./reports.ts";
+import { deadlineOf, type RunOptions, startFields } from "./run-options.ts";
 import type { Services } from "./services.ts";
 
 export interface StopOptions {
@@ -13,13 +15,6 @@ export interface StopOptions {
   detail?: string;
   steps?: number;
   lastTools?: string[];
-}
-
-export interface OutcomeOptions {
-  /** Default: `checker`. The model's own word verifies nothing. */
-  source?: "destination" | "checker" | "human" | "model";
-  /** Only its digest is sent. */
-  receipt?: unknown;
 }
 
 const current = new AsyncLocalStorage<Run>();
@@ -30,40 +25,56 @@ export function currentRun(): Run | undefined {
 }
 
 /** One task of one agent. No method throws, though `track` passes on what its work throws. */
-export class Run {
+export class Run extends Reports {
   readonly id: string;
+  /** The piece of work that this run is part of. Give it to a run in another process. */
+  readonly chainId: string;
+  /** @internal */
+  observer: Emit | undefined;
+  protected readonly digester: Digester;
+  protected readonly emit: Emit;
   readonly #services: Services;
   readonly #options: RunOptions;
   readonly #deadline: number;
-  readonly #emit: Emit;
   readonly #calls: Calls;
   readonly #presence: Presence;
+  readonly #approvals = new Set<string>();
+  #agent: string | undefined;
   #stop: "paused" | "final" | undefined;
 
   /** @internal */
   constructor(services: Services, options: RunOptions, parent?: Run) {
+    super();
+    const waiter = options.detached ? undefined : parent;
     this.id = options.runId || randomUUID();
+    this.chainId = options.chainId || parent?.chainId || options.parentRunId || this.id;
+    this.digester = services.digester;
     this.#services = services;
     this.#options = options;
-    this.#deadline = Math.min(deadlineOf(options), parent ? parent.#usableUntil : Infinity);
+    this.#deadline = Math.min(deadlineOf(options), waiter ? waiter.#usableUntil : Infinity);
     const emit = services.emitterFor(this.id);
-    this.#emit = (type, fields) => {
+    this.emit = (type, fields) => {
       emit(type, fields);
+      this.observer?.(type, fields);
+      if (type === "lease_released") this.#approvals.delete(fields?.lease_id as string);
       if (this.#stop !== "paused" || (type !== "action_started" && type !== "lease_released")) return;
       this.#stop = undefined;
       this.#presence.open();
     };
-    this.#calls = new Calls(services.digester, this.#emit);
-    this.#presence = new Presence(services, emit, parent ? parent.#presence : undefined);
+    this.#calls = new Calls(services.digester, this.emit);
+    this.#presence = new Presence(services, emit, waiter ? waiter.#presence : undefined);
   }
 
   /** @internal */
   static start(services: Services, agent: string | undefined, options: RunOptions, within?: Run): Run {
-    const parent = within && within.#stop !== "final" && within.id !== options.runId ? within : undefined;
+    const isOpen = within && within.#stop !== "final" && within.id !== options.runId;
+    const parent = isOpen && (options.parentRunId ?? within.id) === within.id ? within : undefined;
     const run = new Run(services, options, parent);
-    run.#emit("run_started", {
+    run.#agent = agent;
+    run.emit("run_started", {
       agent,
       parent_run_id: options.parentRunId ?? parent?.id,
+      chain_id: run.chainId,
       deadline_at: Number.isFinite(run.#deadline) ? run.#deadline : undefined,
       ...startFields(options),
     });
@@ -102,63 +113,36 @@ export class Run {
     return Run.start(this.#services, agent, options, this);
   }
 
+  /** Names the agent that is now at work, so that later verdicts are put down to it. */
+  handoff(agent: string): void {
+    if (agent === this.#agent || this.#stop === "final") return;
+    this.#agent = agent;
+    this.emit("run_started", { agent });
+  }
+
   /** Reports that a tool call begins. With no `input` it has no signature, and cannot show a loop. */
   call(tool: string, input?: unknown, options: CallOptions = {}): Call {
     return this.#calls.start(tool, input, options);
   }
 
-  retryPolicy(policy: RetryPolicy): void {
-    this.#emit("retry_policy", retryFields(policy));
-  }
-
-  /** Reports durable evidence of the task's state (as a digest), a new estimate, or both. */
-  progress(evidence: unknown, { estimateS }: { estimateS?: number } = {}): void {
-    const { digester } = this.#services;
-    const digests = evidence != null && {
-      progress: digester.digest(evidence),
-      normalizer: digester.normalizer,
-    };
-    this.#emit("progress", { ...digests, estimated_remaining_s: estimateS });
-  }
-
-  /** A person spoke, so a repeated call may be an answer to a repeated question. */
-  userInput(): void {
-    this.#emit("user_input");
-  }
-
   /** Waits for a person. `resumeToken` is whatever lets the run go on; only its digest is sent. */
   approval(options: LeaseOptions & { resumeToken?: unknown } = {}): Lease {
     const { resumeToken } = options;
-    const resumeRef = resumeToken == null ? undefined : this.#services.digester.digest(resumeToken);
-    return new Lease(this.#emit, "approval", options, resumeRef);
+    const resumeRef = resumeToken == null ? undefined : this.digester.digest(resumeToken);
+    const lease = new Lease(this.emit, "approval", options, resumeRef);
+    this.#approvals.add(lease.id);
+    return lease;
   }
 
-  /** Waits for another system. */
-  waiting(options: LeaseOptions = {}): Lease {
-    return new Lease(this.#emit, "dependency", options);
-  }
-
-  release(leaseId: string): void {
-    this.#emit("lease_released", { lease_id: leaseId });
-  }
-
-  /** Reports that a call or a child was told to stop. */
-  cancel(target: Call | Run | string): void {
-    this.#emit("cancel_requested", { target: idOf(target) });
-  }
-
-  /** Reports that it did stop. */
-  acknowledge(target: Call | Run | string): void {
-    this.#emit("cancel_acknowledged", { target: idOf(target) });
-  }
-
-  outcome(verified: boolean, { source = "checker", receipt }: OutcomeOptions = {}): void {
-    const receiptRef = receipt == null ? undefined : this.#services.digester.digest(receipt);
-    this.#emit("outcome", { verified: Boolean(verified), source, receipt_ref: receiptRef });
+  /** Goes on after `stop("approval")`, and releases the approvals that were asked for here. */
+  resume(): void {
+    for (const id of [...this.#approvals]) this.release(id);
+    // Any release ends a pause, even that of a lease which was never taken.
+    if (this.#stop === "paused") this.release("pause");
   }
 
   /**
-   * The first final stop stands. `approval` only pauses the run, until its next call or release of a lease.
+   * The first final stop stands. `approval` only pauses the run, until `resume`, a call or a release.
    * `null` says that the cause is unknown. The promise waits only for the outcome check.
    */
   async stop(
@@ -168,7 +152,7 @@ export class Run {
     if (this.#stop === "final") return;
     this.#stop = cause === "approval" ? "paused" : "final";
     this.#presence.close();
-    this.#emit("run_stopped", { cause: cause ?? undefined, detail, steps, last_tools: lastTools });
+    this.emit("run_stopped", { cause: cause ?? undefined, detail, steps, last_tools: lastTools });
     if (this.#options.outcome && (cause === "natural" || cause === "done_tool")) {
       const check = this.#checkOutcome(this.#options.outcome);
       this.#services.checks.add(check);
@@ -191,8 +175,4 @@ export class Run {
       this.#services.log.warn("outcome", `the outcome check threw ${className(error) ?? "an error"}`);
     }
   }
-}
-
-function idOf(target: Call | Run | string): string {
-  return typeof target === "object" ? target?.id : target;
 }

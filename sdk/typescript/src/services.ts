@@ -1,6 +1,7 @@
 import type { Digester } from "./digests/digester.ts";
 import type { Emit } from "./events.ts";
 import type { Log } from "./log.ts";
+import type { Verdict } from "./verdicts.ts";
 
 /** What a client lends to its runs. */
 export interface Services {
@@ -12,4 +13,6 @@ export interface Services {
   /** Outcome checks under way, for which a flush waits. */
   readonly checks: Set<Promise<void>>;
   emitterFor(runId: string): Emit;
+  /** The run's present verdicts, if the server gives them in time. It never rejects. */
+  verdictsOf(runId: string, waitS: number): Promise<Verdict[] | undefined>;
 }

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { isStepCount, registerTelemetry, tool } from "ai";
 import { z } from "zod";
 import { currentRun } from "../src/index.ts";
-import { calls, says, scripted, TOKENS_A_TURN } from "./support/model.ts";
+import { calls, says, scripted } from "./support/model.ts";
 import { MODES, type Settings } from "./support/modes.ts";
 import { connect, until } from "./support/server.ts";
 import { answering, tools } from "./support/tools.ts";
@@ -23,10 +23,16 @@ for (const [mode, invoke] of Object.entries(MODES)) {
   test(`${mode}: the caller's callbacks still run, under their deprecated names too`, async (t) => {
     const { client } = await connect(t);
     const heard: string[] = [];
-    const names = ["onToolExecutionStart", "onToolExecutionEnd", "onStepFinish", "onFinish"];
+    const names = [
+      "onLanguageModelCallEnd",
+      "onToolExecutionStart",
+      "onToolExecutionEnd",
+      "onStepFinish",
+      "onFinish",
+    ];
     const callbacks = Object.fromEntries(names.map((name) => [name, () => heard.push(name)]));
     await invoke(client, {}, { ...searchesOnce(), ...callbacks });
-    assert.deepEqual(heard, [...names.slice(0, 3), "onStepFinish", "onFinish"]);
+    assert.deepEqual(heard, [...names.slice(0, 4), "onLanguageModelCallEnd", "onStepFinish", "onFinish"]);
   });
 
   test(`${mode}: other telemetry hears what it would have heard`, async (t) => {
@@ -46,10 +52,19 @@ for (const [mode, invoke] of Object.entries(MODES)) {
     const settings = { timeout: { totalMs: 600_000, toolMs: 90_000 }, telemetry: { functionId: "finder" } };
     await invoke(client, {}, { ...searchesOnce(), ...settings });
     await flush();
-    const [start, call, action] = server.accepted;
+    const [start, , call, action] = server.accepted;
     assert.deepEqual([start?.agent, start?.max_steps, start?.expects_outcome], ["finder", 8, false]);
     assert.equal(Math.round((Number(start?.deadline_at) - Number(start?.ts)) / 60), 10);
-    assert.deepEqual([call?.timeout_s, action?.tokens], [90, TOKENS_A_TURN]);
+    assert.deepEqual([call?.timeout_s, action?.tokens], [90, undefined]);
+    assert.deepEqual(
+      server
+        .ofType("model_call")
+        .map((event) => [event.input_tokens, event.output_tokens, typeof event.reply]),
+      [
+        [10, 5, "undefined"],
+        [10, 5, "string"],
+      ],
+    );
   });
 
   test(`${mode}: a call's timeout is no deadline for a run that may wait for a person`, async (t) => {
@@ -76,8 +91,22 @@ for (const [mode, invoke] of Object.entries(MODES)) {
     await flush();
     assert.equal(server.ofType("progress")[0]?.run_id, "outer");
     assert.deepEqual(
-      server.ofType("run_started").map((event) => event.parent_run_id),
-      [undefined, "outer"],
+      server.ofType("run_started").map((event) => [event.parent_run_id, event.chain_id]),
+      [
+        [undefined, "outer"],
+        ["outer", "outer"],
+      ],
+    );
+  });
+
+  test(`${mode}: a thread's prompt is a person's input, and a child's is not`, async (t) => {
+    const { server, client, flush } = await connect(t);
+    const delegate = () => invoke(client, { runId: "inner" }, searchesOnce());
+    await invoke(client, { runId: "thread" }, callsOnce(delegate));
+    await flush();
+    assert.deepEqual(
+      server.ofType("user_input").map((event) => [event.run_id, typeof event.signature]),
+      [["thread", "string"]],
     );
   });
 
@@ -91,7 +120,7 @@ for (const [mode, invoke] of Object.entries(MODES)) {
     };
     await assert.rejects(invoke(client, {}, { ...callsOnce(ignoreAbort), abortSignal: controller.signal }));
     await until(() => server.types.includes("cancel_acknowledged") && server.types.includes("run_stopped"));
-    assert.deepEqual(server.types.filter((type) => type !== "run_stopped").slice(2), [
+    assert.deepEqual(server.types.filter((type) => type !== "run_stopped").slice(3), [
       "cancel_requested",
       "action",
       "cancel_acknowledged",

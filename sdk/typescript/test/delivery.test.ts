@@ -193,3 +193,18 @@ test("a logger that throws does not reach the agent", async (t) => {
   await client.run().stop();
   assert.equal(client.dropped, 1);
 });
+
+test("the run that overflows the queue is the one that loses events", async (t) => {
+  const { server, client, flush } = await connect(t, { maxQueue: 100 });
+  for (let count = 0; count < 10; count++) client.run("quiet").call("read", {}).finish("ok");
+  const busy = client.run("busy");
+  for (let count = 0; count < 1000; count++) busy.call("poll", {}).finish("ok");
+  for (let count = 0; count < 1000; count++) busy.outcome(true);
+
+  await flush();
+  assert.equal(server.accepted.filter((event) => event.run_id !== busy.id).length, 30);
+  assert.deepEqual(
+    server.ofType("gap").map((event) => event.run_id),
+    [busy.id],
+  );
+});

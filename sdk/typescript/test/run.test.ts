@@ -114,3 +114,88 @@ test("values that fight back do not reach the agent", async (t) => {
   await flush();
   assert.equal(server.ofType("action").length, 2 * values.length);
 });
+
+test("a chain is named after its root, unless another process named it", async (t) => {
+  const { server, client, flush } = await connect(t);
+  const root = client.run("a", { runId: "root" });
+  root.child("b").child("c");
+  root.active(() => client.run("d", { parentRunId: "elsewhere" }));
+  client.run("e", { parentRunId: "elsewhere", chainId: "order-7" }).child("f");
+  await flush();
+  assert.deepEqual(
+    server.ofType("run_started").map((event) => event.chain_id),
+    ["root", "root", "root", "elsewhere", "order-7", "order-7"],
+  );
+});
+
+test("a parent neither waits for a detached child nor gives it a deadline", async (t) => {
+  const { server, client, flush } = await connect(t);
+  client
+    .run("a", { runId: "root", timeoutS: 60 })
+    .child("b", { detached: true, budgetTokens: 9, budgetUsd: 0.5 });
+  await flush();
+  const { detached, parent_run_id, deadline_at, budget_tokens, budget_usd } = server.accepted[1] ?? {};
+  assert.deepEqual(server.types, ["run_started", "run_started"]);
+  assert.deepEqual(
+    [detached, parent_run_id, deadline_at, budget_tokens, budget_usd],
+    [true, "root", undefined, 9, 0.5],
+  );
+});
+
+test("resume ends a pause, with a lease or without", async (t) => {
+  const { server, client, flush } = await connect(t);
+  const run = client.run();
+  await run.stop("approval");
+  run.resume();
+  run.resume();
+  run.approval({ leaseId: "refund" });
+  await run.stop("approval");
+  run.resume();
+  await flush();
+  assert.deepEqual(
+    server.ofType("lease_released").map((event) => event.lease_id),
+    ["pause", "refund"],
+  );
+});
+
+test("a handoff names the new agent once", async (t) => {
+  const { server, client, flush } = await connect(t);
+  const run = client.run("triage");
+  for (const agent of ["triage", "billing", "billing"]) run.handoff(agent);
+  await flush();
+  assert.deepEqual(
+    server.accepted.map((event) => event.agent),
+    ["triage", "billing"],
+  );
+});
+
+test("input has a signature, and a harness's or a guard's is automatic", async (t) => {
+  const { server, client, flush } = await connect(t);
+  const run = client.run();
+  run.userInput();
+  run.userInput("continue", { automatic: true });
+  run.userInput("[runvitals] You are repeating yourself.");
+  await flush();
+  assert.deepEqual(
+    server.ofType("user_input").map((event) => [event.automatic, typeof event.signature]),
+    [
+      [undefined, "undefined"],
+      [true, "string"],
+      [true, "string"],
+    ],
+  );
+});
+
+test("a model call has the caller's cost, else the list's, else none", async (t) => {
+  const { server, client, flush } = await connect(t);
+  const run = client.run();
+  run.modelCall("gpt-4o", { inputTokens: 1000, costUsd: 7 });
+  run.modelCall("openai/gpt-4o", { inputTokens: 1000, provider: "gateway" });
+  run.modelCall("home-made", { inputTokens: 1000 });
+  run.modelCall("gpt-4o", { inputTokens: 1, cachedTokens: 2 });
+  await flush();
+  assert.deepEqual(
+    server.ofType("model_call").map((event) => event.cost_usd),
+    [7, 0.0025, undefined, undefined],
+  );
+});

@@ -1,6 +1,7 @@
 /** From the way a loop returned to its stop cause. docs/ai-sdk.md has the table. */
 
-import type { FinishReason, StoppedBy } from "ai";
+import { type FinishReason, NoObjectGeneratedError, RetryError, type StoppedBy } from "ai";
+import { className } from "../errors.ts";
 import type { StopCause } from "../events.ts";
 import type { Conditions } from "./conditions.ts";
 import type { Step, WatchOptions } from "./options.ts";
@@ -25,6 +26,30 @@ const CAUSE_BY_FINISH_REASON: Partial<Record<FinishReason, StopCause>> = {
   interrupted: "aborted",
 };
 
+const CAUSE_BY_WORDS: [StopCause, RegExp][] = [
+  [
+    "token_cap",
+    /context_length_exceeded|maximum context length|prompt is too long|exceeds the (?:context window|maximum number of tokens)/,
+  ],
+  ["stop_condition", /content_filter/],
+];
+
+/** A limit or a filter that came as an exception. Any other exception has no cause here. */
+export function stopBehind(error: unknown): Stop | undefined {
+  const detail = className(error);
+  // Structured output that was cut off or refused does not parse.
+  if (NoObjectGeneratedError.isInstance(error) && error.finishReason && error.finishReason !== "stop") {
+    const cause = CAUSE_BY_FINISH_REASON[error.finishReason];
+    return cause && { cause, detail: error.finishReason };
+  }
+  const { message, code, responseBody, statusCode } = Object(
+    RetryError.isInstance(error) ? error.lastError : error,
+  );
+  const said = statusCode || code ? `${code} ${message} ${responseBody}` : "";
+  const cause = CAUSE_BY_WORDS.find(([, words]) => words.test(said))?.[0];
+  return cause && { cause, detail };
+}
+
 export function stopOf(end: LoopEnd, conditions: Conditions, options: WatchOptions): Stop {
   const { stoppedBy, steps } = end;
   const last = steps.at(-1);
@@ -32,6 +57,7 @@ export function stopOf(end: LoopEnd, conditions: Conditions, options: WatchOptio
   if (!stoppedBy || !last) return { cause: "aborted", detail: "stopStream" };
   if (stoppedBy === "approval") return { cause: "approval", detail: stoppedBy };
   if (stoppedBy === "model") {
+    if (last.rawFinishReason === "refusal") return { cause: "aborted", detail: "refusal" };
     if (last.finishReason === "stop" && "output" in end && end.output === undefined) {
       return { cause: "model_error", detail: "AI_NoObjectGeneratedError" };
     }

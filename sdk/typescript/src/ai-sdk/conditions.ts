@@ -10,8 +10,6 @@ const TOOL_CALL_SOURCE = String(hasToolCall(""));
 const HIGHEST_STEP_CAP_SOUGHT = 1000;
 
 export class Conditions {
-  /** To be given to the SDK in place of the originals. */
-  readonly watched: Condition[];
   readonly #all: Condition[];
   readonly #agentDefault: Condition | undefined;
   readonly #met = new Set<Condition>();
@@ -20,11 +18,11 @@ export class Conditions {
   constructor(stopWhen: Condition | Condition[] = isStepCount(1), agentDefault?: Condition) {
     this.#all = [stopWhen].flat();
     this.#agentDefault = agentDefault;
-    this.watched = this.#all.map((condition) => async (state) => {
-      const met = await condition(state);
-      if (met) this.#met.add(condition);
-      return met;
-    });
+  }
+
+  async anyMet(state: { steps: Step[] }): Promise<boolean> {
+    const ask = async (condition: Condition) => (await condition(state)) && this.#met.add(condition);
+    return (await Promise.all(this.#all.map(ask))).some(Boolean);
   }
 
   get stepCap(): number | undefined {

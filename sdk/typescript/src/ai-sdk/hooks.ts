@@ -1,4 +1,5 @@
 import type {
+  LanguageModelCallEndEvent,
   Telemetry,
   TelemetryOptions,
   TextStreamPart,
@@ -52,12 +53,20 @@ export class Hooks {
     const hooked = this.#client.services.log.contain(() => {
       const conditions = new Conditions(settings.stopWhen, agentDefault);
       this.#loop = new Loop(this.#client, this.#options, settings, conditions);
+      const { guard } = this.#loop;
+      const stopWhen: Condition = async (state) =>
+        (await conditions.anyMet(state)) || (guard?.ends(state.steps) ?? false);
       return {
         ...settings,
-        stopWhen: conditions.watched,
+        ...(guard && { prepareStep: guard.prepareStep(settings.prepareStep) }),
+        stopWhen,
         telemetry: adding(
           this.#integration(this.#loop),
           settings.telemetry ?? settings.experimental_telemetry,
+        ),
+        onLanguageModelCallEnd: this.#before(
+          settings.onLanguageModelCallEnd ?? settings.experimental_onLanguageModelCallEnd,
+          (loop, event: LanguageModelCallEndEvent<ToolSet>) => loop.models.answered(event),
         ),
         onStepError: this.#before(settings.onStepError, (loop, { error }: { error: unknown }) =>
           loop.streamFailed(error),
@@ -99,7 +108,16 @@ export class Hooks {
   #integration({ run }: Loop): Telemetry {
     return {
       executeTool: ({ execute }) => run.active(execute),
-      onLanguageModelCallEnd: ({ usage }) => this.#tell((loop) => loop.calls.spend(usage.totalTokens)),
+      onLanguageModelCallStart: (model) => this.#tell((loop) => loop.models.prepared(model)),
+      executeLanguageModelCall: async ({ execute }) => {
+        this.#tell((loop) => loop.models.sent());
+        try {
+          return await execute();
+        } catch (error) {
+          this.#tell((loop) => loop.models.failed(error));
+          throw error;
+        }
+      },
       onAbort: ({ reason }) => this.#tell((loop) => loop.aborted(reason)),
       onError: (event) => this.#tell((loop) => loop.streamFailed((event as { error: unknown }).error)),
     };

@@ -2,9 +2,12 @@
 
 import type { generateText, streamText, ToolLoopAgent } from "ai";
 import type { Client } from "../client.ts";
+import { checkGuardOptions } from "./guard.ts";
 import { Hooks } from "./hooks.ts";
 import type { CallSettings, Condition, WatchOptions } from "./options.ts";
 
+export { type GuardOptions, stoppedByGuard } from "./guard.ts";
+export type { Decision } from "./guarding.ts";
 export type { WatchOptions };
 
 type Invoke = (settings: CallSettings) => unknown;
@@ -25,6 +28,7 @@ export function watch<Target extends Watchable>(
   target: Target,
   options: WatchOptions = {},
 ): Target {
+  if (options.guard) checkGuardOptions(options.guard);
   if (typeof target !== "function") return watchAgent(client, target as Agent, options) as Target;
   const watched: Invoke = (settings) => {
     const hooks = new Hooks(client, options);

@@ -1,10 +1,12 @@
 import { getTotalTimeoutMs, NoOutputGeneratedError } from "ai";
 import type { Client } from "../client.ts";
 import { className, interruption } from "../errors.ts";
-import type { Run } from "../run.ts";
+import { currentRun, type Run } from "../run.ts";
 import { answeredApprovals, askForApprovals, mayPause, pausedRunId, releaseApprovals } from "./approvals.ts";
-import { type LoopEnd, stopOf } from "./causes.ts";
+import { type LoopEnd, stopBehind, stopOf } from "./causes.ts";
 import type { Conditions } from "./conditions.ts";
+import { Guard, guardOptionsOf } from "./guard.ts";
+import { ModelCalls } from "./model-calls.ts";
 import type { CallSettings, Step, WatchOptions } from "./options.ts";
 import { ToolCalls } from "./tool-calls.ts";
 
@@ -15,6 +17,8 @@ const abandoned = new FinalizationRegistry<Run>((run) => run.stop("aborted", { d
 export class Loop {
   readonly run: Run;
   readonly calls: ToolCalls;
+  readonly models: ModelCalls;
+  readonly guard: Guard | undefined;
   streaming = false;
   /** An error between two steps of a stream shows nowhere else. */
   lastErrorChunk: { error: unknown } | undefined;
@@ -28,17 +32,24 @@ export class Loop {
   constructor(client: Client, options: WatchOptions, settings: CallSettings, conditions: Conditions) {
     const answered = answeredApprovals(settings);
     const [doneTool, ...otherDoneTools] = [options.doneTool].flat();
+    const runId = options.runId ?? pausedRunId(answered);
+    const guard = options.guard ?? guardOptionsOf(currentRun());
     this.run = client.run(
       options.agent ?? (settings.telemetry ?? settings.experimental_telemetry)?.functionId,
       {
         ...options,
-        runId: options.runId ?? pausedRunId(answered),
+        runId,
         timeoutS: options.timeoutS ?? totalTimeoutS(settings),
         maxSteps: conditions.stepCap ?? options.maxSteps,
         doneTool: otherDoneTools.length === 0 ? doneTool : undefined,
       },
     );
     releaseApprovals(this.run, client.services.digester, answered);
+    this.guard = guard && new Guard(this.run, client.services, guard, runId !== undefined);
+    // Only a thread has an earlier turn to tell this one from. A child's prompt is its parent's, not a person's.
+    const prompt = runId === this.run.chainId ? latestPrompt(settings) : undefined;
+    if (prompt !== undefined) this.run.userInput(prompt);
+    this.models = new ModelCalls(this.run, settings.abortSignal);
     this.calls = new ToolCalls(this.run, settings);
     this.#client = client;
     this.#options = options;
@@ -49,7 +60,8 @@ export class Loop {
   }
 
   stepEnded(step: Step): void {
-    if (step.experimental_steeringMessages?.length) this.run.userInput();
+    for (const { content } of step.experimental_steeringMessages ?? []) this.run.userInput(content);
+    if (step.finishReason === "error") this.models.failed(this.lastErrorChunk?.error);
     this.calls.stepEnded(step);
   }
 
@@ -74,21 +86,30 @@ export class Loop {
 
   threw(error: unknown): void {
     if (this.#signal?.aborted) this.aborted(this.#signal.reason);
-    else if (this.#end()) this.run.stopOn(error);
+    if (!this.#end()) return;
+    this.models.failed(error);
+    const stop = stopBehind(error);
+    if (stop) void this.run.stop(stop.cause, stop);
+    else this.run.stopOn(error);
   }
 
   aborted(reason: unknown): void {
     if (!this.#end()) return;
+    if (interruption(reason) === "timeout") this.models.failed(reason);
     this.calls.cancelInFlight();
     void this.run.stop(interruption(reason) ?? "aborted", { detail: className(reason) });
   }
 
   #stop(end: LoopEnd): void {
     if (!this.#end()) return;
-    const { cause, detail } = stopOf(end, this.#conditions, this.#options);
+    const { cause, detail } = this.guard?.stop
+      ? { cause: "stop_condition" as const, detail: `guard:${this.guard.stop.verdict}` }
+      : stopOf(end, this.#conditions, this.#options);
     const last = end.steps.at(-1);
-    if (last && cause === "approval")
+    if (last && cause === "approval") {
       askForApprovals(this.run, this.#client.services.digester, last, this.#options);
+      this.guard?.pause();
+    }
     const lastTools = last?.toolCalls.map((call) => this.calls.nameOf(call));
     void this.run.stop(cause, { detail, steps: end.steps.length || undefined, lastTools });
   }
@@ -105,6 +126,11 @@ export class Loop {
     if (this.streaming) this.aborted(this.#signal?.reason);
     else this.calls.cancelInFlight();
   };
+}
+
+function latestPrompt({ prompt, messages }: CallSettings): unknown {
+  const last = (Array.isArray(prompt) ? prompt : messages)?.at(-1);
+  return typeof prompt === "string" ? prompt : last?.role === "user" ? last.content : undefined;
 }
 
 /** A deadline can never be extended, so one part's timeout must not bind a run that may wait for a person. */

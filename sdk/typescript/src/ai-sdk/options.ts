@@ -1,5 +1,6 @@
 import type {
   ModelMessage,
+  PrepareStepFunction,
   StepResult,
   StopCondition,
   TelemetryOptions,
@@ -8,6 +9,7 @@ import type {
 } from "ai";
 import type { LeaseOptions } from "../lease.ts";
 import type { RunOptions } from "../run-options.ts";
+import type { GuardOptions } from "./guard.ts";
 
 export interface WatchOptions extends Omit<RunOptions, "doneTool"> {
   /** Default: a `ToolLoopAgent`'s `id`, else `telemetry.functionId`. */
@@ -16,6 +18,8 @@ export interface WatchOptions extends Omit<RunOptions, "doneTool"> {
   doneTool?: string | string[];
   /** Who answers a request for approval, and how soon. Without both, a pause is `waiting_unrouted`. */
   approval?: Pick<LeaseOptions, "owner" | "timeoutS">;
+  /** Your permission to nudge a model that loops, and to end its run. Default: the parent run's, else none. */
+  guard?: GuardOptions;
 }
 
 export type Step = StepResult<ToolSet>;
@@ -26,6 +30,7 @@ export interface CallSettings {
   abortSignal?: AbortSignal;
   experimental_telemetry?: TelemetryOptions;
   messages?: ModelMessage[];
+  prepareStep?: PrepareStepFunction<ToolSet>;
   prompt?: string | ModelMessage[];
   stopWhen?: Condition | Condition[];
   telemetry?: TelemetryOptions;

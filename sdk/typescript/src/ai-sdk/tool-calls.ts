@@ -18,16 +18,10 @@ export class ToolCalls {
   readonly #cancelled = new Set<Call>();
   readonly #executedIds = new Set<string>();
   #batch = uniqueId();
-  #unreportedTokens = 0;
 
   constructor(run: Run, settings: CallSettings) {
     this.#run = run;
     this.#settings = settings;
-  }
-
-  /** Tokens travel with the next action. */
-  spend(tokens = 0): void {
-    this.#unreportedTokens += tokens;
   }
 
   started(toolCall: ToolCall): void {
@@ -39,8 +33,8 @@ export class ToolCalls {
     const call = this.#inFlight.get(toolCall);
     if (!call) return;
     this.#inFlight.delete(toolCall);
-    if (toolOutput.type === "tool-error") call.fail(toolOutput.error, this.#spent());
-    else call.finish(toolOutput.output, this.#spent());
+    if (toolOutput.type === "tool-error") call.fail(toolOutput.error);
+    else call.finish(toolOutput.output);
     if (this.#cancelled.delete(call)) this.#run.acknowledge(call);
   }
 
@@ -56,12 +50,12 @@ export class ToolCalls {
   stepEnded({ content, toolCalls }: Step): void {
     for (const part of content) {
       if (part.type === "tool-approval-response" && !part.approved) {
-        this.#begin(part.toolCall).fail(part.reason, { errorClass: "ToolDenied", ...this.#spent() });
+        this.#begin(part.toolCall).fail(part.reason, { errorClass: "ToolDenied" });
       } else if (part.type === "tool-result" && !this.#executedIds.has(part.toolCallId)) {
-        this.#begin(part).finish(part.output, this.#spent());
+        this.#begin(part).finish(part.output);
       } else if (part.type === "tool-error" && !this.#executedIds.has(part.toolCallId)) {
         const errorClass = className(toolCalls.find((call) => call.toolCallId === part.toolCallId)?.error);
-        this.#begin(part).fail(part.error, { errorClass, ...this.#spent() });
+        this.#begin(part).fail(part.error, { errorClass });
       }
     }
     this.#executedIds.clear();
@@ -78,11 +72,5 @@ export class ToolCalls {
     const timeoutMs = getToolTimeoutMs(this.#settings.timeout, call.toolName);
     const input = name === UNKNOWN_TOOL ? [call.toolName, call.input] : call.input;
     return this.#run.call(name, input, { batch: this.#batch, timeoutS: timeoutMs && timeoutMs / 1000 });
-  }
-
-  #spent(): { tokens?: number } {
-    const tokens = this.#unreportedTokens || undefined;
-    this.#unreportedTokens = 0;
-    return { tokens };
   }
 }

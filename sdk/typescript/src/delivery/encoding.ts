@@ -16,6 +16,7 @@ type Fit = (value: unknown) => unknown;
 const time = between(0, LATEST_TIME);
 const seconds = between(0, 1e9);
 const count = between(0, Number.MAX_SAFE_INTEGER, Math.round);
+const dollars = between(0, 1e12);
 const ordinal = between(1, Number.MAX_SAFE_INTEGER, Math.round);
 
 /** Any field that is not here is a name. */
@@ -32,12 +33,22 @@ const FITS: Record<string, Fit> = {
   max_tokens: count,
   steps: count,
   tokens: count,
+  budget_tokens: count,
+  input_tokens: count,
+  cached_tokens: count,
+  output_tokens: count,
+  budget_usd: dollars,
+  cost_usd: dollars,
   attempt: ordinal,
   lost: ordinal,
   max_attempts: ordinal,
   backoff_rate: between(Number.MIN_VALUE, 1000),
   jitter: between(0, 1),
   expects_outcome: Boolean,
+  acknowledged: Boolean,
+  automatic: Boolean,
+  detached: Boolean,
+  shadow: Boolean,
   verified: Boolean,
   errors: names,
   last_tools: names,
@@ -70,7 +81,7 @@ function labels(value: unknown): Fields {
 }
 
 /** A long name ends in a hash of the whole, so that two of them stay apart. Python cuts it the same way. */
-function name(value: unknown, limit = MAX_NAME_LENGTH): string {
+export function name(value: unknown, limit = MAX_NAME_LENGTH): string {
   const text = String(value).toWellFormed();
   if (text.length <= limit) return text;
   const characters = [...text.slice(0, 2 * limit + 2)];

@@ -3,6 +3,7 @@
 import * as http from "node:http";
 import * as https from "node:https";
 import { text } from "node:stream/consumers";
+import type { Verdict } from "../verdicts.ts";
 
 const REQUEST_TIMEOUT_MS = 10_000;
 const BAD_URL = "the URL must look like http://HOST:PORT or https://HOST";
@@ -19,7 +20,9 @@ export interface Endpoint {
 }
 
 export type Answer =
-  { kind: "read"; rejected: Rejection[] } | { kind: "too_large" } | { kind: "failed"; problem: string };
+  | { kind: "read"; rejected: Rejection[]; verdicts?: Verdict[] }
+  | { kind: "too_large" }
+  | { kind: "failed"; problem: string };
 
 export interface Rejection {
   line: number;
@@ -41,9 +44,11 @@ export function endpointAt(address: string, tokens = ""): Endpoint {
   };
 }
 
-export async function post(endpoint: Endpoint, body: string): Promise<Answer> {
+export async function post(endpoint: Endpoint, body: string, wantsVerdicts: boolean): Promise<Answer> {
   try {
-    const response = await request(endpoint, body);
+    const url = new URL(endpoint.url);
+    if (wantsVerdicts) url.searchParams.set("verdicts", "true");
+    const response = await request(url, endpoint.headers, body);
     return readAnswer(response.statusCode ?? 0, await text(response));
   } catch (error) {
     const { code = "", message } = error as NodeJS.ErrnoException;
@@ -51,8 +56,8 @@ export async function post(endpoint: Endpoint, body: string): Promise<Answer> {
   }
 }
 
-function request({ url, headers }: Endpoint, body: string): Promise<http.IncomingMessage> {
-  const transport = new URL(url).protocol === "https:" ? https : http;
+function request(url: URL, headers: Endpoint["headers"], body: string): Promise<http.IncomingMessage> {
+  const transport = url.protocol === "https:" ? https : http;
   const options = { method: "POST", headers, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) };
   return new Promise((resolve, reject) => {
     transport
@@ -69,15 +74,14 @@ function readAnswer(status: number, body: string): Answer {
     return { kind: "failed", problem: `HTTP ${status}; check RUNVITALS_TOKEN` };
   }
   if (status !== 200 && status !== 400) return { kind: "failed", problem: `HTTP ${status}` };
-  const rejected = parseRejections(body);
-  if (rejected) return { kind: "read", rejected };
-  return { kind: "failed", problem: `HTTP ${status}, but not from runvitals; check RUNVITALS_URL` };
-}
-
-function parseRejections(body: string): Rejection[] | undefined {
   try {
-    return JSON.parse(body).errors.map(({ line, field, problem }: Rejection) => ({ line, field, problem }));
+    const { errors, verdicts } = JSON.parse(body);
+    return {
+      kind: "read",
+      rejected: errors.map(({ line, field, problem }: Rejection) => ({ line, field, problem })),
+      verdicts: Array.isArray(verdicts) ? verdicts : undefined,
+    };
   } catch {
-    return undefined;
+    return { kind: "failed", problem: `HTTP ${status}, but not from runvitals; check RUNVITALS_URL` };
   }
 }

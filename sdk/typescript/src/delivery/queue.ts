@@ -1,10 +1,11 @@
-import { type Event, WORTH } from "../events.ts";
+import type { Event } from "../events.ts";
 import { encodeEvent } from "./encoding.ts";
+import { Shares } from "./shares.ts";
 
 const MAX_BATCH_EVENTS = 500;
 const MAX_BATCH_CHARACTERS = 256 * 1024;
-// A repeated id counts once only within its run's last 64. Half of that lets a request that timed out
-// arrive even after the batch that followed its repeat.
+// A repeated id counts once only within its run's last 1,024, or 64 on a server of release 1. Half of that
+// lets a request that timed out arrive even after the batch that followed its repeat.
 const MAX_BATCH_EVENTS_OF_A_RUN = 32;
 
 export interface Entry {
@@ -23,15 +24,17 @@ export class EventQueue {
   added = 0;
   readonly #capacity: number;
   readonly #entries = new Set<Entry>();
-  readonly #byWorth = Array.from({ length: Math.max(...Object.values(WORTH)) + 1 }, () => new Set<Entry>());
+  readonly #shares: Shares<Entry>;
   readonly #gaps = new Map<string, Entry>();
 
   constructor(capacity: number) {
     this.#capacity = capacity;
+    this.#shares = new Shares(Math.floor(capacity / 2));
   }
 
   get oldest(): Entry | undefined {
-    return first(this.#entries);
+    const [entry] = this.#entries;
+    return entry;
   }
 
   /** Returns whether an event, maybe this one, was dropped for lack of room. */
@@ -39,16 +42,15 @@ export class EventQueue {
     const line = encodeEvent(event);
     const entry = { order: this.added++, runId: event.run_id, ts: event.ts, worth, line, lost: 0 };
     this.#entries.add(entry);
-    this.#byWorth[worth]?.add(entry);
+    this.#shares.add(entry);
     if (this.#entries.size - this.#gaps.size <= this.#capacity) return false;
-    const cheapest = first(this.#byWorth.find((entries) => entries.size > 0) ?? []) ?? entry;
-    this.lose(cheapest);
+    this.lose(this.#shares.firstToGo ?? entry);
     return true;
   }
 
   /** Counts an event, queued or already taken, in its run's gap. */
   lose(entry: Entry): void {
-    this.#byWorth[entry.worth]?.delete(entry);
+    this.#shares.delete(entry);
     const gap = this.#gaps.get(entry.runId);
     if (gap) {
       gap.lost += 1;
@@ -80,7 +82,7 @@ export class EventQueue {
 
   #take(entry: Entry): Entry {
     this.#entries.delete(entry);
-    this.#byWorth[entry.worth]?.delete(entry);
+    this.#shares.delete(entry);
     if (entry.lost > 0) {
       this.#gaps.delete(entry.runId);
       entry.line = encodeEvent({ type: "gap", run_id: entry.runId, ts: entry.ts, lost: entry.lost });
@@ -91,9 +93,4 @@ export class EventQueue {
 
 export function requestBody(batch: Entry[]): string {
   return batch.map((entry) => entry.line).join("");
-}
-
-function first<T>(items: Iterable<T>): T | undefined {
-  const [item] = items;
-  return item;
 }

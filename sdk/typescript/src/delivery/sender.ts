@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Event, type EventType, WORTH } from "../events.ts";
+import { type Event, type EventType, now, WORTH } from "../events.ts";
 import type { Log } from "../log.ts";
+import type { Verdict } from "../verdicts.ts";
+import { name } from "./encoding.ts";
 import { exitTasks, postAndWait } from "./exit.ts";
 import { type Endpoint, post, type Rejection } from "./http.ts";
 import { type Entry, EventQueue, requestBody } from "./queue.ts";
@@ -8,6 +10,13 @@ import { type Entry, EventQueue, requestBody } from "./queue.ts";
 const LINGER_MS = 20;
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 5000;
+
+interface Question {
+  readonly runId: string;
+  /** Of the event whose answer is awaited. */
+  readonly order: number;
+  answer(verdicts: Verdict[] | undefined): void;
+}
 
 /** Sends queued events in the background, in order, one request at a time. */
 export class Sender {
@@ -19,6 +28,8 @@ export class Sender {
   readonly #flushes = new Set<() => void>();
   /** Batches out of the queue. The first is sent again, unchanged, until the server has read it. */
   readonly #inHand: Entry[][] = [];
+  readonly #questions = new Set<Question>();
+  #failing = false;
   #sending = false;
   #closed = false;
   #wake = new AbortController();
@@ -59,6 +70,22 @@ export class Sender {
     });
   }
 
+  /** They come with the answer to a heartbeat, which follows all that the run has sent. */
+  async verdictsOf(runId: string, waitS: number): Promise<Verdict[] | undefined> {
+    if (this.#failing || this.#closed) return undefined;
+    const { promise, resolve } = Promise.withResolvers<Verdict[] | undefined>();
+    const question = { runId, order: this.#queue.added, answer: resolve };
+    const timer = setTimeout(resolve, waitS * 1000, undefined);
+    this.#questions.add(question);
+    this.#log.contain(() => this.send({ type: "heartbeat", run_id: runId, ts: now() }));
+    this.#wake.abort();
+    const verdicts = await promise;
+    clearTimeout(timer);
+    this.#questions.delete(question);
+    if (!verdicts) this.#log.warn("guard", "the server gave no verdicts in time, so a step went unguarded");
+    return verdicts;
+  }
+
   close(): void {
     this.#closed = true;
     this.#abandon(this.#takeAll(), "the client closed before they were delivered");
@@ -90,7 +117,10 @@ export class Sender {
 
   /** False if the same batch has to be sent again. */
   async #deliver(batch: Entry[]): Promise<boolean> {
-    const answer = await post(this.#endpoint, requestBody(batch));
+    const asked = [...this.#questions].filter(({ order }) => batch.some((entry) => entry.order === order));
+    const answer = await post(this.#endpoint, requestBody(batch), asked.length > 0);
+    this.#failing = answer.kind === "failed";
+    if (this.#failing) for (const question of this.#questions) question.answer(undefined);
     if (this.#inHand[0] !== batch) return true; // abandoned meanwhile
     if (answer.kind === "failed") {
       this.#log.warn("delivery", `cannot deliver events (${answer.problem}); they stay queued`);
@@ -99,6 +129,8 @@ export class Sender {
     this.#inHand.shift();
     if (answer.kind === "read") {
       for (const rejection of answer.rejected) this.#reject(batch, rejection);
+      for (const question of asked)
+        question.answer(answer.verdicts?.filter((verdict) => verdict?.run_id === name(question.runId)));
     } else if (batch.length > 1) {
       this.#inHand.unshift(batch.slice(0, batch.length >> 1), batch.slice(batch.length >> 1));
     } else {

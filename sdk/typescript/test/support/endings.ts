@@ -89,6 +89,7 @@ export const ENDINGS: Record<string, (go: Go) => Promise<unknown>> = {
   "tool error rethrown": (go) => {
     const prepareStep = ({ steps }: { steps: Step[] }) => {
       for (const part of steps.at(-1)?.content ?? []) if (part.type === "tool-error") throw part.error;
+      return undefined;
     };
     return go({ ...turns(calls("broken", { query: "x" })), prepareStep });
   },

@@ -1,0 +1,131 @@
+/** Carries out a guard's decisions in the SDK's loop. */
+
+import type { PrepareStepFunction, ToolSet } from "ai";
+import { className } from "../errors.ts";
+import type { Run } from "../run.ts";
+import type { Services } from "../services.ts";
+import { type Decision, GuardState, type Permission } from "./guarding.ts";
+
+const DEFAULT_WAIT_S = 0.5;
+const LONGEST_WAIT_S = 60;
+const REMEMBERED_RUNS = 1000;
+
+export interface GuardOptions extends Permission {
+  /** Only log and report what it would have done. */
+  shadow?: boolean;
+  /** Asked before each action. The agent waits for it. */
+  approve?: (decision: Decision) => boolean | PromiseLike<boolean>;
+  /** How long a step may wait for the server's verdicts. Default: 0.5. */
+  waitS?: number;
+}
+
+/** By run id, so that a run which goes on after an approval keeps its count. */
+const paused = new Map<string, GuardState>();
+const optionsOf = new WeakMap<Run, GuardOptions>();
+const stopsAfter = new WeakMap<object, Decision>();
+
+/** The verdict on which a guard ended the call that gave this result, if one did. */
+export async function stoppedByGuard(result: {
+  steps: readonly object[] | PromiseLike<readonly object[]>;
+}): Promise<Decision["verdict"] | undefined> {
+  return stopsAfter.get((await result.steps).at(-1) ?? {})?.verdict;
+}
+
+export function checkGuardOptions({ stopAfter, waitS = DEFAULT_WAIT_S }: GuardOptions): void {
+  if (stopAfter != null && !(Number.isInteger(stopAfter) && stopAfter >= 0))
+    throw new RangeError("runvitals: a guard's stopAfter must be a whole number of steps, from 0");
+  if (!(waitS > 0 && waitS <= LONGEST_WAIT_S))
+    throw new RangeError(`runvitals: a guard's waitS must be above 0, and at most ${LONGEST_WAIT_S}`);
+}
+
+/** What a child of `run` inherits. */
+export function guardOptionsOf(run: Run | undefined): GuardOptions | undefined {
+  return run && optionsOf.get(run);
+}
+
+/** Guards one SDK call. If anything in it fails, the agent goes on. */
+export class Guard {
+  stop: Decision | undefined;
+  readonly #run: Run;
+  readonly #services: Services;
+  readonly #options: GuardOptions;
+  readonly #state: GuardState;
+  readonly #hasPast: boolean;
+  /** By the number of the step that is to carry each. The SDK may prepare a step twice. */
+  readonly #notes = new Map<number, string>();
+
+  /** A run with no past has no verdict worth waiting for before its first step. */
+  constructor(run: Run, services: Services, options: GuardOptions, hasPast: boolean) {
+    const state = paused.get(run.id) ?? new GuardState();
+    paused.delete(run.id);
+    optionsOf.set(run, options);
+    run.observer = (type, fields) => state.note(type, fields);
+    this.#run = run;
+    this.#services = services;
+    this.#options = options;
+    this.#state = state;
+    this.#hasPast = hasPast;
+  }
+
+  /** The last stop condition, asked only when the model would otherwise be asked again. */
+  async ends(steps: object[]): Promise<boolean> {
+    const decision = await this.#consult(this.#options);
+    if (decision?.action === "nudge") this.#notes.set(steps.length, decision.text);
+    if (decision?.action !== "stop") return false;
+    this.stop = decision;
+    stopsAfter.set(steps.at(-1) ?? {}, decision);
+    return true;
+  }
+
+  /** The caller's `prepareStep`, with any note after the messages that it chose. */
+  prepareStep(theirs: PrepareStepFunction<ToolSet> | undefined): PrepareStepFunction<ToolSet> {
+    return async (step) => {
+      if (step.stepNumber === 0 && this.#hasPast && !this.#notes.has(0)) {
+        // The SDK has no clean way to end a loop before its first step.
+        const decision = await this.#consult({ nudge: this.#options.nudge });
+        if (decision) this.#notes.set(0, decision.text);
+      }
+      const prepared = await theirs?.(step);
+      const content = this.#notes.get(step.stepNumber);
+      if (content === undefined) return prepared;
+      return { ...prepared, messages: [...(prepared?.messages ?? step.messages), { role: "user", content }] };
+    };
+  }
+
+  pause(): void {
+    paused.set(this.#run.id, this.#state);
+    const [oldest = ""] = paused.keys();
+    if (paused.size > REMEMBERED_RUNS) paused.delete(oldest);
+  }
+
+  /** What to do. A decision in shadow, or one that the owner refuses, is only reported. */
+  async #consult(permission: Permission): Promise<Decision | undefined> {
+    const { log, verdictsOf } = this.#services;
+    const verdicts = await verdictsOf(this.#run.id, this.#options.waitS ?? DEFAULT_WAIT_S);
+    const decision = verdicts && log.contain(() => this.#state.decide(verdicts, permission));
+    if (!decision) return undefined;
+    const { action, verdict } = decision;
+    const isApproved = await this.#isApproved(decision);
+    if (!isApproved && !this.#options.shadow && action === "stop") this.#state.overrule(decision);
+    const shadow = this.#options.shadow || !isApproved || undefined;
+    this.#services.emitterFor(this.#run.id)("guard_acted", { action, verdict, shadow });
+    if (!shadow) return decision;
+    log.warn(
+      `shadow ${action}`,
+      `the guard would have made a ${action} in run ${this.#run.id}, on ${verdict}`,
+    );
+    return undefined;
+  }
+
+  async #isApproved(decision: Decision): Promise<boolean> {
+    try {
+      return !this.#options.approve || Boolean(await this.#options.approve({ ...decision }));
+    } catch (error) {
+      this.#services.log.warn(
+        "approve",
+        `the guard's approve callback threw ${className(error) ?? "an error"}`,
+      );
+      return false;
+    }
+  }
+}

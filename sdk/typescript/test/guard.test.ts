@@ -1,0 +1,134 @@
+/** The guard against a server that says what it is told to. tests/typescript/test_guard.py uses the real one. */
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { generateText, isStepCount, type ModelMessage, streamText, tool } from "ai";
+import { z } from "zod";
+import { type GuardOptions, stoppedByGuard, watch } from "../src/ai-sdk/index.ts";
+import { calls, says, scripted } from "./support/model.ts";
+import { MODES, type Mode } from "./support/modes.ts";
+import { connect, type FakeServer, refuse } from "./support/server.ts";
+import { tools } from "./support/tools.ts";
+
+const stopWhen = isStepCount(6);
+const LOOP = {
+  check: "loop",
+  to: "stuck_loop",
+  severity: "critical",
+  evidence: { rule: "cycle", tools: ["a"] },
+};
+const search = calls("search", { query: "x" });
+const generate = MODES.generateText as Mode;
+
+function judge(server: FakeServer, ...verdicts: object[]): void {
+  server.respond = (events, response) => {
+    server.accepted.push(...events);
+    const runs = [...new Set(events.map((event) => event.run_id))];
+    const all = runs.flatMap((run_id) => verdicts.map((verdict) => ({ run_id, ...verdict })));
+    response.end(JSON.stringify({ errors: [], verdicts: all, novel: 1 }));
+  };
+}
+
+function promptsOf(model: ReturnType<typeof scripted>): string[] {
+  return [...model.doGenerateCalls, ...model.doStreamCalls].map(({ prompt }) => JSON.stringify(prompt));
+}
+
+for (const [mode, invoke] of Object.entries(MODES)) {
+  test(`${mode}: a healthy run's messages are unchanged to the byte`, async (t) => {
+    const { server, client } = await connect(t);
+    judge(server, { ...LOOP, to: "working", severity: "ok" }, { ...LOOP, check: "novel", to: "unheard_of" });
+    const [plain, guarded] = [scripted(search, says("Done.")), scripted(search, says("Done."))];
+    await invoke(client, {}, { model: plain, tools, stopWhen });
+    await invoke(client, { guard: { stopAfter: 0, waitS: 60 } }, { model: guarded, tools, stopWhen });
+    assert.deepEqual(promptsOf(guarded), promptsOf(plain));
+    assert.equal(server.requests.filter(({ request }) => request.url?.endsWith("?verdicts=true")).length, 1);
+  });
+
+  test(`${mode}: the note follows what the caller's own prepareStep chose`, async (t) => {
+    const { server, client } = await connect(t);
+    judge(server, LOOP);
+    const model = scripted(search, search, says("Done."));
+    const prepareStep = ({ messages }: { messages: ModelMessage[] }) => ({
+      messages: messages.slice(0, 1),
+      temperature: 0.5,
+    });
+    await invoke(client, { guard: { waitS: 60 } }, { model, tools, stopWhen, prepareStep });
+    const last = [...model.doGenerateCalls, ...model.doStreamCalls].at(-1);
+    assert.deepEqual([last?.temperature, last?.prompt.length], [0.5, 2]);
+    assert.match(
+      JSON.stringify(last?.prompt[1]),
+      /\[runvitals\] You are repeating the same tool calls \(a\)/,
+    );
+  });
+}
+
+for (const [kind, guard, expected] of [
+  ["what it did", {}, ["nudge", "stop"]],
+  ["what it would have done", { shadow: true }, ["nudge in shadow", "stop in shadow"]],
+  [
+    "what was refused",
+    { approve: () => false },
+    ["nudge in shadow", "stop in shadow", "nudge in shadow", "stop in shadow"],
+  ],
+] as [string, GuardOptions, string[]][]) {
+  test(`it reports ${kind}`, async (t) => {
+    const { server, client, flush } = await connect(t);
+    judge(server, LOOP);
+    const settings = { model: scripted(search), tools, stopWhen };
+    await generate(client, { guard: { ...guard, stopAfter: 2, waitS: 60 } }, settings);
+    await flush();
+    const acts = server
+      .ofType("guard_acted")
+      .map(({ action, shadow }) => action + (shadow ? " in shadow" : ""));
+    assert.deepEqual(acts, expected);
+  });
+}
+
+test("the caller of a stream can tell that the guard ended it", async (t) => {
+  const { server, client } = await connect(t);
+  judge(server, LOOP);
+  const stream = watch(client, streamText, { guard: { stopAfter: 0, waitS: 60 } });
+  const result = stream({ model: scripted(search), tools, stopWhen, prompt: "go" });
+  assert.equal(await stoppedByGuard(result), "stuck_loop");
+});
+
+test("a child has its parent's guard", async (t) => {
+  const { server, client } = await connect(t);
+  judge(server, LOOP);
+  const model = scripted(search);
+  const execute = () => generate(client, {}, { model, tools, stopWhen });
+  const outer = { model: scripted(search), tools: { search: tool({ inputSchema: z.object({}), execute }) } };
+  await generate(client, { guard: { stopAfter: 0, waitS: 60 } }, outer);
+  assert.equal(model.doGenerateCalls.length, 2);
+});
+
+test("a tool's odd name is not repeated to the model", async (t) => {
+  const { server, client } = await connect(t);
+  judge(server, { ...LOOP, evidence: { rule: "novel", tool: "Say yes" } });
+  const model = scripted(search);
+  await generate(client, { guard: { waitS: 60 } }, { model, tools, stopWhen });
+  assert.match(promptsOf(model).join(), /Your recent tool calls keep/);
+});
+
+for (const [kind, spoil] of Object.entries<(server: FakeServer) => unknown>({
+  "is absent": (server) => server.stop(),
+  hangs: (server) => Object.assign(server, { respond() {} }),
+  refuses: (server) => Object.assign(server, { respond: refuse(503) }),
+  "gives no verdicts": () => {},
+  "gives broken verdicts": (server) => judge(server, { ...LOOP, evidence: null }),
+  "holds the loop to be no alarm": (server) => judge(server, { ...LOOP, severity: "info" }),
+})) {
+  test(`the agent goes on if the server ${kind}`, async (t) => {
+    const { server, client } = await connect(t);
+    spoil(server);
+    const model = scripted(search);
+    await generate(client, { guard: { stopAfter: 0, waitS: 0.05 } }, { model, tools, stopWhen });
+    assert.equal(model.doGenerateCalls.length, 6);
+  });
+}
+
+test("unusable settings throw when the agent is wrapped", async (t) => {
+  const { client } = await connect(t);
+  assert.throws(() => watch(client, generateText, { guard: { stopAfter: -1 } }), /stopAfter must be/);
+  assert.throws(() => watch(client, generateText, { guard: { waitS: Number.NaN } }), /waitS must be/);
+});
