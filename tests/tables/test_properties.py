@@ -129,8 +129,32 @@ def test_batch_boundaries_and_neighbouring_runs_change_nothing(seed):
             assert encoded(change for change in together if change.run_id == run_id) == encoded(alone)
 
 
-def test_the_records_of_a_run_tell_one_consistent_story(cases):
-    for _, changes in cases:
+def under_changing_policies(seed):
+    rng, table, changes = random.Random(seed), RunTable(HASTY_POLICY), []
+    windows = (
+        "max_period",
+        "stale_window",
+        "stale_lookback",
+        "recur_window",
+        "confirm_windows",
+        "clear_steps",
+    )
+    for event, observed_at in random_history(seed):
+        if rng.random() < 0.1:
+            settings = {name: rng.choice([1, 2, 32]) for name in windows}
+            settings |= {
+                "stale_repeats": 1,
+                "restart_runs": rng.choice([2, 9]),
+                "stall_s": rng.choice([1, 900]),
+            }
+            table.fold.adopt(build_policy(rng.choice([{}, HASTY_POLICY.document()]) | settings), live=True)
+        changes += table.apply(event, observed_at)
+    assert not any("run_closed" in change.evidence for change in changes)
+    return changes
+
+
+def test_the_records_of_a_run_tell_one_consistent_story_even_if_its_policy_changes(cases):
+    for changes in [*(changes for _, changes in cases), *map(under_changing_policies, range(100))]:
         assert len({change.id for change in changes}) == len(changes)
         standing, earlier = {}, None
         for change in changes:
