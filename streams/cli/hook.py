@@ -41,7 +41,7 @@ for _name in PROGRAMS:
 
 @command.command()
 @click.argument("name", type=click.Choice(list(PROGRAMS), case_sensitive=False))
-@click.option("--nudge", is_flag=True, help="Tell the model when it loops, at most twice a turn.")
+@click.option("--nudge", is_flag=True, help="Tell the model when it loops, at most twice a prompt.")
 @click.option(
     "--stop-after", type=click.IntRange(min=0), metavar="N", help="End a turn that loops for N more steps."
 )

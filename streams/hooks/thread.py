@@ -87,7 +87,11 @@ class Thread:
             self._emit(events.ActionStarted, call_id="turn", tool="turn", timeout_s=4 * LONGEST_WAIT_S)
 
     def hear(self, prompt: str | None, automatic: bool) -> None:
+        guard = self.state.guard
+        chances_used = guard.loop_seen_at, guard.nudges
         self.begin()
+        if automatic:  # Or a stop hook could keep a loop going for ever, with a nudge at each lap.
+            guard.loop_seen_at, guard.nudges = chances_used
         self.end_wait()
         signature = self._digester.user_input(prompt)
         self._emit(events.UserInput, automatic=automatic or None, signature=signature)

@@ -116,3 +116,13 @@ def test_codex_calls_that_fail_with_no_hook_are_read_from_its_rollout(hooked, tm
 
     assert [len(each) for each in answers] == [0, 0, 0, 0, 1]
     assert "permissionDecision" not in answers[4][0]["hookSpecificOutput"]
+
+
+def test_a_stop_hook_that_sends_the_model_back_earns_it_no_fresh_chances(hooked):
+    hook = hooked("claude-code", *GUARD)
+    stop = {"session_id": "s", "hook_event_name": "Stop"}
+
+    for number in range(7):
+        hook.feed(batch(number), stop)
+
+    assert [act.action for act in hook.history.of("guard_acted")] == ["nudge", "nudge", "stop"]

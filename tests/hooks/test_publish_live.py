@@ -136,3 +136,25 @@ def test_a_wrong_address_or_token_or_a_second_destination_is_named():
             refused = run_command("publish", EXAMPLE_RUNS, "--url", *options)
             assert refused.returncode != 0
             assert complaint in refused.stderr
+
+
+def test_only_fresh_failures_raise_an_incident_and_a_published_resolution_ends_it(server):
+    def publish(*lines):
+        assert run_command("publish", "-", "--url", server.url, stdin="".join(lines)).returncode == 0
+
+    def incidents():
+        changes = server.get("/v1/verdicts", after="start", limit=1000, checks="all", incidents="true")
+        return [(change["group"], change["to"]) for change in changes["verdicts"] if "group" in change]
+
+    publish(
+        *(
+            event(f"{tool}-{number}", "action", tool=tool, error_class="Down", ts=time.time() - age_s)
+            for tool, age_s in (("history", 3600), ("search", 0))
+            for number in range(5)
+        )
+    )
+    eventually(incidents)
+    publish(event("search-0", "resolution", check="tool", subject="search", by="on-call"))
+
+    eventually(lambda: len(incidents()) > 1, incidents)
+    assert incidents() == [("search", "outage"), ("search", "resolved")]
