@@ -18,7 +18,11 @@ _KIND_STYLE = {"added": "red", "dropped": "green", "moved": "yellow"}
 
 
 def print_summary(replay: Replay, tally: Tally) -> None:
-    stdout.print(f"\n{_extent(replay)}. {counted(len(tally.runs), 'run')} needed a person.")
+    if not replay.runs:
+        stdout.print("\nNothing was judged: no run was read.")
+        return
+    incidents = f", as did {counted(len(tally.incidents), 'incident')}" if tally.incidents else ""
+    stdout.print(f"\n{_extent(replay)}. {counted(len(tally.runs), 'run')} needed a person{incidents}.")
     if not tally.raised:
         return
     table = Table("verdict", "check", "severity", box=None, padding=(0, 1))
@@ -61,12 +65,13 @@ def print_caveats(replay: Replay) -> None:
     if replay.runs_without_start:
         runs = counted(replay.runs_without_start, "run")
         warn(f"{runs} may have begun before this history does, and so may be judged otherwise than live.")
-    if replay.rejections:
+    if replay.rejections and replay.events:
         warn(f"{counted(replay.rejections, 'record')} rejected, as listed above. The rest was judged.")
 
 
 def _extent(replay: Replay) -> str:
-    return f"{counted(replay.events, 'event')} of {counted(replay.runs, 'run')}, judged by {replay.policy.id}"
+    read = f"{counted(replay.events, 'event')} of {counted(replay.runs, 'run')}"
+    return f"{read} with {counted(replay.actions, 'tool call')}, judged by {replay.policy.id}"
 
 
 def _place(change: VerdictChange) -> str:

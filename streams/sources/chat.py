@@ -141,13 +141,8 @@ class ChatImporter(Importer):
         parts = read_message(message, "")
         is_body, chat = is_response(message), self._chat
         # Nothing joins two final answers in a row, as in the output of a batch.
-        if (
-            is_body
-            and chat
-            and chat.response
-            and chat.has_answered
-            and not message.get("previous_response_id")
-        ):
+        follows_an_end = chat and chat.response and chat.has_answered
+        if is_body and follows_an_end and not message.get("previous_response_id"):
             yield from self.finish()
         chat = self._chat = self._chat or _Chat(self.origin, _Transcript())
         chat.add(parts)

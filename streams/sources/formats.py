@@ -8,6 +8,7 @@ from runvitals.streams.records import Arrival, Item, Rejection
 from runvitals.streams.sources.chat import ChatImporter
 from runvitals.streams.sources.importer import Importer, Origin
 from runvitals.streams.sources.json_values import TOO_DEEP, Entry, Unparsed
+from runvitals.streams.sources.messages import is_message
 from runvitals.streams.sources.otlp import OtlpImporter
 from runvitals.streams.sources.sessions.atif import AtifImporter
 from runvitals.streams.sources.sessions.claude_code import ClaudeCodeImporter
@@ -83,6 +84,8 @@ def _read(entries: Iterable[Entry], origin: Origin, format: str | None) -> Itera
             if format is None:
                 if type(value) is dict and "run_id" in value and "type" in value and "ts" in value:
                     importer, is_known = None, True
+                elif likely and not is_known and is_message(value):
+                    pass  # a message among another program's records
                 elif found := next((one for one in importers.values() if one.recognises(value)), None):
                     importer, is_known = found, True
             if importer is not None:

@@ -1,5 +1,6 @@
 """One call of a model, gathered from the pieces that a transcript tells it in."""
 
+import re
 from collections.abc import Callable
 
 from runvitals.digests import Digester
@@ -7,6 +8,8 @@ from runvitals.events import ModelCall
 from runvitals.prices import price_usd
 from runvitals.streams.sources.parts import Answer
 from runvitals.streams.sources.usage import Usage
+
+_BEDROCK_ID = re.compile(r"(?:[a-z-]+\.){1,2}[a-z][\w-]+(?::\d+)?")
 
 
 class ModelTurn:
@@ -43,6 +46,7 @@ class ModelTurn:
                 cached_tokens=usage.cached,
                 cache_write_tokens=usage.written,
                 output_tokens=usage.output,
+                provider="aws" if _BEDROCK_ID.fullmatch(event.model or "") else None,
                 at=event.ts,
             )
 

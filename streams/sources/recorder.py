@@ -1,10 +1,10 @@
 """Turns the parts of one run's conversation into events. Content stops here."""
 
-from collections import deque
+import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from runvitals.digests import UNKNOWN, BegunCall
+from runvitals.digests import UNKNOWN
 from runvitals.events import (
     MAX_NAME_LENGTH,
     Action,
@@ -18,6 +18,7 @@ from runvitals.events import (
 from runvitals.streams.records import Arrival
 from runvitals.streams.sources.importer import Origin
 from runvitals.streams.sources.model_turn import ModelTurn
+from runvitals.streams.sources.open_calls import OpenCall, OpenCalls
 from runvitals.streams.sources.parts import Answer, Call, CallId, Part, Prompt, Result, Stop, Unread
 from runvitals.streams.sources.usage import Usage
 from runvitals.verdicts import GUARD_NOTE_PREFIX
@@ -25,12 +26,7 @@ from runvitals.verdicts import GUARD_NOTE_PREFIX
 _Event = TypeVar("_Event", bound=Event)
 
 _LONGEST_CALL_S = 1e9
-
-
-class _OpenCall(NamedTuple):
-    begun: BegunCall
-    batch: int
-    started: ActionStarted | None
+_BLOCKED = re.compile(rf"(?:.{{0,40}}(?:blocked|hook).{{0,24}}: )?{re.escape(GUARD_NOTE_PREFIX)} ")
 
 
 class Recorder:
@@ -48,10 +44,10 @@ class Recorder:
         self._identity = {field: self._name(name) for field, name in names.items() if isinstance(name, str)}
         self._detached = detached or None
         self._events: list[Event] = []
-        self._open: dict[CallId, deque[_OpenCall]] = {}
+        self._open = OpenCalls()
         self._turn: ModelTurn | None = None
         self._answer_id: CallId = None
-        self._batch = self._ready = 0
+        self._batch = self._ready = self._output_tokens = 0
         self._has_begun = self._is_running = self._was_answered = False
 
     def advance(self, at: float) -> None:
@@ -81,6 +77,11 @@ class Recorder:
                 self._origin.unread_call(part.what)
             else:
                 self._stop(part)
+
+    def correct_output_tokens(self, total: int) -> None:
+        """Charges the latest answer with what the task's answers, counted as they began, left out."""
+        if self._turn and (usage := self._turn.usage):
+            self._turn.usage = usage._replace(output=max(usage.output or 0, total - self._output_tokens))
 
     def has_open_calls(self) -> bool:
         return bool(self._open)
@@ -135,25 +136,19 @@ class Recorder:
         begun = self._origin.digester.begin(self._name(call.tool), call.arguments)
         # Transcripts reuse their call ids or lack them, so events get numbers.
         started = self._add(ActionStarted, call_id=str(self.calls), tool=begun.tool) if self.now else None
-        self._open.setdefault(call.id, deque()).append(_OpenCall(begun, self._batch, started))
+        self._open.add(call.id, OpenCall(begun, self._batch, started))
 
     def _result(self, result: Result) -> None:
-        """Ends the call with that id or, where either lacks one, the earliest. Otherwise it is ignored."""
-        given_id = result.id
-        if given_id not in self._open:
-            given_id = next(iter(self._open), None) if given_id is None else None
-        if calls := self._open.get(given_id):
+        if call := self._open.take(result):
             self._was_answered = True
-            call = next((one for one in calls if result.tool in (None, one.begun.tool)), calls[0])
-            calls.remove(call)
-            self._finish(call, result.content, result.error)
-            if not calls:
-                del self._open[given_id]
+            # A guard's note is not what the tool found.
+            is_blocked = isinstance(result.content, str) and _BLOCKED.match(result.content)
+            self._finish(call, *((UNKNOWN, "ToolBlocked") if is_blocked else (result.content, result.error)))
 
     def _stop(self, stop: Stop) -> None:
         self.settle()
         if self._is_running:
-            self._is_running = False
+            self._is_running, self._output_tokens = False, 0
             self._add(RunStopped, cause=stop.cause, detail=stop.detail and self._name(stop.detail))
             self._ready += 1
 
@@ -172,25 +167,24 @@ class Recorder:
         if turn:
             self.model = turn.model
             turn.complete(self._origin.digester, self._name)
+            self._output_tokens += turn.event.output_tokens or 0
             if self._origin.live:
                 turn.event.ts = self.now
                 self._events.append(turn.event)
 
     def _begin_batch(self) -> None:
         """The model has moved on from any call still unanswered."""
-        if self._open and not self._was_answered and None not in self._open:
+        if self._open and not self._was_answered and self._open.all_have_ids():
             return  # some logs split one turn's calls over several messages
         self._close_calls()
         self._was_answered = False
         self._batch += 1
 
     def _close_calls(self) -> None:
-        for calls in self._open.values():
-            for call in calls:
-                self._finish(call, UNKNOWN, None)
-        self._open.clear()
+        for call in self._open.take_all():
+            self._finish(call, UNKNOWN, None)
 
-    def _finish(self, call: _OpenCall, result: object, error: bool | str | None) -> None:
+    def _finish(self, call: OpenCall, result: object, error: bool | str | None) -> None:
         # It did return, so its silence was no sign of death.
         if call.started and result is not UNKNOWN and not self._origin.live:
             call.started.timeout_s = min(self.now - call.started.ts + 1, _LONGEST_CALL_S) // 1

@@ -1,8 +1,10 @@
-"""Coding agents keep settings, indexes and saved tool output beside their sessions. Those are not history."""
+"""Coding agents keep settings, indexes and saved tool output beside their sessions. Those are no history."""
 
 import os
 import re
 from pathlib import Path
+
+import msgspec
 
 _SESSIONS_FOLDER = {".claude": "projects", ".codex": "sessions", ".gemini": "tmp"}
 _CLAUDE_FOLDERS = ("subagents", "tool-results", "workflows")
@@ -15,6 +17,15 @@ def sessions_in(folder: Path) -> Path:
     """Of a program's own folder, which also holds its credentials, only the sessions are opened."""
     inner = folder / _SESSIONS_FOLDER.get(folder.name, "")
     return inner if inner.is_dir() else folder
+
+
+def runs_in_background(transcript: str) -> bool:
+    """Only the file beside its transcript says that a Claude Code sub-agent may outlive its parent's turn."""
+    try:
+        about = msgspec.json.decode(Path(transcript).with_suffix(".meta.json").read_bytes(), type=dict)
+    except (OSError, ValueError, RecursionError):
+        return False
+    return bool(about.get("requestShape") == "background")
 
 
 def is_side_file(path: Path | None) -> bool:

@@ -1,10 +1,8 @@
 """Claude Code's session files and its `stream-json` output."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from runvitals.streams.records import Item
@@ -13,6 +11,8 @@ from runvitals.streams.sources.messages import read_message
 from runvitals.streams.sources.parts import DENIED, Answer, Part, Prompt, Result, Stop, stop_for
 from runvitals.streams.sources.recorder import Recorder
 from runvitals.streams.sources.sessions.session import Session
+from runvitals.streams.sources.side_files import runs_in_background
+from runvitals.streams.sources.usage import read_usage
 from runvitals.wire import InvalidEvent
 
 _WITHOUT_SESSION = ("summary", "file-history-snapshot", "queue-operation")
@@ -23,6 +23,10 @@ _LOCAL_OUTPUT = ("<local-command-stdout>", "<local-command-stderr>")
 _EXITS = ("<command-name>/exit<", "<command-name>/quit<", "<command-name>/clear<")
 _AUTOMATIC = ("Stop hook feedback:", "<task-notification>", "This session is being continued from")
 _RESULT_CAUSES = {"error_max_turns": "step_cap", "error_max_budget_usd": "token_cap"}
+_HALTS = {
+    "max_turns_reached": Stop("step_cap", "max_turns"),
+    "hook_stopped_continuation": Stop("stop_condition", "hook"),
+}
 
 
 class _Line(Struct, rename="camel"):
@@ -39,6 +43,7 @@ class _Line(Struct, rename="camel"):
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
     error: Any = None
+    attachment: Any = None
     origin: Any = None
     tool_denial_kind: Any = None
     forked_from: Any = None
@@ -50,6 +55,7 @@ class _StreamFields(Struct):
     subtype: str | None = None
     terminal_reason: str | None = None
     is_error: bool | None = None
+    usage: Any = None
 
 
 class ClaudeCodeImporter(Importer):
@@ -80,12 +86,17 @@ class ClaudeCodeImporter(Importer):
         if line.uuid:
             self._agent_of_line[line.uuid] = agent_id
         line.type = line.type.strip().lower()
-        if line.type not in ("user", "assistant", "result") and stream.subtype != "turn_duration":
+        halt = _HALTS.get(str(dig(line.attachment, "type")))
+        if not (halt or line.type in ("user", "assistant", "result") or stream.subtype == "turn_duration"):
             if dig(line.message, "role") and not line.type.startswith("api-request"):
                 raise InvalidEvent("expected user or assistant", "type")
             return
         thread = self._thread(line.session_id or stream.session_id, agent_id)
-        if line.type == "result":
+        if halt:
+            thread.hear([halt], transcript_time(line.timestamp, "timestamp"))
+        elif line.type == "result":
+            if usage := read_usage(stream.usage):
+                thread.recorder.correct_output_tokens(usage.output or 0)
             thread.hear([Stop(_result_cause(stream), stream.terminal_reason or stream.subtype)], 0)
         elif stream.subtype == "turn_duration":
             thread.end_task()
@@ -121,7 +132,7 @@ class ClaudeCodeImporter(Importer):
         self._session = session = self.origin.run_id(session, self._session)
         if (session, agent_id) not in self._threads:
             run_id, parent = (f"{session}/{agent_id}", session) if agent_id else (session, None)
-            detached = bool(agent_id) and _runs_in_background(self.origin.name)
+            detached = bool(agent_id) and runs_in_background(self.origin.name)
             recorder = Recorder(
                 run_id, self.origin, agent="claude-code", parent_run_id=parent, detached=detached
             )
@@ -169,12 +180,3 @@ def _result_cause(result: _StreamFields) -> str:
     if result.subtype in _RESULT_CAUSES:
         return _RESULT_CAUSES[result.subtype]
     return "natural" if result.subtype == "success" and not result.is_error else "model_error"
-
-
-def _runs_in_background(transcript: str) -> bool:
-    """Only the file beside a sub-agent's transcript says that it is meant to outlive its parent's turn."""
-    try:
-        about = msgspec.json.decode(Path(transcript).with_suffix(".meta.json").read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return False
-    return bool(dig(about, "requestShape") == "background")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -20,11 +21,12 @@ _ENDED: dict[str, bool | str | None] = {"success": None, "error": True, "cancell
 _WRAPPER = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
 
 
-class _ToolCall(Struct):
+class _ToolCall(Struct, rename="camel"):
     name: str
     id: str | None = None
     args: Any = None
     result: Any = None
+    result_display: Any = None
     status: str = "success"
     timestamp: str | float | None = None
 
@@ -58,10 +60,7 @@ class GeminiCliImporter(Importer):
         if "projectHash" in record and record.get("sessionId") != self._session_id:
             yield from self.finish()
             self._session_id = record.get("sessionId")
-        if self._session is None:
-            self._session = Session(
-                Recorder(self.origin.run_id(self._session_id), self.origin, agent="gemini-cli")
-            )
+        self._session = self._session or self._begin(is_sub_agent=record.get("kind") == "subagent")
         if "type" in record:
             self._hear(self._session, record, "")
         for number, message in enumerate(field(record, "messages", list | None, "") or ()):
@@ -74,6 +73,13 @@ class GeminiCliImporter(Importer):
     def finish(self) -> Iterator[Item]:
         session, self._session, self._latest, self._seen = self._session, None, None, set()
         return session.finish() if session else iter(())
+
+    def _begin(self, is_sub_agent: bool) -> Session:
+        run_id, parent = self.origin.run_id(self._session_id), None
+        if is_sub_agent and (parent := Path(self.origin.name).absolute().parent.name):  # its only record
+            parent = parent.encode(errors="replace").decode()
+            run_id = f"{parent}/{run_id}"
+        return Session(Recorder(run_id, self.origin, agent="gemini-cli", parent_run_id=parent))
 
     def _hear(self, session: Session, value: object, path: str) -> None:
         message = shaped(value, _Message, path)
@@ -108,8 +114,16 @@ class GeminiCliImporter(Importer):
                 session.hear(
                     [_result(number, call, here)], transcript_time(call.timestamp, f"{here}.timestamp")
                 )
+                session.ending = _ending(call) or session.ending
         if self.origin.live:
             session.end_task()
+
+
+def _ending(call: _ToolCall) -> Stop | None:
+    if call.name == "complete_task" and call.status == "success":
+        return Stop("done_tool")
+    is_halted = str(call.result_display).startswith("Agent execution stopped by hook")
+    return Stop("stop_condition", "hook") if is_halted else None
 
 
 def _result(number: int, call: _ToolCall, path: str) -> Result:
