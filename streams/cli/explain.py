@@ -11,10 +11,12 @@ import msgspec
 from rich.text import Text
 
 from runvitals.errors import RunvitalsError
-from runvitals.events import Action
+from runvitals.events import Action, UserInput
+from runvitals.streams.cli.explain_summary import amounts, print_guard, print_incidents, print_spend
 from runvitals.streams.cli.options import json_option, policy_option, since_option, until_option
 from runvitals.streams.cli.source_options import format_option, sources_argument
 from runvitals.streams.records import Arrival, Item, Rejection, Truncation
+from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.timeline import Applied, timeline
 from runvitals.streams.sources import read_sources
 from runvitals.streams.terminal import (
@@ -29,12 +31,21 @@ from runvitals.streams.terminal import (
 )
 from runvitals.tables.policy import Policy
 from runvitals.times import format_time
-from runvitals.verdicts import VerdictChange, encode_verdict
+from runvitals.verdicts import Incident, VerdictChange, encode_verdict
 from runvitals.wire import TIME_FIELDS, encode_event
 
 MAX_IDS_TO_SUGGEST_FROM = 5000
 _UNSHOWN = frozenset({"type", "run_id", "ts", "v", "id", "normalizer"})
-_DIGESTS = ("signature", "result", "progress", "request_hash", "receipt_hash", "idempotency_key")
+_DIGESTS = (
+    "signature",
+    "result",
+    "progress",
+    "reply",
+    "said",
+    "request_hash",
+    "receipt_hash",
+    "idempotency_key",
+)
 
 
 @click.command()
@@ -54,29 +65,36 @@ def command(
     source_format: str | None,
     as_json: bool,
 ) -> None:
-    """Show one run's events and verdicts as a timeline.
+    """Show one run's events and verdicts as a timeline, then its spend, its guard and its incidents.
 
     Digests are numbered as they first appear, so that repeats stand out. SOURCE is as for replay.
     """
+    # Incidents depend on every run, and --json has none.
+    replay = None if as_json else Replay(policy, until, incidents=True)
     with progress_bar("Reading") as report:
         items = read_sources(sources, format=source_format, since=since, until=until, report_progress=report)
-        arrivals, latest, rejections = _find_run(run_id, items)
-    entries = timeline(arrivals, policy, latest if until is None else until)
-    if as_json:
+        arrivals, latest, rejections = _find_run(run_id, items, replay)
+    entries = list(timeline(arrivals, policy, latest if until is None else until))
+    if replay is None:
         for entry in entries:
             click.echo(encode_event(*entry.arrival) if isinstance(entry, Applied) else encode_verdict(entry))
     else:
         stdout.print(Text.assemble((printable(run_id), "bold"), f", judged by {policy.id}\n"))
         _print_timeline(entries)
+        print_spend(arrival.event for arrival in arrivals)
+        print_guard(entries)
+        print_incidents((one for one in replay.end() if isinstance(one, Incident)), arrivals, policy)
     sys.exit(1 if rejections else 0)
 
 
-def _find_run(run_id: str, items: Iterable[Item]) -> tuple[list[Arrival], float, int]:
+def _find_run(run_id: str, items: Iterable[Item], replay: Replay | None) -> tuple[list[Arrival], float, int]:
     """The run's events, the time at which the history ends, and how many records were rejected."""
     arrivals: list[Arrival] = []
     others: set[str] = set()
     latest, rejections = 0.0, 0
     for item in items:
+        if replay is not None:
+            replay.feed(item)
         if isinstance(item, Rejection):
             rejections += 1
             warn(str(item))
@@ -104,6 +122,8 @@ def _print_timeline(entries: Iterable[Applied | VerdictChange]) -> None:
             standing[check_name(entry)] = entry
             severity = (f"{entry.severity:9} ", SEVERITY_STYLE[entry.severity])
             stdout.print(Text.assemble(when(entry.at), severity, verdict_text(entry)))
+            if cost := amounts(*map(entry.evidence.get, ("tokens_since_evidence", "usd_since_evidence"))):
+                stdout.print(f"{'':{len(when(entry.at)) + 10}}The loop has cost {cost}.", style="dim")
     verdicts = (Text(f"{name} {last.to}", SEVERITY_STYLE[last.severity]) for name, last in standing.items())
     stdout.print(Text.assemble("\nAt the end: ", Text(", ").join(verdicts)))
 
@@ -115,6 +135,8 @@ def _event_text(applied: Applied, numbers: defaultdict[str, dict[str, int]]) -> 
     if isinstance(event, Action):
         fields.pop("call_id", None)
         kind = fields.pop("tool")
+    if isinstance(event, UserInput) and event.signature:  # numbered apart from the calls' signatures
+        fields["said"] = fields.pop("signature")
     details = " ".join(
         f"{name}={_shown(name, value, numbers)}" for name, value in fields.items() if name not in _UNSHOWN
     )
@@ -129,6 +151,8 @@ def _shown(name: str, value: Any, numbers: defaultdict[str, dict[str, int]]) -> 
         # A receipt is read against its request, so the two share their numbers.
         known = numbers["request_hash" if name == "receipt_hash" else name]
         return f"#{known.setdefault(value, len(known) + 1)}"
+    if name == "cost_usd":
+        return f"{value:.6f}".rstrip("0").rstrip(".")
     if name in TIME_FIELDS:
         return format_time(value)
     return value if isinstance(value, str) else msgspec.json.encode(value).decode().removesuffix(".0")

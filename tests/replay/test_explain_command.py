@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.paths import EXAMPLE_RUNS
 
 
@@ -33,3 +35,56 @@ def test_a_mistyped_run_id_gets_a_suggestion(runvitals):
     result = runvitals("explain", "market-breif", EXAMPLE_RUNS)
     assert (result.exit_code, result.stdout) == (1, "")
     assert "no run market-breif; did you mean market-brief?" in result.stderr
+
+
+def event(kind, ts, run_id="r", **fields):
+    return {"type": kind, "run_id": run_id, "ts": 1000 + ts} | fields
+
+
+def laps(count):
+    for lap in range(count):
+        yield event("model_call", lap, id=f"m{lap}", input_tokens=900, output_tokens=100, cost_usd=0.25)
+        yield event("action", lap, tool="search", signature="s", result="same")
+
+
+def test_it_shows_what_the_run_and_its_loop_cost(runvitals, events_file):
+    events = list(laps(4))
+    unpriced = event("model_call", 9, input_tokens=7, reply="abc")
+    shown = runvitals("explain", "r", events_file(*events, events[0], unpriced)).stdout
+    assert "model_call input_tokens=7 reply=#1" in shown
+    assert "The loop has cost 3,000 tokens and $0.75." in shown
+    assert "Spent: 4,007 tokens and $1.00 in 5 model calls (1 with no price)" in shown
+
+
+NEWS = [event("action", 10 + n, tool="read", signature=f"s{n}", result=f"r{n}") for n in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("shadow", "after", "lines"),
+    [
+        (None, NEWS, ["nudged the model after step 4, over stuck_loop; the run recovered"]),
+        (True, NEWS, ["would have nudged the model after step 4, over stuck_loop; the run recovered unaided"]),
+        (None, [], ["nudged the model after step 4, over stuck_loop; the loop still stands"]),
+        (
+            None,
+            [event("guard_acted", 9, action="stop")],
+            ["nudged the model after step 4, over stuck_loop; the run did not recover", "stopped the run after step 4"],
+        ),
+    ],
+)
+def test_it_shows_what_a_guard_did_and_what_came_of_it(runvitals, events_file, shadow, after, lines):
+    nudge = event("guard_acted", 5, action="nudge", verdict="stuck_loop", shadow=shadow)
+    shown = runvitals("explain", "r", events_file(*laps(4), nudge, *after)).stdout.splitlines()
+    assert [line.removeprefix("Guard: ") for line in shown if line.startswith("Guard: ")] == lines
+
+
+def test_it_shows_an_incident_to_each_of_its_runs_and_to_no_other(runvitals, events_file):
+    failures = [event("action", n, f"r{n}", tool="crm", error_class="Timeout") for n in range(30)]
+    back = [event("action", 40, "fine", tool="crm"), event("action", 900, "late", tool="crm", error_class="Timeout")]
+    path = events_file(*failures, *back)
+    for run_id in ("r0", "r15", "r29"):
+        _, incident = runvitals("explain", run_id, path).stdout.split("Part of 1 incident:")
+        assert "tool/crm outage" in incident and "tool/crm cleared" in incident
+    assert not any("incident" in runvitals("explain", run_id, path).stdout for run_id in ("fine", "late"))
+    assert "outage" not in runvitals("explain", "r0", path, "--json").stdout
+    assert "as did 1 incident." in runvitals("replay", path).stdout

@@ -134,3 +134,54 @@ def test_anthropics_error_flag_outranks_the_text(read, flag, result, fails):
 def test_anthropics_last_stop_reason_ends_the_run(read, reason, causes):
     last = {"role": "assistant", "content": [text_block("So.")], "stop_reason": reason}
     assert [stop.cause for stop in read([[*anthropic(LOOP), last]]).of_type(RunStopped)] == causes
+
+
+def ui_message(*parts):
+    return {"role": "assistant", "parts": list(parts)}
+
+
+USED = {"toolCallId": "a", "toolName": "get"}
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [ui_message(USED | {"type": "dynamic-tool", "state": "output-available", "input": {"n": 0}, "output": "x y"})],
+        [{"role": "assistant", "toolInvocations": [USED | {"state": "result", "args": {"n": 0}, "result": "x y"}]}],
+        [
+            ui_message({"type": "tool_call", "id": "a", "name": "get", "arguments": {"n": 0}}),
+            {"role": "tool", "parts": [{"type": "tool_call_response", "id": "a", "response": "x y"}]},
+        ],
+        [{"model": "m", "input": [calling("a"), answering("a", "x y")]}],
+    ],
+)
+def test_other_shapes_of_a_call_and_its_result(read, messages):
+    imported = read(messages)
+    assert (pairs(imported), imported.problems) == ([digests(0, "x y")], [])
+
+
+def test_ui_parts_with_no_step_marks_are_calls_in_turn(read):
+    part = {"type": "tool-get", "state": "output-available", "input": {"n": 0}, "output": "No results."}
+    assert read([ui_message(*[part] * 6)]).alarms() == ["stuck_loop"]
+
+
+def test_a_refused_approval_is_a_denial(read):
+    [action] = read([ui_message({"type": "tool-pay", "state": "output-denied", "input": {}})]).actions
+    assert (action.tool, action.error_class) == ("pay", "ToolDenied")
+
+
+def test_geminis_results_find_their_calls_by_name(read):
+    calls = [{"functionCall": {"name": name, "args": {}}} for name in ("a", "b")]
+    results = [{"functionResponse": {"name": "b", "response": {"error": "no"}}}]
+    actions = read([{"role": "model", "parts": calls}, {"role": "user", "parts": results}]).actions
+    assert [(action.tool, bool(action.error_class)) for action in actions] == [("b", True), ("a", False)]
+
+
+def test_loose_shell_items_loop_on_their_exit_code(read):
+    output = [{"stdout": "", "stderr": "nein", "outcome": {"type": "exit", "exit_code": 2}}]
+    lap = [
+        {"type": "shell_call", "call_id": "a", "action": {"commands": ["make"]}},
+        {"type": "shell_call_output", "call_id": "a", "output": output},
+    ]
+    imported = read(lap * 6)
+    assert (all(action.error_class for action in imported.actions), imported.alarms()) == (True, ["stuck_loop"])

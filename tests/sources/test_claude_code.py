@@ -114,3 +114,18 @@ def test_a_bad_line_names_its_field(read):
         ["in.json:6", "type"],
     ]
     assert len(imported.actions) == 1
+
+
+def test_the_programs_own_answer_on_resuming_begins_no_task(read):
+    leaving = [saying("<command-name>/exit</command-name>"), saying("<local-command-stdout>Bye")]
+    filler = ANSWER | {"model": "<synthetic>", "stop_reason": "stop_sequence"}
+    turn = [*anthropic(STEP), ANSWER]
+    resumed = claude_code([filler], start=DAY) + claude_code(turn, start=2 * DAY)
+    imported = read(claude_code([*turn, *leaving]) + resumed)
+    assert (causes(imported), len(imported.of_type(ModelCall)), imported.alarms()) == (["natural"] * 2, 4, [])
+
+
+def test_leaving_in_mid_task_is_a_stop_and_no_silence(read):
+    lines = claude_code([*anthropic(STEP), saying("<command-name>/exit</command-name>")])
+    imported = read(lines + claude_code([*anthropic(STEP), ANSWER], start=DAY))
+    assert (causes(imported), imported.alarms()) == (["aborted", "natural"], ["bounded_stop"])

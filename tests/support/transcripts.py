@@ -7,7 +7,9 @@ from runvitals.streams.records import Arrival, Rejection
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.sources import read_sources
 from runvitals.times import format_time
+from tests.support.paths import ROOT
 
+RECORDED = ROOT / "tests/sources/recorded"
 START = 1_772_355_600
 LOOP = [("search", {"q": "refunds"}, "No results.")] * 5
 

@@ -93,6 +93,7 @@ class ClaudeCodeImporter(Importer):
             return
         thread = self._thread(line.session_id or stream.session_id, agent_id)
         if halt:
+            thread.end_task()
             thread.hear([halt], transcript_time(line.timestamp, "timestamp"))
         elif line.type == "result":
             if usage := read_usage(stream.usage):
