@@ -13,9 +13,15 @@ from rich.text import Text
 from runvitals.errors import RunvitalsError
 from runvitals.events import Action, UserInput
 from runvitals.streams.cli.explain_summary import amounts, print_guard, print_incidents, print_spend
-from runvitals.streams.cli.options import json_option, policy_option, since_option, until_option
+from runvitals.streams.cli.options import (
+    json_option,
+    policy_option,
+    since_option,
+    unless_defaulted,
+    until_option,
+)
 from runvitals.streams.cli.source_options import format_option, sources_argument
-from runvitals.streams.records import Arrival, Item, Rejection, Truncation
+from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.timeline import Applied, timeline
 from runvitals.streams.sources import read_sources
@@ -69,27 +75,35 @@ def command(
 
     Digests are numbered as they first appear, so that repeats stand out. SOURCE is as for replay.
     """
+    given = unless_defaulted(policy)
     # Incidents depend on every run, and --json has none.
-    replay = None if as_json else Replay(policy, until, incidents=True)
+    replay = None if as_json else Replay(given, until, incidents=True)
     with progress_bar("Reading") as report:
         items = read_sources(sources, format=source_format, since=since, until=until, report_progress=report)
-        arrivals, latest, rejections = _find_run(run_id, items, replay)
-    entries = list(timeline(arrivals, policy, latest if until is None else until))
+        history, latest, rejections = _find_run(run_id, items, replay)
+    arrivals = [item for item in history if isinstance(item, Arrival)]
+    entries = list(
+        timeline(history if given is None else arrivals, policy, latest if until is None else until)
+    )
     if replay is None:
         for entry in entries:
             click.echo(encode_event(*entry.arrival) if isinstance(entry, Applied) else encode_verdict(entry))
     else:
-        stdout.print(Text.assemble((printable(run_id), "bold"), f", judged by {policy.id}\n"))
+        used = dict.fromkeys(entry.policy for entry in entries if isinstance(entry, VerdictChange))
+        judges = printable(", then ".join(used) or policy.id)
+        stdout.print(Text.assemble((printable(run_id), "bold"), f", judged by {judges}\n"))
         _print_timeline(entries)
         print_spend(arrival.event for arrival in arrivals)
         print_guard(entries)
-        print_incidents((one for one in replay.end() if isinstance(one, Incident)), arrivals, policy)
+        print_incidents((one for one in replay.end() if isinstance(one, Incident)), arrivals, replay.policy)
     sys.exit(1 if rejections else 0)
 
 
-def _find_run(run_id: str, items: Iterable[Item], replay: Replay | None) -> tuple[list[Arrival], float, int]:
-    """The run's events, the time at which the history ends, and how many records were rejected."""
-    arrivals: list[Arrival] = []
+def _find_run(
+    run_id: str, items: Iterable[Item], replay: Replay | None
+) -> tuple[list[Arrival | ClockReading], float, int]:
+    """The run's events among the log's policies, when the history ends, and how much was rejected."""
+    history: list[Arrival | ClockReading] = []
     others: set[str] = set()
     latest, rejections = 0.0, 0
     for item in items:
@@ -100,16 +114,18 @@ def _find_run(run_id: str, items: Iterable[Item], replay: Replay | None) -> tupl
             warn(str(item))
         elif not isinstance(item, Truncation):
             latest = max(latest, item.observed_at)
-        if isinstance(item, Arrival):
+        if isinstance(item, ClockReading) and item.policy is not None:
+            history.append(item)
+        elif isinstance(item, Arrival):
             if item.event.run_id == run_id:
-                arrivals.append(item)
+                history.append(item)
             elif len(others) < MAX_IDS_TO_SUGGEST_FROM:
                 others.add(item.event.run_id)
-    if not arrivals:
+    if not any(isinstance(item, Arrival) for item in history):
         close = difflib.get_close_matches(run_id, others, n=3)
         hint = f"; did you mean {' or '.join(close)}?" if close else ""
         raise RunvitalsError(f"the source has no run {run_id}{hint}")
-    return arrivals, latest, rejections
+    return history, latest, rejections
 
 
 def _print_timeline(entries: Iterable[Applied | VerdictChange]) -> None:

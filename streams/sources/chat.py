@@ -12,6 +12,7 @@ from runvitals.streams.sources.messages import is_message, read_message
 from runvitals.streams.sources.messages.bodies import is_response
 from runvitals.streams.sources.parts import Answer, Part, Prompt, Result, Stop, stop_for
 from runvitals.streams.sources.recorder import Recorder
+from runvitals.streams.sources.unread import likely_format
 from runvitals.wire import InvalidEvent
 
 _CALL_IN_TEXT = re.compile(
@@ -103,6 +104,9 @@ class ChatImporter(Importer):
         if name != "messages" and isinstance(body[name], str):
             body = body | {name: [{"role": "user", "content": body[name]}]}
         history = field(body, name, list, "")
+        if len(history) > 1 and not any(map(is_message, history)):
+            self.origin.unread_format(likely_format(history[0]) or likely_format(body), name)
+            return
         is_request = name != "messages" or "model" in body or "modelId" in body
         known = self._known_part(body, history) if is_request else None
         if known is None or self._chat is None:

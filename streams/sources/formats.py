@@ -1,11 +1,10 @@
 """Tells formats apart by content, and hands each JSON value to the importer of its format."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-from runvitals.events import EVENT_TYPES
-from runvitals.streams.records import Arrival, Item, Rejection
+from runvitals.streams.records import Item, Rejection
 from runvitals.streams.sources.chat import ChatImporter
+from runvitals.streams.sources.event_lines import is_record, read_record, resembles_event
 from runvitals.streams.sources.importer import Importer, Origin
 from runvitals.streams.sources.json_values import TOO_DEEP, Entry, Unparsed
 from runvitals.streams.sources.messages import is_message
@@ -15,8 +14,7 @@ from runvitals.streams.sources.sessions.claude_code import ClaudeCodeImporter
 from runvitals.streams.sources.sessions.codex import CodexImporter
 from runvitals.streams.sources.sessions.gemini_cli import GeminiCliImporter
 from runvitals.streams.sources.unread import HELP, likely_format
-from runvitals.times import LATEST_TIME, parse_time
-from runvitals.wire import MAX_EVENT_BYTES, InvalidEvent, event_from_fields
+from runvitals.wire import InvalidEvent
 
 _CHATS = ("openai", "anthropic", "bedrock", "gemini", "ai-sdk", "langchain", "pydantic-ai")
 # In the order of recognition: a later format's marks may also occur in an earlier one.
@@ -37,16 +35,7 @@ _MOST_HELD = 1000
 def read_items(entries: Iterable[Entry], origin: Origin, format: str | None) -> Iterator[Item]:
     """What was left unread gathers in `origin.unread`, for the caller to report. A live file reports it."""
     items = _read(entries, origin, format)
-    if not origin.live:
-        yield from _unless_all_is_rejected(items, origin)
-        return
-    reported = set()
-    for item in items:
-        yield item
-        for rejection in origin.unread.drain():
-            if (kind := rejection.problem.partition(" (here and")[0]) not in reported:
-                reported.add(kind)
-                yield rejection
+    return items if origin.live else _unless_all_is_rejected(items, origin)
 
 
 def _unless_all_is_rejected(items: Iterator[Item], origin: Origin) -> Iterator[Item]:
@@ -67,7 +56,7 @@ def _unless_all_is_rejected(items: Iterator[Item], origin: Origin) -> Iterator[I
     if count <= _FEW:
         yield from held
     else:
-        place, problem = held[0]
+        place, problem = held[0].place, held[0].problem.partition(";")[0]
         yield Rejection(place, f"{problem}; none of this file's {count:,} records could be read; {HELP}")
 
 
@@ -82,7 +71,7 @@ def _read(entries: Iterable[Entry], origin: Origin, format: str | None) -> Itera
             if type(value) is Unparsed:
                 raise InvalidEvent(value.problem)
             if format is None:
-                if type(value) is dict and "run_id" in value and "type" in value and "ts" in value:
+                if is_record(value):
                     importer, is_known = None, True
                 elif likely and not is_known and is_message(value):
                     pass  # a message among another program's records
@@ -90,39 +79,17 @@ def _read(entries: Iterable[Entry], origin: Origin, format: str | None) -> Itera
                     importer, is_known = found, True
             if importer is not None:
                 yield from importer.read(value)
-            elif is_known or (not (likely := likely or likely_format(value)) and _resembles_event(value)):
-                yield _arrival(value, length)
+            elif is_known or (not (likely := likely or likely_format(value)) and resembles_event(value)):
+                yield read_record(value, length)
             else:
-                guess = f": it looks like {likely}" if likely else f"; {HELP}"
-                origin.unread.add(origin.rejection(f"not in a known format{guess}"))
+                origin.unread_format(likely)
         except RecursionError:
             yield origin.rejection(TOO_DEEP)
         except InvalidEvent as error:
             if (rejection := origin.rejection(error)) != reported:  # one line may hold many values
                 yield (reported := rejection)
+        if origin.live:
+            yield from origin.unread.drain()
     origin.format = next((name for name, kind in _IMPORTERS.items() if type(importer) is kind), "JSON")
     for importer in importers.values():
         yield from importer.finish()
-
-
-def _resembles_event(value: object) -> bool:
-    if not isinstance(value, dict):
-        return False
-    return "run_id" in value or "ts" in value or str(value.get("type")) in EVENT_TYPES
-
-
-def _arrival(fields: Any, length: int) -> Arrival:
-    if length > MAX_EVENT_BYTES:
-        raise InvalidEvent(f"over the limit of {MAX_EVENT_BYTES} bytes for an event")
-    event = event_from_fields(fields)
-    observed_at = fields.get("observed_at")
-    if observed_at is None:
-        return Arrival(event, event.ts)
-    try:
-        if type(observed_at) is str:
-            observed_at = parse_time(observed_at)
-    except ValueError as error:
-        raise InvalidEvent(str(error), "observed_at") from None
-    if type(observed_at) not in (float, int) or not 0 <= observed_at <= LATEST_TIME:
-        raise InvalidEvent("expected an RFC 3339 time or epoch seconds", "observed_at")
-    return Arrival(event, float(observed_at))

@@ -10,7 +10,7 @@ import msgspec
 
 from runvitals.digests import Digester
 from runvitals.streams.records import Item, Rejection
-from runvitals.streams.sources.unread import UnreadKinds
+from runvitals.streams.sources.unread import HELP, UnreadKinds
 from runvitals.times import LATEST_TIME
 from runvitals.wire import InvalidEvent
 
@@ -46,6 +46,10 @@ class Origin:
 
     def unread_call(self, what: str, line: int | None = None) -> None:
         self.unread.add(Rejection(f"{self.name}:{line or self.line}", f"tool calls were not read: {what}"))
+
+    def unread_format(self, likely: str | None, path: str = "") -> None:
+        guess = f": it looks like {likely}" if likely else f"; {HELP}"
+        self.unread.add(self.rejection(InvalidEvent(f"not in a known format{guess}", path)))
 
     def run_id(self, *given: object) -> str:
         """The first usable id, or else one made from the file's name."""

@@ -53,15 +53,18 @@ class UnreadKinds:
 
     def __init__(self) -> None:
         self._kinds: dict[str, tuple[str, int]] = {}
+        self._told: set[str] = set()
 
-    def add(self, rejection: Rejection, count: int = 1) -> None:
+    def add(self, rejection: Rejection) -> None:
         problem = rejection.problem
-        if problem not in self._kinds and len(self._kinds) >= self._MOST_KINDS:
+        if problem not in self._kinds and len(self._kinds) + len(self._told) >= self._MOST_KINDS:
             problem = "further content was not read"
-        place, before = self._kinds.get(problem, (rejection.place, 0))
-        self._kinds[problem] = place, before + count
+        if not self._told & {problem, rejection.problem}:
+            place, before = self._kinds.get(problem, (rejection.place, 0))
+            self._kinds[problem] = place, before + 1
 
     def drain(self) -> Iterator[Rejection]:
         kinds, self._kinds = self._kinds, {}
+        self._told.update(kinds)
         for problem, (place, count) in kinds.items():
             yield Rejection(place, problem if count == 1 else f"{problem} (here and {count - 1:,} more)")

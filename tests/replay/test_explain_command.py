@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from runvitals.streams.records.policies import encode_policy, order_of
+from runvitals.tables.policy import parse_policy
 from tests.support.paths import EXAMPLE_RUNS
 
 
@@ -63,12 +65,19 @@ NEWS = [event("action", 10 + n, tool="read", signature=f"s{n}", result=f"r{n}") 
     ("shadow", "after", "lines"),
     [
         (None, NEWS, ["nudged the model after step 4, over stuck_loop; the run recovered"]),
-        (True, NEWS, ["would have nudged the model after step 4, over stuck_loop; the run recovered unaided"]),
+        (
+            True,
+            NEWS,
+            ["would have nudged the model after step 4, over stuck_loop; the run recovered unaided"],
+        ),
         (None, [], ["nudged the model after step 4, over stuck_loop; the loop still stands"]),
         (
             None,
             [event("guard_acted", 9, action="stop")],
-            ["nudged the model after step 4, over stuck_loop; the run did not recover", "stopped the run after step 4"],
+            [
+                "nudged the model after step 4, over stuck_loop; the run did not recover",
+                "stopped the run after step 4",
+            ],
         ),
     ],
 )
@@ -80,7 +89,10 @@ def test_it_shows_what_a_guard_did_and_what_came_of_it(runvitals, events_file, s
 
 def test_it_shows_an_incident_to_each_of_its_runs_and_to_no_other(runvitals, events_file):
     failures = [event("action", n, f"r{n}", tool="crm", error_class="Timeout") for n in range(30)]
-    back = [event("action", 40, "fine", tool="crm"), event("action", 900, "late", tool="crm", error_class="Timeout")]
+    back = [
+        event("action", 40, "fine", tool="crm"),
+        event("action", 900, "late", tool="crm", error_class="Timeout"),
+    ]
     path = events_file(*failures, *back)
     for run_id in ("r0", "r15", "r29"):
         _, incident = runvitals("explain", run_id, path).stdout.split("Part of 1 incident:")
@@ -88,3 +100,16 @@ def test_it_shows_an_incident_to_each_of_its_runs_and_to_no_other(runvitals, eve
     assert not any("incident" in runvitals("explain", run_id, path).stdout for run_id in ("fine", "late"))
     assert "outage" not in runvitals("explain", "r0", path, "--json").stdout
     assert "as did 1 incident." in runvitals("replay", path).stdout
+
+
+@pytest.mark.parametrize("command", [("explain", "r"), ("replay",)])
+def test_an_exported_policy_is_followed_unless_one_is_given(runvitals, events_file, tmp_path, command):
+    policy = parse_policy("budget_tokens = 10")
+    logged = json.loads(encode_policy(order_of(policy))) | {"observed_at": 500}
+    path = events_file(logged, *laps(1))
+    followed = runvitals(*command, path, "--since", 900).stdout
+    assert "over_budget" in followed and f"judged by {policy.id}" in followed
+    (tmp_path / "plain.toml").write_text("")
+    assert "over_budget" not in runvitals(*command, path, "--policy", tmp_path / "plain.toml").stdout
+    broken = runvitals(*command, events_file(logged | {"v": 9}, *laps(1)))
+    assert (broken.exit_code, "events.ndjson:1: policy:" in broken.stderr) == (1, True)

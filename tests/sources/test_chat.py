@@ -146,8 +146,18 @@ USED = {"toolCallId": "a", "toolName": "get"}
 @pytest.mark.parametrize(
     "messages",
     [
-        [ui_message(USED | {"type": "dynamic-tool", "state": "output-available", "input": {"n": 0}, "output": "x y"})],
-        [{"role": "assistant", "toolInvocations": [USED | {"state": "result", "args": {"n": 0}, "result": "x y"}]}],
+        [
+            ui_message(
+                USED
+                | {"type": "dynamic-tool", "state": "output-available", "input": {"n": 0}, "output": "x y"}
+            )
+        ],
+        [
+            {
+                "role": "assistant",
+                "toolInvocations": [USED | {"state": "result", "args": {"n": 0}, "result": "x y"}],
+            }
+        ],
         [
             ui_message({"type": "tool_call", "id": "a", "name": "get", "arguments": {"n": 0}}),
             {"role": "tool", "parts": [{"type": "tool_call_response", "id": "a", "response": "x y"}]},
@@ -184,4 +194,7 @@ def test_loose_shell_items_loop_on_their_exit_code(read):
         {"type": "shell_call_output", "call_id": "a", "output": output},
     ]
     imported = read(lap * 6)
-    assert (all(action.error_class for action in imported.actions), imported.alarms()) == (True, ["stuck_loop"])
+    assert (all(action.error_class for action in imported.actions), imported.alarms()) == (
+        True,
+        ["stuck_loop"],
+    )

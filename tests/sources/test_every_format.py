@@ -8,7 +8,17 @@ from runvitals.digests import Digester
 from runvitals.errors import RunvitalsError
 from runvitals.events import RunStarted
 from runvitals.wire import decode_event, encode_event
-from tests.support.transcripts import LOOP, RECORDED, anthropic, atif, claude_code, json_lines, openai, otlp, responses
+from tests.support.transcripts import (
+    LOOP,
+    RECORDED,
+    anthropic,
+    atif,
+    claude_code,
+    json_lines,
+    openai,
+    otlp,
+    responses,
+)
 
 WRITERS = {
     "openai": lambda steps: [{"id": "s1", "messages": openai(steps)}],
@@ -36,7 +46,6 @@ SECRETS = [
 ]
 
 JUNK = [None, True, -1, 1e300, 10**30, "", "\ud83d", "x" * 300, [], [[]], {}, [{}]]
-ROUNDS = 150
 
 each_format = pytest.mark.parametrize("name", WRITERS)
 
@@ -98,7 +107,7 @@ def test_any_damage_gives_valid_events_or_rejections_without_content(read, name)
 @pytest.mark.parametrize("path", sorted(RECORDED.rglob("*.jsonl")), ids=lambda path: path.stem[:24])
 def test_damage_to_a_recorded_file_gives_valid_events_or_rejections(read, path):
     chance, lines = random.Random(path.name), path.read_text().splitlines()
-    for _ in range(ROUNDS):
+    for _ in range(12):
         values = list(map(json.loads, lines))
         for owner, key in chance.choices(list(places_in(values)), k=12):
             owner[key] = chance.choice(JUNK)

@@ -32,7 +32,10 @@ def test_a_tasks_last_reply_is_charged_to_that_task(read):
     [
         ({"total_tokens": 7}, (7, None, None)),
         ({"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 17}, (10, None, 7)),
-        ({"input_tokens": 1, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 300}, (321, 300, 0)),
+        (
+            {"input_tokens": 1, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 300},
+            (321, 300, 0),
+        ),
         ({"prompt_tokens": 30, "total_tokens": 30, "cache_read_input_tokens": 20}, (30, 20, 0)),
         ({"inputTokens": 30, "outputTokens": 2.0, "inputTokenDetails": {"cacheReadTokens": 9}}, (30, 9, 2)),
         ({"input_tokens": -1, "output_tokens": "many"}, (None, None, None)),
@@ -45,7 +48,12 @@ def test_usage_in_any_spelling(read, usage, counts):
 
 def test_a_price_needs_a_known_model_and_split_counts_and_yields_to_a_stated_one(read):
     split = {"prompt_tokens": 1_000_000, "completion_tokens": 0}
-    usages = [("gpt-4.1", split), ("gpt-4.1", split | {"cost": 3}), ("ours", split), ("gpt-4.1", {"total_tokens": 9})]
+    usages = [
+        ("gpt-4.1", split),
+        ("gpt-4.1", split | {"cost": 3}),
+        ("ours", split),
+        ("gpt-4.1", {"total_tokens": 9}),
+    ]
     calls = read([assistant("So.", model=model, usage=usage) for model, usage in usages]).of_type(ModelCall)
     assert [call.cost_usd for call in calls] == [2, 3, None, None]
 
@@ -93,7 +101,10 @@ def test_a_bare_confirmation_is_acknowledged(read):
 
 
 def test_a_chain_is_named_for_its_root_at_any_depth(read):
-    child = atif(STEP) | {"trajectory_id": "b", "subagent_trajectories": [atif(STEP) | {"trajectory_id": "c"}]}
+    child = atif(STEP) | {
+        "trajectory_id": "b",
+        "subagent_trajectories": [atif(STEP) | {"trajectory_id": "c"}],
+    }
     starts = read([atif(STEP) | {"subagent_trajectories": [child]}]).of_type(RunStarted)
     assert [(start.parent_run_id, start.chain_id) for start in starts] == [
         (None, "s1"),

@@ -66,7 +66,9 @@ def test_the_built_in_tools_of_the_responses_api():
         **dict.fromkeys(("web_search", "file_search", "code_interpreter", "image_generation"), False),
         **{"ticket": True, "shell": True, "apply_patch": True, "computer": False},
     }
-    assert all(action.result for action in imported.actions if action.tool not in ("ticket", "image_generation"))
+    assert all(
+        action.result for action in imported.actions if action.tool not in ("ticket", "image_generation")
+    )
     assert (imported.problems, len(imported.of_type(ModelCall))) == ([], 1)
 
 

@@ -104,7 +104,9 @@ def test_a_programs_whole_folder_gives_its_sessions_and_nothing_else():
     [session] = Path(".claude/projects/work").glob("*/")
     others = ["tool-results/saved.json", "workflows/w.json", "subagents/workflows/w/journal.jsonl"]
     others = [*(session / name for name in others), session.parent / "sessions-index.json"]
-    for path in map(Path, [*others, ".claude/settings.json", ".codex/auth.json", ".gemini/tmp/work/logs.json"]):
+    for path in map(
+        Path, [*others, ".claude/settings.json", ".codex/auth.json", ".gemini/tmp/work/logs.json"]
+    ):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text('{"role": "user", "content": "Not history."}')
     Path(".claude/projects/work/unused.jsonl").write_text('{"type": "mode", "sessionId": "unused"}')

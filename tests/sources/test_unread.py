@@ -24,7 +24,9 @@ def chat(*messages):
 def spans_with(attributes):
     export = otlp(LOOP)
     for span in export["resourceSpans"][0]["scopeSpans"][0]["spans"]:
-        span["attributes"] = [{"key": key, "value": {"stringValue": text}} for key, text in attributes.items()]
+        span["attributes"] = [
+            {"key": key, "value": {"stringValue": text}} for key, text in attributes.items()
+        ]
     return [export]
 
 
@@ -42,6 +44,7 @@ UNREAD = {
     "not in a known format": [{"type": "thing", "number": n} for n in range(118)],
     "none of this file's 118": [{"type": "thing", "run_id": "r", "ts": n} for n in range(118)],
     "not JSON": "tool,result\n" + "search,none\n" * 2000,
+    "messages: not in a known": [{"messages": [{"sender": "hunter2"}] * 30}],
     "ShareGPT": [{"messages": [{"from": "gpt", "value": "hunter2"}] * 30}],
     "blocks of type toolCall": chat({"role": "assistant", "content": [{"type": "toolCall", "name": "x"}]}),
     "blocks that hold toolRequest": chat({"role": "assistant", "content": [{"toolRequest": {"name": "x"}}]}),
@@ -79,7 +82,9 @@ def test_a_folder_of_such_files_gets_one_message_and_the_rest_is_read():
 
 
 def test_bad_lines_before_a_good_one_keep_their_own_places(read):
-    imported = read([*[{"type": "heartbeat", "run_id": "r"}] * 9, {"type": "heartbeat", "run_id": "r", "ts": 1}])
+    imported = read(
+        [*[{"type": "heartbeat", "run_id": "r"}] * 9, {"type": "heartbeat", "run_id": "r", "ts": 1}]
+    )
     assert imported.problems == [f"in.json:{line}: ts: missing" for line in range(1, 10)]
 
 

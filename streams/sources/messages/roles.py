@@ -9,7 +9,7 @@ from runvitals.streams.sources.importer import field, shaped
 from runvitals.streams.sources.messages import ai_sdk
 from runvitals.streams.sources.messages.blocks import calls_and_results, said, text_of
 from runvitals.streams.sources.parts import Answer, Call, CallId, Parts, Prompt, Result, Unread
-from runvitals.streams.sources.unread import likely_format, suggests_a_call
+from runvitals.streams.sources.unread import suggests_a_call
 from runvitals.streams.sources.usage import read_usage
 from runvitals.wire import InvalidEvent
 
@@ -48,8 +48,8 @@ def recognises(fields: dict[str, Any]) -> bool:
 
 
 def read(fields: dict[str, Any], path: str) -> Parts:
-    if "role" not in fields and (likely := likely_format(fields)):
-        yield Unread(f"these look like {likely}")
+    if "role" not in fields and suggests_a_call(fields.get("type")):
+        yield Unread(f"items of type {fields['type']}")
         return
     message = shaped(fields, _Message, path)
     role = message.role.strip().lower()

@@ -8,7 +8,11 @@ import sys
 from pathlib import Path
 
 PROMPT, ANSWER = "Find the refund policy.", "I give up."
-TURNS = [[("search", {"q": "refunds"}), ("open_page", {"page": 9})], *[[("search", {"q": "returns"})]] * 5, []]
+TURNS = [
+    [("search", {"q": "refunds"}), ("open_page", {"page": 9})],
+    *[[("search", {"q": "returns"})]] * 5,
+    [],
+]
 GPT, CLAUDE, GEMINI = "gpt-4.1", "claude-sonnet-4-5", "gemini-2.5-flash"
 
 
@@ -112,7 +116,11 @@ def openai_built_in_tools():
     items = {
         "web_search_call": {"action": {"type": "search", "query": "refunds", "sources": sources}},
         "file_search_call": {"queries": ["refunds"], "results": [{"text": "Five working days."}]},
-        "code_interpreter_call": {"code": "6 * 7", "container_id": "c", "outputs": [{"type": "logs", "logs": "42"}]},
+        "code_interpreter_call": {
+            "code": "6 * 7",
+            "container_id": "c",
+            "outputs": [{"type": "logs", "logs": "42"}],
+        },
         "image_generation_call": {"result": "aGk="},
         "mcp_list_tools": {"server_label": "desk", "tools": []},
         "mcp_call": {"server_label": "desk", "name": "ticket", "arguments": "{}", "status": "failed"},
@@ -165,13 +173,22 @@ def bedrock_log():
             body = {
                 "output": {"message": {"role": "assistant", "content": uses or [{"text": ANSWER}]}},
                 "stopReason": "tool_use" if calls else "end_turn",
-                "usage": {"inputTokens": 40, "cacheReadInputTokens": 60, "outputTokens": 20, "totalTokens": 120},
+                "usage": {
+                    "inputTokens": 40,
+                    "cacheReadInputTokens": 60,
+                    "outputTokens": 20,
+                    "totalTokens": 120,
+                },
             }
             stubber.add_response("converse", body | {"metrics": {"latencyMs": 1}})
             request = {"modelId": f"anthropic.{CLAUDE}-20250929-v1:0", "messages": list(messages)}
             log.append({"request": request, "response": client.converse(**request)})
             results = [
-                {"toolUseId": id, "content": [{"text": run(*c)[0]}], "status": ("success", "error")[run(*c)[1]]}
+                {
+                    "toolUseId": id,
+                    "content": [{"text": run(*c)[0]}],
+                    "status": ("success", "error")[run(*c)[1]],
+                }
                 for id, *c in calls
             ]
             content = [{"toolResult": result} for result in results]
@@ -191,7 +208,9 @@ def _gemini(log):
             "usageMetadata": usage | {"candidatesTokenCount": 15, "thoughtsTokenCount": 5}
         }
 
-    client = genai.Client(api_key="mock", http_options={"httpx_client": httpx2.Client(transport=mock(body, log))})
+    client = genai.Client(
+        api_key="mock", http_options={"httpx_client": httpx2.Client(transport=mock(body, log))}
+    )
     chat = client.chats.create(model=GEMINI, config={"tools": [search, open_page]})
     chat.send_message(PROMPT)
     return [content.model_dump(mode="json") for content in chat.get_history()]

@@ -14,7 +14,15 @@ BULKY = """
     metadata description rate_limits
 """
 TELLING_ATTACHMENTS = ("max_turns_reached", "hook_stopped_continuation")
-CONVERSATION = ("user", "assistant", "gemini", "response_item", "token_count", "task_complete", "task_started")
+CONVERSATION = (
+    "user",
+    "assistant",
+    "gemini",
+    "response_item",
+    "token_count",
+    "task_complete",
+    "task_started",
+)
 
 
 def scrubbed(value, home):
