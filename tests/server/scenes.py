@@ -75,6 +75,37 @@ def researcher(run_id="brief-7f3a"):
     ]
 
 
+def failing(run_id, tool, **start):
+    """A loop on a tool that is down. Five of them make an outage."""
+    calls = (action(run_id, tool, "q", None, error_class="http_503") for _ in range(4))
+    return [event("run_started", run_id, **start), *calls]
+
+
+def outage(tool, runs=6):
+    return [each for number in range(runs) for each in failing(f"{tool}-{number}", tool, agent=tool)]
+
+
+def respawning(root):
+    """A supervisor whose planner starts the same doomed child three times."""
+    events = [
+        event("run_started", root, agent="supervisor", chain_id=root),
+        event("run_started", f"{root}-plan", agent="planner", parent_run_id=root, chain_id=root),
+    ]
+    for number in range(3):
+        child = f"{root}-try-{number}"
+        events.append(event("run_started", child, agent="coder", parent_run_id=f"{root}-plan", chain_id=root))
+        events.append(event("run_stopped", child, cause="model_error"))
+    return events
+
+
+def laps(run_id, tools, count, **fields):
+    return [action(run_id, tool, "again", f"stale {tool}", **fields) for tool in tools * count]
+
+
+def good_steps(run_id, count, first=0):
+    return [action(run_id, "read", page, f"page {page}") for page in range(first, first + count)]
+
+
 def double_charge(run_id="order-20418"):
     charge = {"operation_id": "charge", "request_hash": "h"}
     return [

@@ -52,7 +52,7 @@ def test_it_asks_for_the_token_until_it_gets_the_right_one(tmp_path, visit):
     with Server(tmp_path, "--ingest-token", "sender", token="s3cret") as server:
         server.send(*healthy("run"))
         page = visit(server)
-        for wrong, cause in [("guess", "not one that this server takes"), ("sender", "may only send events")]:
+        for wrong, cause in [("guess", "not this server's token"), ("sender", "for agents to send events")]:
             page.get_by_label("Token", exact=True).fill(wrong)
             page.keyboard.press("Enter")
             expect(page.get_by_role("dialog")).to_contain_text(cause)
@@ -61,3 +61,7 @@ def test_it_asks_for_the_token_until_it_gets_the_right_one(tmp_path, visit):
         expect(page.locator("a.name")).to_have_text("run")
         page.reload()
         expect(page.locator("a.name")).to_have_text("run")
+
+        page.evaluate("sessionStorage.setItem('token', 'withdrawn')")
+        expect(page.get_by_role("dialog")).to_contain_text("Paste the access token")
+        expect(page.locator("tr.run")).to_have_count(0)

@@ -4,16 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.server.pages import names, sign
 from tests.server.scenes import awaiting_approval, capped, event, finished, healthy, looping
-
-
-def names(page):
-    return page.locator("tr.run a.name")
-
-
-def sign(page, button):
-    page.get_by_role("dialog").get_by_label("Your name").fill("ana")
-    page.get_by_role("dialog").get_by_role("button", name=button).click()
 
 
 def test_it_updates_by_itself_with_the_worst_first(server, visit, name):
@@ -33,12 +25,12 @@ def test_filters_live_in_the_url(embedded, visit, name):
     embedded.send(*looping(f"{name}-1", agent=name, labels={"team": "a&b"}), *capped(f"{name}-2", agent=name))
     embedded.send(*capped(f"{name}-3", agent=name, task_class=name), *capped(f"{name}-stranger"))
     page = visit(embedded, "?utm_source=chat")
-    page.get_by_label("Agent").select_option(name)
+    page.get_by_role("combobox", name="Agent").select_option(name)
     expect(names(page)).to_have_count(3)
-    page.get_by_label("Label").select_option("team=a&b")
+    page.get_by_role("combobox", name="Label").select_option("team=a&b")
     expect(names(page)).to_have_text([f"{name}-1"])
     page.go_back()
-    page.get_by_label("Verdict").select_option("bounded_stop")
+    page.get_by_role("combobox", name="Verdict", exact=True).select_option("bounded_stop")
     page.get_by_label("Task class").select_option(name)
     page.get_by_role("link", name="Warning").click()
     page.get_by_label("Search").press_sequentially("step CAP", delay=60)
@@ -48,7 +40,7 @@ def test_filters_live_in_the_url(embedded, visit, name):
     page.reload()
     expect(names(page)).to_have_text([f"{name}-3"])
     expect(page.get_by_label("Search")).to_have_value("step CAP")
-    expect(page.get_by_label("Agent")).to_have_value(name)
+    expect(page.get_by_role("combobox", name="Agent")).to_have_value(name)
 
 
 def test_it_pages_and_acts_on_all_that_match(embedded, visit, name):

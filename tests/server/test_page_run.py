@@ -9,21 +9,18 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.server import scenes
+from tests.server.pages import panel
 from tests.server.scenes import action, event, looping
 from tests.support.random_history import random_history
 
 HOSTILE = "<img src=x onerror=alert(1)></title>\"'&\u202e" + "W" * 180
 
 
-def panel(page, title):
-    return page.get_by_role("region", name=title)
-
-
 def test_it_shows_the_cycle_the_budget_the_receipts_and_the_children(server, visit, name):
     server.send(*scenes.researcher(name))
     page = visit(server, f"?run={name}")
     stuck = server.wait_for_verdict(name, "stuck_loop")
-    expect(page.locator(".card")).to_contain_text(stuck["reason"])
+    expect(page.locator(".card")).to_contain_text("search, fetch, read repeated 4 times")
     expect(page.locator(".card")).to_contain_text(stuck["next_action"])
     expect(panel(page, "Timeline")).to_contain_text("a cycle of 3 calls, 4 laps, from step 9")
     expect(page.locator(".dot.in-cycle text")).to_have_text(list("ABC" * 4))

@@ -14,6 +14,7 @@ from runvitals.streams.server.api.page import page_routes
 from runvitals.streams.server.api.resolutions import ResolutionsApi
 from runvitals.streams.server.api.runs import RunsApi
 from runvitals.streams.server.api.status import StatusApi
+from runvitals.streams.server.api.trends import TrendsApi
 from runvitals.streams.server.api.verdicts import VerdictsApi
 from runvitals.streams.server.backends.backend import Backend
 from runvitals.streams.server.settings import ServerSettings
@@ -33,6 +34,7 @@ def build_application(
             *verdicts.routes(),
             *RunsApi(backend.view, settings.policy).routes(),
             *IncidentsApi(backend.view).routes(),
+            *TrendsApi(backend.view.trends, registry).routes(),
             *ResolutionsApi(backend).routes(),
             *MutesApi(backend).routes(),
             *StatusApi(backend, notifier, registry).routes(),

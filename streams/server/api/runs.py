@@ -82,7 +82,7 @@ class RunsApi:
                     for value, runs in self._view.index.commonest(name, limit, text)
                 ]
                 for name in FILTERS
-                if name not in ("parent", "chain")
+                if name not in ("parent", "chain", "blamed")
             }
         )
 

@@ -29,20 +29,20 @@ export function showHealth(health, subject) {
   document.body.classList.toggle("doubted", !trusted);
   document.body.classList.toggle("stale", Boolean(failure));
 
-  const { critical = 0, warning = 0 } = status?.counts ?? {};
-  const alarms = critical + warning ? `(${number(critical + warning)}) ` : "";
+  const [critical, warning] = ["critical", "warning"].map((group) =>
+    status ? status.counts[group] + status.incident_counts[group] : 0,
+  );
+  const count = critical + warning;
+  const alarms = count ? `(${number(count)}) ` : "";
   document.title = `${trusted ? alarms : `${state} · `}${subject ? `${visible(subject)} · ` : ""}runvitals`;
   const icon = `page/icon-${!trusted ? "unknown" : critical ? "critical" : warning ? "warning" : "ok"}.svg`;
   const link = document.getElementById("icon");
   if (link.getAttribute("href") !== icon) link.setAttribute("href", icon);
 }
 
-function lostContact({ status, failure }) {
-  const asOf = status && [
-    " What you see is from ",
-    clockTime(status.now),
-    ", and runs may have gone wrong since.",
-  ];
+function lostContact({ status, failure, isShowing }) {
+  const asOf = status &&
+    isShowing && [" What you see is from ", clockTime(status.now), ", and runs may have gone wrong since."];
   return [h("strong", `Not updating: ${failure}.`), asOf];
 }
 

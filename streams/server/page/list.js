@@ -1,51 +1,88 @@
-/** Which runs need me now, and why? Each method named in a `data-action` handles that control. */
+/** Which runs need me now, and why? */
 
 import { get } from "./api.js";
 import * as dialogs from "./dialogs.js";
 import { h } from "./dom.js";
-import { filterBar, groupTiles } from "./filters.js";
+import { filterBar, groupTiles, MENU_LENGTH, MENUS } from "./filters.js";
 import { isTrusted } from "./health.js";
-import { filters, filtersWith, go, listLink, query } from "./place.js";
+import { incidentList } from "./incidents.js";
+import { apiFilters, filters, filtersWith, go, listLink, query } from "./place.js";
 import { runTable } from "./rows.js";
 import { ALARM_GROUPS, Selection } from "./selection.js";
-import { counted, number } from "./words.js";
+import { View } from "./view.js";
+import { counted, number, sentence, serverNow } from "./words.js";
 
 const TYPING_PAUSE_MS = 150;
 const CHOICES_KEEP_MS = 5000;
 
-export class ListView {
-  data = null;
+export class ListView extends View {
   #selection = new Selection();
+  /** The page in sight. It trails `data` while runs are selected, so that no row moves under the pointer. */
+  #shown = null;
+  #asOf;
   #typed = null;
   #typingTimer;
   #choices = { at: -Infinity };
 
   arrive() {
+    this.data = null;
     this.#selection.clear();
     this.#typed = null;
     clearTimeout(this.#typingTimer);
   }
 
   async load() {
-    const after = query().get("after");
-    const page = await get("runs", [...filters(), ...(after ? [["after", after]] : [])]);
+    const [after, address] = [query().get("after"), location.href];
+    const page = await get("runs", [
+      ...apiFilters(),
+      ["incidents", "true"],
+      ...(after ? [["after", after]] : []),
+    ]);
+    const isPastTheEnd = after && !page.runs.length && !this.#selection.size;
+    if (isPastTheEnd && address === location.href) go(listLink(), { replace: true });
     if (performance.now() - this.#choices.at > CHOICES_KEEP_MS) {
-      this.#choices = { values: await get("filters"), at: performance.now() };
+      this.#choices = { values: await get("filters", { limit: MENU_LENGTH + 1 }), at: performance.now() };
     }
     return page;
   }
 
+  runs() {
+    return [...this.#shown.runs, ...this.incidents().flatMap((incident) => incident.runs)];
+  }
+
+  incidents() {
+    return this.#shown.incidents;
+  }
+
+  asOf() {
+    return this.#asOf;
+  }
+
+  /** Until there is data it draws only the filters, which keep the focus while a person types. */
   draw(health) {
-    const { runs, counts } = this.data;
-    this.#selection.keepOnly(runs);
+    if (!this.#selection.size) [this.#shown, this.#asOf] = [this.data, this.data?.as_of];
+    const page = this.#shown;
+    const off = health.status?.incidents_off;
     return h(
       "div.list",
       { "data-key": "list" },
-      h("h1", headline(counts, isTrusted(health))),
-      groupTiles(counts),
-      filterBar(this.#choices.values, this.#typed ?? query().get("q") ?? ""),
-      this.#selection.bar(this.data),
-      runs.length ? [runTable(runs, this.#selection), pager(this.data)] : nothingToShow(),
+      h(
+        "h1",
+        page
+          ? headline(this.data, isTrusted(health))
+          : health.failure
+            ? "Cannot tell which runs need you"
+            : "Looking…",
+      ),
+      off && h("p.lead", { "data-key": "off" }, `${sentence(off)}.`),
+      groupTiles(this.data?.counts),
+      filterBar(this.#choices.values, this.#typed ?? query().get("q") ?? "", this),
+      page && [
+        incidentList(page, this),
+        this.#selection.bar(page),
+        page.runs.length > 0 && [runTable(page.runs, this, this.#selection), pager(page)],
+        !page.runs.length && !page.incidents.length && nothingToShow(),
+      ],
     );
   }
 
@@ -58,8 +95,16 @@ export class ListView {
     );
   }
 
-  filter({ name, value }) {
-    go(listLink(filtersWith(name, value)));
+  async filter({ name, value, selectedOptions: [option] }) {
+    const chosen =
+      "asks" in option.dataset ? await dialogs.findValue(name, MENUS[name].toLowerCase()) : value;
+    if (chosen !== false) go(listLink(filtersWith(name, chosen)));
+  }
+
+  async filterTime({ value }) {
+    const since = () => [["since", new Date(serverNow() - value * 1000).toISOString()]];
+    const span = value === "between" ? await dialogs.timeSpan() : since();
+    if (span) go(listLink([...filters().filter(([name]) => name !== "since" && name !== "until"), ...span]));
   }
 
   select({ value, checked }) {
@@ -67,15 +112,24 @@ export class ListView {
   }
 
   selectPage({ checked }) {
-    const open = this.data.runs.filter((run) => ALARM_GROUPS.includes(run.group));
+    const open = this.#shown.runs.filter((run) => ALARM_GROUPS.includes(run.group));
     this.#selection.set(
       open.map((run) => run.run_id),
       checked,
     );
   }
 
-  selectMatching() {
-    this.#selection.takeAllMatching();
+  async selectMatching() {
+    const shown = this.#shown;
+    try {
+      const { runs, as_of } = await get("run-ids", [...apiFilters(), ["incidents", "true"]]);
+      if (shown !== this.#shown) return;
+      this.#selection.set(runs, true);
+      this.#asOf = as_of;
+      return true;
+    } catch (error) {
+      dialogs.toast(`Not selected: ${error.message}.`);
+    }
   }
 
   deselect() {
@@ -83,18 +137,20 @@ export class ListView {
   }
 
   resolve() {
-    const what = `every open verdict of ${counted(this.#selection.count(this.data), "run")}`;
-    return this.#finish(dialogs.resolve(what, { ...this.#selection.forApi(), as_of: this.data.as_of }));
+    const runs = [...this.#selection];
+    if (runs.length === 1 && this.#shown.runs.some((run) => run.run_id === runs[0])) {
+      return this.#finish(this.resolveRun({ dataset: { run: runs[0] } }));
+    }
+    const what = `every open verdict of ${counted(runs.length, "run")}`;
+    return this.#finish(dialogs.resolve(what, { runs, as_of: this.#asOf }));
   }
 
   mute() {
-    return this.#finish(
-      dialogs.mute(counted(this.#selection.count(this.data), "run"), this.#selection.forApi()),
-    );
+    return this.#finish(dialogs.mute(counted(this.#selection.size, "run"), { runs: [...this.#selection] }));
   }
 
   unmute() {
-    return this.#finish(dialogs.unmute(this.#selection.forApi()));
+    return this.#finish(dialogs.unmute({ runs: [...this.#selection] }));
   }
 
   async #finish(asking) {
@@ -104,10 +160,12 @@ export class ListView {
   }
 }
 
-function headline({ critical, warning }, trusted) {
-  const alarms = critical + warning;
+function headline({ counts, folded, incident_counts }, trusted) {
+  const loud = ({ critical, warning }) => critical + warning;
+  const [incidents, runs] = [loud(incident_counts), loud(counts) - loud(folded)];
   const run = filters().some(([name]) => name !== "group") ? "matching run" : "run";
-  if (alarms) return `${counted(alarms, run)} ${alarms === 1 ? "needs" : "need"} you`;
+  const parts = [incidents && counted(incidents, "incident"), runs && counted(runs, run)].filter(Boolean);
+  if (parts.length) return `${parts.join(" and ")} ${incidents + runs === 1 ? "needs" : "need"} you`;
   return trusted ? `No ${run} needs you` : "Cannot tell which runs need you";
 }
 
@@ -127,7 +185,7 @@ function pager({ runs, total, next }) {
 }
 
 function nothingToShow() {
-  if (filters().length || query().has("after")) {
+  if (filters().length) {
     return h("div.panel.empty", h("h2", "No run matches"), h("a", { href: "./" }, "Show all runs"));
   }
   const event = '{"type": "run_started", "run_id": "hello", "ts": \'"$(date +%s)"\'}';

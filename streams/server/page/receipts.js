@@ -1,18 +1,23 @@
 /** What a run waits on, and what it has done to the world. */
 
 import { h } from "./dom.js";
-import { badge, isAlarm, nextAction, panel } from "./parts.js";
-import { bySubject } from "./verdicts.js";
-import { ago, clockTime, counted, reason } from "./words.js";
+import { badge, isAlarm, panel } from "./parts.js";
+import { ago, clockTime, counted, number, reason } from "./words.js";
 
 const LEASE_STATES = { held: "ok", released: "settled", ended: "settled" };
 const ENTRIES_SHOWN = 5;
+const IGNORED = {
+  other_request: "ignored: for another request",
+  not_authoritative: "ignored: only a direct read can show that nothing happened",
+  out_of_date: "ignored: out of date",
+  repeat: "ignored: a repeat",
+};
 
-export function leasesPanel({ leases }, shorten) {
+export function leasesPanel({ leases, total_leases }, shorten) {
   const isOver = ({ state }) => LEASE_STATES[state] === "settled";
   const [shown, more] = shorten(
     "leases",
-    leases.toReversed().sort((a, b) => isOver(a) - isOver(b)),
+    leases.toReversed().sort((a, b) => isOver(a) - isOver(b) || (a.state === "held") - (b.state === "held")),
     4,
   );
   const items = shown.map((lease) => {
@@ -38,37 +43,49 @@ export function leasesPanel({ leases }, shorten) {
       ),
     );
   });
-  return items.length > 0 && panel("Leases", null, h("ul.items", items), more);
+  return (
+    items.length > 0 && panel("Leases", tally(leases, total_leases, "lease"), h("ul.items", items), more)
+  );
 }
 
-export function effectsPanel(run, shorten) {
-  const verdicts = bySubject(run, "effect");
-  const isOpen = ({ operation_id }) => isAlarm(verdicts.get(operation_id) ?? {});
+function tally(shown, total, noun) {
+  const all = counted(total, noun);
+  return total > shown.length ? `${number(shown.length)} of ${all}, trouble first` : all;
+}
+
+export function effectsPanel({ effects, total_effects }, shorten) {
   const [shown, more] = shorten(
     "effects",
-    run.effects.toReversed().sort((a, b) => isOpen(b) - isOpen(a)),
+    effects.toReversed().sort((a, b) => isAlarm(b) - isAlarm(a)),
     4,
   );
-  const items = shown.map(({ operation_id, history }) => {
-    const verdict = verdicts.get(operation_id);
+  const items = shown.map((effect) => {
+    const attempts = [...Map.groupBy(effect.history, (entry) => entry.of_attempt).values()];
+    const [latest, earlier] = shorten(`attempts at ${effect.operation_id}`, attempts.toReversed(), 3);
     return h(
       "li",
-      { "data-key": operation_id },
-      h("p.what", h("span.check", operation_id), verdict && badge(verdict.verdict, verdict.severity)),
-      verdict && !isAlarm(verdict) && [h("p", reason(verdict)), nextAction(verdict)],
+      { "data-key": effect.operation_id },
       h(
-        "dl.receipt",
-        Object.entries(STAGES).map(([kind, stage]) =>
-          column(
-            stage,
-            history.filter((e) => e.kind === kind),
-          ),
-        ),
+        "p.what",
+        h("span.check", effect.operation_id),
+        effect.verdict && badge(effect.verdict, effect.severity),
       ),
+      effect.reason && !isAlarm(effect) && h("p", reason(effect)), // an alarm has its card above
+      !attempts.length && h("p", "Its events are not kept."),
+      earlier,
+      latest.toReversed().map(attempt),
     );
   });
-  return (
-    items.length > 0 && panel("Effects", counted(run.effects.length, "operation"), h("ul.items", items), more)
+  const note = tally(effects, total_effects, "operation");
+  return items.length > 0 && panel("Effects", note, h("ul.items", items), more);
+}
+
+/** An intent, beside the answer that it got and the probes that followed it. */
+function attempt(entries) {
+  const ofKind = (kind) => entries.filter((entry) => entry.kind === kind);
+  return h(
+    "dl.receipt",
+    Object.entries(STAGES).map(([kind, stage]) => column(stage, ofKind(kind))),
   );
 }
 
@@ -108,6 +125,16 @@ function column({ title, absent, words }, entries) {
     h("dt", title),
     !entries.length && h("dd.old", absent),
     earlier > 0 && h("dd.old", `${earlier} earlier`),
-    entries.slice(-ENTRIES_SHOWN).map((entry) => h("dd", words(entry), " ", clockTime(entry.at))),
+    entries
+      .slice(-ENTRIES_SHOWN)
+      .map((entry) =>
+        h(
+          `dd.${entry.ignored ? "ignored" : ""}`,
+          words(entry),
+          " ",
+          clockTime(entry.at),
+          entry.ignored && h("em", IGNORED[entry.ignored]),
+        ),
+      ),
   );
 }

@@ -7,7 +7,7 @@ import { ALARM_GROUPS } from "./selection.js";
 import { ago, number, reason } from "./words.js";
 
 /** With no `selection`, there are no boxes to tick. */
-export function runTable(runs, selection) {
+export function runTable(runs, view, selection) {
   const open = runs.filter((run) => ALARM_GROUPS.includes(run.group));
   const allTicked = selection && open.every((run) => selection.has(run.run_id));
   return h(
@@ -25,28 +25,32 @@ export function runTable(runs, selection) {
     ),
     h(
       "tbody",
-      runs.map((run) => row(run, selection)),
+      runs.map((run) => row(run, view, selection)),
     ),
   );
 }
 
 function box(action, label, checked, value) {
-  return h("input", { type: "checkbox", "data-action": action, "aria-label": label, checked, value });
+  return h(
+    "label",
+    h("input", { type: "checkbox", "data-action": action, "aria-label": label, checked, value }),
+  );
 }
 
-function row(run, selection) {
+function row(run, view, selection) {
   const { run_id: id, group } = run;
   const leading = leadingVerdict(run);
   const alarms = run.verdicts.filter(isAlarm);
   const badges = new Map((alarms.length ? alarms : [leading]).map((one) => [one?.verdict, one]));
+  const past = run.had.filter((verdict) => !badges.has(verdict));
   const unshown = run.open_verdicts - Math.min(alarms.length, badges.size);
   return h(
     `tr.run.${group}`,
-    { "data-key": id },
+    { "data-key": id, "data-stop": true, "data-run": id },
     selection &&
       h("td.pick", ALARM_GROUPS.includes(group) && box("select", `Select ${id}`, selection.has(id), id)),
     // The tags repeat what the filter menus offer, so Tab need not stop at each.
-    h("td.who", h("a.name", { href: runLink(id) }, id), h("div.tags", tags(run, { tabindex: -1 }))),
+    h("td.who", h("a.name", { href: runLink(id) }, id), h("div.tags", tags(run, view, { tabindex: -1 }))),
     h(
       "td.verdict",
       [...badges.values()].map((one) => one && badge(one.verdict, one.severity)),
@@ -56,6 +60,7 @@ function row(run, selection) {
       "td.why",
       leading && h("p", leading.subject && [h("strong", leading.subject), ": "], reason(leading)),
       muteNote(run) || (alarms.length > 0 && nextAction(leading)),
+      past.length > 0 && h("p.had", `${run.ended ? "On the way" : "Earlier"}: ${past.join(", ")}`),
     ),
     h("td.since", ago(run.since)),
   );

@@ -4,20 +4,22 @@ import { h } from "./dom.js";
 import { number } from "./words.js";
 
 const MAX_LANES = 7;
-const LANE_PX = 28; // charts.css gives the lanes' names the same heights
+// charts.css gives the lanes' names the same heights
+const WIDE = { steps: 32, lanePx: 28, dotAt: 0.5, nameLength: 24 };
+const NARROW = { steps: 12, lanePx: 40, dotAt: 0.65, nameLength: 40 };
 const TOP_PX = 22;
 const PROGRESS_PX = 44;
 const AXIS_PX = 20;
 
 export function stepChart(allSteps, letterOf) {
-  const room = matchMedia("(width < 720px)").matches ? 12 : 32;
-  const steps = allSteps.slice(-room);
+  const room = matchMedia("(width < 720px)").matches ? NARROW : WIDE;
+  const steps = allSteps.slice(-room.steps);
   const lanes = lanesOf(steps);
   const columns = Math.max(steps.length, 12);
   const scale = {
     x: (column) => `${(100 * column) / columns}%`,
-    y: (tool) => TOP_PX + LANE_PX * ((lanes.includes(tool) ? lanes.indexOf(tool) : 0) + 0.5),
-    floor: TOP_PX + LANE_PX * lanes.length + PROGRESS_PX,
+    y: (tool) => TOP_PX + room.lanePx * ((lanes.includes(tool) ? lanes.indexOf(tool) : 0) + room.dotAt),
+    floor: TOP_PX + room.lanePx * lanes.length + PROGRESS_PX,
     columns,
   };
   const label = `Steps ${steps[0].step} to ${steps.at(-1).step}, by tool. The table below lists them.`;
@@ -26,7 +28,7 @@ export function stepChart(allSteps, letterOf) {
     h(
       "ul.lanes",
       { "aria-hidden": "true" },
-      lanes.map((tool) => h("li", tool)),
+      lanes.map((tool) => h("li", { title: tool }, tellingName(tool, lanes, room.nameLength))),
       h("li.progress", "progress"),
     ),
     h(
@@ -58,26 +60,40 @@ function lanesOf(steps) {
   return ["other tools", ...tools.filter((tool) => latest.includes(tool))];
 }
 
+/** Long names often differ only late, so the part that another shares is what gives way. */
+function tellingName(name, names, length) {
+  const sharedWith = (other) => [...name, null].findIndex((letter, place) => letter !== [...other][place]);
+  const shared = Math.max(0, ...names.filter((other) => other !== name).map(sharedWith));
+  const letters = [...name];
+  const head = Math.floor(length / 4);
+  const from = Math.min(shared - 4, letters.length - (length - head - 1));
+  return from > head + 1 ? `${letters.slice(0, head).join("")}…${letters.slice(from).join("")}` : name;
+}
+
 function line(kind, x1, y1, x2, y2) {
   return h(`line.${kind}`, { x1, y1, x2, y2 });
 }
 
 function laps(steps, { x, floor, columns }) {
-  const inCycle = steps.map((step, column) => ({ lap: step.lap, column })).filter(({ lap }) => lap);
-  return [...Map.groupBy(inCycle, ({ lap }) => lap)].map(([lap, members]) => {
-    const [start, width] = [members[0].column, members.length];
-    const name = width / columns > 0.08 && columns > 12 ? `lap ${lap}` : lap;
-    return [
-      h(`rect.lap.${lap % 2 ? "odd" : ""}`, { x: x(start), width: x(width), height: floor }),
-      h("text.lap-name", { x: x(start + width / 2), y: 14 }, name),
-    ];
-  });
+  const inCycle = steps.map((step, column) => ({ ...step, column })).filter(({ lap }) => lap);
+  return [...Map.groupBy(inCycle, ({ task, loop, lap }) => `${task} ${loop} ${lap}`).values()].map(
+    (members) => {
+      const { lap, isPast } = members[0];
+      const [start, width] = [members[0].column, members.length];
+      const name = width / columns > 0.08 && columns > 12 ? `lap ${lap}` : lap;
+      return h(
+        `g.${isPast ? "past" : ""}`,
+        h(`rect.lap.${lap % 2 ? "odd" : ""}`, { x: x(start), width: x(width), height: floor }),
+        h("text.lap-name", { x: x(start + width / 2), y: 14 }, name),
+      );
+    },
+  );
 }
 
 function links(steps, { x, y }) {
   return steps.slice(1).map((step, column) => {
     const before = steps[column];
-    const kind = step.lap && before.lap ? "link.in-cycle" : "link";
+    const kind = step.lap && before.lap ? `link.in-cycle.${step.isPast ? "past" : ""}` : "link";
     return line(kind, x(column + 0.5), y(before.tool), x(column + 1.5), y(step.tool));
   });
 }
@@ -90,7 +106,7 @@ function kindOf(step) {
 
 function dot(step, letter, cx, cy) {
   return h(
-    `g.dot.${kindOf(step)}`,
+    `g.dot.${kindOf(step)}.${step.isPast ? "past" : ""}`,
     h("title", `Step ${step.step}: ${step.tool}${step.error_class ? `, ${step.error_class}` : ""}`),
     step.error_class && !letter
       ? h("rect", { x: cx, y: cy, width: 10, height: 10, rx: 1, transform: "translate(-5 -5)" })
@@ -121,5 +137,8 @@ function axis(steps, { x, floor }) {
 function legend(steps) {
   const meanings = { new: "new evidence", old: "nothing new", failed: "error", "in-cycle": "in the cycle" };
   const kinds = new Set(steps.map(kindOf));
-  return Object.entries(meanings).map(([kind, meaning]) => kinds.has(kind) && h(`span.key.${kind}`, meaning));
+  const tone = steps.some((step) => step.lap && !step.isPast) ? "" : "past";
+  return Object.entries(meanings).map(
+    ([kind, meaning]) => kinds.has(kind) && h(`span.key.${kind}.${tone}`, meaning),
+  );
 }

@@ -1,25 +1,28 @@
 /** A run's actions: a chart in which a cycle shows as a repeating figure, and the same steps as a table. */
 
 import { h } from "./dom.js";
-import { panel } from "./parts.js";
+import { pages, panel } from "./parts.js";
 import { stepChart } from "./step-chart.js";
 import { clockTime, counted, number } from "./words.js";
 
 const SHORT_DIGEST = 10;
 
-export function timelinePanel(run, shorten) {
-  const { steps, total_steps } = run;
-  if (!steps.length) return panel("Timeline", null, h("p.none", "No actions on record."));
-  const cycle = steps.filter((step) => step.lap);
-  const calls = [...new Set(cycle.map((step) => step.signature))];
-  const letterOf = (step) => step.lap && String.fromCharCode(65 + (calls.indexOf(step.signature) % 26));
+export function timelinePanel(run, shorten, isOnOlder) {
+  const { total_steps, loop } = run;
+  const isPresent = (step) =>
+    loop?.state !== "over" && step.loop === loop?.first_step && step.task === run.steps.at(-1).task;
+  const steps = run.steps.map((step) => ({ ...step, isPast: step.lap !== null && !isPresent(step) }));
+  const title = loop ? describeLoop(loop) : counted(total_steps, "step");
+  const foot = pages("steps_before", run.older_steps, isOnOlder, extent(run, isOnOlder));
+  if (!steps.length) return panel("Timeline", loop && title, h("p.none", "No actions on record."), foot);
+  const letterOf = lettering(steps);
   const [shown, more] = shorten("steps", steps.toReversed(), 6);
   const head = ["Step", "Time", "Call", "Evidence", "Cycle"].map((title) =>
     h(`th.${title.toLowerCase()}`, title),
   );
   return panel(
     "Timeline",
-    cycle.length ? describeCycle(cycle) : counted(total_steps, "step"),
+    title,
     stepChart(steps, letterOf),
     h(
       "table.steps",
@@ -30,20 +33,59 @@ export function timelinePanel(run, shorten) {
       ),
     ),
     more,
+    foot,
   );
 }
 
-function describeCycle(cycle) {
-  const period = cycle.filter((step) => step.lap === 1).length;
-  const laps = Math.floor(cycle.length / period);
-  return `a cycle of ${counted(period, "call")}, ${counted(laps, "lap")}, from step ${number(cycle[0].step)}`;
+function describeLoop({ rule, period, laps, repeats, starts, first_step, last_step, state, earlier }) {
+  const shapes = {
+    cycle: () => `a cycle of ${counted(period, "call")}, ${counted(laps, "lap")}`,
+    stale: () => "a loop of answers already seen",
+    reply: () => `the same reply ${counted(repeats, "time")}`,
+    restart: () => `${counted(starts, "start")} that got no further`,
+  };
+  const hasSteps = first_step && rule !== "reply";
+  return [
+    { over: "The loop is over: ", ended: "It ended in a loop: " }[state],
+    shapes[rule]?.() ?? "a loop",
+    hasSteps && `, from step ${number(first_step)}`,
+    hasSteps && state !== "stands" && ` to ${number(last_step)}`,
+    earlier > 0 && `; ${counted(earlier, "other")} before it`,
+  ];
+}
+
+function extent({ steps, total_steps, older_steps, cut }, isOnOlder) {
+  if (cut && older_steps === null) {
+    return cut.at
+      ? ["History is cut at ", clockTime(cut.at), ": earlier events are not shown."]
+      : "History is cut: none of its events is kept.";
+  }
+  if (!steps.length || (older_steps === null && !isOnOlder)) return null;
+  return `Steps ${number(steps[0].step)} to ${number(steps.at(-1).step)} of ${number(total_steps)}`;
+}
+
+/** Within each cycle, a letter for each of its calls. */
+function lettering(steps) {
+  const cycleOf = (step) => `${step.task} ${step.loop}`;
+  const calls = new Map(
+    [...Map.groupBy(steps, cycleOf)].map(([cycle, members]) => [
+      cycle,
+      [...new Set(members.map((step) => step.signature))],
+    ]),
+  );
+  return (step) =>
+    step.lap && String.fromCharCode(65 + (calls.get(cycleOf(step)).indexOf(step.signature) % 26));
 }
 
 function row(step, letter) {
-  const notes = [step.attempt > 1 && `attempt ${step.attempt}`, step.batch !== null && `batch ${step.batch}`];
+  const notes = [
+    step.task > 0 && step.step === 1 && "began afresh",
+    step.attempt > 1 && `attempt ${step.attempt}`,
+    step.batch !== null && `batch ${step.batch}`,
+  ];
   return h(
-    `tr.${step.lap ? "in-cycle" : ""}`,
-    { "data-key": step.step },
+    `tr.${step.lap ? "in-cycle" : ""}.${step.isPast ? "past" : ""}`,
+    { "data-key": step.position },
     h("td.step", number(step.step)),
     h("td.time", clockTime(step.at)),
     h(

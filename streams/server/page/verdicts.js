@@ -1,10 +1,10 @@
 /** A run's verdicts: those that need a person, where each check stands, and how it got there. */
 
 import { h } from "./dom.js";
-import { badge, isAlarm, leadingVerdict, nextAction, panel } from "./parts.js";
-import { ago, clockTime, reason } from "./words.js";
+import { badge, isAlarm, leadingVerdict, nextAction, pages, panel } from "./parts.js";
+import { ago, clockTime, cost, reason } from "./words.js";
 
-const RUN_CHECKS = ["loop", "deadline", "stop"];
+const FEEDBACK = { real: "A real alarm. ", false_alarm: "A false alarm. " };
 
 /** The open verdicts or, with none, the one that says most about the run. */
 export function verdictCards(run, shorten) {
@@ -14,37 +14,55 @@ export function verdictCards(run, shorten) {
     alarms.length ? alarms : [leadingVerdict(run)].filter(Boolean),
     3,
   );
-  return shown.length > 0 && h("section.cards", { "aria-label": "Where it stands" }, shown.map(card), more);
+  return (
+    shown.length > 0 &&
+    h(
+      "section.cards",
+      { "aria-label": "Where it stands" },
+      shown.map((one) => card(one, run)),
+      more,
+    )
+  );
 }
 
-function card(standing) {
+function card(standing, { run_id, loop }) {
   const { check, subject, verdict, severity } = standing;
-  const target = { "data-check": check, "data-subject": subject, "data-verdict": verdict };
+  const target = { "data-run": run_id, "data-check": check, "data-subject": subject };
+  const spent = verdict === "stuck_loop" && loop && cost(loop);
   return h(
     `div.card.${severity}`,
-    { "data-key": `${check} ${subject ?? ""}` },
-    h("p.what", badge(verdict, severity), checkName(standing), ago(standing.at)),
+    { "data-key": `${check} ${subject ?? ""}`, "data-stop": true, tabindex: -1, ...target },
+    h(
+      "p.what",
+      badge(verdict, severity),
+      checkName(standing),
+      ago(standing.at),
+      spent && h("span", `has cost ${spent}`),
+    ),
     h("p.reason", reason(standing)),
     nextAction(standing),
     isAlarm(standing) &&
       h(
-        "button.primary",
-        { "data-action": "resolve", "aria-label": `Resolve ${verdict}`, ...target },
-        "Resolve",
+        "div.buttons",
+        h(
+          "button.primary",
+          { "data-action": "resolveRun", "aria-label": `Resolve ${verdict}`, ...target },
+          "Resolve",
+        ),
       ),
   );
 }
 
-/** For each effect, or each cancellation, its latest verdict. */
-export function bySubject(run, check) {
+/** For each cancellation its latest verdict, trouble first. */
+function cancellations(run) {
   const history = run.changes.map((change) => ({ ...change, verdict: change.to }));
-  const all = [...history, ...run.verdicts].filter((one) => one.check === check);
-  return new Map(all.map((one) => [one.subject, one]));
+  const all = [...history, ...run.verdicts].filter((one) => one.check === "cancel");
+  return [...new Map(all.map((one) => [one.subject, one])).values()].sort((a, b) => isAlarm(b) - isAlarm(a));
 }
 
 export function checksPanel(run, shorten) {
-  const standing = RUN_CHECKS.map((check) => run.verdicts.find((one) => one.check === check)).filter(Boolean);
-  const [shown, more] = shorten("checks", [...standing, ...bySubject(run, "cancel").values()], 6);
+  const standing = run.verdicts.filter((one) => one.subject === null);
+  const [shown, more] = shorten("checks", [...standing, ...cancellations(run)], 6);
   const items = shown.map((one) =>
     h(
       "li",
@@ -55,17 +73,23 @@ export function checksPanel(run, shorten) {
   return items.length > 0 && panel("Checks", null, h("ul.items", items), more);
 }
 
-export function historyPanel({ changes }, shorten) {
+export function historyPanel({ changes, older_changes = null }, shorten, isOnOlder = false) {
   const [shown, more] = shorten("changes", changes.toReversed(), 5);
   const items = shown.map((change) =>
     h(
       "li",
       { "data-key": change.id },
       h("p.what", checkName(change), badge(change.to, change.severity), clockTime(change.at)),
-      h("p", reason(change)),
+      h("p", reason(change), cost(change.evidence) && `; the loop had cost ${cost(change.evidence)}`),
+      remark(change.evidence),
     ),
   );
-  return items.length > 0 && panel("History", "newest first", h("ul.items", items), more);
+  const foot = pages("changes_before", older_changes, isOnOlder);
+  return items.length > 0 && panel("History", "newest first", h("ul.items", items), more, foot);
+}
+
+function remark({ feedback, note }) {
+  return Boolean(feedback || note) && h("p", FEEDBACK[feedback], note && h("q", note));
 }
 
 function checkName({ check, subject }) {

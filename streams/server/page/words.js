@@ -16,12 +16,26 @@ export function setServerTime(now) {
   serverAheadMs = Date.parse(now) - Date.now();
 }
 
+export function serverNow() {
+  return Date.now() + serverAheadMs;
+}
+
 export function number(count) {
   return count.toLocaleString("en-US");
 }
 
 export function counted(count, noun, plural = `${noun}s`) {
   return `${number(count)} ${count === 1 ? noun : plural}`;
+}
+
+export function dollars(amount) {
+  const digits = amount < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  return amount.toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
+}
+
+/** What a loop has cost, in the units that its run reports. */
+export function cost({ tokens_since_evidence: tokens, usd_since_evidence: usd }) {
+  return [tokens > 0 && counted(tokens, "token"), usd > 0 && dollars(usd)].filter(Boolean).join(" and ");
 }
 
 export function duration(seconds, precision = 2) {
@@ -37,7 +51,7 @@ export function duration(seconds, precision = 2) {
 
 export function ago(at) {
   return timeElement(at, (moment) => {
-    const seconds = (Date.now() + serverAheadMs - moment) / 1000;
+    const seconds = (serverNow() - moment) / 1000;
     if (Math.abs(seconds) < 2) return "just now";
     return seconds > 0 ? `${duration(seconds, 1)} ago` : `in ${duration(seconds, 1)}`;
   });
@@ -64,7 +78,7 @@ function timeElement(at, spell) {
 
 /** A reason, with the times in it told in the reader's own zone. */
 export function reason(verdict) {
-  const parts = verdict.reason.split(/(\d{4}-\d\d-\d\dT[\d:.]{8,}Z)/);
+  const parts = (verdict.reason_now ?? verdict.reason).split(/(\d{4}-\d\d-\d\dT[\d:.]{8,}Z)/);
   return parts.map((part, place) => (place % 2 && Date.parse(part) ? clockTime(part) : part));
 }
 

@@ -90,9 +90,12 @@ class RunDetails:
 def _is_cut(activity: Activity, saved: Run | None) -> bool:
     if activity.run is None:
         return True
-    if saved:
-        return activity.run.opened_at > saved.opened_at
-    return not any(isinstance(arrival.event, RunStarted) for arrival in activity.first.values())
+    has_start = any(isinstance(arrival.event, RunStarted) for arrival in activity.first.values())
+    if saved is None:
+        return not has_start
+    # Events that came in one request were observed at one instant, and a cut may fall among them.
+    lacks_steps = not has_start and activity.run.task.steps < saved.task.steps
+    return lacks_steps or activity.run.opened_at > saved.opened_at
 
 
 def _detail(run: Run, activity: Activity, is_cut: bool, before_step: float) -> dict[str, Any]:

@@ -86,7 +86,7 @@ class IncidentIndex:
         elif alarm.check == "children":
             run_ids.add(alarm.group)
         elif alarm.check == "tool" and incident.is_open:
-            callers = index.alarmed() & index.having("tool", alarm.group)
+            callers = index.alarmed() & index.having("blamed", alarm.group)
             run_ids |= {one for one in callers if any(map(incident.explains, index.runs[one].alarms))}
         return {run_id for run_id in run_ids if run_id in index.runs}
 

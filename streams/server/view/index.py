@@ -18,7 +18,7 @@ MAX_ENDED_RUNS = 20_000
 """Of those that never had an alarm, and as many again of those that did."""
 MAX_UNLISTED_RUNS = 20_000
 MAX_TOOLS_OF_A_RUN = 64
-FILTERS = ("verdict", "had", "agent", "task_class", "tool", "label", "parent", "chain")
+FILTERS = ("verdict", "had", "agent", "task_class", "tool", "blamed", "label", "parent", "chain")
 
 Place = tuple[int, float, str]
 """Where a run sorts: the worst group first, then the latest change."""
@@ -180,8 +180,8 @@ class RunIndex:
             if wanted.among is not None:
                 run_ids = list(filter(wanted.among.__contains__, run_ids))
             if wanted.since or wanted.until < inf:
-                had = [value for name, value in wanted.terms if name == "had"]
-                run_ids = [one for one in run_ids if self.runs[one].falls_in(wanted.since, wanted.until, had)]
+                span = (wanted.since, wanted.until, wanted.terms)
+                run_ids = [one for one in run_ids if self.runs[one].falls_in(*span)]
             for word in wanted.words:
                 run_ids = [run_id for run_id in run_ids if word in self._texts[run_id]]
             matches[group] = run_ids

@@ -3,12 +3,16 @@
 from importlib import import_module
 from typing import Any
 
+from msgspec.structs import replace
+
 from runvitals.events import Event, Resolution
 from runvitals.streams.server.storage.store import Store
-from runvitals.tables.checks import GROUP_CHECKS, RUN_CHECKS
+from runvitals.tables.checks import GROUP_CHECKS, RUN_CHECKS, stuck
+from runvitals.tables.checks.finding import Finding
 from runvitals.tables.codec import UnreadableState, decode_run
 from runvitals.tables.fold import apply_event, finish
 from runvitals.tables.run import Run
+from runvitals.tables.state.window import Cycle
 from runvitals.tables.verdicts.closing import statuses
 from runvitals.times import format_time
 
@@ -55,12 +59,22 @@ def present_findings(run: Run) -> dict[tuple[str, str | None], dict[str, Any]]:
         else:
             finding = check.explain(run, status.row)
         holds = status.row.partition(":")[0] == status.verdict
+        if name == "loop" and status.verdict == "stuck_loop":
+            finding = _with_all_laps(run, finding)
         findings[name, subject] = {
             "verdict": status.verdict,
             "severity": status.severity,
             "reason": finding.reason if holds else None,
         }
     return findings
+
+
+def _with_all_laps(run: Run, finding: Finding) -> Finding:
+    """The rule's own count goes no further than its window."""
+    loop, so_far = run.task.standing_loop(), stuck.loop_so_far(run.task)
+    if so_far and isinstance(loop, Cycle):
+        return stuck.explain(run.task, replace(loop, laps=so_far["laps"]))
+    return finding
 
 
 def budget_of(run: Run) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ import msgspec
 
 from runvitals.events import RunStarted
 from runvitals.streams.server.storage.store import StoredVerdict
+from runvitals.streams.trends.ledger import ANY, alarm_terms
 from runvitals.tables.checks import CHECKS, Check
 from runvitals.times import format_time
 from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange
@@ -19,6 +20,7 @@ Term = tuple[str, str]
 _IDENTITY_FIELDS = ("agent", "task_class", "parent_run_id", "trace_id", "labels")
 # A start comes this long, at most, before the first verdict of the life that it belongs to.
 _JUDGING_DELAY_S = 60
+_REMEMBERED_ALARMS = 500
 _UNKNOWN_CHECK = Check({})
 
 
@@ -56,8 +58,8 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
     tools: tuple[str, ...] = ()
     standing: list[CurrentVerdict] = []
     """Worst first. Effects and cancellations, of which there may be thousands, only at warning or above."""
-    raised: dict[str, tuple[float, float]] = {}
-    """When each verdict that has been an alarm was first and last raised."""
+    raised: dict[Term, tuple[float, ...]] = {}
+    """When its alarms were raised, by their verdicts and by the tools that they name."""
     ended: bool = True
     """Until `loop` says otherwise: a run first seen in mid-life is one that had ended and left the list."""
     first_at: float = 0
@@ -86,8 +88,8 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
             self.ended = True
         kept = [old for old in self.standing if (old.check, old.subject) != (change.check, change.subject)]
         new = standing_of(stored)
-        if new.needs_attention:
-            self.raised[change.to] = (self.raised.get(change.to, (at, at))[0], at)
+        for term in alarm_terms(change):
+            self.raised[term] = (*self.raised.get(term, ()), at)[-_REMEMBERED_ALARMS:]
         if new.subject is None or new.needs_attention:
             kept.append(new)
         self.standing = sorted(kept, key=_worst_first)
@@ -119,11 +121,11 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
         """When its worst verdict arrived or, for a run in no trouble, its latest."""
         return self.standing[0].observed_at if self.needs_attention else self.changed_at
 
-    def falls_in(self, since: float, until: float, verdicts: list[str]) -> bool:
-        """Whether it raised these verdicts in that time or, given none, was running or changed in it."""
-        lifetime = (self.first_at, self.changed_at if self.ended else until)
-        spans = [self.raised[verdict] for verdict in verdicts] or [lifetime]
-        return all(first <= until and last >= since for first, last in spans)
+    def falls_in(self, since: float, until: float, terms: tuple[Term, ...]) -> bool:
+        """Whether it raised the alarms among `terms` in that time or, given none, ran or changed in it."""
+        if raised := [self.raised[term] for term in terms if term in self.raised]:
+            return all(any(since <= at <= until for at in times) for times in raised)
+        return self.first_at <= until and (self.changed_at >= since or not self.ended)
 
     def terms(self) -> set[Term]:
         named = {
@@ -132,13 +134,13 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
             "parent": self.parent_run_id,
             "chain": self.chain_id or self.trace_id or self.parent_run_id,
         }
-        failed_on = (alarm.evidence.get("tool") for alarm in self.alarms)
+        blamed = (value for name, value in self.raised if name == "blamed")
         return {
             *((name, value) for name, value in named.items() if value),
             *(("label", f"{key}={value}") for key, value in self.labels.items()),
             *(("verdict", standing.verdict) for standing in self.standing),
-            *(("had", verdict) for verdict in self.raised),
-            *(("tool", tool) for tool in (*self.tools, *failed_on) if isinstance(tool, str)),
+            *self.raised,
+            *(("tool", tool) for tool in (*self.tools, *blamed)),
         }
 
     def searchable_text(self, terms: set[Term]) -> str:
@@ -158,7 +160,8 @@ class RunSummary(msgspec.Struct, eq=False, gc=False):
             "since": format_time(self.since),
             "open_verdicts": len(self.alarms),
             "verdicts": [standing.describe() for standing in self.standing[:max_verdicts]],
-            "had": list(self.raised),
+            "first_at": format_time(self.first_at or self.changed_at),
+            "had": [value for name, value in self.raised if name == "had" and value != ANY],
         }
 
 

@@ -18,6 +18,7 @@ from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.incidents import IncidentIndex
 from runvitals.streams.server.view.index import RunIndex
 from runvitals.streams.server.view.starts import Starts
+from runvitals.streams.server.view.trends import TrendsView
 from runvitals.verdicts import Incident
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ class View:
         """Names the log of verdicts, so that a cursor into another one is not trusted."""
         self.next_offsets: dict[int, int] = {}
         self.starts = Starts()
+        self.trends = TrendsView()
         self.mute_listeners: list[Callable[[Sequence[AnyMute]], None]] = []
         self.position = 0
         """Of the last verdict shown."""
@@ -81,6 +83,7 @@ class View:
             return
         self.index.apply(stored for stored in verdicts if not isinstance(stored.change, Incident))
         self.incidents.apply(verdicts)
+        self.trends.apply(verdicts)
         self.index.as_of = max(self.index.as_of, *(stored.observed_at for stored in verdicts))
         resolved = [mute for stored in verdicts for mute in self.index.mutes.ended_by(stored)]
         self._resolved_mutes += resolved
@@ -95,6 +98,7 @@ class View:
         self._note(arrivals)
 
     def _note(self, arrivals: Sequence[Arrival]) -> None:
+        self.trends.note(arrivals)
         for event, observed_at in arrivals:
             if isinstance(event, Action):
                 self.index.note_tool(event.run_id, event.tool)
@@ -141,6 +145,7 @@ class View:
         await self.in_store(lambda store: store.delete_mutes_ended(time.time(), resolved))
         del self._resolved_mutes[: len(resolved)]
         self.incidents.forget_before(cutoff)
+        self.trends.ledger.forget_before(cutoff, self.index.runs)
         keep = {standing.position for run in self.index.runs.values() for standing in run.standing}
         keep.update(incident.position for incident in self.incidents.open.values())
         while await self.in_store(lambda store: store.delete_verdicts_before(cutoff, keep, _DELETE_BATCH)):
