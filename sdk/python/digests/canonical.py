@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable
+from functools import partial
 from json.encoder import encode_basestring as _quote
 from typing import Any
 
@@ -20,8 +21,7 @@ Tidy = Callable[[dict[str, Any]], dict[str, Any]]
 
 def canonical_json(value: object, omit: FieldFilter | None = None) -> str:
     """Never raises. `omit(name, value)` picks fields to leave out, at any depth."""
-    tidy = omit and (lambda fields: {name: item for name, item in fields.items() if not omit(name, item)})
-    return _Writer(tidy).write(value)
+    return _Writer(None if omit is None else partial(_without, omit)).write(value)
 
 
 def faithful_json(value: object, tidy: Tidy) -> str | None:
@@ -139,6 +139,10 @@ class _FaithfulWriter(_Writer):
         if self._values + size > MAX_VALUES:
             raise _Hidden
         return _Writer._container(self, value)
+
+
+def _without(omit: FieldFilter, fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if not omit(name, value)}
 
 
 def _utf16(text: str) -> bytes:

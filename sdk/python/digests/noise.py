@@ -27,7 +27,7 @@ _HEX = r"[ :=]{1,2}[0-9a-f]{8}[0-9a-f-]{0,56}\b"
 _BARE_NUMBER = r"(?:_m?s)?'?[:=] ?\d{1,19}(?:\.\d{1,19})?(?=[,;)}\]\r\n]|$| \w{1,32}=)"
 _NAMED_ID = f"(?:{_ID}|{_HEX})"
 # Each pattern stands under a piece of text that all its matches have. Looking for that is far quicker.
-_LABELLED = {
+_IN_ANY_TEXT = {
     "eq": rf"[Rr]eq(?:uest)?{_NAMED_ID}|req[_-](?=[A-Za-z]{{0,32}}\d)[A-Za-z0-9]{{4,64}}\b",
     "race": f"[Tt]race{_NAMED_ID}",
     "pan": f"[Ss]pan{_ID}",
@@ -35,13 +35,16 @@ _LABELLED = {
     "hunk": f"[Cc]hunk{_ID}",
     "Q": f"REQUEST{_ID}",
     "TRACE": f"TRACE{_ID}",
+    "at 0x": r"at 0x[0-9a-fA-F]{6,16}\b",
+}
+# The rest need a colon or an equals sign, which plain prose often lacks.
+_LABELLED = _IN_ANY_TEXT | {
     "imestamp": f"[Tt]imestamp{_BARE_NUMBER}",
     "lapsed": f"[Ee]lapsed{_BARE_NUMBER}",
     "uration": f"[Dd]uration{_BARE_NUMBER}",
     "atency": f"[Ll]atency{_BARE_NUMBER}",
     "ook": f"[Tt]ook{_BARE_NUMBER}",
     "sh: line ": r"sh: line \d{1,9}",  # a shell that stays open counts on
-    "at 0x": r"at 0x[0-9a-fA-F]{6,16}\b",
     "PGID: ": r"Process Group PGID: \d{1,9}",
 }
 # It opens with the digit, and looks back for the word's start, as that is several times faster than `\b`.
@@ -93,7 +96,8 @@ def scrub(text: str) -> str:
     """Each timestamp, duration, tracking id and address becomes `#`. Counts stay."""
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
-    if present := tuple(filter(text.__contains__, _LABELLED)):
+    pieces = _LABELLED if ":" in text or "=" in text else _IN_ANY_TEXT
+    if present := tuple(filter(text.__contains__, pieces)):
         text = _labelled(present).sub("#", text)
     shape = text.encode(errors="replace").translate(_DIGITS_AS_ZERO)
     return _TIMES.sub("#", text) if _PART_OF_A_TIME.search(shape) else text

@@ -36,6 +36,7 @@ export class GuardState {
   #stopped = false;
   #budgetWaived = false;
   #answers: Fields[] = [];
+  /** The last step brought something new. A verdict says so only once the loop has cleared. */
   #mayBeGettingOut = false;
 
   note(type: EventType, fields: Fields = {}): void {
@@ -45,7 +46,7 @@ export class GuardState {
       const repeats = (seen: Fields) =>
         seen.result === result || (error_class && seen.error_class === error_class);
       this.#mayBeGettingOut = Boolean(result) && !this.#answers.some(repeats);
-      this.#answers = [...this.#answers.slice(1 - ANSWERS_REMEMBERED), fields];
+      this.#answers = [...this.#answers.slice(1 - ANSWERS_REMEMBERED), { result, error_class }];
     } else if (type === "user_input" && !fields.automatic && this.#loopSeenAt !== undefined) {
       this.#loopSeenAt = this.#nudgedAt = this.#steps;
     }
