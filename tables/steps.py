@@ -110,10 +110,10 @@ def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
     if usd:
         task.usd = round(task.usd + usd, 9)
     own = task.allowance
-    is_unlimited = (
-        own.broken is own.budget_tokens is own.budget_usd is rules.budget_tokens is rules.budget_usd is None
+    is_limited = own.broken is not None or not (
+        own.budget_tokens is rules.budget_tokens is None and own.budget_usd is rules.budget_usd is None
     )
-    if not is_unlimited and spend.row(run, rules) != run.spend.row:
+    if is_limited and spend.row(run, rules) != run.spend.row:
         run.untroubled = False
 
 
