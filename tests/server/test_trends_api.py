@@ -70,7 +70,7 @@ def test_a_loop_that_goes_on_costs_more_and_more(server, name):
 
 def test_runs_past_retention_leave_the_trends(tmp_path):
     write_store(tmp_path / "data", [run("old", int(time.time()) - 100)])
-    with Server(tmp_path, "--retention", 1 / 86_400) as server:
+    with Server(tmp_path, "--retention-days", 1 / 86_400) as server:
         trends = eventually(lambda: (found := server.get("/v1/trends", last="1h"))["cut_before"] and found)
     assert trends["all"]["runs"] == 0
 

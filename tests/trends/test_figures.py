@@ -150,7 +150,7 @@ def test_only_a_clear_difference_is_a_finding(old, new, finding):
 
 
 def test_the_interval_of_a_difference_is_newcombes():
-    """Method 11 of Newcombe (1998), worked for 56 of 70 against 48 of 80."""
+    """With its continuity correction, for 56 of 70 against 48 of 80."""
     assert difference(share(48, 80), share(56, 70)) == pytest.approx((0.0428, 0.3422), abs=1e-4)
 
 
@@ -180,7 +180,7 @@ def test_a_ledger_says_from_when_it_is_whole():
 def test_a_full_ledger_drops_its_oldest_runs():
     ledger = Ledger(max_runs=3)
     for name in "abcde":
-        ledger.note_start(RunStarted(run_id=name))
+        ledger.note_start(RunStarted(run_id=name, ts=MONDAY))
     assert list(ledger.runs) == ["c", "d", "e"]
 
 

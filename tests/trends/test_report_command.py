@@ -89,10 +89,13 @@ def test_names_stay_text(tmp_path):
 
 
 def test_runs_with_no_clock_are_counted_and_not_plotted(tmp_path):
-    events = [
-        {name: value for name, value in event.items() if name != "ts"} for event in run("r", 0, "looped")
+    call = {"id": "1", "type": "function", "function": {"name": "search", "arguments": "{}"}}
+    lap = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "none"},
     ]
-    history = write_file(tmp_path / "bare.ndjson", [events])
+    history = tmp_path / "chat.json"
+    history.write_text(json.dumps([{"role": "user", "content": "Find it."}, *lap * 6]))
     for span in ([], ["--last", "1h"]):
         found = figures(history, *span)
         assert (found["without_clock"], found["alarms"][0]["runs"]) == (1, 1)
