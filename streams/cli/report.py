@@ -13,10 +13,9 @@ from runvitals.streams.calibrate.grids import Grid
 from runvitals.streams.calibrate.wording import listed, share_text
 from runvitals.streams.cli import replay_report
 from runvitals.streams.cli.calibrate_report import print_grid
-from runvitals.streams.cli.options import policy_option, since_option, until_option
-from runvitals.streams.cli.report_history import from_events, from_store
+from runvitals.streams.cli.options import policy_option, since_option, unless_defaulted, until_option
+from runvitals.streams.cli.report_history import InspectedReplay, from_events, from_store
 from runvitals.streams.cli.source_options import format_option
-from runvitals.streams.replay.engine import Replay
 from runvitals.streams.sources import read_sources
 from runvitals.streams.terminal import printable, progress_bar, stderr, stdout, warn
 from runvitals.streams.trends import tables
@@ -87,7 +86,7 @@ def command(
         raise click.UsageError("--url goes with --html, and begins with http:// or https://")
     question = Question(*span_of(last, since, until, round(time.time(), 3)), agent, labels, compare or ())
     # All of the history is judged, as a run cut at either end of the span would be judged otherwise.
-    replay = Replay(policy, on_rejection=lambda rejection: warn(str(rejection)))
+    replay = InspectedReplay(unless_defaulted(policy), on_rejection=lambda rejection: warn(str(rejection)))
     with progress_bar("Reading") as report:
         items = read_sources(sources, format=source_format, report_progress=report)
         ledger = from_events(items, replay) if sources else from_store(data)

@@ -12,8 +12,15 @@ from runvitals.streams.replay.engine import Replay
 from runvitals.streams.server.storage.database import reading_store
 from runvitals.streams.trends.ledger import Ledger
 from runvitals.tables.codec import UnreadableState, decode_run
+from runvitals.tables.run import Run
 from runvitals.times import parse_time
 from runvitals.verdicts import decode_verdict
+
+
+class InspectedReplay(Replay):
+    def state_of(self, run_id: str) -> Run | None:
+        """Until `end`."""
+        return self._table.unpacked(run_id, self._latest) if self._table.recall(run_id) else None
 
 
 def from_store(data: Path) -> Ledger:
@@ -31,13 +38,15 @@ def from_store(data: Path) -> Ledger:
     return ledger
 
 
-def from_events(items: Iterable[Item], replay: Replay) -> Ledger:
+def from_events(items: Iterable[Item], replay: InspectedReplay) -> Ledger:
     ledger = Ledger()
     for item in items:
         for change in replay.feed(item):
             ledger.add(change, parse_time(change.at))
         if isinstance(item, Arrival) and isinstance(item.event, RunStarted):
             ledger.note_start(item.event)
+    for run_id in ledger.still_looping():
+        ledger.note_state(replay.state_of(run_id))
     for change in replay.end():
         ledger.add(change, parse_time(change.at))
     return ledger

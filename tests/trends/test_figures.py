@@ -8,9 +8,8 @@ import pytest
 from runvitals.errors import RunvitalsError
 from runvitals.events import RunStarted
 from runvitals.streams.calibrate.statistics import difference, share
-from runvitals.streams.cli.report_history import from_events
+from runvitals.streams.cli.report_history import InspectedReplay, from_events
 from runvitals.streams.records import Arrival
-from runvitals.streams.replay.engine import Replay
 from runvitals.streams.trends.ledger import Ledger
 from runvitals.streams.trends.question import Question, span_of
 from runvitals.streams.trends.summing import sum_up
@@ -23,7 +22,7 @@ CALL = {"type": "action", "tool": "search", "signature": "q", "result": "nothing
 
 def ledger_of(runs):
     arrivals = (Arrival(event_from_fields(event), event["ts"]) for events in runs for event in events)
-    return from_events(arrivals, Replay())
+    return from_events(arrivals, InspectedReplay())
 
 
 def trends_of(runs, **question):
