@@ -34,7 +34,7 @@ def build_application(
             *verdicts.routes(),
             *RunsApi(backend.view, settings.policy).routes(),
             *IncidentsApi(backend.view).routes(),
-            *TrendsApi(backend.view.trends, registry).routes(),
+            *TrendsApi(backend.view, registry).routes(),
             *ResolutionsApi(backend).routes(),
             *MutesApi(backend).routes(),
             *StatusApi(backend, notifier, registry).routes(),

@@ -11,7 +11,8 @@ from prometheus_client.registry import Collector
 
 from runvitals.errors import RunvitalsError
 from runvitals.streams.server.api.answers import Refusal, json_answer
-from runvitals.streams.server.view.trends import TrendsView
+from runvitals.streams.server.view.state import saved_run
+from runvitals.streams.server.view.view import View
 from runvitals.streams.trends.figures import Trends
 from runvitals.streams.trends.layout import as_lists, lay_out
 from runvitals.streams.trends.question import Question, span_of
@@ -19,12 +20,14 @@ from runvitals.streams.trends.summing import sum_up
 from runvitals.times import parse_time
 
 MAX_PARAMETERS = 32
+MAX_OPEN_LOOPS = 500
 _SINGLE, _REPEATED = ("last", "since", "until", "agent"), ("label", "compare")
 
 
 class TrendsApi(Collector):
-    def __init__(self, trends: TrendsView, registry: CollectorRegistry) -> None:
-        self._trends = trends
+    def __init__(self, view: View, registry: CollectorRegistry) -> None:
+        self._view = view
+        self._trends = view.trends
         self._one_at_a_time = asyncio.Lock()
         registry.register(self)
 
@@ -49,6 +52,9 @@ class TrendsApi(Collector):
             raise Refusal(400, str(error)) from None
         ledger = self._trends.ledger
         async with self._one_at_a_time:
+            looping = ledger.still_looping()[:MAX_OPEN_LOOPS]
+            for state in await self._view.in_store(lambda store: [saved_run(store, one) for one in looping]):
+                ledger.note_state(state)
             return await asyncio.to_thread(sum_up, list(ledger.runs.values()), question, ledger.whole_since)
 
     def collect(self) -> Iterator[Metric]:
