@@ -27,11 +27,11 @@ def main():
     report(f"Seed {options.seed}. Logs are in {folder}, which is kept if the suite fails.")
     try:
         with Broker(folder / "kafka") as broker:
-            result = run_suite(broker, folder, plan, options.seed, report, options.only)
+            results = run_suite(broker, folder, plan, options.seed, report, options.only)
     except NoBroker as error:
         sys.exit(str(error))
-    if result.problems():
-        sys.exit("\n".join(["Failed.", *result.problems()]))
+    if problems := [f"{name}: {problem}" for name in results for problem in results[name].problems()]:
+        sys.exit("\n".join(["Failed.", *problems]))
     shutil.rmtree(folder)
     report("Passed.")
 

@@ -16,7 +16,7 @@ class Fleet:
         self.in_hand = set()
         """The ids of the verdicts that workers had in hand when they died."""
         self.unplanned_exits = []
-        self._kafka, self._folder, self._settings = kafka, folder, settings
+        self._kafka, self.folder, self._settings = kafka, folder, settings
         for name, text in POLICIES.items():
             (folder / f"{name}.toml").write_text(text)
 
@@ -28,9 +28,9 @@ class Fleet:
             worker.kill()
 
     def add(self):
-        policy = self._folder / f"{self.policy}.toml"
+        policy = self.folder / f"{self.policy}.toml"
         options = {"policy": policy, "session_s": SESSION_S, "settings": self._settings}
-        self.workers.append(RiggedWorker(self._kafka, self._folder, **options).start())
+        self.workers.append(RiggedWorker(self._kafka, self.folder, **options).start())
         return self.workers[-1]
 
     def resize(self, count):

@@ -10,8 +10,9 @@ import msgspec
 import orjson
 from confluent_kafka import KafkaException
 
-from runvitals.wire import TIME_FIELDS
+from runvitals.wire import TIME_FIELDS, encode_event
 from tests.support.broker_records import Records, event_value
+from tests.support.random_fleet import fleet_event
 from tests.support.random_history import random_history
 
 SPEED = 50
@@ -30,6 +31,15 @@ max_skew_s = 1.2
 tick_grace_s = 0.5
 retain_s = 4
 retain_stopped_s = 4
+outage_runs = 3
+outage_window_s = 3
+outage_clear_s = 1
+orphan_grace_s = 0.5
+respawn_runs = 2
+circle_runs = 3
+circle_depth = 2
+chain_budget_tokens = 900
+effect_window_s = 3
 """
 STEADY_LIMIT_S = 4
 _CLASSES = f"""
@@ -37,10 +47,18 @@ _CLASSES = f"""
 silence_s = {STEADY_LIMIT_S}
 stall_s = {STEADY_LIMIT_S}
 tick_grace_s = 2
+orphan_grace_s = 2
 [task_class.long]
 retain_s = 600
+[schedule.job]
+agent = "job"
+every_s = 0.5
+grace_s = 0.2
+[schedule.lag-job]
+agent = "lag-job"
+every_s = 1
+grace_s = 2
 """
-# With the same timers a run is forgotten at the same moments under both, so its lives can be paired.
 POLICIES = {
     "first": f'name = "first"{_TIMERS}{_CLASSES}',
     "second": f'name = "second"\nconfirm_windows = 1\nstale = false{_TIMERS}{_CLASSES}',
@@ -55,7 +73,10 @@ class Load:
         self._kafka, self._seed, self._runs = kafka, seed, runs
         self._topic = kafka.events_topic
         self._stopping = threading.Event()
-        self._threads = [threading.Thread(target=work) for work in (self._send_runs, self._send_transactions)]
+        self._threads = [
+            threading.Thread(target=work)
+            for work in (self._send_runs, self._send_teams, self._send_transactions)
+        ]
         self._finished = 0
 
     def __enter__(self):
@@ -90,6 +111,18 @@ class Load:
             _, slot, runs = slots[0]
             heapq.heapreplace(slots, (time.time() + next(runs), slot, runs))
         assert keyed.flush(60) + crc32.flush(60) == 0
+        self._finished += 1
+
+    def _send_teams(self):
+        """Runs that share tools, parents and operations, with new names every few seconds."""
+        chance, producer = random.Random(self._seed), Records(self._kafka, **PATIENT).producer
+        for number in itertools.count():
+            if self._stopping.wait(0.02):
+                break
+            team = f"team-{number // 300}"
+            event = fleet_event(chance, [f"{team}-{member}" for member in range(8)], time.time(), team)
+            producer.produce(self._topic, encode_event(event), event.run_id)
+        assert producer.flush(60) == 0
         self._finished += 1
 
     def _send_transactions(self):

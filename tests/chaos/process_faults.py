@@ -8,16 +8,17 @@ from contextlib import contextmanager
 
 import psutil
 
+from runvitals.tables.policy import parse_policy
 from runvitals.times import parse_time
-from tests.chaos.load import STEADY_LIMIT_S
-from tests.support.processes import eventually
-from tests.support.rigged_worker import STEPS
+from tests.chaos.load import POLICIES, STEADY_LIMIT_S
+from tests.support.processes import eventually, run_command
+from tests.support.rigged_worker import GROUP_STEPS, STEPS
 
 
 def kills(scene):
     """Every other one is aimed at a step of the writes. The rest land anywhere, in recovery too."""
     fleet, chance, before = scene.fleet, scene.chance, scene.repeats()
-    steps, aimed = itertools.cycle([*STEPS[1:], STEPS[0]]), 0
+    steps, aimed = itertools.cycle([*STEPS[1:], STEPS[0], *GROUP_STEPS]), 0
     for number in range(scene.plan.kills):
         if number % 2:
             time.sleep(chance.uniform(0, 6))
@@ -131,7 +132,7 @@ def _steady_runs(scene, run_ids):
 
 
 def policy_changes(scene):
-    """First by a clean restart, then by a kill with verdicts in hand."""
+    """The comparison with a replay, which follows the log, shows that each took effect at one place."""
     fleet = scene.fleet
     fleet.stop(*fleet.workers)
     changed_at = len(scene.alerts.everything())
@@ -143,8 +144,11 @@ def policy_changes(scene):
     (victim,) = fleet.workers
     victim.arm("after verdicts", signal.SIGKILL)
     fleet.bury(victim, -signal.SIGKILL)
-    scene.may_be_abandoned |= victim.verdicts_in_hand()
     fleet.policy = "first"
     fleet.resize(2)
     scene.catch_up()
-    return "changed by a clean restart, and back by a kill; each run kept its own"
+    applied = run_command("policy", "apply", "--live", fleet.folder / "second.toml", kafka=scene.kafka)
+    assert applied.returncode == 0, applied.stderr
+    scene.catch_up()
+    scene.alerts.wait_for(len(scene.alerts.so_far()), policy=parse_policy(POLICIES["second"]).id)
+    return "changed by a clean restart, back by a kill with verdicts in hand, and again for live runs"

@@ -26,6 +26,7 @@ class Plan:
     refusing_topics: tuple = ("alerts", "changelog")
     broker_outages_s: tuple = (0, 60)
     downtime_s: float = 30
+    held_back_s: float = 60
     bad_events: int = 50_000
     long_run_actions: int = 100_000
     checkpoint_s: float = 2
@@ -42,6 +43,7 @@ SHORT = Plan(
     refusing_topics=("alerts",),
     broker_outages_s=(0,),
     downtime_s=7,
+    held_back_s=8,
     bad_events=2000,
     long_run_actions=10_000,
     checkpoint_s=1,
@@ -58,7 +60,7 @@ class Scene:
     fleet: Fleet
     events: Records
     alerts: Tail
-    may_be_abandoned: set = field(default_factory=set)
+    incidents: Tail
     _probes: Iterator = field(default_factory=lambda: map("probe-{}".format, itertools.count()))
 
     def send(self, run_id, **fields):

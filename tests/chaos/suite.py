@@ -3,20 +3,25 @@
 import asyncio
 import random
 import time
+from collections import Counter
+from contextlib import suppress
 
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.records import Rejection
 from runvitals.streams.records.events_topic import ORIGIN_HEADER
-from runvitals.streams.topics.creation import ensure_topics
+from runvitals.streams.replay.engine import Replay
+from runvitals.streams.topics.creation import ensure_incident_topics, ensure_topics
 from runvitals.streams.topics.history import read_topic
-from runvitals.tables.policy import parse_policy
-from tests.chaos import kafka_faults, process_faults
-from tests.chaos.checker import compare, replay_lives
+from runvitals.tables.checks import GROUP_CHECKS
+from runvitals.verdicts import Incident
+from tests.chaos import kafka_faults, lagging, process_faults
+from tests.chaos.checker import compare
 from tests.chaos.fleet import Fleet
-from tests.chaos.load import PATIENT, POLICIES, Load
+from tests.chaos.load import PATIENT, Load
 from tests.chaos.scene import Scene
 from tests.support.broker_records import Records
 from tests.support.processes import eventually
+from tests.support.random_fleet import by_subject
 from tests.support.topic_tail import Tail
 
 FAULTS = {
@@ -28,18 +33,29 @@ FAULTS = {
     "refused sends": kafka_faults.refused_sends,
     "broker": kafka_faults.broker_outages,
     "downtime": process_faults.downtime,
+    "held back": lagging.held_back_partition,
     "policy": process_faults.policy_changes,
 }
 
 
 def run_suite(broker, folder, plan, seed, report=print, faults=FAULTS):
-    """Returns the `Comparison`. Raises `AssertionError` at a fault that did not happen or was mishandled."""
+    """Returns a `Comparison` for each topic. A fault that did not happen or was mishandled raises."""
     kafka = KafkaSettings(broker=broker.address, prefix="chaos", partitions=6)
     asyncio.run(ensure_topics(kafka))
+    asyncio.run(ensure_incident_topics(kafka))
     settings = {"pipeline.CHECKPOINT_S": plan.checkpoint_s, "partition.MARKER_LIFE_S": plan.marker_life_s}
     with Fleet(kafka, folder, settings) as fleet:
         alerts = Tail(kafka, kafka.alerts_topic)
-        scene = Scene(plan, random.Random(seed), broker, kafka, fleet, Records(kafka, **PATIENT), alerts)
+        scene = Scene(
+            plan,
+            random.Random(seed),
+            broker,
+            kafka,
+            fleet,
+            Records(kafka, **PATIENT),
+            alerts,
+            Tail(kafka, kafka.incidents_topic),
+        )
         fleet.resize(2)
         with Load(kafka, seed, plan.live_runs) as load:
             scene.catch_up()
@@ -51,16 +67,20 @@ def run_suite(broker, folder, plan, seed, report=print, faults=FAULTS):
         scene.catch_up()
         # Every run is forgotten in the end, so each has its last record and replay needs no cut-off.
         eventually(lambda: not fleet.metric("live_runs") and not fleet.metric("lag_records"))
+        items, verdicts, incidents = _replay(kafka)
+        with suppress(AssertionError):  # the comparison below names what never came
+            eventually(lambda: not _compare(scene.incidents, incidents).lost)
         fleet.stop(*fleet.workers)
-    items = list(read_topic(f"kafka://{kafka.broker}/{kafka.events_topic}"))
     _check_rejects(kafka, items)
-    result = _compare_with_replay(scene, items)
-    conditions = _conditions(kafka, load, result)
+    results = {"verdicts": _compare(alerts, verdicts), "incidents": _compare(scene.incidents, incidents)}
+    conditions = _conditions(kafka, load, verdicts)
+    conditions |= {f"{check} records": sum(one.check == check for one in incidents) for check in GROUP_CHECKS}
     report(f"{'throughout':14}" + ", ".join(f"{count:,} {what}" for what, count in conditions.items()))
-    report(f"{'result':14}{result}")
+    for name, result in results.items():
+        report(f"{name:14}{result}")
     # A few faults alone may be over before the first tombstone is due.
     assert all(conditions.values()) or len(faults) < len(FAULTS), "part of the load never happened"
-    return result
+    return results
 
 
 def _check_rejects(kafka, items):
@@ -69,18 +89,27 @@ def _check_rejects(kafka, items):
     assert bad == rejected, f"{len(bad - rejected)} bad events not reported, {len(rejected - bad)} wrongly"
 
 
-def _compare_with_replay(scene, items):
-    replays = [replay_lives(items, parse_policy(text), time.time() + 3600) for text in POLICIES.values()]
-    return compare([record.value() for record in scene.alerts.everything()], replays, scene.may_be_abandoned)
+def _replay(kafka):
+    """Its items, and the verdicts and incidents that they give under the policies in the log."""
+    items = list(read_topic(f"kafka://{kafka.broker}/{kafka.events_topic}"))
+    changes = list(Replay(until=time.time() + 3600, incidents=True).run(items))
+    verdicts = [change for change in changes if not isinstance(change, Incident)]
+    return items, verdicts, [change for change in changes if isinstance(change, Incident)]
 
 
-def _conditions(kafka, load, result):
+def _compare(tail, replayed):
+    return compare([record.value() for record in tail.everything()], by_subject(replayed))
+
+
+def _conditions(kafka, load, verdicts):
     """How much there was of each thing that goes on during all the faults."""
     saved = Tail(kafka, kafka.changelog_topic).everything()
     events = Tail(kafka, kafka.events_topic).everything()
     return {
         **{f"events {way}": count for way, count in load.sent.items()},
         "forwarded": sum(ORIGIN_HEADER in dict(record.headers() or ()) for record in events),
-        "runs reopened": result.reopened_runs,
+        "runs reopened": sum(
+            count > 1 for count in Counter(one.run_id for one in verdicts if one.seq == 1).values()
+        ),
         "tombstones": sum(record.value() is None for record in saved),
     }

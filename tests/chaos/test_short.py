@@ -8,9 +8,9 @@ from tests.support.broker_fixtures import new_broker
 
 
 @pytest.mark.timeout(600)
-def test_no_verdict_is_lost_wrong_or_conflicting_under_faults(tmp_path):
+def test_no_verdict_or_incident_is_lost_wrong_or_conflicting_under_faults(tmp_path):
     with new_broker(tmp_path / "kafka") as broker:
-        result = run_suite(broker, tmp_path, SHORT, seed=1)
+        results = run_suite(broker, tmp_path, SHORT, seed=1)
 
-    assert result.problems() == []
-    assert result.verdicts > 1000
+    assert [result.problems() for result in results.values()] == [[], []]
+    assert results["verdicts"].records > 1000 and results["incidents"].records > 50

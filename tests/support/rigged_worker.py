@@ -8,12 +8,20 @@ import json
 import os
 import signal
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.workers import Worker
 
 STEPS = ("before verdicts", "after verdicts", "before state", "after state", "before commit", "after commit")
-_WRITES = {"alerts": "verdicts", "changelog": "state"}
+GROUP_STEPS = ("after signals", "before incidents", "after incidents", "after groups")
+_WRITES = {
+    "alerts": "verdicts",
+    "changelog": "state",
+    "signals": "signals",
+    "incidents": "incidents",
+    "groups": "groups",
+}
 
 
 class RiggedWorker(Worker):
@@ -42,6 +50,17 @@ class RiggedWorker(Worker):
         return Path(self.folder, f"{self.pid}.{kind}")
 
 
+@contextmanager
+def holding_back(folder, topic, partition):
+    """No rigged worker in this folder fetches the partition meanwhile."""
+    flag = Path(folder, f"hold-{topic}-{partition}")
+    flag.touch()
+    try:
+        yield
+    finally:
+        flag.unlink()
+
+
 def _reach(step):
     trap = Path(f"{os.getpid()}.trap")
     if trap.exists() and (armed := json.loads(trap.read_text()))[0] == step:
@@ -54,20 +73,22 @@ def _rig():
     from runvitals.streams.worker.reader import GroupReader
     from runvitals.streams.worker.sender import Sender
 
-    deliver, commit = Sender.deliver, GroupReader.commit
+    deliver, commit, fetch = Sender.deliver, GroupReader.commit, GroupReader.fetch
     in_hand = Path(f"{os.getpid()}.in-hand")
 
     async def rigged_deliver(sender, outbox):
         kinds = {to: _WRITES.get(to[0].rpartition(".")[2]) for to in outbox}
-        write = next(filter(None, kinds.values()), None)
-        if write == "verdicts":
-            values = [value for to in outbox if kinds[to] for _, value, _ in outbox[to]]
+        writes = set(kinds.values())
+        if "verdicts" in writes:
+            values = [value for to in outbox if kinds[to] == "verdicts" for _, value, _ in outbox[to]]
             in_hand.write_text(" ".join(json.loads(value)["id"] for value in values))
-        _reach(f"before {write}")
+        for write in writes:
+            _reach(f"before {write}")
         receipts = await deliver(sender, outbox)
-        if write == "state":
+        if "state" in writes:
             in_hand.unlink(missing_ok=True)
-        _reach(f"after {write}")
+        for write in writes:
+            _reach(f"after {write}")
         return receipts
 
     async def rigged_commit(reader, resume_points):
@@ -76,7 +97,15 @@ def _rig():
         _reach("after commit")
         return committed
 
-    Sender.deliver, GroupReader.commit = rigged_deliver, rigged_commit
+    async def rigged_fetch(reader, wanted, timeout_s):
+        held = {path.name for path in Path().glob("hold-*")}
+        return await fetch(
+            reader,
+            {at: n for at, n in wanted.items() if f"hold-{at.topic}-{at.partition}" not in held},
+            timeout_s,
+        )
+
+    Sender.deliver, GroupReader.commit, GroupReader.fetch = rigged_deliver, rigged_commit, rigged_fetch
     for path, value in json.loads(os.environ["RIG_SETTINGS"]).items():
         module_name, name = path.split(".")
         module = importlib.import_module(f"runvitals.streams.worker.{module_name}")
