@@ -116,9 +116,10 @@ def test_healthy_repetition_raises_nothing(steps):
     assert alarm(steps) is None
 
 
-def test_real_edits_between_runs_of_an_unchanged_test_raise_nothing():
-    test = ("sh", {"command": "make test"}, "Error: expected 2")
-    assert alarm([step for edit in varied("", "edit {word}") for step in (edit, test)]) is None
+@pytest.mark.parametrize(("answer", "is_stuck"), [("Error: expected 2", True), ("Error: got {n}", False)])
+def test_edits_between_runs_of_a_test_are_a_loop_only_if_its_answer_never_changes(answer, is_stuck):
+    laps = zip(varied("", "edit {word}"), repeated(answer), strict=True)
+    assert (alarm([step for lap in laps for step in lap]) is not None) == is_stuck
 
 
 def test_stale_is_not_raised_on_a_step_that_brings_something_new():
