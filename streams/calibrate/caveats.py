@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from runvitals.streams.calibrate.calibration import Calibration
 from runvitals.streams.calibrate.groups import MIN_FINE_LABELS, MIN_STUCK_LABELS, Group
+from runvitals.streams.calibrate.norms import MIN_SPENDING_RUNS
+from runvitals.streams.calibrate.recommendation import is_no_better
 from runvitals.streams.calibrate.scores import score
 from runvitals.streams.calibrate.statistics import runs_to_bound
 from runvitals.streams.calibrate.timing import MIN_HEALTHY_RUNS
@@ -16,6 +18,7 @@ def caveats(calibration: Calibration) -> list[str]:
         *_of_labels(calibration),
         *_of_gain(calibration),
         *_of_timing(calibration),
+        *_of_spend(calibration),
         *_of_history(calibration),
     ]
 
@@ -25,13 +28,19 @@ def _of_labels(calibration: Calibration) -> Iterator[str]:
         yield (
             "No run is labelled stuck or fine, so nothing shows which alarms are right, and the loop "
             f"settings stay as they were. To tune them, label at least {MIN_STUCK_LABELS} stuck and "
-            f"{MIN_FINE_LABELS} fine runs, and pass --labels."
+            f"{MIN_FINE_LABELS} fine runs: with --labels, or as you resolve their alarms."
         )
         return
     for group, _, _ in calibration.groups:
         if not group.has_enough_labels:
             yield _too_few(group)
     false_alarms = score(calibration.history.runs, calibration.held_out).false_alarms
+    if false_alarms.total and not calibration.history.has_sample:
+        yield (
+            "Every run labelled fine is one whose alarm was marked false, so the false-alarm rate reads far "
+            "too high. To measure it, label a random sample of the other runs with --labels."
+        )
+        return
     budget = calibration.budget
     if false_alarms.rate > budget:
         yield (
@@ -48,17 +57,10 @@ def _of_labels(calibration: Calibration) -> Iterator[str]:
 
 
 def _of_gain(calibration: Calibration) -> Iterator[str]:
-    """The best of 200 candidates can look better by luck alone, and the held-out runs show when it did."""
-    runs = calibration.history.runs
-    before, after = score(runs, calibration.under_start.alarms), score(runs, calibration.held_out)
-    if (
-        any(result.choice.changes for result in calibration.groups)
-        and after.caught.count <= before.caught.count
-        and after.false_alarms.count >= before.false_alarms.count
-    ):
+    if is_no_better(calibration):
         yield (
             "On held-out runs, the calibrated policy caught no more than the starting one, and raised no "
-            "fewer false alarms. Unless you want it for its delay or its timing, keep the one you have."
+            "fewer false alarms."
         )
 
 
@@ -77,15 +79,31 @@ def _too_few(group: Group) -> str:
 def _of_timing(calibration: Calibration) -> Iterator[str]:
     if not calibration.timings:
         yield "These runs have no timestamps, so no duration estimate or stall window was derived."
-    elif few := [row.task_class or "(no class)" for row in calibration.timings if row.timing is None]:
+    elif few := [row.section.name for row in calibration.timings if row.timing is None]:
         yield (
             f"Too few healthy runs to derive a duration estimate and a stall window for {listed(few)}. "
             f"It takes {MIN_HEALTHY_RUNS} that ended by themselves."
         )
 
 
+def _of_spend(calibration: Calibration) -> Iterator[str]:
+    if few := [
+        section.name
+        for section, spends in calibration.spends.items()
+        if 0 < sum(spend.tokens > 0 for spend in spends) < MIN_SPENDING_RUNS
+        and calibration.chosen.rules_for(*section).budget_tokens is None
+    ]:
+        yield f"Too few healthy runs to derive a budget for {listed(few)}. It takes {MIN_SPENDING_RUNS}."
+
+
 def _of_history(calibration: Calibration) -> Iterator[str]:
     history = calibration.history
+    latest = max(history.policies, key=lambda reading: reading.observed_at, default=None)
+    if latest and latest.policy and (logged := latest.policy.policy) != calibration.start:
+        yield (
+            f"The log's latest policy is {logged.id}, but this began from {calibration.start.id}. "
+            "To keep its settings, give its file as --policy."
+        )
     if cut := history.without_start:
         yield f"Left out {counted(len(cut), 'run')} that may have begun before this history: {listed(cut)}."
     if strays := history.stray_labels:

@@ -10,14 +10,18 @@ import msgspec
 from runvitals.streams.calibrate.alarms import Alarm, Alarms, merge
 from runvitals.streams.calibrate.candidates import Changes
 from runvitals.streams.calibrate.choice import Choice, Option, allowance, choose
-from runvitals.streams.calibrate.groups import Group
+from runvitals.streams.calibrate.groups import Group, sections_of
+from runvitals.streams.calibrate.history import TOP, Section
+from runvitals.streams.calibrate.norms import Spend, derive_budgets
 from runvitals.streams.calibrate.sweep import Sweep
 from runvitals.streams.calibrate.timing import MIN_HEALTHY_RUNS, Pace, Timing, derive_timing
 from runvitals.tables.policy import Policy, build_policy
 
 POLICY_NAME = "calibrated"
 
-Timings = Mapping[str | None, Timing]
+_UNSET_BY_DEFAULT = ("estimated_remaining_s", "budget_tokens", "budget_usd")
+
+Timings = Mapping[Section, Timing]
 
 
 class Fit(NamedTuple):
@@ -31,17 +35,25 @@ class Fitter:
     start: Policy
     budget: float
     sweeps: Mapping[Group, Sweep]
-    paces: Mapping[str | None, Sequence[Pace]]
+    paces: Mapping[Section, Sequence[Pace]]
+    spends: Mapping[Section, Sequence[Spend]]
 
     def fit(self, held_out: frozenset[str] = frozenset()) -> Fit:
         """No label or timing of a run in `held_out` has a say in the result."""
         timings = {}
-        for task_class, paces in self.paces.items():
+        for section, paces in self.paces.items():
             known = [pace for pace in paces if pace.run_id not in held_out]
             if known and len(paces) >= MIN_HEALTHY_RUNS:
-                timings[task_class] = derive_timing(known)
+                timings[section] = derive_timing(known)
         choices = {group: self._choose(group, timings, held_out) for group in self.sweeps}
-        return Fit(_assemble(self.start, timings, choices), timings, choices)
+        changes: dict[Section, Changes] = {}
+        for group, choice in choices.items():
+            for section in (group.section, *dict.fromkeys(run.section for run in group.runs)):
+                budgets, rules = derive_budgets(self.spends.get(section, ()), held_out), group.rules
+                # A budget is somebody's decision, so only a missing one is filled in.
+                missing = {name: value for name, value in budgets.items() if getattr(rules, name) is None}
+                changes[section] = {**missing, **_timing_changes(timings.get(section)), **choice.changes}
+        return Fit(_assemble(self.start, changes), timings, choices)
 
     def candidates(self, group: Group, fit: Fit) -> list[Option]:
         """Those worth showing: each loop candidate, each stall window, and the choice."""
@@ -77,13 +89,13 @@ class Fitter:
     def _stall_options(self, group: Group, timings: Timings) -> Iterator[Option]:
         """The derived windows, then the others from the nearest, so that it moves no further than it must."""
         stalls = self.sweeps[group].stalls
-        windows = {task_class: timing.stall_s for task_class, timing in timings.items()}
+        windows = {section: timing.stall_s for section, timing in timings.items()}
         derived: dict[str, Alarm] = {}
         for run in group.runs:
-            if alarm := stalls[windows.get(run.task_class, group.rules.stall_s)].get(run.run_id):
+            if alarm := stalls[windows.get(run.section, group.rules.stall_s)].get(run.run_id):
                 derived[run.run_id] = alarm
         yield Option({}, derived)
-        usual_s = max(windows.get(run.task_class, group.rules.stall_s) for run in group.runs)
+        usual_s = max(windows.get(run.section, group.rules.stall_s) for run in group.runs)
         tried: list[Alarms] = [derived]
         for window_s in sorted(group.stall_windows_s, key=lambda other: abs(math.log(other / usual_s))):
             if stalls[window_s] not in tried:
@@ -91,24 +103,24 @@ class Fitter:
                 yield Option({"stall_s": window_s}, stalls[window_s])
 
 
-def _assemble(start: Policy, timings: Timings, choices: Mapping[Group, Choice]) -> Policy:
-    changes: dict[str | None, Changes] = {}
-    for group, choice in choices.items():
-        for task_class in {group.task_class, *(run.task_class for run in group.runs)}:
-            changes[task_class] = {**_timing_changes(timings.get(task_class)), **choice.changes}
+def _assemble(start: Policy, changes: Mapping[Section, Changes]) -> Policy:
     if not any(changes.values()):
         return start
 
-    def settings(task_class: str | None) -> dict[str, Any]:
-        return {**msgspec.to_builtins(start.rules_for(task_class)), **changes.get(task_class, {})}
+    def settings(section: Section) -> dict[str, Any]:
+        return {**msgspec.to_builtins(start.rules_for(*section)), **changes.get(section, {})}
 
-    top = settings(None)
-    classes = {name: settings(name) for name in (*start.task_classes, *changes) if name}
-    if any(other["estimated_remaining_s"] is None for other in classes.values()):
-        # TOML has no null, so a task class could not decline an estimate set at the top level.
-        top["estimated_remaining_s"] = None
-    own = {name: rules for name, rules in classes.items() if rules != top or name in start.task_classes}
-    return build_policy(top | {"name": POLICY_NAME, "task_class": own})
+    top, existing = settings(TOP), sections_of(start)
+    sections = {section: settings(section) for section in (*existing, *changes) if section != TOP}
+    for name in _UNSET_BY_DEFAULT:
+        if any(other[name] is None for other in sections.values()):
+            top[name] = None  # TOML has no null, so a section could not decline what the top level sets
+    own = {section: rules for section, rules in sections.items() if rules != top or section in existing}
+    headings = {
+        "task_class": {section.task_class: rules for section, rules in own.items() if section.task_class},
+        "agent": {section.agent: rules for section, rules in own.items() if section.agent},
+    }
+    return build_policy(start.document() | top | headings | {"name": POLICY_NAME})
 
 
 def _timing_changes(timing: Timing | None) -> Changes:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from runvitals.streams.calibrate.alarms import Replayed
-from runvitals.streams.calibrate.calibration import FOLDS, Calibration, ClassTiming
-from runvitals.streams.calibrate.candidates import describe
+from runvitals.streams.calibrate.calibration import FOLDS, Calibration, SectionTiming
+from runvitals.streams.calibrate.edits import differences, spelled
 from runvitals.streams.calibrate.history import RecordedRun
+from runvitals.streams.calibrate.recommendation import recommend
 from runvitals.streams.calibrate.scores import Score, score
 from runvitals.streams.calibrate.timing import DURATION_PERCENTILE, QUIET_PERCENTILE, STALL_MARGIN
 from runvitals.streams.calibrate.wording import median_text, number, percent, share_text
@@ -43,16 +44,29 @@ def accuracy(calibration: Calibration, title: str, runs: Sequence[RecordedRun]) 
     )
 
 
+def changes(calibration: Calibration) -> Grid:
+    is_advised = recommend(calibration).policy == "calibrated"
+    return Grid(
+        "What the calibrated policy changes" + ("" if is_advised else " (not recommended)"),
+        "Every other setting and section is kept.",
+        ("setting", "old", "new"),
+        [
+            (edit.key, spelled(edit.old), spelled(edit.new))
+            for edit in differences(calibration.start, calibration.chosen)
+        ],
+    )
+
+
 def choices(calibration: Calibration) -> Grid:
     return Grid(
         "Settings chosen by the labels",
         f"The best catch with false alarms on at most {percent(calibration.budget)} of fine runs.",
-        ("task class", "stuck", "fine", "candidates", "change", "why"),
+        ("runs", "stuck", "fine", "candidates", "change", "why"),
         [
             (
                 group.name,
                 *map(number, (group.labelled["stuck"], group.labelled["fine"], len(candidates))),
-                describe(choice.changes) or "none",
+                ", ".join(choice.changes) or "none",
                 choice.reason,
             )
             for group, choice, candidates in calibration.groups
@@ -66,8 +80,8 @@ def timings(calibration: Calibration) -> Grid:
         f"The estimate is the {DURATION_PERCENTILE}th percentile of working time. The stall window is at "
         f"least {STALL_MARGIN} times the quiet spell that {QUIET_PERCENTILE}% stay within, unless labels "
         "moved it.",
-        ("task class", "healthy", "median", "quiet spell", "estimate", "stall window"),
-        [_timing_cells(row, calibration.chosen.rules_for(row.task_class)) for row in calibration.timings],
+        ("runs", "healthy", "median", "quiet spell", "estimate", "stall window"),
+        [_timing_cells(row, calibration.chosen.rules_for(*row.section)) for row in calibration.timings],
     )
 
 
@@ -93,7 +107,7 @@ def volume(calibration: Calibration) -> Grid:
 
 
 def summary(calibration: Calibration) -> list[Grid]:
-    grids = []
+    grids = [changed] if (changed := changes(calibration)).rows else []
     if calibration.has_labels:
         grids += [accuracy(calibration, "Against the labels", calibration.history.runs), choices(calibration)]
     if calibration.timings:
@@ -108,11 +122,11 @@ def _score_cells(result: Score) -> list[str]:
     ]
 
 
-def _timing_cells(row: ClassTiming, rules: Rules) -> list[str]:
+def _timing_cells(row: SectionTiming, rules: Rules) -> list[str]:
     measured = (row.timing.median_duration_s, row.timing.quiet_s) if row.timing else (None, None)
     seconds = (*measured, rules.estimated_remaining_s, rules.stall_s)
     return [
-        row.task_class or "(no class)",
+        row.section.name,
         number(row.healthy_runs),
         *("-" if value is None else format_duration(value) for value in seconds),
     ]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from runvitals.streams.calibrate.alarms import Alarms
 from runvitals.streams.calibrate.candidates import STALL_WINDOWS_S, Changes, loop_candidates
-from runvitals.streams.calibrate.history import RecordedRun
+from runvitals.streams.calibrate.history import TOP, RecordedRun, Section
 from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import Rules
 
@@ -19,13 +19,17 @@ MIN_FALSE_ALARMS = 5
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """One task class or, where `task_class` is None, the runs that the policy's top level judges."""
+    """The runs of one section of `policy`. Its top level also takes those of sections that are pooled."""
 
-    task_class: str | None
+    section: Section
     name: str
-    rules: Rules
+    policy: Policy
     runs: Sequence[RecordedRun]
     starting_false_alarms: int
+
+    @property
+    def rules(self) -> Rules:
+        return self.policy.rules_for(*self.section)
 
     @cached_property
     def labelled(self) -> Counter[str | None]:
@@ -41,7 +45,7 @@ class Group:
 
     @cached_property
     def loop_candidates(self) -> list[Changes]:
-        return loop_candidates(self.rules)
+        return loop_candidates(self.rules, self.runs)
 
     @cached_property
     def stall_windows_s(self) -> list[float]:
@@ -51,31 +55,45 @@ class Group:
 
 
 def form_groups(runs: Sequence[RecordedRun], start: Policy, starting_alarms: Alarms) -> list[Group]:
-    """Task classes that have too little to go on, and no settings of their own, are pooled."""
+    """Sections that have too little to go on, and no settings of their own, are pooled."""
 
-    def group(task_class: str | None, name: str, members: list[RecordedRun]) -> Group:
+    def group(section: Section, name: str, members: list[RecordedRun]) -> Group:
         false_alarms = sum(run.truth == "fine" and run.run_id in starting_alarms for run in members)
-        return Group(task_class, name, start.rules_for(task_class), members, false_alarms)
+        return Group(section, name, start, members, false_alarms)
 
+    _assign_sections(runs, start)
     has_labels = any(run.truth for run in runs)
-    classes = by_task_class(runs)
-    pooled = classes.pop(None, [])
+    sections = by_section(runs)
+    pooled = sections.pop(TOP, [])
     groups = []
-    for name, members in classes.items():
-        own = group(name, name or "", members)
+    for section, members in sections.items():
+        own = group(section, section.name, members)
         stands_alone = own.can_choose if has_labels else len(members) >= MIN_FINE_LABELS
-        if stands_alone or name in start.task_classes:
+        if stands_alone or section in sections_of(start):
             groups.append(own)
         else:
             pooled += members
     if pooled:
-        groups.append(group(None, "other runs" if groups else "all runs", pooled))
+        groups.append(group(TOP, "other runs" if groups else "all runs", pooled))
     return groups
 
 
-def by_task_class(runs: Iterable[RecordedRun]) -> dict[str | None, list[RecordedRun]]:
-    """In order of name, with the runs that have no class last."""
-    classes = defaultdict(list)
+def sections_of(policy: Policy) -> list[Section]:
+    return [*map(Section, policy.task_classes), *(Section(agent=name) for name in policy.agents)]
+
+
+def by_section(runs: Iterable[RecordedRun]) -> dict[Section, list[RecordedRun]]:
+    """Task classes, then agents, then the top level."""
+    sections = defaultdict(list)
     for run in runs:
-        classes[run.task_class].append(run)
-    return {name: classes[name] for name in sorted(classes, key=lambda name: (name is None, name))}
+        sections[run.section].append(run)
+    order = sorted(sections, key=lambda one: (not one.task_class, not one.agent, one.name))
+    return {section: sections[section] for section in order}
+
+
+def _assign_sections(runs: Sequence[RecordedRun], start: Policy) -> None:
+    """An agent gets a section if it has one, or has runs enough to be told from the other agents."""
+    counts = Counter(run.agent for run in runs if not run.task_class)
+    for run in runs:
+        stands_out = run.agent in start.agents or (len(counts) > 1 and counts[run.agent] >= MIN_FINE_LABELS)
+        run.section = Section(run.task_class, run.agent if stands_out and not run.task_class else None)

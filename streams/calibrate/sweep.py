@@ -55,7 +55,7 @@ def sweep(groups: Sequence[Group], jobs: int, report_progress: ReportProgress) -
 def _families(group: Group) -> list[Family]:
     families: defaultdict[bytes, Family] = defaultdict(list)
     for index, changes in enumerate(group.loop_candidates):
-        policy = candidate_policy(group.rules, changes)
+        policy = candidate_policy(group.rules, changes, group.policy)
         rest = msgspec.structs.replace(policy.defaults, confirm_windows=1, clear_steps=1)
         families[msgspec.json.encode(rest)].append((index, policy))
     return [
@@ -64,7 +64,10 @@ def _families(group: Group) -> list[Family]:
 
 
 def _stall_policies(group: Group) -> dict[float, Policy]:
-    return {window: candidate_policy(group.rules, {"stall_s": window}) for window in group.stall_windows_s}
+    return {
+        window: candidate_policy(group.rules, {"stall_s": window}, group.policy)
+        for window in group.stall_windows_s
+    }
 
 
 def _sweep_runs(families: list[Family], stalls: dict[float, Policy], runs: Sequence[RecordedRun]) -> Sweep:

@@ -1,15 +1,14 @@
-"""A task class's duration estimate and stall window, from its healthy runs. Needs no labels."""
+"""A section's duration estimate and stall window, from its healthy runs. Needs no labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from runvitals.events import Outcome
 from runvitals.streams.calibrate.alarms import judge
 from runvitals.streams.calibrate.candidates import STALL_WINDOWS_S
-from runvitals.streams.calibrate.groups import Group, by_task_class
-from runvitals.streams.calibrate.history import RecordedRun
+from runvitals.streams.calibrate.groups import Group, by_section
+from runvitals.streams.calibrate.history import RecordedRun, Section
 from runvitals.streams.calibrate.statistics import percentile
 from runvitals.streams.calibrate.sweep import Sweep
 from runvitals.tables.policy import Policy
@@ -42,11 +41,20 @@ class Timing:
     stall_s: float
 
 
-def measure_paces(group: Group, swept: Sweep, start: Policy) -> dict[str | None, list[Pace]]:
-    """By task class. A class with a clock but no healthy run has an empty list."""
+def healthy_runs(group: Group, start: Policy) -> dict[RecordedRun, list[VerdictChange]]:
+    """Each with its `loop` records."""
+    ended_well = (run for run in group.runs if run.ended_well and run.truth in ("fine", None))
+    loops = ((run, [one for _, one in judge(run, start) if one.check == "loop"]) for run in ended_well)
+    return {run: loop for run, loop in loops if run.truth or not _ended_in_a_loop(loop)}
+
+
+def measure_paces(
+    group: Group, swept: Sweep, healthy: Mapping[RecordedRun, Sequence[VerdictChange]]
+) -> dict[Section, list[Pace]]:
+    """A section with a clock but no healthy run has an empty list."""
     return {
-        task_class: [pace for run in runs if (pace := _pace(run, group, swept, start))]
-        for task_class, runs in by_task_class(run for run in group.runs if run.has_clock).items()
+        section: [_pace(run, healthy[run], group, swept) for run in runs if run in healthy]
+        for section, runs in by_section(run for run in group.runs if run.has_clock).items()
     }
 
 
@@ -62,27 +70,11 @@ def derive_timing(paces: Sequence[Pace]) -> Timing:
     )
 
 
-def _pace(run: RecordedRun, group: Group, swept: Sweep, start: Policy) -> Pace | None:
-    """None unless the run was healthy."""
-    ended_at = _ended_well_at(run)
-    if not ended_at or run.truth not in ("fine", None):
-        return None
-    loop = [change for _, change in judge(run, start) if change.check == "loop"]
-    if run.truth is None and _ended_in_a_loop(loop):
-        return None
-    began_at = next(event.ts for event, _ in run.arrivals if event.ts)
+def _pace(run: RecordedRun, loop: Sequence[VerdictChange], group: Group, swept: Sweep) -> Pace:
+    ended_at = (run.final_stop and run.final_stop.ts) or max(run.times)
     untripped = (window for window in group.stall_windows_s if run.run_id not in swept.stalls[window])
-    working_s = max(ended_at - began_at - _waited_s(loop, ended_at), 0)
+    working_s = max(ended_at - run.times[0] - _waited_s(loop, ended_at), 0)
     return Pace(run.run_id, working_s, next(untripped, group.stall_windows_s[-1]))
-
-
-def _ended_well_at(run: RecordedRun) -> float | None:
-    outcomes = [event.verified for event, _ in run.arrivals if isinstance(event, Outcome)]
-    if outcomes and not outcomes[-1]:
-        return None
-    if stop := run.final_stop:
-        return stop.ts if stop.cause in ("natural", "done_tool", None) else None
-    return max(event.ts for event, _ in run.arrivals) if run.clock_ends_at is None else None
 
 
 def _ended_in_a_loop(loop: Sequence[VerdictChange]) -> bool:

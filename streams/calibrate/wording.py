@@ -41,7 +41,9 @@ def listed(names: Sequence[str]) -> str:
 
 def extent(history: History, sources: Sequence[str]) -> str:
     labelled = sum(run.truth is not None for run in history.runs)
-    return f"{counted(len(history.runs), 'run')} from {listed(sources)}, {labelled or 'none'} labelled"
+    by_feedback = sum(run.is_labelled_by_feedback for run in history.runs)
+    how = f" ({by_feedback:,} by resolutions)" if by_feedback else ""
+    return f"{counted(len(history.runs), 'run')} from {listed(sources)}, {labelled or 'none'} labelled{how}"
 
 
 def _range(low: str, high: str) -> str:

@@ -12,14 +12,16 @@ from runvitals.errors import RunvitalsError
 from runvitals.streams.calibrate.as_json import results
 from runvitals.streams.calibrate.calibration import calibrate
 from runvitals.streams.calibrate.cores import available_cores
+from runvitals.streams.calibrate.feedback.advice import remedied_text
 from runvitals.streams.calibrate.history import read_history
 from runvitals.streams.calibrate.labels import read_labels
 from runvitals.streams.calibrate.policy_file import policy_text
 from runvitals.streams.calibrate.report.page import render_report
-from runvitals.streams.cli.calibrate_report import print_results
+from runvitals.streams.cli.calibrate_report import Files, print_results
 from runvitals.streams.cli.options import EXISTING_FILE, read_policy, since_option, until_option
-from runvitals.streams.cli.source_options import format_option, sources_argument
+from runvitals.streams.cli.source_options import format_option
 from runvitals.streams.records import Item, Rejection
+from runvitals.streams.server.logged_history import read_log
 from runvitals.streams.sources import read_sources
 from runvitals.streams.terminal import counted, progress_bar, warn
 from runvitals.tables.policy import DEFAULT_POLICY
@@ -39,7 +41,13 @@ def _to_share(ctx: click.Context, param: click.Parameter, text: str) -> float:
 
 
 @click.command()
-@sources_argument
+@click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+@click.option(
+    "--data",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="In place of a SOURCE, read the store of `runvitals serve` in this folder. It may be running.",
+)
 @click.option(
     "--labels", "labels_path", type=EXISTING_FILE, help="A CSV of run_id, label and, optionally, onset_step."
 )
@@ -62,6 +70,11 @@ def _to_share(ctx: click.Context, param: click.Parameter, text: str) -> float:
     "--out", type=_OUTPUT_FILE, default="calibrated.toml", show_default=True, help="Where the policy goes."
 )
 @click.option(
+    "--remedied",
+    type=_OUTPUT_FILE,
+    help="Where the policy goes that prevents the alarms marked false. Default: remedied.toml, beside --out.",
+)
+@click.option(
     "--report",
     type=_OUTPUT_FILE,
     default="calibration.html",
@@ -77,10 +90,12 @@ def _to_share(ctx: click.Context, param: click.Parameter, text: str) -> float:
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
 def command(
     sources: tuple[str, ...],
+    data: Path | None,
     labels_path: Path | None,
     budget: float,
     start_path: Path | None,
     out: Path,
+    remedied: Path | None,
     report: Path,
     since: float | None,
     until: float | None,
@@ -91,20 +106,30 @@ def command(
     """Choose a policy from history, and write it out with an HTML report.
 
     A SOURCE is a file (plain or gzip), a folder, - or kafka://HOST:PORT/TOPIC. Labels tune the loop
-    settings. Without them you still get durations, stall windows and alert volume. Exits 1 if any input
-    was rejected.
+    settings: those of --labels, and resolutions that say "real" or "false alarm". Without them you still get
+    durations, stall windows, budgets and alert volume. Exits 1 if any input was rejected.
     """
-    _check_outputs({"--out": out, "--report": report}, [labels_path, start_path, *map(Path, sources)])
+    if bool(sources) == bool(data):
+        raise click.UsageError("give either a SOURCE or --data")
+    inputs = [labels_path, start_path, *map(Path, sources)]
+    outputs = {"--out": out, "--report": report}
+    _check_outputs(outputs | ({"--remedied": remedied} if remedied else {}), inputs)
+    remedied = remedied or _unused(out.with_name("remedied.toml"), [*inputs, *outputs.values()])
     start = read_policy(start_path) if start_path else DEFAULT_POLICY
     labels, bad_rows = read_labels(labels_path) if labels_path else ([], [])
     for row in bad_rows:
         warn(str(row))
     rejected = Counter(rows=len(bad_rows))
     with progress_bar("Reading") as progress:
-        items = read_sources(
-            sources, format=source_format, since=since, until=until, report_progress=progress
+        items: Iterable[Item] = (
+            read_log(data, since, until)
+            if data
+            else read_sources(
+                sources, format=source_format, since=since, until=until, report_progress=progress
+            )
         )
         history = read_history(_reported(items, rejected), labels, is_cut=since is not None, until=until)
+    sources = sources or (str(data),)
     if not history.runs:
         cut = f"; {counted(len(history.without_start), 'run')} may have begun before it does"
         raise RunvitalsError(f"this history has no run to calibrate on{cut if history.without_start else ''}")
@@ -117,10 +142,12 @@ def command(
         )
         report.write_text(render_report(calibration, sources), encoding="utf-8")
     out.write_text(policy_text(calibration), encoding="utf-8")
+    if text := remedied_text(calibration.remedies):
+        remedied.write_text(text, encoding="utf-8")
     if as_json:
         click.echo(orjson.dumps(results(calibration)))
     else:
-        print_results(calibration, sources, start_path, out, report)
+        print_results(calibration, sources, Files(data, start_path, out, remedied, report))
     if rejected.total():
         warn(f"{counted(rejected.total(), 'record')} rejected, as listed above. The rest was used.")
         sys.exit(1)
@@ -135,6 +162,14 @@ def _check_outputs(outputs: dict[str, Path], inputs: Iterable[Path | None]) -> N
         if not path.resolve().parent.is_dir():
             raise RunvitalsError(f"{option}: there is no folder {path.parent}")
         taken.add(path.resolve())
+
+
+def _unused(path: Path, others: Iterable[Path | None]) -> Path:
+    """The last remedied policy may well be this run's --policy."""
+    taken = {other.resolve() for other in others if other}
+    while path.resolve() in taken:
+        path = path.with_stem(f"{path.stem}-again")
+    return path
 
 
 def _reported(items: Iterable[Item], rejected: Counter[str]) -> Iterator[Item]:
