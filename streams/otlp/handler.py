@@ -18,6 +18,7 @@ from runvitals.streams.otlp.traces import LiveTraces, Recall, Store
 
 # A model's span may hold the whole conversation, so a batch of spans is far larger than one of events.
 MAX_BODY_BYTES = 64 * 1024 * 1024
+_CHUNK_BYTES = 256 * 1024
 
 
 def traces_handler(store: Store, recall: Recall | None = None) -> Handler:
@@ -38,8 +39,6 @@ def traces_handler(store: Store, recall: Recall | None = None) -> Handler:
                 export = await asyncio.to_thread(read, body, digester, MAX_SPANS)
             del body
             await traces.take(export.spans)
-        except web.HTTPRequestEntityTooLarge:
-            return refusal(request, 413, str(TooLarge(MAX_BODY_BYTES >> 20, "MiB")))
         except web.RequestPayloadError:
             return refusal(request, 400, "the body could not be read; check its Content-Encoding")
         except InvalidExport as error:
@@ -53,10 +52,17 @@ def traces_handler(store: Store, recall: Recall | None = None) -> Handler:
 
 
 async def _body(request: web.Request) -> bytes:
-    """aiohttp inflates as it reads, and applies the limit to what comes out."""
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
-    return await request.clone(client_max_size=MAX_BODY_BYTES).read()
+    """aiohttp inflates as it reads, so the limit applies to what comes out."""
+    chunks, size = [], 0
+    if (request.content_length or 0) <= MAX_BODY_BYTES:
+        async for chunk in request.content.iter_chunked(_CHUNK_BYTES):
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                break
+            await asyncio.sleep(0)  # A small gzip is all here already, so reading it would never yield.
+        else:
+            return b"".join(chunks)
+    raise TooLarge(MAX_BODY_BYTES >> 20, "MiB")
 
 
 def _read_json(body: bytes, digester: Digester, max_spans: int) -> Export:

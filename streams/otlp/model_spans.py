@@ -9,8 +9,7 @@ from runvitals.prices import price_usd
 from runvitals.streams.otlp import endings
 from runvitals.streams.otlp.spans import Answer, Ending, RawSpan, Span, as_name
 
-# The name asked for comes first, since a failed call has no other and must share it with the successes.
-_MODEL = ("gen_ai.request.model", "llm.model_name", "gen_ai.response.model")
+_SERVED_BY = ("gen_ai.response.model", "llm.model_name")
 _PROVIDER = ("gen_ai.provider.name", "gen_ai.system", "llm.provider")
 _INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 _OUTPUT = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
@@ -27,13 +26,13 @@ _MOST = 10**9
 def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
     text, calls_a_tool, stated = _output(raw)
     reason = next(
-        filter(cause_of_reason, [*stated, endings.finish_reason(raw), _langchains_reason(raw)]), None
+        filter(cause_of_reason, [_langchains_reason(raw), *stated, endings.finish_reason(raw)]), None
     )
     if span.failure and span.failure.cause not in (None, "timeout"):
         span.ending = Ending(span.failure.cause, span.failure.error_type)
     elif reason and not span.failure:
         span.ending = Ending(cause_of_reason(reason), str(reason))
-    model = as_name(raw.first(*_MODEL))
+    model = as_name(_model_asked_for(raw) or raw.first(*_SERVED_BY))
     usage = {
         name: None if (count := _number(raw.first(*names))) is None else int(count)
         for name, names in (
@@ -45,7 +44,7 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
     cost_usd = _number(raw.first(*_COST))
     if cost_usd is None:
         written, provider = int(_number(raw.first(*_CACHE_WRITE)) or 0), as_name(raw.first(*_PROVIDER))
-        served = as_name(raw.first("gen_ai.response.model")) or model
+        served = as_name(raw.first(*_SERVED_BY)) or model
         cost_usd = price_usd(served, cache_write_tokens=written, provider=provider, at=span.end, **usage)
     calls_a_tool |= endings.finish_reason(raw) in endings.ASKED_FOR_A_TOOL
     reply = None if calls_a_tool else digester.reply(text)
@@ -57,6 +56,14 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
         calls_a_tool=calls_a_tool,
         **usage,
     )
+
+
+def _model_asked_for(raw: RawSpan) -> object:
+    """A failed call has no other name, and an outage is over only on a success under the same one."""
+    match parse_container(str(raw.first("llm.invocation_parameters"))):
+        case {"model": name} | {"model_name": name}:
+            return name
+    return raw.first("gen_ai.request.model")
 
 
 def _output(raw: RawSpan) -> tuple[str, bool, list[Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 from runvitals.streams.otlp.spans import TooLarge
 
 MAX_SPANS = 50_000
-MAX_VALUES = 2_000_000
+MAX_VALUES = 1_500_000
 """An attribute takes about four."""
 
 _CHUNK = 1 << 18

@@ -34,7 +34,7 @@ def scripted(*turns, name="researcher", tools=(search, broken, pay), **settings)
         if isinstance(turn, tuple | list):
             calls = turn if isinstance(turn, list) else [turn]
             turn = [
-                function_call(*each, call_id=f"call-{number}-{place}") if isinstance(each, tuple) else each
+                function_call(*each, call_id=f"{name}-{number}-{place}") if isinstance(each, tuple) else each
                 for place, each in enumerate(calls)
             ]
         steps.append(turn)

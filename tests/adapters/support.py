@@ -1,6 +1,6 @@
-"""What the tests of both adapters share."""
+"""What the tests of the adapters share."""
 
-from runvitals.events import Action, RunStarted, RunStopped
+from runvitals.events import Action, ModelCall, RunStarted, RunStopped
 
 SECRET = "hunter2"
 """Planted in every prompt, argument, result and exception."""
@@ -24,6 +24,19 @@ def only_run_id(monitor):
 
 def actions(monitor, run_id=None):
     return [event for event in monitor.events if isinstance(event, Action) and run_id in (None, event.run_id)]
+
+
+def model_calls(monitor, run_id=None):
+    return [
+        event for event in monitor.events if isinstance(event, ModelCall) and run_id in (None, event.run_id)
+    ]
+
+
+def tokens(monitor, run_id=None):
+    on_calls = sum(
+        (call.input_tokens or 0) + (call.output_tokens or 0) for call in model_calls(monitor, run_id)
+    )
+    return on_calls + sum(action.tokens or 0 for action in actions(monitor, run_id))
 
 
 def stops(monitor):

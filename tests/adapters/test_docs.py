@@ -18,6 +18,7 @@ def server(tmp_path_factory):
     [
         ("docs/openai-agents.md", "order-7", {"researcher", "clerk", "lead", "reader"}),
         ("docs/langgraph.md", "clerk:order-7", {"researcher", "clerk"}),
+        ("docs/pydantic-ai.md", "clerk:order-8", {"researcher", "clerk"}),
     ],
 )
 def test_the_examples_give_the_verdicts_that_the_page_says(server, tmp_path, page, approval_run, agents):
@@ -29,7 +30,12 @@ def test_the_examples_give_the_verdicts_that_the_page_says(server, tmp_path, pag
 
     alarms = [(c["agent"], c["to"]) for c in changes if c["severity"] in ("warning", "critical")]
     approval = [c["to"] for c in changes if (c["run_id"], c["check"]) == (approval_run, "stop")]
-    assert (alarms, approval) == ([("researcher", "stuck_loop")], ["waiting", "running", "finished"])
+    assert sorted(alarms) == [
+        ("guarded", "bounded_stop"),
+        ("guarded", "stuck_loop"),
+        ("researcher", "stuck_loop"),
+    ]
+    assert approval == ["waiting", "running", "finished"]
     assert ({change["agent"] for change in changes if change["to"] == "finished"}, done.stderr) == (
         agents,
         "",

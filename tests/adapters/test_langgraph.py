@@ -16,7 +16,7 @@ from langgraph.types import Command
 from runvitals.adapters.langgraph import RunvitalsHandler
 from runvitals.streams.testing import Monitor
 from tests.adapters.scripted_graphs import ANSWER, QUESTION, call, model, scripted, search
-from tests.adapters.support import ROUTED, SECRET, actions, alarms, only_run_id, starts, stops
+from tests.adapters.support import ROUTED, SECRET, actions, alarms, only_run_id, starts, stops, tokens
 
 RESEARCH = [call("search", n) for n in range(8)]
 APPROVED = ["waiting", "running", "finished"]
@@ -31,7 +31,7 @@ def test_a_healthy_run_finishes_with_no_alarm(run_graph, monitor):
     assert (alarms(monitor), monitor.verdict(only_run_id(monitor), "stop")) == ([], "finished")
     assert [(event.agent, event.task_class) for event in starts(monitor)] == [("researcher", "brief")]
     assert first.batch == second.batch != third.batch
-    assert sum(action.tokens or 0 for action in actions(monitor)) == 9 * 50
+    assert tokens(monitor) == 9 * 50
 
 
 def test_a_loop_is_caught_at_its_fourth_call(run_graph, monitor):

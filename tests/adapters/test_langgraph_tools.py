@@ -59,9 +59,12 @@ def test_a_model_that_reuses_one_call_id_still_shows_its_loop(run_graph, monitor
 
 
 def test_calling_a_tool_that_does_not_exist_is_a_loop_too(run_graph, monitor):
-    run_graph(scripted(*[call("imagined")] * 4))
+    run_graph(scripted(*[call(SECRET)] * 4))
 
-    assert (len(actions(monitor)), alarms(monitor)) == (4, ["stuck_loop"])
+    assert ([action.tool for action in actions(monitor)], alarms(monitor)) == (
+        ["(unknown tool)"] * 4,
+        ["stuck_loop"],
+    )
 
 
 def test_the_ids_inside_a_command_do_not_hide_a_loop(run_graph, monitor):
@@ -101,7 +104,11 @@ def test_a_sub_agent_in_a_tool_is_a_child_run_with_its_own_loop(run_graph, monit
     run_graph(boss(scripted(*[call("search")] * 4)), thread="t-1")
     parent, child = starts(monitor)
 
-    assert (child.agent, child.parent_run_id) == ("researcher", parent.run_id)
+    assert (child.agent, child.parent_run_id, child.chain_id) == (
+        "researcher",
+        parent.run_id,
+        parent.chain_id,
+    )
     assert (alarms(monitor, child.run_id), alarms(monitor, parent.run_id)) == (["stuck_loop"], [])
     assert [action.tool for action in actions(monitor, parent.run_id)] == ["ask"]
     assert stops(monitor) == [("natural", None)] * 2

@@ -13,7 +13,7 @@ from runvitals.adapters.openai_agents import RunvitalsRunner
 from runvitals.adapters.openai_agents.hooks import Hooks
 from runvitals.streams.testing import Monitor
 from tests.adapters.scripted_agents import ANSWER, call, drive, scripted
-from tests.adapters.support import ROUTED, SECRET, actions, alarms, only_run_id, starts, stops
+from tests.adapters.support import ROUTED, SECRET, actions, alarms, only_run_id, starts, stops, tokens
 
 
 @pytest.fixture(params=["run", "run_streamed"])
@@ -31,7 +31,7 @@ async def test_a_healthy_run_finishes_with_no_alarm(run, monitor):
     assert (alarms(monitor), monitor.verdict(only_run_id(monitor), "stop")) == ([], "finished")
     assert [(e.agent, e.task_class, e.max_steps) for e in starts(monitor)] == [("researcher", "brief", 10)]
     assert first.batch == second.batch != third.batch
-    assert sum(action.tokens or 0 for action in actions(monitor)) == 8 * 50
+    assert tokens(monitor) == 9 * 50
 
 
 async def test_a_loop_is_caught_at_its_fourth_call(run, monitor):

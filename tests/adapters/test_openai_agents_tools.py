@@ -76,7 +76,7 @@ async def test_varied_calls_that_keep_failing_alike_are_a_loop(runner, monitor):
 
 async def test_calling_a_tool_that_does_not_exist_is_a_loop_too(runner, monitor):
     run_config = {"tool_not_found_behavior": "return_error_to_model"}
-    await runner.run(scripted(*[call("imagined")] * 4), SECRET, run_config=run_config)
+    await runner.run(scripted(*[call(SECRET)] * 4), SECRET, run_config=run_config)
 
     assert alarms(monitor) == ["stuck_loop"]
 

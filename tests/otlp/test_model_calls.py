@@ -127,3 +127,14 @@ def test_calls_that_only_model_spans_show_are_counted_as_unread():
     asks = [chat(t, t + 1, ROOT, says("", "tool_call")) for t in range(3)]
     assert unread_calls(read_export(export(*asks)).spans) == 3
     assert unread_calls(read_export(export(*asks, tool(5, ROOT))).spans) == 0
+
+
+def test_openinference_names_the_model_that_was_asked_for_in_its_parameters():
+    attributes = {
+        "openinference.span.kind": "LLM",
+        "llm.model_name": "gpt-4o-2024-08-06",
+        "llm.invocation_parameters": '{"model": "gpt-4o"}',
+    }
+    assert [call.model for call in of_type(at_once(ROOT, span(1, 2, ROOT, attributes)), ModelCall)] == [
+        "gpt-4o"
+    ]

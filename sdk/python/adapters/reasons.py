@@ -9,7 +9,7 @@ from runvitals.client.causes import StopCause
 INVALID_TOOL_CALLS = "invalid_tool_calls"
 
 _REASONS_BY_CAUSE: dict[StopCause, str] = {
-    "token_cap": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "token_cap": "length incomplete max_tokens max_output_tokens model_length model_context_window_exceeded",
     "aborted": "refusal",
     "stop_condition": "content_filter content-filter content_filtered guardrail_intervened safety "
     "recitation blocklist prohibited_content spii",
@@ -23,14 +23,14 @@ _ERRORS: dict[StopCause, re.Pattern[str]] = {
         r"|(\w*(ContextOverflow|ContextWindowExceeded|LengthFinishReason)Error|OutputTokenLimitExceeded"
         r"|IncompleteToolCall) "
         r"|.*(context_length_exceeded|maximum context length|prompt is too long|Model token limit \("
-        r"|incomplete.*max_output_tokens)"
+        r"|exceeds the context window|incomplete.*max_output_tokens|finish_reason='length')"
     ),
     "step_cap": re.compile(
         r"(UsageLimitExceeded|MaxTurnsExceeded|GraphRecursionError|\w+CallLimitExceededError) "
         r"|None .*Max turns"
     ),
     "stop_condition": re.compile(
-        r"(\w*TripwireTriggered|ContentFilter\w*Error|GuardStop) |None .*Guardrail tripwire|.*content_filter"
+        r"(\w*TripwireTriggered|ContentFilter\w*Error|GuardStop) |None .*Guardrail tripwire|.*content.filter"
     ),
     "aborted": re.compile(r"(\w*RefusalError|GraphDrained|RunCancelled) "),
 }
@@ -50,7 +50,7 @@ def cause_of_error(error_type: str | None, message: str) -> StopCause | None:
 def reason_of_message(fields: Mapping[str, Any]) -> str | None:
     """Why a LangChain `AIMessage` is no proper answer, from its fields."""
     metadata, content = _mapping(fields.get("response_metadata")), fields.get("content")
-    stated = [*map(metadata.get, _REASON_FIELDS), _mapping(metadata.get("incomplete_details")).get("reason")]
+    stated = [_mapping(metadata.get("incomplete_details")).get("reason"), *map(metadata.get, _REASON_FIELDS)]
     if reason := next(filter(cause_of_reason, stated), None):
         return str(reason)
     if fields.get("tool_calls"):

@@ -1,11 +1,14 @@
 """One call into a framework. A run has several where an approval comes between."""
 
-from collections.abc import Hashable, Mapping
-from typing import NamedTuple, TypedDict, cast
+from collections.abc import Container, Hashable
+from typing import TypedDict, cast
 
+from runvitals.adapters.reasons import cause_of_error, cause_of_reason
+from runvitals.adapters.replies import Reply, Request, Usage
 from runvitals.client.call import Call
-from runvitals.client.causes import StopCause, mark_from_tool
+from runvitals.client.causes import StopCause, cause_of, mark_from_tool
 from runvitals.client.client import Client
+from runvitals.client.guarded import GuardStop
 from runvitals.client.process import unique_id
 from runvitals.client.run import Run
 from runvitals.client.run_options import RunOptions
@@ -13,20 +16,17 @@ from runvitals.client.values import Duration
 
 # One lease, with one name, stands for all that a pause waits on. So any process can release it.
 _APPROVAL = "approval"
+_UNKNOWN_TOOL = "(unknown tool)"
+# Calls that never reached a tool say nothing of its health, so these two raise no outage.
+BLOCKED, DENIED = "ToolBlocked", "ToolDenied"
 
 
 class AdapterOptions(RunOptions, total=False):
-    """Those of `Client.run`, and who answers an approval within what time."""
+    """Those of `Client.run`, who answers an approval, and how long it or another pause may last."""
 
     approver: str | None
     approval_timeout_s: Duration | None
-
-
-class Request(NamedTuple):
-    """A tool call that the model asked for."""
-
-    tool: str
-    arguments: object
+    pause_timeout_s: Duration | None
 
 
 class Ending(TypedDict, total=False):
@@ -53,13 +53,16 @@ class Segment:
         self._begun_ids: set[str | None] = set()
         self._retries: set[Hashable] = set()
         self._last_tools: dict[str, None] = {}
-        self._tokens = 0
+        self._known_tools: set[str] = set()
+        self._question: str | None = None
 
     @classmethod
-    def start(cls, client: Client, agent: str | None, options: AdapterOptions) -> "Segment":
+    def start(
+        cls, client: Client, agent: str | None, options: AdapterOptions, *, is_sub_agent: bool = False
+    ) -> "Segment":
         own = AdapterOptions.__optional_keys__ - RunOptions.__optional_keys__
         run_options = cast(RunOptions, {name: value for name, value in options.items() if name not in own})
-        return cls(client.run(agent, **run_options), options)
+        return cls(client.run(agent, **run_options), options, is_sub_agent=is_sub_agent)
 
     def sub_agent(self, agent: str | None) -> "Segment":
         return Segment(self.run.child(agent, labels=self._options.get("labels")), {}, is_sub_agent=True)
@@ -67,15 +70,25 @@ class Segment:
     def release_approval(self) -> None:
         self.run.release(_APPROVAL)
 
-    def note_reply(self, requests: Mapping[str, Request], tokens: int, cut_off_by: str | None) -> None:
-        """The model answered. Its tokens are put down to the next step."""
-        self.requests = dict(requests)
-        self._tokens += tokens
+    def note_reply(self, reply: Reply) -> None:
+        question = self.run._reporter.digester.reply(reply.question)
+        # A grader that says "yes" of six different documents is not repeating itself.
+        is_new_question = question and self._question not in (None, question)
+        self.run.model_call(reply=None if reply.requests or is_new_question else reply.text, **reply.usage)
+        self._question = question
+        self.requests = dict(reply.requests)
         self._batch = unique_id()
         self._begun_ids = set()
-        self.bound = Ending(cause="token_cap", detail=cut_off_by) if cut_off_by else None
-        if requests:
+        cause = cause_of_reason(reply.reason)
+        self.bound = Ending(cause=cause, detail=reply.reason) if cause else None
+        if reply.requests:
             self._last_tools = {}
+
+    def note_model_error(self, error: BaseException, usage: Usage) -> None:
+        self.bound = None
+        if isinstance(error, Exception) and not isinstance(error, GuardStop):
+            # A call that was billed has answered, though the framework raises if the answer is cut off.
+            self.run.model_call(error=None if usage.get("output_tokens") else error, **usage)
 
     def begin(
         self, key: Hashable, request: Request, call_id: str | None = None, timeout_s: float | None = None
@@ -86,33 +99,40 @@ class Segment:
             self._begun_ids.add(call_id)
         batch = self._batch if call_id in self._begun_ids else None
         self._last_tools[request.tool] = None
+        self._known_tools.add(request.tool)
         self.calls[key] = self.run.call(request.tool, request.arguments, batch=batch, timeout_s=timeout_s)
 
     def finish(self, key: Hashable, result: object) -> None:
         if call := self.calls.pop(key, None):
-            call.finish(result, tokens=self._take_tokens())
+            call.finish(result)
 
-    def fail(self, key: Hashable, error: BaseException | str) -> None:
+    def fail(self, key: Hashable, error: BaseException | str, error_class: str | None = None) -> None:
         if key in self._retries and isinstance(error, Exception):
             # The model asked once. The framework's further attempts are no steps, and so no loop.
             mark_from_tool(error)
             self.abandon(key)
         elif call := self.calls.pop(key, None):
-            call.fail(error, tokens=self._take_tokens())
+            call.fail(error, error_class=error_class)
 
     def abandon(self, key: Hashable) -> None:
         if call := self.calls.pop(key, None):
             call.abandon()
 
-    def begin_unseen(self, call_id: str) -> bool:
+    def begin_unseen(self, call_id: str, answer: object, offered: Container[str]) -> bool:
         """The model is being shown an answer. Returns whether no hook had told of its call, begun now.
 
-        Such are calls of a tool that does not exist, or that a guard blocks. A model can loop on those too.
+        Such are calls that were invalid or blocked, and a model can loop on those too. One of a tool that
+        does not exist is ended here, under a fixed name: a name that the model made up is content.
         """
         request = self.requests.get(call_id)
-        if request:
+        if request is None:
+            return False
+        if request.tool in offered or request.tool in self._known_tools:
             self.begin(call_id, request, call_id)
-        return request is not None
+            return True
+        self.begin(call_id, Request(_UNKNOWN_TOOL, list(request)), call_id)
+        self.fail(call_id, str(answer), BLOCKED)
+        return False
 
     def ending(self) -> Ending:
         """How it ended, given that the framework returned a result."""
@@ -122,12 +142,24 @@ class Segment:
             return Ending(cause="done_tool", last_tools=list(self._last_tools))
         return Ending(cause="natural")
 
-    def pause(self, resume_token: object) -> None:
+    def stop_on(self, error: BaseException) -> None:
+        if ending := ending_of(error):
+            self.run.stop(**ending)
+        elif self.bound and cause_of(error, False) == "model_error":
+            self.run.stop(**self.bound)  # Such as a parser's failure on a refusal, or on half an answer.
+        else:
+            self.run.stop_on(error)
+
+    def pause(self, resume_token: object, *, may_be_no_approval: bool = False) -> None:
         for key in list(self.calls):
             self.abandon(key)
         if self._is_sub_agent:
             # Its parent holds the lease, and a second one would tell the approver twice.
             self.run.stop(None, detail="interrupted")
+            return
+        if may_be_no_approval and (timeout_s := self._options.get("pause_timeout_s")) is not None:
+            self.run.waiting("its caller", timeout_s=timeout_s, lease_id=_APPROVAL)
+            self.run._set_living(False)  # Heartbeats would hide that nobody came back to it.
             return
         self.run.approval(
             self._options.get("approver"),
@@ -137,6 +169,12 @@ class Segment:
         )
         self.run.stop("approval")
 
-    def _take_tokens(self) -> int | None:
-        tokens, self._tokens = self._tokens, 0
-        return tokens or None
+
+def ending_of(error: BaseException) -> Ending | None:
+    """For a limit or a refusal. What a tool's error says is no sign of either."""
+    if isinstance(error, GuardStop):
+        return Ending(cause="stop_condition", detail=error.detail)
+    name = type(error).__name__
+    is_a_tools = cause_of(error, False) == "tool_error"
+    cause = cause_of_error(name, "" if is_a_tools else f"{getattr(error, 'code', '')} {error}")
+    return Ending(cause=cause, detail=name) if cause else None

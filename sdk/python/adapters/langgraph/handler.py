@@ -2,23 +2,31 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 from uuid import UUID
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
-from runvitals.adapters.langgraph.reading import answer_of, content_of, cut_off_by, hidden_cap, latest_answers
-from runvitals.adapters.langgraph.scope import Scope
-from runvitals.adapters.segment import AdapterOptions, Ending, Request, Segment
+from runvitals.adapters.langgraph.reading import hidden_cap, input_of, lone_question
+from runvitals.adapters.langgraph.scope import Asked, Scope
+from runvitals.adapters.langgraph.steering import steering_step
+from runvitals.adapters.replies import Request, Usage
+from runvitals.adapters.segment import AdapterOptions, Ending, Segment
 from runvitals.client.client import Client
-from runvitals.client.containment import contained
+from runvitals.client.containment import contained, log
 from runvitals.client.current import CURRENT
 from runvitals.client.run import Run
+
+if TYPE_CHECKING:
+    from langchain.agents.middleware import AgentMiddleware
+
+    from runvitals.guard import Guard
 
 
 class _Chain(NamedTuple):
@@ -37,7 +45,8 @@ class RunvitalsHandler(GraphCallbackHandler):
         self._agent = agent
         self._options = options
         self._chains: dict[UUID | None, _Chain] = {}
-        self._tools: dict[UUID | None, Segment] = {}
+        self._tools: dict[UUID | None, Scope] = {}
+        self._permit(options.get("guard"))
         if options.get("outcome") is not None:
             # The check must not block an event loop. LangChain awaits a coroutine in sync graphs too.
             vars(self)["on_chain_end"] = self._on_chain_end_async
@@ -47,17 +56,33 @@ class RunvitalsHandler(GraphCallbackHandler):
         chain = self._chains.get(getattr(config.get("callbacks"), "parent_run_id", None))
         return chain.scope.started().run if chain else None
 
+    def middleware(self, guard: "Guard | None" = None) -> "AgentMiddleware[Any, Any]":
+        """For `create_agent`: shows the guard's notes to the model, and ends the agent with a message."""
+        from runvitals.adapters.langgraph.middleware import GuardMiddleware
+
+        self._permit(guard)
+        return GuardMiddleware(_scope_for)
+
+    def steering(self, guard: "Guard | None" = None) -> Runnable[LanguageModelInput, LanguageModelInput]:
+        """For any graph, as `handler.steering(guard) | model`: shows the notes, and raises `GuardStop`."""
+        self._permit(guard)
+        return steering_step(_scope_for)
+
     @contained
     def on_chain_start(self, serialized: object, inputs: object, *, run_id: UUID, **details: Any) -> None:
         name, parent = details.get("name") or "", details.get("parent_run_id")
+        metadata = details.get("metadata") or {}
         if parent in self._chains:
             scope = self._chains[parent].scope
-        elif parent in self._tools:
-            scope = Scope(run_id, partial(self._tools[parent].sub_agent, name))
+        elif caller := self._tools.get(parent):
+            scope = Scope(run_id, name, partial(caller.started().sub_agent, name), metadata, caller)
         else:
-            thread_id = (details.get("metadata") or {}).get("thread_id")
-            scope = Scope(run_id, partial(self._start, self._agent or name, thread_id, inputs), thread_id)
+            name = self._agent or name
+            scope = Scope(
+                run_id, name, partial(self._start, name, metadata.get("thread_id"), inputs), metadata
+            )
             scope.started()
+        scope.calls_by_hand = metadata.get("ls_integration") != "langchain_create_agent"
         self._chains[run_id] = _Chain(scope, name)
 
     @contained
@@ -77,23 +102,24 @@ class RunvitalsHandler(GraphCallbackHandler):
     def on_interrupt(self, event: GraphInterruptEvent) -> None:
         if chain := self._chains.get(event.run_id):
             chain.scope.interrupted = True
+            has_approver = event.status != "interrupt_after" and self._options.get("approver")
+            chain.scope.is_at_breakpoint = not event.interrupts and not has_approver
 
-    @contained
     def on_chat_model_start(self, serialized: object, messages: Sequence[Any], **details: Any) -> None:
-        chain = self._chains.get(details.get("parent_run_id"))
-        if chain and (segment := chain.scope.segment):
-            for answer in latest_answers(messages[0]):
-                if segment.begin_unseen(answer.tool_call_id):
-                    _report(segment, answer.tool_call_id, answer)
+        if run := self._model_asked(messages, details):
+            run._before_tool()  # A guard that cannot steer this model can still stop the run.
 
     @contained
-    def on_llm_end(self, response: LLMResult, **details: Any) -> None:
-        chain = self._chains.get(details.get("parent_run_id"))
-        reply: BaseMessage | None = getattr(response.generations[0][0], "message", None)
-        if chain and isinstance(reply, AIMessage) and (chain.scope.segment or reply.tool_calls):
-            requests = {call["id"] or "": Request(call["name"], call["args"]) for call in reply.tool_calls}
-            tokens = reply.usage_metadata["total_tokens"] if reply.usage_metadata else 0
-            chain.scope.started().note_reply(requests, tokens, cut_off_by(reply))
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
+        if (scope := self._scope_of(details)) and (asked := scope.asked.pop(run_id, None)):
+            reply = getattr(response.generations[0][0], "message", None)
+            if isinstance(reply, AIMessage):
+                scope.report_reply(asked, reply)
+
+    @contained
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
+        if (scope := self._scope_of(details)) and (asked := scope.asked.pop(run_id, None)):
+            scope.payer().note_model_error(error, asked.model)
 
     @contained
     def on_tool_start(
@@ -103,7 +129,8 @@ class RunvitalsHandler(GraphCallbackHandler):
         if parent in self._tools:  # One tool's use of another is no step of the agent's.
             self._tools[run_id] = self._tools[parent]
         elif chain := self._chains.get(parent):
-            segment = self._tools[run_id] = chain.scope.started()
+            self._tools[run_id], segment = chain.scope, chain.scope.started()
+            chain.scope.name_agent(details.get("metadata") or {})
             arguments = input_str if details.get("inputs") is None else details["inputs"]
             segment.begin(run_id, Request(serialized["name"], arguments), details.get("tool_call_id"))
             # A node runs in its own copy of the context, so this never reaches the graph's caller.
@@ -111,18 +138,44 @@ class RunvitalsHandler(GraphCallbackHandler):
 
     @contained
     def on_tool_end(self, output: object, *, run_id: UUID, **details: Any) -> None:
-        if segment := self._tools.pop(run_id, None):
-            _report(segment, run_id, output)
+        if scope := self._tools.pop(run_id, None):
+            scope.report_answer(run_id, output)
+            scope.note_handoff(output)
 
     @contained
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
-        if segment := self._tools.pop(run_id, None):
-            if isinstance(error, ParentCommand):
-                _report(segment, run_id, error.args[0])
-            elif isinstance(error, GraphBubbleUp):  # It starts again from the top when the graph resumes.
-                segment.abandon(run_id)
+        if isinstance(error, ParentCommand):
+            self.on_tool_end(error.args[0], run_id=run_id)
+        elif scope := self._tools.pop(run_id, None):
+            if isinstance(error, GraphBubbleUp):  # It starts again from the top when the graph resumes.
+                scope.started().abandon(run_id)
             else:
-                segment.fail(run_id, error)
+                scope.started().fail(run_id, error)
+
+    def _permit(self, guard: "Guard | None") -> None:
+        if guard is not None:
+            self._options["guard"] = guard
+            self.raise_error = True  # for `GuardStop`, since every other error is contained
+
+    def _scope_of(self, details: dict[str, Any]) -> Scope | None:
+        chain = self._chains.get(parent := details.get("parent_run_id"))
+        return chain.scope if chain else self._tools.get(parent)
+
+    @contained
+    def _model_asked(self, messages: Sequence[Any], details: dict[str, Any]) -> Run | None:
+        """Returns the run, if this is a turn of its agent."""
+        if not (scope := self._scope_of(details)):
+            return None
+        metadata = details.get("metadata") or {}
+        is_aside = details["parent_run_id"] in self._tools or "lc_source" in metadata
+        model = Usage(model=metadata.get("ls_model_name"), provider=metadata.get("ls_provider"))
+        scope.asked[details["run_id"]] = Asked(model, lone_question(messages[0]), is_aside)
+        if is_aside or not scope.segment:
+            return None
+        scope.report_unseen(messages[0])
+        scope.bound_tools = (details.get("invocation_params") or {}).get("tools")
+        scope.name_agent(metadata)
+        return scope.segment.run
 
     def _start(self, agent: str, thread_id: object, inputs: object) -> Segment:
         if thread_id is None:
@@ -132,7 +185,8 @@ class RunvitalsHandler(GraphCallbackHandler):
         # A thread's approval is over when the thread goes on, whether with an answer or a new message.
         segment.release_approval()
         if inputs is not None and not isinstance(inputs, Command):
-            segment.run.user_input()
+            text, automatic = input_of(inputs)
+            segment.run.user_input(text, automatic=automatic)
         return segment
 
     @contained
@@ -152,11 +206,11 @@ class RunvitalsHandler(GraphCallbackHandler):
             await run.stop_async(**ending)
 
 
-def _report(segment: Segment, key: UUID | str, output: object) -> None:
-    answer = answer_of(output)
-    if not isinstance(answer, ToolMessage):
-        segment.finish(key, answer)
-    elif answer.status == "error":
-        segment.fail(key, answer.text)
-    else:
-        segment.finish(key, content_of(answer))
+def _scope_for(config: RunnableConfig) -> Scope | None:
+    """Under whichever handler this call has, which need not be the one that made the middleware."""
+    callbacks = config.get("callbacks")
+    for handler in getattr(callbacks, "handlers", ()):
+        if isinstance(handler, RunvitalsHandler):
+            return handler._scope_of(vars(callbacks))
+    log.warning("runvitals: the guard sees nothing, since the graph's callbacks have no RunvitalsHandler")
+    return None

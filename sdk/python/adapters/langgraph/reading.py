@@ -1,20 +1,20 @@
-"""What LangChain's messages, outputs and errors say about a run."""
+"""What LangChain's messages and outputs say about a run."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
-from langgraph.errors import GraphDrained, GraphRecursionError, NodeTimeoutError
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from langgraph.types import Command
 
+from runvitals.adapters.reasons import reason_of_message
+from runvitals.adapters.replies import Reply, Request, Usage
 from runvitals.adapters.segment import Ending
 
 # By name, since they belong to the langchain package, which a LangGraph user need not have.
 _LIMIT_MIDDLEWARE = ("ModelCallLimitMiddleware", "ToolCallLimitMiddleware")
-_LIMIT_ERRORS = ("ModelCallLimitExceededError", "ToolCallLimitExceededError")
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens")
+_CACHE_WRITES = ("cache_creation", "ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
 
 
 def answer_of(output: object) -> object:
@@ -25,7 +25,7 @@ def answer_of(output: object) -> object:
     return answers[-1] if answers else output.update
 
 
-def content_of(message: ToolMessage) -> object:
+def content_of(message: BaseMessage) -> object:
     """Without the ids of its blocks, which differ on every call."""
     if isinstance(message.content, str):
         return message.content
@@ -40,12 +40,44 @@ def latest_answers(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
     return [message for message in since_reply if isinstance(message, ToolMessage)][::-1]
 
 
-def cut_off_by(reply: AIMessage) -> str | None:
-    """The provider's word for a reply that ran out of tokens."""
-    metadata = reply.response_metadata
-    incomplete = metadata.get("incomplete_details") or {}
-    reason = str(metadata.get("finish_reason") or metadata.get("stop_reason") or incomplete.get("reason"))
-    return reason if reason.lower() in _CUT_OFF else None
+def reply_of(message: AIMessage, model: Usage, question: object) -> Reply:
+    calls: list[Mapping[str, Any]] = [*message.tool_calls, *message.invalid_tool_calls]
+    requests = {call["id"] or "": Request(call["name"] or "", call["args"]) for call in calls}
+    usage: Mapping[str, Any] = message.usage_metadata or {}
+    details = usage.get("input_token_details") or {}
+    spent = Usage(
+        input_tokens=usage.get("input_tokens"),
+        # OpenAI's other service tiers put their name in front.
+        cached_tokens=sum(count or 0 for name, count in details.items() if name.endswith("cache_read"))
+        or None,
+        cache_write_tokens=sum(details.get(name) or 0 for name in _CACHE_WRITES),
+        output_tokens=usage.get("output_tokens"),
+        cost_usd=usage.get("total_cost"),
+    )
+    return Reply(model | spent, message.text, requests, reason_of_message(vars(message)), question)
+
+
+def lone_question(messages: Sequence[BaseMessage]) -> object:
+    is_conversation = any(isinstance(message, AIMessage) for message in messages)
+    return None if is_conversation else [message.content for message in messages]
+
+
+def input_of(inputs: object) -> tuple[object, bool]:
+    """What a thread was told, and whether that is no person's word."""
+    try:
+        last = convert_to_messages([*_messages(inputs)][-1:])[0]
+    except (ValueError, NotImplementedError, IndexError):
+        return inputs, False
+    return content_of(last), not isinstance(last, HumanMessage) or "lc_source" in last.additional_kwargs
+
+
+def tool_names(offered: object, depth: int = 4) -> Iterator[str]:
+    """Each provider nests its tools' names in a way of its own."""
+    if isinstance(offered, Mapping) and isinstance(offered.get("name"), str):
+        yield offered["name"]
+    elif isinstance(offered, Mapping | list | tuple) and depth:
+        for each in offered.values() if isinstance(offered, Mapping) else offered:
+            yield from tool_names(each, depth - 1)
 
 
 def hidden_cap(node: str, output: object) -> Ending | None:
@@ -57,16 +89,6 @@ def hidden_cap(node: str, output: object) -> Ending | None:
     return None
 
 
-def ending_of(error: BaseException) -> Ending | None:
-    """None for an error that is not the framework's own."""
-    name = type(error).__name__
-    if isinstance(error, GraphRecursionError) or name in _LIMIT_ERRORS:
-        return Ending(cause="step_cap", detail=name)
-    if isinstance(error, NodeTimeoutError):
-        return Ending(cause="timeout", detail=name)
-    return Ending(cause="aborted", detail=name) if isinstance(error, GraphDrained) else None
-
-
 def _updates(output: object) -> Iterator[Mapping[str, Any]]:
     for each in output if isinstance(output, list) else [output]:
         update = each.update if isinstance(each, Command) else each
@@ -74,7 +96,7 @@ def _updates(output: object) -> Iterator[Mapping[str, Any]]:
             yield update
 
 
-def _messages(output: object) -> Iterator[object]:
+def _messages(output: object) -> Iterator[Any]:
     for update in _updates(output):
         messages = update.get("messages")
         yield from messages if isinstance(messages, list) else [messages]

@@ -3,16 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
-from agents import FunctionTool, ModelResponse, RunHooks, Tool
+from agents import AgentsException, FunctionTool, ModelResponse, RunHooks, Tool
 from agents.tool_context import ToolContext
 
-from runvitals.adapters.openai_agents.tool_errors import error_behind, observe_own_functions
+from runvitals.adapters.openai_agents.reading import Asked, asked_of, reply_of, result_of
+from runvitals.adapters.openai_agents.tool_errors import (
+    error_behind,
+    observe_mcp_server,
+    observe_own_functions,
+)
 from runvitals.adapters.openai_agents.watch import WATCH, Watch
-from runvitals.adapters.segment import Request
+from runvitals.adapters.replies import Request
+from runvitals.adapters.segment import BLOCKED
 from runvitals.client.containment import contained
+from runvitals.client.guarded import GuardStop
 
-# Where each kind of call keeps its arguments.
-_ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation")
+
+class AgentsGuardStop(GuardStop, AgentsException):
+    """As the SDK's own limits do, it gets the run so far as `run_data`."""
 
 
 class Hooks(RunHooks[Any]):
@@ -29,7 +37,9 @@ class Hooks(RunHooks[Any]):
     async def on_llm_start(
         self, context: Any, agent: Any, system_prompt: Any, input_items: list[Any]
     ) -> None:
-        _tell(_model_asked, input_items)
+        _tell(_answers_shown, agent, input_items)
+        _steer(input_items)
+        _tell(_model_asked, agent, input_items)
         await self._users.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
@@ -41,6 +51,7 @@ class Hooks(RunHooks[Any]):
         await self._users.on_handoff(context, from_agent, to_agent)
 
     async def on_tool_start(self, context: Any, agent: Any, tool: Tool) -> None:
+        _tell(Watch.name_agent, agent)
         _tell(_tool_started, context, tool)
         await self._users.on_tool_start(context, agent, tool)
 
@@ -58,25 +69,41 @@ def _agent_ended(watch: Watch) -> None:
     watch.has_output = True
 
 
-def _model_asked(watch: Watch, items: list[Any]) -> None:
-    for item in reversed(items) if watch.segment.requests else ():
-        if "output" in item and watch.segment.begin_unseen(item.get("call_id")):
-            watch.segment.finish(item["call_id"], item["output"])
+def _answers_shown(watch: Watch, agent: Any, items: list[Any]) -> None:
+    segment = watch.segment
+    for item in reversed(items) if segment.requests else ():
+        call_id = item.get("call_id")
+        if "output" not in item or call_id not in segment.requests:
+            continue
+        # The others are shell, computer and patch calls, which are named by their type.
+        is_function = item.get("type") in ("function_call_output", "custom_tool_call_output")
+        offered = [tool.name for tool in agent.tools] if is_function else [segment.requests[call_id].tool]
+        if segment.begin_unseen(call_id, item["output"], offered):
+            if is_function:
+                segment.fail(call_id, str(item["output"]), BLOCKED)
+            else:
+                segment.finish(call_id, item["output"])
+
+
+def _steer(items: list[Any]) -> None:
+    """`items` is this request's own list. An input filter would reach sub-agents that are not watched."""
+    try:
+        note = (watch := WATCH.get()) and watch.segment.run.steer()
+    except GuardStop as stop:
+        raise AgentsGuardStop(str(stop), stop.verdict, stop.detail) from None
+    if note:
+        items.append({"role": "user", "content": note})
+
+
+def _model_asked(watch: Watch, agent: Any, items: list[Any]) -> None:
+    watch.name_agent(agent)
+    watch.asked = asked_of(agent, watch.run_config, items)
 
 
 def _model_replied(watch: Watch, response: ModelResponse) -> None:
-    items = [item if isinstance(item, dict) else dict(item) for item in response.output]
-    requests = {
-        item["call_id"]: Request(
-            item.get("name") or item["type"].removesuffix("_call"),
-            next((item[field] for field in _ARGUMENT_FIELDS if item.get(field) is not None), None),
-        )
-        for item in items
-        if item.get("call_id") and item["type"].endswith("_call")
-    }
+    asked, watch.asked = watch.asked or Asked({}, None, None), None
     watch.turns += 1
-    is_cut_off = any(item["type"] == "message" and item.get("status") == "incomplete" for item in items)
-    watch.segment.note_reply(requests, response.usage.total_tokens, "incomplete" if is_cut_off else None)
+    watch.segment.note_reply(reply_of(response, asked))
 
 
 def _handed_off(watch: Watch, source: Any, target: Any) -> None:
@@ -86,6 +113,7 @@ def _handed_off(watch: Watch, source: Any, target: Any) -> None:
         watch.segment.begin("handoff", Request("handoff", {"from": source.name, "to": target.name}))
         watch.segment.finish("handoff", None)
     watch.idle_since_handoff = True
+    watch.name_agent(target)
 
 
 def _tool_started(watch: Watch, context: object, tool: Tool) -> None:
@@ -101,6 +129,7 @@ def _tool_started(watch: Watch, context: object, tool: Tool) -> None:
     watch.begun.add(context)
     if isinstance(tool, FunctionTool):
         observe_own_functions(tool)
+        observe_mcp_server(tool)
 
 
 def _tool_ended(watch: Watch, context: object, tool: Tool, result: object) -> None:
@@ -112,4 +141,4 @@ def _tool_ended(watch: Watch, context: object, tool: Tool, result: object) -> No
     if error := error_behind(tool, result):
         watch.segment.fail(context, error)
     else:
-        watch.segment.finish(context, result)
+        watch.segment.finish(context, result_of(result))

@@ -9,6 +9,7 @@ from agents.run_config import DEFAULT_MAX_TURNS
 from agents.tool_context import ToolContext
 
 from runvitals.adapters.openai_agents.hooks import Hooks
+from runvitals.adapters.openai_agents.reading import input_of
 from runvitals.adapters.openai_agents.streaming import follow
 from runvitals.adapters.openai_agents.tool_errors import error_behind, observing_defaults
 from runvitals.adapters.openai_agents.watch import WATCH, Watch, take_paused_run_id
@@ -64,7 +65,7 @@ class RunvitalsRunner:
 
         async def invoke_as_child(context: ToolContext[Any], text: str) -> Any:
             parent = WATCH.get()
-            child = parent and parent.sub_agent(agent.name, max_turns, context)
+            child = parent and parent.sub_agent(agent.name, max_turns, arguments.get("run_config"), context)
             if child is None:
                 return await invoke(context, text)
             with child.active():
@@ -92,9 +93,14 @@ class RunvitalsRunner:
         watch = Watch(
             Segment.start(self._client, self._agent or agent.name, options),
             None if resumes else options["max_steps"],
+            arguments.get("run_config"),
+            {agent.name: self._agent or agent.name},
         )
         if resumes:
             watch.segment.release_approval()
+        elif options.get("run_id"):  # Each turn of a chat may come under the same id.
+            text, automatic = input_of(input)
+            watch.segment.run.user_input(text, automatic=automatic)
         if handlers := arguments.get("error_handlers"):
             arguments["error_handlers"] = {
                 kind: handler and partial(_handle, watch, handler) for kind, handler in handlers.items()

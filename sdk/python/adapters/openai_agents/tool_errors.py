@@ -10,7 +10,9 @@ from typing import Any
 
 from agents import FunctionTool, RunConfig, RunContextWrapper, ToolErrorFormatterArgs, ToolTimeoutError
 from agents import tool as sdk
+from agents.mcp import MCPToolCustomDataContext
 
+from runvitals.adapters.openai_agents.reading import result_of
 from runvitals.adapters.openai_agents.watch import WATCH
 
 _FAILURE_SENTENCE = sdk.default_tool_error_function(RunContextWrapper(None), Exception())
@@ -23,6 +25,24 @@ class _Observed:
     def __call__(self, context: object, error: Exception) -> Any:
         _note(context, error)
         return self.original(context, error)
+
+
+@dataclass(frozen=True)
+class _ObservedExtractor:
+    original: Callable[..., Any] | None
+
+    def __call__(self, call: MCPToolCustomDataContext) -> Any:
+        if call.is_error:
+            _note(call.run_context, str(result_of(call.tool_output)))
+        return self.original(call) if self.original else None
+
+
+def observe_mcp_server(tool: FunctionTool) -> None:
+    """The SDK shows a result's `isError` to nothing but its server's extractor of custom data."""
+    server: Any = tool._mcp_server_ref() if tool._mcp_server_ref else None
+    extractor = getattr(server, "custom_data_extractor", None)
+    if server is not None and type(extractor) is not _ObservedExtractor:
+        server.custom_data_extractor = _ObservedExtractor(extractor)
 
 
 def observe_own_functions(tool: FunctionTool) -> None:
@@ -65,6 +85,6 @@ def error_behind(tool: object, result: object) -> Exception | str | None:
     return None
 
 
-def _note(context: object, error: Exception) -> None:
+def _note(context: object, error: Exception | str) -> None:
     if watch := WATCH.get():
         watch.note_tool_error(context, error)

@@ -1,27 +1,23 @@
 """One call of the SDK's runner, and how it ended."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 from weakref import WeakSet
 
 import agents
-from agents import RunResult, RunResultStreaming, ToolApprovalItem
+from agents import Agent, RunResult, RunResultStreaming, ToolApprovalItem
 
-from runvitals.adapters.segment import Ending, Segment
+from runvitals.adapters.openai_agents.reading import Asked, usage_of
+from runvitals.adapters.segment import Ending, Segment, ending_of
 from runvitals.client.containment import contained
 
 MAX_PAUSED_RUNS = 10_000
 
 WATCH: ContextVar["Watch | None"] = ContextVar("runvitals.openai_agents", default=None)
 
-_TRIPWIRES = (
-    agents.InputGuardrailTripwireTriggered,
-    agents.OutputGuardrailTripwireTriggered,
-    agents.ToolInputGuardrailTripwireTriggered,
-    agents.ToolOutputGuardrailTripwireTriggered,
-)
 # By what they wait on, so that a resume in this process finds its run with no `run_id`.
 _paused_runs: OrderedDict[int, str] = OrderedDict()
 
@@ -29,14 +25,24 @@ _paused_runs: OrderedDict[int, str] = OrderedDict()
 class Watch:
     """For a sub-agent, `caller` is the watch and the tool context of the call that it serves."""
 
-    def __init__(self, segment: Segment, max_turns: int | None, caller: tuple["Watch", object] | None = None):
+    def __init__(
+        self,
+        segment: Segment,
+        max_turns: int | None,
+        run_config: object,
+        aliases: Mapping[str, str],
+        caller: tuple["Watch", object] | None = None,
+    ) -> None:
         self.segment = segment
+        self.run_config = run_config
+        self.asked: Asked | None = None
         self.caller = caller
         self.begun: WeakSet[object] = WeakSet()
         self.turns = 0
         self.has_output = False
         self.idle_since_handoff = False
         self._max_turns = max_turns
+        self._aliases = aliases
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -51,13 +57,18 @@ class Watch:
         finally:
             WATCH.reset(token)
 
-    @contained
-    def sub_agent(self, agent: str, max_turns: int, context: object) -> "Watch":
-        return Watch(self.segment.sub_agent(agent), max_turns, (self, context))
+    def name_agent(self, agent: Agent[Any]) -> None:
+        self.segment.run.handoff(self._aliases.get(agent.name, agent.name))
 
     @contained
-    def note_tool_error(self, context: object, error: Exception) -> None:
-        if self.caller and self.caller[1] is context:
+    def sub_agent(self, agent: str, max_turns: int, run_config: object, context: object) -> "Watch":
+        return Watch(
+            self.segment.sub_agent(agent), max_turns, run_config or self.run_config, {}, (self, context)
+        )
+
+    @contained
+    def note_tool_error(self, context: object, error: Exception | str) -> None:
+        if self.caller and self.caller[1] is context and isinstance(error, Exception):
             self.stop_on(error)
             self.caller[0].segment.fail(context, error)
         else:
@@ -66,15 +77,14 @@ class Watch:
     @contained
     def note_handled(self, error: Exception) -> None:
         """An error handler is about to turn this into an ordinary result."""
+        self._note_model_error(error)
         self.segment.bound = self._ending_of(error) or Ending(
             cause="model_error", detail=type(error).__name__
         )
 
     @contained
     def stop_on(self, error: BaseException) -> None:
-        if ending := self._ending_of(error):
-            self.segment.run.stop(**ending)
-            return
+        self._note_model_error(error)
         # The SDK wraps what a tool raises, and names the tool only in the text.
         if isinstance(error, agents.UserError | agents.ToolTimeoutError) and self.segment.calls:
             calls = list(self.segment.calls.items())
@@ -82,8 +92,10 @@ class Watch:
             raised = error.__cause__ if isinstance(error, agents.UserError) else None
             self.segment.fail(culprit, raised or error)
             self.segment.run.stop("tool_error", detail=type(raised or error).__name__)
+        elif ending := self._ending_of(error):
+            self.segment.run.stop(**ending)
         else:
-            self.segment.run.stop_on(error)
+            self.segment.stop_on(error)
 
     @contained
     def conclude(self, result: RunResult | RunResultStreaming) -> Ending | None:
@@ -111,11 +123,17 @@ class Watch:
         elif not run.stopped:
             self.segment.pause(None)
 
+    def _note_model_error(self, error: BaseException) -> None:
+        asked, self.asked = self.asked, None
+        # A guardrail runs beside the model, and cuts it short.
+        if asked and not isinstance(error, agents.InputGuardrailTripwireTriggered):
+            billed = usage_of(getattr(error, "_terminal_usage", None))
+            self.segment.note_model_error(error, asked.model | billed)
+
     def _ending_of(self, error: BaseException) -> Ending | None:
-        name = type(error).__name__
         if isinstance(error, agents.MaxTurnsExceeded):
-            return Ending(cause="step_cap", detail=name, steps=self._max_turns)
-        return Ending(cause="stop_condition", detail=name) if isinstance(error, _TRIPWIRES) else None
+            return Ending(cause="step_cap", detail=type(error).__name__, steps=self._max_turns)
+        return ending_of(error)
 
 
 def take_paused_run_id(interruptions: Sequence[ToolApprovalItem]) -> str | None:

@@ -1,0 +1,34 @@
+"""What a model was asked and what it answered, in the same shape for every framework."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypedDict
+
+
+class Request(NamedTuple):
+    """A tool call that the model asked for."""
+
+    tool: str
+    arguments: object
+
+
+class Usage(TypedDict, total=False):
+    """The arguments of `Run.model_call` that say what a call cost."""
+
+    model: str | None
+    provider: str | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+
+
+class Reply(NamedTuple):
+    usage: Usage
+    text: str
+    requests: Mapping[str, Request]
+    """By call id."""
+    reason: str | None
+    """The provider's word for why it ended."""
+    question: object = None
+    """What it answered, if that held no earlier reply."""
