@@ -38,7 +38,7 @@ class Output:
         self._kafka = kafka
         self._partitions = partitions
         self._outbox = Unsent()
-        self._last_policy: object = None
+        self._latest_policy: LoggedPolicy | None = None
 
     def take(self, *, signals: bool = False, watermarks: bool = False) -> Unsent:
         """Signals may wait until a run is saved. Watermarks go behind them, to every partition."""
@@ -59,8 +59,11 @@ class Output:
     def policy(self, in_force: LoggedPolicy, is_new: bool) -> None:
         if is_new:
             self._outbox[self._kafka.policies_topic, 0].append((None, encode_policy(in_force), []))
-        if in_force.document != self._last_policy:
-            self._last_policy = in_force.document
+        last = self._latest_policy  # partitions reach a change one by one, and it is told once
+        if last is None or (
+            in_force.document != last.document and (in_force.observed_at or 0) > (last.observed_at or 0)
+        ):
+            self._latest_policy = in_force
             log.info("the log puts the policy %s in force", in_force.policy.id)
 
     def incident(self, key: str, incident: VerdictChange) -> None:

@@ -36,7 +36,8 @@ class Partition(ABC):
         self.committed: ResumePoint | None = None
         self.restore_until = inf
         """The changelog's end when the partition was assigned, once that is known."""
-        self._forgotten_at: dict[str, float] = {}
+        self._markers: dict[str, tuple[float, int]] = {}
+        """Oldest first: when each was saved, and its offset."""
 
     @abstractmethod
     def judge(self, batch: Batch) -> Iterable[str]:
@@ -68,7 +69,7 @@ class Partition(ABC):
     def entry(self, key: str) -> Entry:
         """What to save. A marker's life begins here."""
         packed = self.table.packed(key)
-        if packed is None or key in self._forgotten_at:
+        if packed is None or key in self._markers:
             self._note_marker(key, time.time())
         return Entry(self.offsets[key], packed, self.origins.get(key))
 
@@ -84,7 +85,7 @@ class Partition(ABC):
     def remove_old_markers(self) -> list[tuple[str, int]]:
         """Returns the keys and offsets that now need a tombstone."""
         before = time.time() - MARKER_LIFE_S
-        old = takewhile(lambda key: self._forgotten_at[key] < before, self._forgotten_at)
+        old = takewhile(lambda key: self._markers[key][0] < before, self._markers)
         removed = [
             (key, self.offsets[key])
             for key in old
@@ -114,13 +115,15 @@ class Partition(ABC):
         return False
 
     def _note_marker(self, key: str, now: float) -> None:
-        if key in self.table.states:
-            self._forgotten_at.pop(key, None)
-        else:
-            self._forgotten_at.setdefault(key, now)
+        """One that is only written again grows no younger."""
+        is_forgotten = key not in self.table.states
+        if not (is_forgotten and self._markers.get(key, (0, None))[1] == self.offsets[key]):
+            self._markers.pop(key, None)
+            if is_forgotten:
+                self._markers[key] = now, self.offsets[key]
 
     def _remove(self, key: str) -> None:
-        for table in (self.offsets, self.origins, self._forgotten_at):
+        for table in (self.offsets, self.origins, self._markers):
             table.pop(key, None)
         self.table.put(key, None)
         self.table.unsaved.discard(key)

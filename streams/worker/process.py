@@ -59,7 +59,7 @@ def run_worker(
         resources = AsyncExitStack()  # held until the process ends
         app, status = runner.run(_prepare(kafka, policy, session_timeout_s, incidents, resources))
         runner.run(serve_health(listener, status))
-        log.info(f"judging {kafka.events_topic} at {kafka.broker} by the policy {policy.id}")
+        log.info(f"judging {kafka.events_topic} at {kafka.broker}, started with the policy {policy.id}")
         log.info(f"health and metrics on {url_of(listener)}")
         # Runs hold no cycles, and each full collection over 100,000 of them would stall the worker.
         gc.freeze()

@@ -91,8 +91,9 @@ class Signaller:
         self.signals.append(signal)
 
     def _on_start(self, run: Run, event: events.RunStarted, late: bool, was: str | None) -> None:
-        begins = run.starts == 1 or was == "ended"
         links, who, chain = _links(run), run.identity, _chain_of(run)
+        is_start, links.starts = run.starts != links.starts, run.starts
+        begins = is_start and (run.starts == 1 or was == "ended")
         links.chain_id = event.chain_id or links.chain_id
         links.detached = links.detached if event.detached is None else event.detached
         if begins:
@@ -100,7 +101,7 @@ class Signaller:
             self._send(run, run.run_id, said.ParentChanged(stopped_by=None))
         self.note_child(run, late=late)
         if (joined := _chain_of(run)) and (begins or joined != chain):
-            self._send(run, joined, said.MemberBegan(afresh=was == "ended", late=late))
+            self._send(run, joined, said.MemberBegan(afresh=begins and was == "ended", late=late))
         for name, schedule in self.policy.schedules.items():
             if schedule.matches(who.agent, who.task_class, who.labels):
                 self._send(run, name, said.JobStarted(schedule=schedule, late=late))
@@ -127,7 +128,7 @@ class Signaller:
                 began_at=_links(run).began_at,
                 evidence=b"".join(values[-EVIDENCE_SENT * WIDTH :] for values in shown),
                 heard_a_person=_links(run).heard_a_person,
-                ended_badly=on_its_cause or (was or "").startswith("stuck_loop"),
+                ended_badly=on_its_cause or task.standing_loop() is not None,
                 tokens=task.tokens,
                 usd=task.usd,
                 late=late,

@@ -20,6 +20,8 @@ class Links(Struct, array_like=True, gc=False):
     """The last that its chain was told of."""
     heard_a_person: bool = False
     had_one_not_applied: bool = False
+    starts: int = 0
+    """The run's count when it last sent `run_started`. A handoff or an echo does not raise it."""
 
 
 class RunName(Struct, array_like=True, frozen=True, gc=False):

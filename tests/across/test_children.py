@@ -61,3 +61,13 @@ def test_after_a_resolution_only_a_further_orphan_is_news():
     fleet.at(50).resolve("children", "parent")
     fleet.at(60).start("second", parent_run_id="parent")
     assert fleet.story() == [("orphaned", 40), ("resolved", 50), ("orphaned", 90)]
+
+
+def test_neither_a_handoff_nor_a_repeated_export_is_a_beginning():
+    fleet = Fleet()
+    fleet.start("parent", trace_id="trace")
+    fleet.start("child", parent_run_id="parent", agent="triage")
+    fleet.at(10).stop("parent", "aborted")
+    fleet.at(30).start("child", agent="billing")
+    fleet.start("parent", trace_id="trace", late_s=30)
+    assert fleet.story() == [("orphaned", 40)]

@@ -114,3 +114,16 @@ def test_a_stale_write_does_not_lift_the_floor_over_the_good_one(partition):
     read(partition, state(9), state(4))
 
     assert partition.saves.floor() == 0
+
+
+@pytest.mark.parametrize(("offset", "removed"), [(9, [("run", 9)]), (12, [])])
+def test_a_marker_lives_anew_if_its_run_came_and_went_but_not_if_it_is_only_written_again(
+    partition, offset, removed
+):
+    partition.resume(ResumePoint(20, 0), changelog_end=1)
+    read(partition, marker(9), age_s=MARKER_LIFE_S + 60)
+    partition.offsets["run"] = offset
+
+    partition.entry("run")
+
+    assert partition.remove_old_markers() == removed
