@@ -64,7 +64,7 @@ def comparison(differences: Sequence[Difference]) -> Table:
         f"{first} against {second}",
         "The change is in percentage points. Its 95% intervals hold for all rows together, "
         "and one that includes zero could be noise.",
-        ("alarm", first, second, "change", f"{second} is"),
+        ("alarm", first, second, "change", "finding"),
         [
             (
                 Cell(alarm_name(one.name)),

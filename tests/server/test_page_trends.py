@@ -53,20 +53,27 @@ def test_from_the_list_to_a_figure_to_its_runs_and_back(visit, fleet):
 
 def test_a_regression_is_told_from_noise(visit, fleet):
     page = visit(fleet, "?view=trends&last=7d")
-    page.get_by_label("Compare", exact=True).select_option("version")
+    menu = page.get_by_label("Compare", exact=True)
+    menu.focus()
+    menu.select_option("version")
     expect(row(page, "version=v1 against version=v2", "stuck_loop")).to_contain_text("worse")
     expect(row(page, "version=v1 against version=v2", "bounded_stop")).to_contain_text("could be noise")
+    expect(menu).to_be_focused()
     page.get_by_label("Baseline", exact=True).select_option("version=v2")
     page.reload()
     expect(row(page, "version=v2 against version=v1", "stuck_loop")).to_contain_text("better")
 
 
-def test_a_span_is_typed_in_the_readers_own_zone(visit, fleet):
-    page = visit(fleet, "?view=trends&agent=coder", timezone_id="Asia/Tokyo")
+def test_an_agent_is_chosen_and_a_span_is_typed_in_the_readers_own_zone(visit, fleet):
+    page = visit(fleet, "?view=trends", timezone_id="Asia/Tokyo")
+    page.get_by_role("button", name="Agent…").click()
+    page.get_by_role("button", name="coder (").click()
     since = int(time.time() - 3 * 86_400) // 60 * 60
+    page.get_by_role("button", name="Between").click()
     page.get_by_label("From", exact=True).fill(
         f"{datetime.fromtimestamp(since + 9 * 3600, UTC):%Y-%m-%dT%H:%M}"
     )
+    page.get_by_role("button", name="Filter").click()
     expect(headline(page, "Runs")).to_have_text(
         str(fleet.get("/v1/trends", since=since, agent="coder")["all"]["runs"])
     )
@@ -91,6 +98,17 @@ def test_an_empty_span_and_a_bad_one_say_so(visit, fleet):
         "No runs in this span"
     )
     expect(visit(fleet, "?view=trends&last=soon").locator("main")).to_contain_text("as in 24h")
+
+
+def test_no_old_figure_stays_under_a_new_question(visit, fleet):
+    page = visit(fleet, "?view=trends&last=7d")
+    expect(headline(page, "Runs")).to_be_visible()
+    page.context.set_offline(True)
+    page.get_by_label("Compare", exact=True).select_option("team")
+    expect(page.locator("#problems")).to_contain_text("Not updating")
+    expect(page.locator(".trends")).to_have_count(0)
+    page.context.set_offline(False)
+    expect(page.locator(".comparison")).to_contain_text("team=team-6")
 
 
 def test_live_runs_show_with_or_without_a_broker(visit, server, name):

@@ -1,57 +1,75 @@
 /** Trends: the controls. The server lays out the figures, as it does for `runvitals report --html`. */
 
 import { get } from "./api.js";
+import { findValue, timeSpan } from "./dialogs.js";
 import { h } from "./dom.js";
-import { go, query } from "./place.js";
-import { clockTime } from "./words.js";
+import { query } from "./place.js";
+import { View } from "./view.js";
 
 const PARAMETERS = ["last", "since", "until", "agent", "label", "compare"];
 const SPANS = { "1h": "1 hour", "24h": "24 hours", "7d": "7 days", "14d": "14 days" };
+const TIMES = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
 // Each answer is a pass over every run, and the page asks every second.
 const FRESH_MS = 30_000;
 
-export class TrendsView {
+export class TrendsView extends View {
+  subject = "Trends";
   #asked = null;
 
   load() {
-    const question = String(new URLSearchParams(parameters()));
-    if (this.#asked?.question !== question || Date.now() > this.#asked.at + FRESH_MS) {
-      const answer = get("trends/page", question);
+    const asked = question();
+    if (this.#asked?.question !== asked || Date.now() > this.#asked.at + FRESH_MS) {
+      const answer = get("trends/page", asked).then((data) => ({ ...data, question: asked }));
       answer.catch(() => {
         this.#asked = null;
       });
-      this.#asked = { question, answer, at: Date.now() };
+      this.#asked = { question: asked, answer, at: Date.now() };
     }
     return this.#asked.answer;
   }
 
   draw() {
     const { since, until, comparable, body } = this.data;
+    const isCurrent = this.data.question === question();
+    const span = isCurrent && TIMES.formatRange(new Date(since), new Date(until));
     return [
-      h("header.trends-head", h("h1", "Trends"), h("p.note", clockTime(since), " to ", clockTime(until))),
-      h("div.trends-controls", spans(), times(since, until), narrowedBy(), comparer(comparable)),
-      build(body),
+      h("header.trends-head", h("h1", "Trends"), h("p.note", span || "Loading")),
+      h("div.trends-controls", spans(), narrowedBy(), comparer(comparable)),
+      isCurrent && build(body),
     ];
   }
 
-  setTime({ name, value }) {
-    // A field holds a year of under four digits while it is being typed.
-    if (!/^[1-9]/.test(value)) return;
-    const { since, until } = { ...this.data, [name]: new Date(value).toISOString() };
-    if (Date.parse(since) >= Date.parse(until)) return;
-    go(linkWith({ last: [], since: [since], until: [until] }), { replace: true });
+  async between() {
+    const times = new URLSearchParams((await timeSpan()) || []);
+    return times.size > 0 && ask({ last: [], since: times.getAll("since"), until: times.getAll("until") });
+  }
+
+  async narrow({ name }) {
+    const value = await findValue(name, `run's ${name}`);
+    const others = name === "label" ? query().getAll(name) : [];
+    return value && ask({ [name]: [...new Set([...others, value])] });
   }
 
   compareBy({ value: key }) {
-    const values = key ? this.data.comparable[key].slice(-2) : [];
-    go(linkWith({ compare: values.map((value) => `${key}=${value}`) }));
+    const values = Object.hasOwn(this.data.comparable, key) ? this.data.comparable[key].slice(-2) : [];
+    return ask({ compare: values.map((value) => `${key}=${value}`) });
   }
 
   /** Choosing the other side's value swaps the two. */
   compareWith({ name, value }) {
     const [pair, side] = [query().getAll("compare"), Number(name)];
-    go(linkWith({ compare: value === pair[1 - side] ? pair.toReversed() : pair.with(side, value) }));
+    return ask({ compare: value === pair[1 - side] ? pair.toReversed() : pair.with(side, value) });
   }
+}
+
+/** Unlike following a link, this leaves the controls in place, and the focus in them. */
+function ask(changes) {
+  history.pushState(null, "", linkWith(changes));
+  return true;
+}
+
+function question() {
+  return String(new URLSearchParams(parameters()));
 }
 
 function parameters() {
@@ -81,28 +99,20 @@ function spans() {
       words,
     );
   });
-  return h("nav", { "aria-label": "Span" }, links);
-}
-
-function times(since, until) {
-  const field = (words, name, time) => {
-    const moment = new Date(time);
-    const local = new Date(moment - moment.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
-    // What is being typed must outlast a redraw.
-    const value = document.activeElement.name === name ? document.activeElement.value : local;
-    return h("label", words, h("input", { type: "datetime-local", name, value, "data-action": "setTime" }));
-  };
-  return h("div", field("From", "since", since), field("To", "until", until));
+  const between = h(chosen ? "button" : "button.button.set", { "data-action": "between" }, "Between…");
+  return h("nav", { "aria-label": "Span" }, links, between);
 }
 
 function narrowedBy() {
   const chosen = parameters().filter(([name]) => name === "agent" || name === "label");
-  return chosen.map(([name, value]) => {
+  const links = chosen.map(([name, value]) => {
     const others = query()
       .getAll(name)
       .filter((other) => other !== value);
     return h("a.button.set", { href: linkWith({ [name]: others }), title: "Remove" }, `${name}: ${value} ×`);
   });
+  const adder = (name, words) => h("button", { name, "data-action": "narrow" }, words);
+  return h("div", { "data-key": "narrow" }, adder("agent", "Agent…"), adder("label", "Label…"), links);
 }
 
 function comparer(comparable) {
