@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from runvitals.streams.calibrate.calibration import Calibration
+from runvitals.streams.calibrate.choice import STEPS_PER_CHANGE
 from runvitals.streams.calibrate.scores import Score, score
 from runvitals.streams.terminal import counted
 
@@ -52,7 +53,7 @@ def _weigh(calibration: Calibration) -> tuple[bool, str]:
     if new[0] > old[0] or (new[1] < old[1] and is_worth_it):
         return True, figures
     delays = [one.delay_steps.value for one in (before, after) if one.delay_steps]
-    if new == old and len(delays) == 2 and delays[1] < delays[0]:
+    if new == old and len(delays) == 2 and delays[0] - delays[1] > STEPS_PER_CHANGE:
         return True, "On held-out runs it catches as many, and sooner."
     if new != old or is_no_better(calibration):
         return False, f"The calibrated one is no better. {figures}"

@@ -12,16 +12,26 @@ from runvitals.wire import event_from_fields
 NOON = 1_767_268_800
 
 
-def run(run_id, steps, *, task_class=None, gap_s=0, cause="natural", start=NOON):
+def run(run_id, steps, *, task_class=None, gap_s=0, cause="natural", start=NOON, **started):
     """`steps` are the fields of each event, an action unless they say otherwise. No `gap_s`, no clock."""
     at = start if gap_s else 0
-    events = [{"type": "run_started", "ts": at, "task_class": task_class, "expects_outcome": False}]
+    events = [{"type": "run_started", "ts": at, "task_class": task_class, "expects_outcome": False} | started]
     for step in steps:
         at += step.get("after_s", gap_s)
         events.append({"type": "action", "tool": "search", "tokens": 100, "ts": at} | step)
     if cause:
         events.append({"type": "run_stopped", "ts": at + gap_s, "cause": cause})
     return [event | {"run_id": run_id} for event in events]
+
+
+def marked(events, check, feedback="false_alarm", *, subject=None, after_s=1):
+    """With a resolution, in the first run's name, after everything else."""
+    latest = max(event["ts"] for event in events)
+    fields = {"check": check, "subject": subject, "by": "ana", "feedback": feedback}
+    return [
+        *events,
+        {"type": "resolution", "run_id": events[0]["run_id"], "ts": latest and latest + after_s, **fields},
+    ]
 
 
 def fresh(count, name="step"):

@@ -1,6 +1,7 @@
 """`runvitals calibrate`, as a user runs it."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from click.testing import CliRunner
 
 from runvitals.streams.cli.main import main
 from runvitals.streams.cli.options import read_policy
-from tests.calibrate.histories import NOON, fresh, many, pollers, run, write_history
+from tests.calibrate.histories import NOON, fresh, many, marked, pollers, run, same, write_history
+from tests.server import scenes
 from tests.support.broker_records import Records
 from tests.support.doc_examples import examples
+from tests.support.server import Server
 
 SMALL = many(2, "fine", fresh(2), gap_s=1)
 
@@ -76,6 +79,8 @@ def test_a_budget_is_a_percentage_or_a_fraction(text, budget):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        (["--data", "."], "either a SOURCE or --data"),
+        (["--remedied", "labels.csv"], "Name another file with --remedied"),
         (["--budget", "1"], "such as 1% or 0.01"),
         (["--budget", "nan"], "such as 1% or 0.01"),
         (["--out", "labels.csv"], "Name another file with --out"),
@@ -100,6 +105,42 @@ def test_a_hostile_task_class_stays_text_in_the_terminal_and_the_policy():
     assert "\x1b" not in result.stdout
     assert r'\x1b[2J[red]"]\nstall_s' in result.stdout
     assert list(read_policy(Path("calibrated.toml")).task_classes) == [name]
+
+
+def test_a_pick_that_is_no_better_is_advised_against_first_and_nowhere_advised():
+    events = many(20, "fine", fresh(1)) + many(10, "stuck", same(6)) + run("stuck-briefly", same(3))
+    lines = runvitals("calibrate", *write_history(Path(), events)).stdout.splitlines()
+    report = Path("calibration.html").read_text()
+
+    assert lines[2].startswith("Keep the policy that you have. The calibrated one is no better.")
+    assert lines[4] == "What the calibrated policy changes (not recommended)"
+    assert lines[6].split() == ["confirm_windows", "2", "1"]
+    assert '<main><p class="card recommendation"><strong>Keep the policy that you have.' in report
+    assert not re.search("adopt|policy apply|--against", "\n".join([*lines, report]), re.IGNORECASE)
+
+
+def test_a_false_alarm_yields_a_policy_that_never_replaces_the_one_it_began_from():
+    write_history(Path(), marked(run("r", same(5)), "loop"))
+    Path("remedied.toml").write_text("silence_s = 77")
+    result = runvitals("calibrate", "events.ndjson", "--policy", "remedied.toml")
+    rules = read_policy(Path("remedied-again.toml")).defaults
+
+    assert "1 labelled (1 by resolutions).\n\nAdopt the remedied policy." in result.stdout
+    assert "Change confirm_windows from 2 to 4." in result.stdout
+    assert "Change confirm_windows from 2 to 4." in Path("calibration.html").read_text()
+    assert result.stdout.endswith("runvitals policy apply remedied-again.toml\n")
+    assert (rules.confirm_windows, rules.silence_s) == (4, 77)
+
+
+def test_a_servers_store_gives_labels_and_its_logged_policy_judges_nothing(tmp_path):
+    with Server(tmp_path, policy="confirm_windows = 1") as server:
+        server.send(*scenes.looping("r")[:-1])
+        server.wait_for_verdict("r", "stuck_loop")
+        server.post("/v1/resolutions", by="ana", runs=["r"], feedback="real")
+        results = json.loads(runvitals("calibrate", "--data", str(server.data), "--json").stdout)
+
+    assert results["starting"]["missed"]["count"] == 1
+    assert "To keep its settings, give its file as --policy." in results["caveats"][-1]
 
 
 def test_a_topic_is_read_between_two_times_without_the_runs_that_began_earlier(kafka):

@@ -1,0 +1,122 @@
+"""The smallest change of policy that would have prevented a false alarm, tried on stored history."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Annotated, Any
+
+import msgspec
+from aiohttp import web
+
+from runvitals.errors import RunvitalsError
+from runvitals.events import Key, RunStarted
+from runvitals.streams.calibrate.feedback.advice import describe
+from runvitals.streams.calibrate.feedback.episodes import OutOfTime
+from runvitals.streams.calibrate.feedback.marks import Mark, find_marks
+from runvitals.streams.calibrate.feedback.remedies import find_remedies
+from runvitals.streams.calibrate.history import read_history
+from runvitals.streams.records import Arrival, ClockReading
+from runvitals.streams.server.api import queries
+from runvitals.streams.server.api.answers import Refusal, json_answer
+from runvitals.streams.server.backends.backend import Backend, Unavailable
+from runvitals.streams.server.storage.store import Store
+from runvitals.tables.policy import Policy
+from runvitals.tables.run_table import resolves_an_incident
+
+TIME_LIMIT_S = 15
+MAX_ASKED = 100
+LATEST_EVENTS = 50_000
+EVENTS_OF_CHOSEN_RUNS = 100_000
+RESOLVED_RUNS = 200
+
+_READ_BATCH = 2000
+
+Asked = Annotated[list[str], msgspec.Meta(max_length=MAX_ASKED)]
+
+
+class RemedyRequest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    runs: Asked = []
+    incidents: Asked = []
+    check: Key | None = None
+
+    def covers(self, mark: Mark) -> bool:
+        run_id, check, subject = mark.key
+        return self.check in (None, check) and (run_id in self.runs or f"{check}:{subject}" in self.incidents)
+
+
+class RemediesApi:
+    def __init__(self, backend: Backend, policy: Policy) -> None:
+        """`policy` stands in where the log holds none."""
+        self._backend, self._view = backend, backend.view
+        self._policy = policy
+        self._one_at_a_time = asyncio.Lock()
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post("/v1/remedies", self._find)]
+
+    async def _find(self, request: web.Request) -> web.Response:
+        asked = await queries.read_json(request, RemedyRequest)
+        if not (asked.runs or asked.incidents):
+            raise Refusal(400, "give `runs` or `incidents`")
+        chosen, deadline = self._runs_of(asked), time.monotonic() + TIME_LIMIT_S
+        try:
+            async with self._one_at_a_time:
+                await self._backend.catch_up()
+                policy = await self._backend.policy_in_force() or self._policy
+                arrivals = await self._read(chosen, deadline)
+                return json_answer(await asyncio.to_thread(_answer, asked, arrivals, policy, deadline))
+        except OutOfTime:
+            raise Unavailable(
+                f"no answer was found in {TIME_LIMIT_S} s; `runvitals calibrate` has no such limit"
+            ) from None
+        except RunvitalsError as error:
+            raise Unavailable(str(error)) from None
+
+    def _runs_of(self, asked: RemedyRequest) -> list[str]:
+        incidents = self._view.incidents
+        found = filter(None, (incidents.get(queries.incident_key(name)) for name in asked.incidents))
+        return [*asked.runs, *(run for one in found for run in (one.latest.run_id, *incidents.members(one)))]
+
+    async def _read(self, chosen: Sequence[str], deadline: float) -> list[Arrival]:
+        """The chosen runs, those resolved of late, and the latest. In small parts, so that ingest goes on."""
+
+        async def in_store(work: Callable[[Store], Any]) -> Any:
+            if time.monotonic() > deadline:
+                raise OutOfTime
+            return await self._view.in_store(work)
+
+        positions, whole = set[int](), set[str]()
+        for run_id in dict.fromkeys(
+            [*chosen, *await in_store(lambda store: store.resolved_run_ids(RESOLVED_RUNS))]
+        ):
+            room = EVENTS_OF_CHOSEN_RUNS - len(positions)
+            own = await in_store(partial(Store.event_positions, run_id=run_id, after=0, limit=room + 1))
+            if len(own) <= room:
+                positions.update(own)
+                whole.add(run_id)
+        span = await in_store(Store.event_span)
+        ordered = sorted(positions.union(span[-LATEST_EVENTS:]))
+        arrivals: list[Arrival] = []
+        for first in range(0, len(ordered), _READ_BATCH):
+            part = await in_store(partial(Store.arrivals_at, positions=ordered[first : first + _READ_BATCH]))
+            arrivals += part.values()
+        return arrivals if len(span) <= LATEST_EVENTS else _of_whole_runs(arrivals, whole)
+
+
+def _of_whole_runs(arrivals: Sequence[Arrival], whole: Collection[str]) -> list[Arrival]:
+    is_whole = dict.fromkeys(whole, True)
+    return [
+        arrival
+        for arrival in arrivals
+        if resolves_an_incident(event := arrival.event)
+        or is_whole.setdefault(event.run_id, isinstance(event, RunStarted))
+    ]
+
+
+def _answer(asked: RemedyRequest, arrivals: list[Arrival], policy: Policy, deadline: float) -> dict[str, Any]:
+    history = read_history([*arrivals, ClockReading(time.time())])
+    marks = find_marks(history, policy, deadline)
+    false = [mark for mark in marks if mark.is_false and asked.covers(mark)]
+    real = [mark for mark in marks if not mark.is_false]
+    return describe(find_remedies(history, policy, false, real, deadline))

@@ -1,0 +1,280 @@
+"""Resolutions as labels, and the least change of policy that prevents a false alarm."""
+
+import pytest
+
+from runvitals.streams.calibrate.feedback.advice import describe
+from runvitals.streams.calibrate.feedback.marks import find_marks, label_runs
+from runvitals.streams.calibrate.feedback.remedies import find_remedies
+from runvitals.streams.calibrate.history import read_history
+from runvitals.streams.calibrate.labels import Label
+from runvitals.streams.records import ClockReading
+from runvitals.streams.records.policies import order_of
+from runvitals.streams.replay.engine import Replay
+from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
+from tests.calibrate.histories import NOON, arrivals, fresh, many, marked, run, same
+
+LATE = {"signature": "late", "result": "late"}
+INTENT = {"type": "effect_intent", "operation_id": "pay", "request_hash": "h"}
+RECEIPT = {"type": "effect_transport", "operation_id": "pay", "status": "ok", "receipt_hash": "h"}
+FAILURE = {"signature": "s", "error_class": "Timeout"}
+
+
+def one(steps, **options):
+    return run("r", steps, **{"gap_s": 1, "agent": "bot"} | options)
+
+
+def remedies_for(events, policy=DEFAULT_POLICY, **options):
+    history = read_history(arrivals(events))
+    marks = find_marks(history, policy)
+    false, real = ([mark for mark in marks if mark.is_false is kind] for kind in (True, False))
+    return describe(find_remedies(history, policy, false, real, **options))
+
+
+def changes(answer):
+    return {change["key"]: change["new"] for found in answer["found"] for change in found["changes"]}
+
+
+def raised(events, policy):
+    replay = Replay(policy, incidents=True)
+    return {one.to for one in replay.run(arrivals(events)) if one.severity in ("warning", "critical")}
+
+
+def chain(count, steps, cause):
+    lives = (
+        run(f"r{n}", steps, gap_s=1, start=NOON + 10 * n, cause=cause, parent_run_id="c") for n in range(count)
+    )
+    return [event for life in lives for event in life]
+
+
+def lease(expires_in_s):
+    fields = {"kind": "approval", "owner": "ana", "resume_ref": "x", "expires_at": NOON + expires_in_s}
+    return {"type": "lease", "lease_id": "l", **fields}
+
+
+CASES = {
+    "cycle": (one(same(5) + fresh(2)), "", "loop", "stuck_loop", {"agent.bot.confirm_windows": 4}),
+    "long poll": (one(same(50), gap_s=5), "", "loop", "stuck_loop", {"tool.poll.poll_for_s": 240}),
+    "stale": (
+        one([{"signature": f"s{n}", "result": "none"} for n in range(7)], task_class="crawl"),
+        "",
+        "loop",
+        "stuck_loop",
+        {"task_class.crawl.stale_repeats": 6},
+    ),
+    "two rules": (
+        one([FAILURE] * 5 + [{"type": "model_call", "reply": "again"}] * 7),
+        "",
+        "loop",
+        "stuck_loop",
+        {"agent.bot.confirm_windows": 4, "agent.bot.reply_repeats": 8},
+    ),
+    "past every threshold": (one([FAILURE] * 40), "", "loop", "stuck_loop", {"tool.search.loop": False}),
+    "restart": (one([{"type": "run_started"}] * 6), "", "loop", "stuck_loop", {"agent.bot.restart_runs": 8}),
+    "blocked": (
+        one([{"signature": "s", "error_class": "permission_lost"}]),
+        "",
+        "loop",
+        "blocked",
+        {"agent.bot.fatal_errors": []},
+    ),
+    "silence": (one([LATE | {"after_s": 1000}]), "", "loop", "unreachable", {"agent.bot.silence_s": 1200}),
+    "stall": (
+        one([*fresh(1), LATE | {"after_s": 700}]),
+        "",
+        "deadline",
+        "stalled",
+        {"agent.bot.stall_s": 900},
+    ),
+    "estimate": (
+        one(fresh(2), deadline_at=NOON + 500),
+        "estimated_remaining_s = 600",
+        "deadline",
+        "timeout_risk",
+        {"agent.bot.estimated_remaining_s": 450},
+    ),
+    "effect": (
+        one([INTENT, RECEIPT | {"after_s": 50}]),
+        "",
+        "effect",
+        "indeterminate",
+        {"agent.bot.effect_grace_s": 60},
+    ),
+    "cancel": (
+        one(
+            [
+                {"type": "cancel_requested", "target": "t"},
+                {"type": "cancel_acknowledged", "target": "t", "after_s": 40},
+            ]
+        ),
+        "",
+        "cancel",
+        "unacknowledged",
+        {"agent.bot.cancel_grace_s": 45},
+    ),
+    "no outcome": (
+        one(fresh(1), expects_outcome=None),
+        "",
+        "stop",
+        "false_complete",
+        {"agent.bot.expects_outcome": False},
+    ),
+    "late outcome": (
+        [
+            *one(fresh(1), expects_outcome=None),
+            {"type": "outcome", "run_id": "r", "ts": NOON + 100, "verified": True, "source": "checker"},
+        ],
+        "",
+        "stop",
+        "false_complete",
+        {"agent.bot.outcome_grace_s": 120},
+    ),
+    "renewals": (
+        one([lease(100 * n) for n in range(1, 6)] + [{"type": "lease_released", "lease_id": "l"}]),
+        "",
+        "stop",
+        "waiting_unrouted",
+        {"agent.bot.max_renewals": 4},
+    ),
+    "budget": (
+        one(fresh(12)),
+        "budget_tokens = 1000",
+        "spend",
+        "over_budget",
+        {"agent.bot.budget_tokens": 1600},
+    ),
+    "tool:search": (many(6, "r", [FAILURE], gap_s=1), "", "tool", "outage", {"outage_runs": 7}),
+    "children:r": (
+        one([], cause="abort") + run("child", [LATE | {"after_s": 40}], gap_s=1, parent_run_id="r"),
+        "",
+        "children",
+        "orphaned",
+        {"orphan_grace_s": 45},
+    ),
+    "chain:c": (chain(4, [], "tool_error"), "", "chain", "respawning", {"respawn_runs": 5}),
+    "operation:pay": (
+        one([INTENT, RECEIPT]) + run("again", [INTENT, RECEIPT], gap_s=1, start=NOON + 3000),
+        "",
+        "operation",
+        "repeated_effect",
+        {"effect_window_s": 2700},
+    ),
+    "schedule:job": (
+        one([]) + run("next", [], gap_s=1, start=NOON + 4400, agent="bot"),
+        "schedule.job = {agent = 'bot', every_s = 3600}",
+        "schedule",
+        "missed",
+        {"schedule.job.grace_s": 900},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_least_change_is_offered_and_its_text_does_prevent_the_alarm(case):
+    events, policy_text, check, verdict, expected = CASES[case]
+    subject = case.partition(":")[2] or {"effect": "pay", "cancel": "t"}.get(check)
+    policy, events = parse_policy(policy_text), marked(events, check, subject=subject, after_s=200)
+    answer = remedies_for(events, policy)
+
+    assert changes(answer) == expected
+    assert verdict in raised(events, policy) - raised(events, parse_policy(answer["policy"]))
+
+
+@pytest.mark.parametrize(
+    ("events", "check"),
+    [
+        (one([], cause="tool_error"), "stop"),
+        (one(fresh(12), budget_tokens=1000), "spend"),
+        (one([INTENT]), "effect"),
+        (one([], expects_outcome=True), "stop"),
+    ],
+    ids=["failed", "its own budget", "an answer that never came", "an outcome that was promised"],
+)
+def test_it_says_when_no_setting_would_have_helped(events, check):
+    answer = remedies_for(marked(events, check, after_s=200))
+
+    assert answer["found"][0]["advice"][0].startswith("No setting would have prevented this")
+    assert answer["policy"] is None
+
+
+def test_an_alarm_is_not_merely_put_off_until_after_its_resolution():
+    resolution = {"type": "resolution", "check": "loop", "by": "ana", "feedback": "false_alarm"}
+
+    assert changes(remedies_for(one([FAILURE] * 4 + [resolution] + [FAILURE] * 2))) == {
+        "agent.bot.confirm_windows": 5
+    }
+
+
+def test_a_change_for_trouble_that_goes_on_is_owned_to_be_enough_only_so_far():
+    (found,) = remedies_for(marked(one(same(5), cause=None), "loop"))["found"]
+
+    assert "may yet come" in found["advice"][1]
+
+
+def test_it_tells_what_else_changes_and_real_alarms_first():
+    events = marked(run("false", [FAILURE] * 5), "loop") + marked(run("twin", [FAILURE] * 5), "loop")
+    events += marked(run("real", [FAILURE] * 5), "loop", "real")
+    events += run("short", [FAILURE] * 4) + run("long", [FAILURE] * 9) + run("calm", fresh(9))
+    (found,) = remedies_for(events)["found"]
+
+    assert (found["title"], found["loses_real"]) == ("stuck_loop of twin, false", 1)
+    assert found["advice"] == [
+        "Change confirm_windows from 2 to 4.",
+        "In 6 runs, it also drops 1 stuck_loop alarm marked real: real.",
+        "In 6 runs, it also drops 1 stuck_loop alarm: short.",
+        "In 6 runs, it also changes the time of 1 stuck_loop alarm: long.",
+    ]
+
+
+def test_a_change_that_keeps_a_real_alarm_wins_and_keeps_what_a_pattern_gave_the_tool():
+    policy = parse_policy("tool.'po*'.timeout_s = 77")
+    events = marked(one(same(5)), "loop") + marked(run("real", [FAILURE] * 5, agent="bot"), "loop", "real")
+    written = parse_policy(remedies_for(events, policy)["policy"])
+
+    assert written.document()["tool"] == {
+        "po*": {"timeout_s": 77},
+        "poll": {"timeout_s": 77, "poll_for_s": 30},
+    }
+
+
+def test_with_no_time_left_it_claims_nothing():
+    answer = remedies_for(marked(one(same(5)), "loop"), deadline=0)
+
+    assert ([found["outcome"] for found in answer["found"]], answer["policy"]) == (["not_searched"], None)
+
+
+def test_an_alarm_that_the_policy_has_stopped_raising_needs_no_change():
+    answer = remedies_for(marked(one(same(5)), "loop"), parse_policy("confirm_windows = 9"))
+
+    assert [found["outcome"] for found in answer["found"]] == ["not_raised"]
+
+
+def truths(items, labels=(), policy=DEFAULT_POLICY):
+    history = read_history(items, labels)
+    label_runs(history, find_marks(history, policy))
+    return {run.run_id: run.truth for run in history.runs}
+
+
+def test_only_feedback_on_being_stuck_is_a_label_and_the_file_and_the_last_word_win():
+    events = [
+        *marked(run("real", same(5)), "loop", "real"),
+        *marked(run("false", same(5)), "loop"),
+        *marked(run("plain", same(5)), "loop", None),
+        *marked(run("silent", [], gap_s=1, cause=None), "loop", "real", after_s=1000),
+        *marked(run("failed", [], cause="tool_error"), "stop", "real"),
+        *marked(marked(run("second thoughts", same(5)), "loop"), "loop", "real"),
+        *marked(run("filed", same(5)), "loop"),
+        {"type": "resolution", "run_id": "gone", "ts": 0, "check": "tool", "subject": "t", "by": "ana"},
+    ]
+
+    assert truths(arrivals(events), [Label("filed", "stuck", None, "")]) == {
+        **dict.fromkeys(("real", "second thoughts", "filed"), "stuck"),
+        **dict.fromkeys(("plain", "silent", "failed")),
+        "false": "fine",
+    }
+
+
+def test_the_logged_policy_says_which_alarm_a_person_saw():
+    events = arrivals(marked(one([*fresh(1), LATE | {"after_s": 100}]), "deadline", "real"))
+    logged = ClockReading(NOON - 1, order_of(parse_policy("stall_s = 60")))
+
+    assert (truths(events), truths([logged, *events])) == ({"r": None}, {"r": "stuck"})
