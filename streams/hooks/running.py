@@ -20,6 +20,8 @@ class _OutOfTime(BaseException):
 
 def run_hook(arguments: list[str]) -> NoReturn:
     gc.disable()
+    # msgspec imports it wherever it is installed, which takes 5 ms, and does as well without.
+    sys.modules.setdefault("typing_extensions", None)  # type: ignore[arg-type]
     signal.signal(signal.SIGALRM, _give_up)
     signal.setitimer(signal.ITIMER_REAL, TIME_LIMIT_S)
     os.umask(0o077)
