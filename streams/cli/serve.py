@@ -15,6 +15,7 @@ from runvitals.streams.cli.options import policy_option
 from runvitals.streams.cli.service import run_until_stopped
 from runvitals.streams.server.settings import ServerSettings
 from runvitals.streams.terminal import printable
+from runvitals.tables.policy import Policy
 
 
 def _setting(name: str, variable: str, help: str, **details: Any) -> Callable[[Command], Command]:
@@ -64,12 +65,14 @@ async def _serve(settings: ServerSettings, quiet: bool) -> None:
 
     async with open_server(settings) as server:
         changes = server.changes(incidents=True)
-        click.echo(f"runvitals is at {server.url}")
-        click.echo(printable(_describe(settings)))
+        policy = None if settings.kafka else await server.policy_in_force()
+        click.echo(
+            f"runvitals is at {server.url}\n{printable(_describe(settings, policy or settings.policy))}"
+        )
         await asyncio.gather(server.run_forever(), *([] if quiet else [AlarmPrinter().follow(changes)]))
 
 
-def _describe(settings: ServerSettings) -> str:
+def _describe(settings: ServerSettings, policy: Policy) -> str:
     if kafka := settings.kafka:
         return f"Events go to {kafka.events_topic} on {kafka.broker}, for the workers to judge."
-    return f"Judging by the policy {settings.policy.id}, with data in {settings.data.resolve()}."
+    return f"Judging by the policy {policy.id}, with data in {settings.data.resolve()}."

@@ -17,7 +17,6 @@ from runvitals.streams.server.backends.embedded import open_embedded
 from runvitals.streams.server.relay import relay
 from runvitals.streams.server.settings import ServerSettings
 from runvitals.streams.server.view.reader import Reader
-from runvitals.streams.server.view.view import View
 from runvitals.verdicts import Incident, VerdictChange
 
 __all__ = ["Server", "ServerSettings", "open_server"]
@@ -26,9 +25,10 @@ SHUTDOWN_TIMEOUT_S = 10
 
 
 class Server:
-    def __init__(self, url: str, view: View, background_tasks: list[asyncio.Task[None]]) -> None:
+    def __init__(self, url: str, backend: Backend, background_tasks: list[asyncio.Task[None]]) -> None:
         self.url = url
-        self._view = view
+        self.policy_in_force = backend.policy_in_force
+        self._view = backend.view
         self._duties = background_tasks
 
     def changes(self, *, incidents: bool = False) -> AsyncIterator[VerdictChange]:
@@ -66,7 +66,7 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         await web.SockSite(runner, listener).start()
-        yield Server(url_of(listener), backend.view, tasks)
+        yield Server(url_of(listener), backend, tasks)
 
 
 def _open_backend(settings: ServerSettings) -> AbstractAsyncContextManager[Backend]:

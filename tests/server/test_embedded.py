@@ -108,3 +108,26 @@ def test_a_version_1_store_opens_whole(tmp_path):
             "stuck_loop",
             "working",
         ]
+
+
+def test_tools_later_labels_and_the_end_of_a_mute_outlast_a_restart(tmp_path):
+    with Server(tmp_path) as server:
+        server.send(
+            *scenes.healthy("run"), *looping("run"), event("run_started", "run", labels={"late": "yes"})
+        )
+        server.post("/v1/mutes", by="ana", runs=["run"], for_s=600)
+        server.post("/v1/mutes", by="ana", matching={"agent": "crawler"}, for_s=600)
+        server.post("/v1/resolutions", by="ana", runs=["run"])
+        server.kill()
+        server.start()
+        eventually(lambda: server.get("/v1/runs", tool="read", label="late=yes", had="stuck_loop")["runs"])
+        assert [mute["covers"] for mute in server.get("/v1/mutes")["mutes"]] == [{"agent": "crawler"}]
+
+
+def test_a_forgotten_run_is_still_shown_by_its_own_state_and_policy(tmp_path):
+    with Server(tmp_path, policy=f"{QUICK_POLICY}cleanup_margin_s = 77\nretain_s = 0.2\n") as server:
+        server.send(*looping("run", deadline_at=4e9))
+        server.wait_for_verdict("run", "expired")
+    with Server(tmp_path) as server:
+        run = server.get("/v1/run", id="run")
+        assert (run["is_exact"], run["budget"]["margin_s"], run["loop"]["laps"]) == (True, 77, 4)

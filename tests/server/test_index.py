@@ -1,9 +1,11 @@
+from msgspec.structs import replace
+
 from runvitals.streams.records import Arrival
 from runvitals.streams.server.storage.store import StoredVerdict
 from runvitals.streams.server.view import index, starts
 from runvitals.tables.run_table import RunTable
 from runvitals.wire import event_from_fields
-from tests.server.scenes import event, finished, healthy, looping
+from tests.server.scenes import double_charge, event, finished, healthy, looping
 
 
 class Listed:
@@ -53,3 +55,19 @@ def test_agents_past_the_limit_share_one_series(monkeypatch):
     counted = starts.Starts()
     counted.add(Arrival(event_from_fields(event("run_started", "r", agent=name)), 4e9) for name in "abcda")
     assert counted.counts == {"a": 2, "b": 1, "other": 2}
+
+
+def test_healthy_runs_push_out_none_that_had_an_alarm(monkeypatch):
+    monkeypatch.setattr(index, "MAX_ENDED_RUNS", 1)
+    listed = Listed()
+    listed.send(*looping("looped"), event("progress", "looped", progress="moved"), *finished("looped"))
+    listed.send(*finished("a"), *finished("b"))
+    assert set(listed.index.runs) == {"looped", "b"}
+
+
+def test_a_run_that_was_closed_has_no_alarm_left():
+    listed = Listed()
+    listed.send(*double_charge("job"), *looping("job"))
+    last = listed.index.runs["job"].alarms[-1]
+    listed.show([replace(last, to="expired", severity="info", evidence={"run_closed": "its fold failed"})])
+    assert listed.groups() == {"ended": 1}

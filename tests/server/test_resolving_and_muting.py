@@ -82,6 +82,10 @@ def test_a_mute_ends_by_itself(embedded, name):
         ("/v1/resolutions", {"by": "ana", "filter": {"agnet": "a"}}, "agnet: unknown filter"),
         ("/v1/resolutions", {"by": "ana", "filter": {"agent": []}}, "filter"),
         ("/v1/mutes", {"by": "ana", "runs": [], "for_s": -1}, "for_s"),
+        ("/v1/mutes", {"by": "ana", "matching": {}, "for_s": 1}, "needs an `agent`"),
+        ("/v1/mutes", {"by": "ana", "matching": {"agnet": "a"}, "for_s": 1}, "agnet"),
+        ("/v1/resolutions", {"by": "ana", "runs": [], "check": "lop"}, "check: expected"),
+        ("/v1/resolutions", {"by": "ana", "runs": [], "feedback": "meh"}, "feedback"),
         ("/v1/mutes", [], "Expected `object`"),
     ],
 )

@@ -127,6 +127,10 @@ def test_a_run_id_may_be_any_text(server, run_id):
         ("/v1/runs?q=" + "a+" * 33, 400, "over the limit"),
         ("/v1/verdicts?after=soon", 400, "after: expected"),
         ("/v1/verdicts/stream?after=a.-1", 400, "after: expected"),
+        ("/v1/verdicts?checks=some", 400, "checks: expected all"),
+        ("/v1/runs?since=monday", 400, "since: expected"),
+        ("/v1/incident?id=search", 400, "CHECK:GROUP"),
+        ("/v1/run?id=a&steps_before=x", 400, "steps_before: expected"),
         ("/v1/run", 400, "id: missing"),
         ("/v1/run?id=%ed%a0%80", 404, "no run has this id"),
         ("/v1/events", 405, "takes POST"),
@@ -137,3 +141,21 @@ def test_a_bad_request_is_told_why(embedded, path, status, cause):
     answer = embedded.request("GET", path)
     assert answer.status == status
     assert cause in answer.json["error"]
+
+
+def test_older_verdict_changes_come_in_pages(embedded, name):
+    embedded.send(*(event("cancel_acknowledged", name, target=str(number)) for number in range(600)))
+    latest = embedded.get("/v1/run", id=name)
+    older = embedded.get("/v1/run", id=name, changes_before=latest["older_changes"])
+    assert older["changes"] + latest["changes"] == embedded.verdicts(name)
+    assert (older["older_changes"], older["verdicts"]) == (None, latest["verdicts"])
+
+
+def test_a_repeated_event_is_one_step_and_a_fresh_start_counts_from_one(embedded, name):
+    step = action(name, "read", 1, "page", id="once")
+    embedded.send(step, step, event("run_stopped", name, cause="natural"), *healthy(name))
+    run = embedded.get("/v1/run", id=name)
+    assert [(each["task"], each["step"], each["is_new"]) for each in run["steps"]] == [
+        (0, 1, True),
+        (1, 1, True),
+    ]

@@ -11,6 +11,7 @@ from runvitals.streams.server.api.incidents import IncidentsApi
 from runvitals.streams.server.api.ingest import Ingest
 from runvitals.streams.server.api.mutes import MutesApi
 from runvitals.streams.server.api.page import page_routes
+from runvitals.streams.server.api.policy import policy_routes
 from runvitals.streams.server.api.resolutions import ResolutionsApi
 from runvitals.streams.server.api.runs import RunsApi
 from runvitals.streams.server.api.status import StatusApi
@@ -38,6 +39,7 @@ def build_application(
             *ResolutionsApi(backend).routes(),
             *MutesApi(backend).routes(),
             *StatusApi(backend, notifier, registry).routes(),
+            *policy_routes(backend),
             *page_routes(),
         ]
     )

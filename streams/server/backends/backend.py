@@ -8,7 +8,9 @@ import msgspec
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event
 from runvitals.streams.records.mutes import AnyMute
+from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.view.view import View
+from runvitals.tables.policy import Policy
 
 BackgroundTask = Coroutine[Any, Any, None]
 
@@ -54,6 +56,12 @@ class Backend(Protocol):
 
     async def mute(self, mutes: Sequence[AnyMute]) -> None:
         """Returns once the mutes are durable, or raises `Unavailable`."""
+
+    async def apply_policy(self, order: LoggedPolicy) -> None:
+        """Returns once the order is in the log, or raises `Unavailable`."""
+
+    async def policy_in_force(self) -> Policy | None:
+        """Of new runs. None if the log does not say."""
 
     async def catch_up(self) -> None:
         """Waits a moment, at most, for the store to hold the events that other servers have taken."""

@@ -14,6 +14,7 @@ from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.producer import EventProducer, open_event_producer
 from runvitals.kafka.reader import open_reader
 from runvitals.streams.records.mutes import AnyMute, encode_mute
+from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable, Workers
 from runvitals.streams.server.backends.topic_copy import EventCopy, MuteCopy, StateCopy, VerdictCopy
 from runvitals.streams.server.backends.worker_lag import measure_workers, worker_problems
@@ -21,6 +22,8 @@ from runvitals.streams.server.storage.database import naming_errors, open_scratc
 from runvitals.streams.server.storage.store import Store
 from runvitals.streams.server.view.view import View
 from runvitals.streams.topics.creation import ensure_topics, open_admin
+from runvitals.streams.topics.policies import read_policies, send_order
+from runvitals.tables.policy import Policy
 from runvitals.wire import encode_event
 
 SEND_TIMEOUT_S = 8  # under the 10 s after which clients and OTLP exporters give up
@@ -81,6 +84,19 @@ class BrokerBackend:
 
     async def mute(self, mutes: Sequence[AnyMute]) -> None:
         await self._send(self._mute_producer, ((mute.key, encode_mute(mute)) for mute in mutes))
+
+    async def apply_policy(self, order: LoggedPolicy) -> None:
+        try:
+            await send_order(self._kafka, order)
+        except RunvitalsError as error:
+            raise Unavailable(str(error)) from None
+
+    async def policy_in_force(self) -> Policy | None:
+        try:
+            history = await read_policies(self._kafka, self._kafka.policies_topic)
+        except RunvitalsError:
+            return None
+        return max(history, key=lambda logged: logged.observed_at or 0).policy if history else None
 
     async def catch_up(self) -> None:
         with suppress(TimeoutError, KafkaUnavailable):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from runvitals.events import Event
 from runvitals.streams.records.mutes import AnyMute
+from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
 from runvitals.streams.server.storage.database import STORE_FILE, claim_folder, naming_errors, open_store
@@ -41,7 +42,18 @@ class EmbeddedBackend:
         return [self._take_turns(), self.view.load_events()]
 
     async def ingest(self, events: Sequence[Event]) -> None:
-        self._waiting.append(Delivery(events, _wall_clock()))
+        await self._deliver(Delivery(events, _wall_clock()))
+
+    async def apply_policy(self, order: LoggedPolicy) -> None:
+        await self._deliver(Delivery([], _wall_clock(), order))
+
+    async def policy_in_force(self) -> Policy | None:
+        with suppress(Unavailable):
+            await self.ingest([])  # the first turn weighs `--policy` against the log
+        return await self.view.in_store(lambda store: self._stored_fold.policy)
+
+    async def _deliver(self, delivery: Delivery) -> None:
+        self._waiting.append(delivery)
         self._has_events.set()
         if failure := await asyncio.shield(self._next_turn):
             raise Unavailable(failure)

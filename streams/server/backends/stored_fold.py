@@ -63,6 +63,10 @@ class StoredFold:
             self._runs.load(run_id, state)
         self._load_groups()
 
+    @property
+    def policy(self) -> Policy:
+        return self._fold.policy
+
     def turn(self, deliveries: Sequence[Delivery], until: float) -> FoldedBatch:
         """Timers run to `until`, and no later: what came since is still in the queue.
 

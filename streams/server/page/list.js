@@ -169,7 +169,8 @@ function headline({ counts, folded, incident_counts }, trusted) {
   return trusted ? `No ${run} needs you` : "Cannot tell which runs need you";
 }
 
-function pager({ runs, total, next }) {
+function pager({ runs, total, next, folded }) {
+  const under = Object.values(folded).reduce((sum, count) => sum + count);
   return h(
     "nav.pager",
     { "aria-label": "Pages" },
@@ -177,6 +178,7 @@ function pager({ runs, total, next }) {
       "p",
       runs.length < total ? `${number(runs.length)} of ${counted(total, "run")}` : counted(total, "run"),
       ", worst first",
+      under > 0 && `, and ${number(under)} under incidents`,
     ),
     query().has("after") && h("a.button", { href: listLink() }, "First page"),
     next &&

@@ -42,7 +42,9 @@ function row(run, view, selection) {
   const leading = leadingVerdict(run);
   const alarms = run.verdicts.filter(isAlarm);
   const badges = new Map((alarms.length ? alarms : [leading]).map((one) => [one?.verdict, one]));
-  const past = run.had.filter((verdict) => !badges.has(verdict));
+  const past = run.had.filter(
+    (verdict) => !badges.has(verdict) && (!alarms.length || verdict === "stuck_loop"),
+  );
   const unshown = run.open_verdicts - Math.min(alarms.length, badges.size);
   return h(
     `tr.run.${group}`,

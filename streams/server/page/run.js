@@ -57,6 +57,7 @@ export class RunView extends View {
         h(
           "div",
           timelinePanel(run, shorten, this.#before.has("steps_before")),
+          guardPanel(run, shorten),
           effectsPanel(run, shorten),
           childrenPanel(run, this),
         ),
@@ -64,7 +65,6 @@ export class RunView extends View {
           "div",
           budgetPanel(run),
           spendPanel(run),
-          guardPanel(run, shorten),
           checksPanel(run, shorten),
           leasesPanel(run, shorten),
           historyPanel(run, shorten, this.#before.has("changes_before")),
