@@ -15,7 +15,7 @@ def fact(page, title):
 
 
 def test_a_long_loop_is_counted_from_its_start_and_older_steps_can_be_reached(server, visit, name):
-    useful = [each | {"ts": each["ts"] - 100} for each in [*good_steps(name, 10), *laps(name, ["a", "b"], 1)]]
+    useful = [each | {"ts": each["ts"] - 61} for each in [*good_steps(name, 10), *laps(name, ["a", "b"], 1)]]
     server.send(*useful, *laps(name, ["a", "b"], 229))
     page = visit(server, f"?run={name}")
     expect(panel(page, "Timeline")).to_contain_text("a cycle of 2 calls, 230 laps, from step 11")
@@ -100,9 +100,9 @@ def test_each_receipt_stands_beside_its_own_attempt_and_what_was_ignored_says_so
 
 
 def test_a_card_has_the_figures_of_now(server, visit, name):
-    start = {"deadline_at": time.time() + 570, "estimated_remaining_s": 2000}
+    start = {"deadline_at": time.time() + 595, "estimated_remaining_s": 2000}
     server.send(
-        event("run_started", name, 330, **start), event("heartbeat", name, 110), event("heartbeat", name)
+        event("run_started", name, 305, **start), event("heartbeat", name, 110), event("heartbeat", name)
     )
     assert server.wait_for_verdict(name, "timeout_risk")["reason"].startswith("15 min left")
     page = visit(server, f"?run={name}")
