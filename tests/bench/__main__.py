@@ -1,4 +1,4 @@
-"""`make bench`: the worker against its speed targets. docs/performance.md has the method."""
+"""`make bench`: the product against its speed targets. docs/performance.md has the method."""
 
 import argparse
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from tests.bench import capacity, latency, replay_memory, throughput
+from tests.bench import capacity, client, groups, guard, hook, latency, replay_memory, throughput, trends
 from tests.bench.figures import console
 from tests.bench.stage import Stage
 from tests.support.broker import Broker
@@ -25,7 +25,12 @@ BENCHMARKS = {
     "latency": latency.measure,
     "many-runs": capacity.measure_many_runs,
     "long-runs": capacity.measure_long_runs,
+    "groups": groups.measure,
     "replay": replay_memory.measure,
+    "client": client.measure,
+    "guard": guard.measure,
+    "hook": hook.measure,
+    "trends": trends.measure,
 }
 
 

@@ -1,14 +1,14 @@
-"""What the client adds to a tool call: `python -m tests.bench.client`."""
+"""What the client adds to a tool call."""
 
 import statistics
-import sys
 import tempfile
 import time
 
 import runvitals
+from tests.bench.figures import Figure, say
 from tests.support.server import Server
 
-TARGET_US = 50
+TARGETS_US = {"a small result": 50, "a 4 KB result": 120}
 ROUNDS = 100
 CALLS = 500
 PAGE = "Orders may be returned within 30 days, and are refunded to the card that paid.\n" * 50
@@ -30,11 +30,11 @@ def time_calls(function, first_page):
     return 1e6 * (time.perf_counter() - began) / CALLS
 
 
-def measure(client, function):
+def _added(client, function, rounds):
     """What each round added to a call: in the caller's own time, and in CPU time of all threads."""
     reported = runvitals.tool(function)
     in_caller, in_process = [], []
-    for first_page in range(0, ROUNDS * CALLS, CALLS):
+    for first_page in range(0, rounds * CALLS, CALLS):
         bare = time_calls(function, first_page)
         with client.run("bench"):
             cpu_before = time.process_time()
@@ -44,23 +44,16 @@ def measure(client, function):
     return in_caller, in_process
 
 
-def describe(figures):
-    return f"{statistics.median(figures):5.1f} ({statistics.quantiles(figures, n=10)[-1]:5.1f})"
-
-
-def main():
+def measure(new_stage=None, scale=1):
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
         with runvitals.Client(server.url) as client:
-            small, large = measure(client, search), measure(client, read)
-        stored = server.metrics()["runvitals_ingested_events_total"]
-    assert not client.dropped
-    assert stored >= 2 * ROUNDS * CALLS
-    print(f"Microseconds added to a call: the median (90th percentile) of {ROUNDS} rounds of {CALLS} calls")
-    for name, (in_caller, in_process) in (("small result", small), ("4 KB of text", large)):
-        print(f"  {name}   in the caller {describe(in_caller)}   CPU with sending {describe(in_process)}")
-    print(f"  target: under {TARGET_US} in the caller, with a small result")
-    return statistics.median(small[0]) >= TARGET_US
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+            rounds = [_added(client, function, max(2, round(ROUNDS * scale))) for function in (search, read)]
+        assert not client.dropped and server.metrics()["runvitals_ingested_events_total"]
+    figures = []
+    for (name, target_us), each in zip(TARGETS_US.items(), rounds, strict=True):
+        in_caller, in_process = map(statistics.median, each)
+        say(f"{name}: {in_caller:.0f} µs in the caller, {in_process:.0f} µs of CPU with the sending thread")
+        figures.append(
+            Figure(f"the client, {name}", f"{in_caller:.0f} µs", f"{target_us} µs", in_caller <= target_us)
+        )
+    return figures

@@ -32,8 +32,11 @@ def measure(new_stage, scale):
     percentiles = statistics.quantiles(waits_ms, n=100)
     p50, p99 = percentiles[49], percentiles[98]
     say(f"{len(waits_ms):,} verdicts: p50 {p50:.0f} ms, p99 {p99:.0f} ms, the slowest {max(waits_ms):.0f} ms")
-    say(f"the worker used {EVENTS_PER_SECOND / cost.per_cpu_second:.0%} of a core")
-    return [Figure("event to verdict, at 5,000 events/s", f"p99 {p99:.0f} ms", "p99 under 100 ms", p99 < 100)]
+    share = EVENTS_PER_SECOND / cost.per_cpu_second
+    return [
+        Figure("event to verdict, at 5,000 events/s", f"p99 {p99:.0f} ms", "p99 of 60 ms", p99 <= 60),
+        Figure("CPU at 5,000 events/s", f"{share:.0%} of a core", "40%", share <= 0.4),
+    ]
 
 
 def _send_and_listen(stage, alerts, duration_s):

@@ -41,15 +41,26 @@ class Stage:
     def forget_workers(self):
         """Leaves only the log, for the next worker to judge from the start."""
         self._admin.delete_consumer_groups([self.kafka.group])[self.kafka.group].result()
-        self._delete([self.kafka.alerts_topic, self.kafka.changelog_topic])
+        ours = [
+            topic for topic in self._admin.list_topics().topics if topic.startswith(f"{self.kafka.prefix}.")
+        ]
+        self._delete([topic for topic in ours if topic != self.kafka.events_topic])
         self.create_alerts(self.kafka.alerts_topic)
 
     def create_alerts(self, topic):
         """With the broker's clock, which tells when the last verdict was stored."""
         Records(self.kafka, topic).create(ALERT_PARTITIONS, message_timestamp_type="LogAppendTime")
 
-    def worker(self):
-        return Worker(self.kafka, self.folder, policy=self.folder / "policy.toml", session_s=SESSION_S)
+    def worker(self, *arguments, **options):
+        policy = self.folder / "policy.toml"
+        return Worker(self.kafka, self.folder, *arguments, policy=policy, session_s=SESSION_S, **options)
+
+    def wait_until_judged(self, worker):
+        """By both stages. Returns how many events that is."""
+        events = self.wait_until_committed(self.kafka.group)
+        if worker.metric("runvitals_incidents_enabled"):
+            self.wait_until_committed(self.kafka.group, Records(self.kafka, self.kafka.signals_topic))
+        return events
 
     def send(self, records, flush=True):
         producer, topic = self._events.producer, self._events.topic
@@ -64,11 +75,12 @@ class Stage:
         else:
             producer.poll(0)
 
-    def wait_until_committed(self, group):
+    def wait_until_committed(self, group, records=None):
         """Until the group has made all of the log durable. Returns how many events that is."""
-        end = self._events.count()
+        records = records or self._events
+        end = records.count()
         reached, moved_at = 0, time.monotonic()
-        while (committed := self._committed(group)) < end:
+        while (committed := self._committed(group, records.topic)) < end:
             if committed > reached:
                 reached, moved_at = committed, time.monotonic()
             elif time.monotonic() - moved_at > STALLED_AFTER_S:
@@ -99,7 +111,7 @@ class Stage:
             deletion.result()
         eventually(lambda: self._admin.list_topics().topics.keys().isdisjoint(topics))
 
-    def _committed(self, group):
+    def _committed(self, group, topic):
         (answer,) = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]).values()
         offsets = answer.result().topic_partitions
-        return sum(max(0, each.offset) for each in offsets if each.topic == self._events.topic)
+        return sum(max(0, each.offset) for each in offsets if each.topic == topic)

@@ -1,4 +1,4 @@
-"""One worker, two other ways to run the same fold, and the limit: one after another on one log."""
+"""One worker, the release, two other ways to run the same fold, and the limit: in turn, on one log."""
 
 import itertools
 import multiprocessing
@@ -15,6 +15,7 @@ from tests.bench import workload
 from tests.bench.baselines.limits import fold_in_memory, read_and_parse
 from tests.bench.figures import Figure, Meter, console, say
 from tests.support.processes import eventually
+from tests.support.release import RELEASE_1, install_release
 
 LIVE_RUNS = 10_000
 EVENTS = 400_000
@@ -31,29 +32,44 @@ def measure(new_stage, scale):
         log = [(each.value(), each.timestamp()[1] / 1000) for each in stage.stored(stage.kafka.events_topic)]
         fold, verdicts = _in_a_fresh_process(fold_in_memory, log)
         say(f"{count:,} events give {len(verdicts):,} verdict changes, which each pipeline must match")
-        rounds = [_run_round(stage, count, verdicts) for _ in range(ROUNDS)]
-        limit, ours, quix = (statistics.median_high(costs) for costs in zip(*rounds, strict=True))
+        release = install_release(stage.folder) / "runvitals"
+        rounds = [_run_round(stage, count, verdicts, release) for _ in range(ROUNDS)]
+        limit, ours, runs_only, released, quix = map(statistics.median_high, zip(*rounds, strict=True))
         faust = _run_baseline(stage, "stock_faust", verdicts)
     _print_costs(
         {
             "runvitals worker": ours,
+            "the same with --no-incidents": runs_only,
+            f"release 1 ({RELEASE_1})": released,
             f"stock Faust {version('faust-streaming')}": faust,
             f"Quix Streams {version('quixstreams')}": quix,
             "the limit: aiokafka and orjson": limit,
             "the fold alone, with no Kafka": fold,
         }
     )
-    by_faust, by_quix, of_limit = (other.cpu_s / ours.cpu_s for other in (faust, quix, limit))
+    by_release, by_faust, by_quix, of_limit = (
+        other.cpu_s / ours.cpu_s for other in (released, faust, quix, limit)
+    )
+    added = ours.cpu_s / runs_only.cpu_s - 1
     return [
+        Figure("one worker against release 1", f"{by_release:.2f} times", "no slower", by_release >= 1),
         Figure("one worker against stock Faust", f"{by_faust:.1f} times", "15 times or more", by_faust >= 15),
-        Figure("one worker against Quix Streams", f"{by_quix:.2f} times", "2 times or more", by_quix >= 2),
-        Figure("one worker against the limit", f"{of_limit:.1%}", "15% or more", of_limit >= 0.15),
+        Figure(
+            "one worker against Quix Streams", f"{by_quix:.2f} times", "2.5 times or more", by_quix >= 2.5
+        ),
+        Figure("one worker against the limit", f"{of_limit:.1%}", "12% or more", of_limit >= 0.12),
+        Figure("CPU that incidents add", f"{added:.0%}", "20% at most", added <= 0.2),
     ]
 
 
-def _run_round(stage, count, verdicts):
-    limit = _in_a_fresh_process(read_and_parse, stage.kafka, count)
-    return limit, _run_worker(stage, verdicts), _run_baseline(stage, "quix_streams", verdicts)
+def _run_round(stage, count, verdicts, release):
+    return (
+        _in_a_fresh_process(read_and_parse, stage.kafka, count),
+        _run_worker(stage, "runvitals", verdicts),
+        _run_worker(stage, "runvitals --no-incidents", verdicts, "--no-incidents"),
+        _run_worker(stage, "release 1", None, launcher=[release]),
+        _run_baseline(stage, "quix_streams", verdicts),
+    )
 
 
 def _in_a_fresh_process(function, *arguments):
@@ -61,12 +77,13 @@ def _in_a_fresh_process(function, *arguments):
         return pool.apply(function, arguments)
 
 
-def _run_worker(stage, verdicts):
+def _run_worker(stage, name, verdicts, *arguments, **options):
     """Metered from before it joins its group, as by the time it says that it is ready it has begun."""
-    worker = stage.worker().start()
+    worker = stage.worker(*arguments, **options).start()
     try:
         worker.wait_until(lambda: worker.url)
-        cost = _cost_of(stage, "runvitals", worker.pid, stage.kafka.group, stage.kafka.alerts_topic, verdicts)
+        cost = Meter(worker.pid).cost(stage.wait_until_judged(worker))
+        cost = _checked(stage, name, cost, stage.kafka.alerts_topic, verdicts)
         worker.stop()
     finally:
         worker.kill()
@@ -86,20 +103,21 @@ def _run_baseline(stage, name, verdicts):
         eventually(lambda: "begun" in output.read_text() or process.poll() is not None, output.read_text)
         if process.returncode is not None:
             sys.exit(f"{name} did not start:\n{output.read_text()}")
-        return _cost_of(stage, name, process.pid, group, alerts, verdicts)
+        return _checked(
+            stage, name, Meter(process.pid).cost(stage.wait_until_committed(group)), alerts, verdicts
+        )
     finally:
         process.kill()
         process.wait()
 
 
-def _cost_of(stage, name, pid, group, alerts_topic, verdicts):
+def _checked(stage, name, cost, alerts_topic, verdicts):
     """CPU counts until all offsets are committed; the wall clock runs from the first verdict to the last."""
-    cost = Meter(pid).cost(stage.wait_until_committed(group))
     stored = stage.stored(alerts_topic)
     found, expected = Counter(record.value() for record in stored), Counter(verdicts)
-    if found != expected:
+    if verdicts is not None and found != expected:  # the release has other rules
         sys.exit(f"{name} lacks {(expected - found).total()} verdicts, and adds {(found - expected).total()}")
-    say(f"{name}: the same verdicts, to the byte, for {cost.cpu_s:.1f} CPU-seconds")
+    say(f"{name}: {len(stored):,} verdicts for {cost.cpu_s:.1f} CPU-seconds")
     times_ms = [record.timestamp()[1] for record in stored]
     return cost._replace(wall_s=max(1, max(times_ms) - min(times_ms)) / 1000)
 

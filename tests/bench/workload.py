@@ -15,6 +15,7 @@ POLICY = parse_policy(POLICY_TEXT)
 
 MEDIAN_STEPS = 18
 STUCK_SHARE = 0.08
+CHAIN_RUNS, CHAIN_EVERY = 4, 20
 TOOLS = ("search", "read_file", "edit_file", "run_tests", "http_get", "query_db")
 NORMALIZER = "v1.0a1b2c3d"
 
@@ -26,9 +27,12 @@ def mixed(live_runs, clock=time.time, seed=1):
 
     def one_run_after_another():
         while True:
-            run_id = f"run-{seed}-{next(numbers):08d}"
-            key = run_id.encode()
-            for event in _run(chance, clock):
+            number = next(numbers)
+            run_id, root = (f"run-{seed}-{each:08d}" for each in (number, number - number % CHAIN_EVERY))
+            key, links = run_id.encode(), {}
+            if number % CHAIN_EVERY < CHAIN_RUNS:
+                links = {"chain_id": root} | ({} if run_id == root else {"parent_run_id": root})
+            for event in _run(chance, clock, links):
                 yield key, orjson.dumps(event | {"run_id": run_id, "ts": clock(), "id": _digest(chance)})
 
     slots = [one_run_after_another() for _ in range(live_runs)]
@@ -72,12 +76,12 @@ def _digest(chance):
     return f"{chance.getrandbits(64):016x}"
 
 
-def _run(chance, clock):
+def _run(chance, clock, links):
     length = math.ceil(chance.lognormvariate(math.log(MEDIAN_STEPS), 0.8))
     stuck_from = chance.randrange(length) if chance.random() < STUCK_SHARE else math.inf
     cycle = [_call(chance) for _ in range(chance.randint(1, 3))]
     is_checked = chance.random() < 0.5
-    yield _start(chance, clock, is_checked)
+    yield _start(chance, clock, is_checked) | links
     for step in range(length):
         call = cycle[step % len(cycle)] if step >= stuck_from else _call(chance)
         yield {"type": "action_started", "call_id": str(step), "tool": call["tool"]}

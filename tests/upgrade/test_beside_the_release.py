@@ -2,24 +2,19 @@
 
 import json
 import subprocess
-import sys
 import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
-from pathlib import Path
 
-import msgspec
 import pytest
 
 from tests.support.broker_records import event_value
-from tests.support.paths import ROOT
 from tests.support.processes import PATIENCE_S, clean_environment, eventually
+from tests.support.release import NoHistory, install_release
 from tests.support.server import Server
 from tests.support.workers import Worker, wait_until_shared
 from tests.worker.topics import Topics
-
-RELEASE_1 = "8d60ba6"
 
 RELEASED_PROGRAM = """
 import json, sys
@@ -38,23 +33,10 @@ for change in Subscriber(sys.argv[1], from_start=True):
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    """Its `bin` folder. It borrows this environment's libraries."""
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE_1], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs commit {RELEASE_1}, which a shallow clone or a source archive lacks")
-    (folder / "source").mkdir()
-    subprocess.run(["tar", "-x", "-C", folder / "source"], input=archive.stdout, check=True)
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
-    subprocess.run([*pip, "install", "--quiet", "--no-deps", folder / "source"], check=True)
-    (packages,) = (folder / "venv").glob("lib/*/site-packages")
-    (packages / "libraries.pth").write_text(str(Path(msgspec.__file__).parents[1]))
-    commands = subprocess.run(
-        [folder / "venv/bin/runvitals", "--help"], capture_output=True, text=True
-    ).stdout
-    assert "replay" in commands and "hook" not in commands.split()
-    return folder / "venv/bin"
+    try:
+        return install_release(tmp_path_factory.mktemp("release"))
+    except NoHistory as missing:
+        pytest.skip(str(missing))
 
 
 def test_its_client_and_subscriber_work_against_a_server_that_has_newer_records(release, tmp_path):

@@ -17,7 +17,7 @@ def read_and_parse(kafka, count):
         options = {"bootstrap_servers": kafka.broker, "auto_offset_reset": "earliest"}
         async with AIOKafkaConsumer(kafka.events_topic, **options) as consumer:
             meter, left = Meter(), count
-            while left:
+            while left > 0:
                 for records in (await consumer.getmany(timeout_ms=1000)).values():
                     left -= len(records)
                     for record in records:

@@ -4,6 +4,7 @@ import sys
 
 from quixstreams import Application
 
+from runvitals.streams.records.events_topic import TICK_VALUE
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
 from runvitals.verdicts import encode_verdict
@@ -23,6 +24,8 @@ def main(broker, events_topic, alerts_topic, group, folder):
         if not has_begun:
             has_begun = True
             print("begun", flush=True)
+        if value == TICK_VALUE:
+            return []
         stored, changes = state.get_bytes("run"), []
         run = stored and decode_run(stored)
         run = apply_event(run, decode_event(value), timestamp_ms / 1000, POLICY, changes)

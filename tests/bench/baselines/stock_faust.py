@@ -10,6 +10,7 @@ import faust
 import uvloop
 from faust.serializers import codecs
 
+from runvitals.streams.records.events_topic import TICK_VALUE
 from runvitals.streams.topics.creation import DEFAULT_PARTITIONS
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
@@ -51,6 +52,8 @@ def main(broker, events_topic, alerts_topic, group, folder):
             if not has_begun:
                 has_begun = True
                 print("begun", file=sys.__stdout__, flush=True)
+            if record.value == TICK_VALUE:
+                continue
             key, changes = record.key, []
             event = decode_event(record.value)
             runs[key] = apply_event(runs.get(key), event, record.message.timestamp, POLICY, changes)
