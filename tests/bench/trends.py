@@ -41,11 +41,11 @@ def measure(_stage=None, scale=1):
             trends = server.get(f"/v1/trends?{QUESTION}")
             assert trends["all"]["runs"] == runs
             assert trends["loops"]["total"]["tokens"] == fates["looped"] * LOOP_TOKENS
-            page = launch_chromium(playwright).new_page()
+            page = launch_chromium(playwright).new_page(bypass_csp=True)  # for Playwright's own predicates
 
             def load():
                 page.goto(f"{server.url}/?view=trends&{QUESTION}")
-                page.locator(".plot-bars a").first.wait_for()
+                page.wait_for_function("document.querySelector('.plot-bars a') !== null")
 
             page_s = [seconds(load) for _ in range(7)]
             api_s = [seconds(lambda: server.get(f"/v1/trends?{QUESTION}")) for _ in range(7)]

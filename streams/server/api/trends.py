@@ -52,9 +52,10 @@ class TrendsApi(Collector):
             raise Refusal(400, str(error)) from None
         ledger = self._trends.ledger
         async with self._one_at_a_time:
-            looping = ledger.still_looping()[:MAX_OPEN_LOOPS]
-            for state in await self._view.in_store(lambda store: [saved_run(store, one) for one in looping]):
-                ledger.note_state(state)
+            if looping := ledger.still_looping()[:MAX_OPEN_LOOPS]:
+                states = await self._view.in_store(lambda store: [saved_run(store, one) for one in looping])
+                for state in states:
+                    ledger.note_state(state)
             return await asyncio.to_thread(sum_up, list(ledger.runs.values()), question, ledger.whole_since)
 
     def collect(self) -> Iterator[Metric]:
