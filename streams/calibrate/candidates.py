@@ -49,7 +49,7 @@ def _loop_grid(rules: Rules, runs: Sequence[RecordedRun]) -> Iterator[Changes]:
     for period in _MAX_PERIODS:
         yield {"max_period": period}
     for setting, values in _rules_that_can_fire(runs).items():
-        for value, confirm in product(values, confirmations):
+        for value, confirm in product(values, (rules.confirm_windows, *_CONFIRM_WINDOWS[::3])):
             yield {setting: value, "confirm_windows": confirm}
 
 

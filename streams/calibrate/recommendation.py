@@ -42,8 +42,8 @@ def _weigh(calibration: Calibration) -> tuple[bool, str]:
     before, after = _scores(calibration)
     old, new = ((one.caught.count, one.false_alarms.count) for one in (before, after))
     figures = (
-        f"On held-out runs it catches {new[0]:,} against {old[0]:,}, with {new[1]:,} false alarms "
-        f"against {old[1]:,}."
+        f"On held-out runs it catches {new[0]:,} with {counted(new[1], 'false alarm')}, and the starting one "
+        f"{old[0]:,} with {old[1]:,}."
     )
     budget = calibration.budget
     if new[0] > old[0] and new[1] > old[1] and after.false_alarms.rate > budget:

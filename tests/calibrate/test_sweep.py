@@ -15,6 +15,8 @@ INTERRUPTIONS = [
     {"type": "lease", "lease_id": "l", "kind": "dependency", "owner": "ops", "expires_at": NOON + 900},
     {"type": "lease_released", "lease_id": "l"},
     {"type": "progress", "progress": "moved"},
+    {"type": "model_call", "reply": "again"},
+    {"type": "run_started"},
     {"signature": "denied", "error_class": "permission_lost"},
     {"signature": "slow", "result": "slow", "after_s": 700},
 ]
@@ -23,9 +25,10 @@ INTERRUPTIONS = [
 def random_run(seed):
     rng = random.Random(seed)
     calls, answers = rng.choice([1, 3, 99]), rng.choice([1, 3, 8, 99])
+    rate = rng.choice([0.12, 0.12, 0.8])
     steps = [
         rng.choice(INTERRUPTIONS)
-        if rng.random() < 0.12
+        if rng.random() < rate
         else {"signature": f"s{rng.randrange(calls)}", "result": f"r{rng.randrange(answers)}"}
         for _ in range(rng.randrange(3, 25))
     ]
