@@ -21,8 +21,10 @@ _AFTER_A_NUDGE = {True: "the run recovered", False: "the run did not recover", N
 
 def amounts(tokens: int | None, usd: float | None) -> str:
     """Those that are known."""
-    dollars = usd is not None and (f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.2g}")
-    return " and ".join(filter(None, (tokens is not None and counted(tokens, "token"), dollars)))
+    known = [] if tokens is None else [counted(tokens, "token")]
+    if usd is not None:
+        known.append(f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.2g}")
+    return " and ".join(known)
 
 
 def print_spend(events: Iterable[Event]) -> None:

@@ -20,6 +20,7 @@ _CALL_IN_TEXT = re.compile(
     re.MULTILINE,
 )
 _RESULT_IN_TEXT = re.compile(r"\s*(?:<returncode>|<tool_response>|observation:|\[\w+ for .*\] result:)", re.I)
+_WRAPPERS = ("request", "body", "response", "values")
 _IN_TEXT = "they are written in the messages' text, as ReAct and command-in-prose agents do; convert them"
 
 
@@ -155,10 +156,10 @@ class ChatImporter(Importer):
 
 
 def _bodies(value: object) -> list[Any]:
-    """A line of a proxy's log, or of a batch's input or output, wraps a request, a response or both."""
+    """A proxy's log and a batch's files wrap requests and responses, and LangGraph its state."""
     if is_message(value) or _history_field(value):
         return [value]
-    wrapped = (dig(value, name, "body") or dig(value, name) for name in ("request", "body", "response"))
+    wrapped = (dig(value, name, "body") or dig(value, name) for name in _WRAPPERS)
     return [body for body in wrapped if is_message(body) or _history_field(body)] or [value]
 
 
@@ -167,10 +168,10 @@ def _history_field(body: object) -> str | None:
         return None
     if "messages" in body:
         return "messages"
-    for name in ("input", "contents"):
+    for name in ("input", "contents", "history"):
         history = body.get(name)
         if isinstance(history, list) and any(map(is_message, history)):
-            return name
+            return None if likely_format(body) else name
         if isinstance(history, str) and "model" in body:
             return name
     return None

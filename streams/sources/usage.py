@@ -1,9 +1,13 @@
 """Token counts, under the names that each provider and framework gives them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
+
+from runvitals.events import Count, Dollars
+from runvitals.wire import InvalidEvent
 
 _MOST_TOKENS = 2**53
-_MOST_DOLLARS = 1e12
 
 # In lower case, without underscores.
 _NAMES = {
@@ -33,13 +37,12 @@ class Usage(NamedTuple):
     cost_usd: float | None
 
 
-def read_usage(fields: object) -> Usage | None:
+def read_usage(fields: object, path: str) -> Usage | None:
     if not isinstance(fields, dict):
         return None
-    counts = _counts(fields)
+    counts = _counts(fields, path)
     count = dict.fromkeys(_NAMES, 0) | counts
-    cost = fields.get("cost_usd", fields.get("cost"))
-    cost = float(cost) if type(cost) in (int, float) and 0 <= cost <= _MOST_DOLLARS else None
+    cost = _number(fields, "cost_usd" if "cost_usd" in fields else "cost", Dollars, path)
     if not counts and cost is None:
         return None
     if counts.keys() == {"total"}:
@@ -57,14 +60,23 @@ def read_usage(fields: object) -> Usage | None:
     )
 
 
-def _counts(fields: dict[str, object]) -> dict[str, int]:
+def _counts(fields: dict[str, object], path: str) -> dict[str, int]:
     counts: dict[str, int] = {}
     for key, value in fields.items():
         name = key.replace("_", "").lower()
         if name in _INPUT_DETAILS and isinstance(value, dict):
-            counts |= {
-                meaning: n for meaning, n in _counts(value).items() if meaning in ("cached", "written")
-            }
-        elif name in _MEANINGS and isinstance(value, int | float) and 0 <= value <= _MOST_TOKENS:
-            counts[_MEANINGS[name]] = int(value)
+            details = _counts(value, f"{path}.{key}")
+            counts |= {meaning: details[meaning] for meaning in ("cached", "written") if meaning in details}
+        elif name in _MEANINGS and (count := _number(fields, key, Count, path)) is not None:
+            counts[_MEANINGS[name]] = count
     return counts
+
+
+def _number(fields: dict[str, object], key: str, kind: Any, path: str) -> Any:
+    """It may be written as text. A breakdown under the same name is passed over."""
+    if (value := fields.get(key)) is None or isinstance(value, dict | list):
+        return None
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        raise InvalidEvent("expected a count or an amount", f"{path}.{key}".lstrip(".")) from None

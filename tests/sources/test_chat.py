@@ -162,6 +162,17 @@ USED = {"toolCallId": "a", "toolName": "get"}
             ui_message({"type": "tool_call", "id": "a", "name": "get", "arguments": {"n": 0}}),
             {"role": "tool", "parts": [{"type": "tool_call_response", "id": "a", "response": "x y"}]},
         ],
+        [{"history": [{"parts": [{"text": "Go."}]}, calling("a"), answering("a", "x y")]}],
+        [
+            {
+                "values": {
+                    "messages": [
+                        {"type": "ai", "content": "", "additional_kwargs": calling("a")},
+                        {"type": "tool", "content": "x y", "tool_call_id": "a"},
+                    ]
+                }
+            }
+        ],
         [{"model": "m", "input": [calling("a"), answering("a", "x y")]}],
     ],
 )
@@ -198,3 +209,11 @@ def test_loose_shell_items_loop_on_their_exit_code(read):
         True,
         ["stuck_loop"],
     )
+
+
+def test_searches_that_the_provider_ran_loop_only_if_they_repeat(read):
+    def searches(queries):
+        return [{"type": "web_search_call", "status": "completed", "action": {"query": q}} for q in queries]
+
+    assert read(searches(["refunds"] * 8)).alarms() == ["stuck_loop"]
+    assert read(searches(f"refunds in {year}" for year in range(30))).alarms() == []

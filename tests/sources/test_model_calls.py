@@ -38,12 +38,17 @@ def test_a_tasks_last_reply_is_charged_to_that_task(read):
         ),
         ({"prompt_tokens": 30, "total_tokens": 30, "cache_read_input_tokens": 20}, (30, 20, 0)),
         ({"inputTokens": 30, "outputTokens": 2.0, "inputTokenDetails": {"cacheReadTokens": 9}}, (30, 9, 2)),
-        ({"input_tokens": -1, "output_tokens": "many"}, (None, None, None)),
+        ({"input_tokens": "10", "output_tokens": "2"}, (10, None, 2)),
     ],
 )
 def test_usage_in_any_spelling(read, usage, counts):
     [call] = read([assistant("So.", usage=usage)]).of_type(ModelCall)
     assert (call.input_tokens, call.cached_tokens, call.output_tokens) == counts
+
+
+def test_a_count_that_is_no_number_is_named(read):
+    [problem] = read([{"messages": [assistant("So.", usage={"input_tokens": "many"})]}]).problems
+    assert problem == "in.json:1: messages[0].usage.input_tokens: expected a count or an amount"
 
 
 def test_a_price_needs_a_known_model_and_split_counts_and_yields_to_a_stated_one(read):

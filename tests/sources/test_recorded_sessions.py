@@ -120,10 +120,17 @@ def test_codex_writes_a_count_again_and_it_counts_once(read):
     assert read(doubled).items == read(lines).items
 
 
+def test_older_codex_nests_its_exit_codes(read):
+    lines = lines_of("codex/looping")
+    for code, line in enumerate(one for one in lines if "output" in one["payload"]):
+        line["payload"]["output"] = json.dumps({"output": "so so", "metadata": {"exit_code": code}})
+    assert [bool(action.error_class) for action in read(lines).actions] == [False] + [True] * 7
+
+
 def test_gemini_clis_older_sessions_are_one_object(read):
     header, *lines = lines_of("gemini-cli/healthy")
     messages = list({line["id"]: line for line in lines if "id" in line}.values())
-    whole = read(json.dumps(header | {"messages": messages}, indent=2))
+    whole = read(json.dumps({"sessionId": header["sessionId"]} | {"messages": messages}, indent=2))
     assert whole.items == read(json_lines([header, *lines])).items
     assert len(whole.actions) == 4
 

@@ -51,7 +51,7 @@ def steps_of(content: object) -> list[list[Any]] | None:
 
 
 def _model_result(call_id: CallId, part: dict[str, Any]) -> Result:
-    output = part.get("output", part.get("result"))
+    output: Any = part.get("output", part.get("result"))
     kind = dig(output, "type")
     if isinstance(kind, str) and kind in _OUTPUT_ERRORS and "output" in part:
         return Result(call_id, output.get("value", output.get("reason", "")), _OUTPUT_ERRORS[kind])

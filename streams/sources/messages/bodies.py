@@ -39,7 +39,9 @@ def read_response(body: dict[str, Any], path: str) -> Parts:
     code = dig(body, "error", "code")
     about = Answer(
         model=body.get("model") or body.get("modelVersion") or body.get("model_version"),
-        usage=read_usage(body.get("usage") or body.get("usageMetadata") or body.get("usage_metadata")),
+        usage=read_usage(
+            body.get("usage") or body.get("usageMetadata") or body.get("usage_metadata"), f"{path}.usage"
+        ),
         stop_reason=reason or dig(body, "incomplete_details", "reason") or body.get("status"),
         error_class=code if isinstance(code, str) else None,
     )

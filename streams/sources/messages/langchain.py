@@ -40,7 +40,10 @@ def _answer(message: dict[str, Any], content: object, path: str) -> Parts:
     yield Answer(
         text_of(content),
         model=dig(about, "model_name") or dig(about, "model"),
-        usage=read_usage(message.get("usage_metadata") or dig(about, "token_usage") or dig(about, "usage")),
+        usage=read_usage(
+            message.get("usage_metadata") or dig(about, "token_usage") or dig(about, "usage"),
+            f"{path}.usage_metadata",
+        ),
         stop_reason=reason_of_message(message) or next(filter(None, reasons), None),
     )
     # The content repeats the calls in the provider's shape, and alone has those that the provider ran.
@@ -58,13 +61,14 @@ def _answer(message: dict[str, Any], content: object, path: str) -> Parts:
                 field(call, "name", str, here) if name == "tool_calls" else str(call.get("name") or "unknown")
             )
             yield Call(field(call, "id", CallId, here), tool, call.get("args"))
-    old_call = dig(message, "additional_kwargs", "function_call")
-    if isinstance(old_call, dict) and not message.get("tool_calls"):
-        yield Call(None, field(old_call, "name", str, f"{path}.additional_kwargs"), old_call.get("arguments"))
+    raw = message.get("additional_kwargs")  # older versions have the calls only here, in OpenAI's shape
+    if isinstance(raw, dict) and not (message.get("tool_calls") or message.get("invalid_tool_calls")):
+        calls = {name: raw.get(name) for name in ("tool_calls", "function_call")}
+        yield from list(roles.read(calls | {"role": "assistant"}, f"{path}.additional_kwargs"))[1:]
 
 
 def _kind(message: dict[str, Any]) -> str:
     """Such as `ai`, from a type of `ai` or `AIMessageChunk`, or a constructor's path."""
     path = message.get("id")
     kind = path[-1] if "lc" in message and isinstance(path, list) and path else message.get("type")
-    return kind.removesuffix("Chunk").removesuffix("Message").lower() if isinstance(kind, str) else ""
+    return kind.strip().removesuffix("Chunk").removesuffix("Message").lower() if isinstance(kind, str) else ""

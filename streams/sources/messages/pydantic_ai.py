@@ -21,7 +21,7 @@ def read(message: dict[str, Any], path: str) -> Parts:
         yield Answer(
             "\n".join(str(part.get("content")) for part in parts if part.get("part_kind") == "text"),
             model=message.get("model_name"),
-            usage=read_usage(message.get("usage")),
+            usage=read_usage(message.get("usage"), f"{path}.usage"),
             stop_reason=message.get("finish_reason"),
         )
     for number, part in enumerate(parts):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from runvitals.digests import UNKNOWN
 from runvitals.streams.sources.importer import dig, field
 from runvitals.streams.sources.parts import Call, CallId, Parts, Result, Unread
 from runvitals.streams.sources.unread import suggests_a_call
@@ -26,7 +25,7 @@ def read(item: dict[str, Any], path: str) -> Parts:
             yield Unread(f"items of type {kind}")
     elif item["type"].endswith("_output"):
         call_id = field(item, "call_id" if "call_id" in item else "id", CallId, path)
-        yield _result(call_id, item, item.get("status") or UNKNOWN)
+        yield _result(call_id, item, "")
     elif item["type"].endswith("_call"):
         yield from _call(item, path)
 
@@ -45,10 +44,11 @@ def _call(item: dict[str, Any], path: str) -> Parts:
     else:  # OpenAI ran it, and any result is in the same item
         call_id = field(item, "id", CallId, path) or kind
         yield Call(call_id, tool, arguments)
-        yield _result(call_id, item, sources or item.get("error") or UNKNOWN)
+        yield _result(call_id, item, sources or item.get("error") or "")
 
 
 def _result(call_id: CallId, item: dict[str, Any], otherwise: object) -> Result:
+    """An item with no output only confirms its call."""
     output = _first(item, _OUTPUTS, otherwise)
     failed = item.get("status") == "failed" or bool(item.get("error"))
     if item["type"] == "shell_call_output" and isinstance(output, list) and output:

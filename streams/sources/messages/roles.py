@@ -44,14 +44,15 @@ class _Message(Struct):
 
 
 def recognises(fields: dict[str, Any]) -> bool:
-    return "role" in fields
+    """Gemini lets a user's content leave out its role."""
+    return "role" in fields or fields.keys() == {"parts"}
 
 
 def read(fields: dict[str, Any], path: str) -> Parts:
     if "role" not in fields and suggests_a_call(fields.get("type")):
         yield Unread(f"items of type {fields['type']}")
         return
-    message = shaped(fields, _Message, path)
+    message = shaped(fields | {"role": "user"} if fields.keys() == {"parts"} else fields, _Message, path)
     role = message.role.strip().lower()
     role = _ROLE_ALIASES.get(role, role)
     content, place = (message.parts, "parts") if message.parts else (message.content, "content")
@@ -81,7 +82,7 @@ def _answers(message: _Message, fields: dict[str, Any], content: object, path: s
         # Only Anthropic's ids are known to be shared by nothing but the pieces of one answer.
         message.id if "stop_reason" in fields or "usage" in fields else None,
         given.get("model"),
-        read_usage(given.get("usage") or given.get("totalUsage")),
+        read_usage(given.get("usage") or given.get("totalUsage"), f"{path}.usage"),
         given.get("stop_reason") or given.get("finish_reason") or given.get("finishReason"),
     )
     if steps := ai_sdk.steps_of(content):

@@ -48,7 +48,8 @@ class _Step(Struct):
     observation: _Observation | None = None
     message: Any = None
     model_name: Any = None
-    metrics: dict[str, Any] | None = None
+    metrics: Any = None
+    """A `Usage`, once the step has been read."""
     is_copied_context: bool | None = None
     extra: _Extra | None = None
 
@@ -143,7 +144,7 @@ def _turn(step: _Step) -> tuple[list[Part], list[Part]]:
         results *= len(calls)  # the commands of one step share one terminal
     extra = step.extra if len(calls) == 1 else None
     return (
-        [Answer(text, model=step.model_name, usage=read_usage(step.metrics)), *calls],
+        [Answer(text, model=step.model_name, usage=step.metrics), *calls],
         [Result(one.source_call_id, one.content, _error_flag(one.extra, extra)) for one in results],
     )
 
@@ -160,6 +161,7 @@ def _read_step(value: object, path: str) -> tuple[_Step, float]:
     step.source = step.source.strip().lower()
     if step.source not in _SOURCES:
         raise InvalidEvent(f"expected one of {', '.join(_SOURCES)}", f"{path}.source")
+    step.metrics = read_usage(step.metrics, f"{path}.metrics")
     return step, transcript_time(step.timestamp, f"{path}.timestamp")
 
 

@@ -96,7 +96,7 @@ class ClaudeCodeImporter(Importer):
             thread.end_task()
             thread.hear([halt], transcript_time(line.timestamp, "timestamp"))
         elif line.type == "result":
-            if usage := read_usage(stream.usage):
+            if usage := read_usage(stream.usage, "usage"):
                 thread.recorder.correct_output_tokens(usage.output or 0)
             thread.hear([Stop(_result_cause(stream), stream.terminal_reason or stream.subtype)], 0)
         elif stream.subtype == "turn_duration":

@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from runvitals.digests.canonical import parse_container
 from runvitals.streams.records import Item
 from runvitals.streams.sources.importer import Importer, Origin, dig, field, shaped, transcript_time
 from runvitals.streams.sources.messages import responses, roles
-from runvitals.streams.sources.parts import Answer, Part, Prompt, Stop
+from runvitals.streams.sources.parts import Answer, Part, Prompt, Result, Stop
 from runvitals.streams.sources.recorder import Recorder
 from runvitals.streams.sources.sessions.session import Session
 from runvitals.streams.sources.usage import read_usage
@@ -51,7 +52,7 @@ class CodexImporter(Importer):
             session.recorder.model = payload.get("model")
         elif kind == "response_item":
             read = roles.read if roles.recognises(payload) else responses.read
-            parts = [_marked(part) for part in read(payload, "payload")]
+            parts = [_adjusted(part) for part in read(payload, "payload")]
             is_final = parts and isinstance(parts[0], Answer) and payload.get("phase") != "commentary"
             session.hear(parts, at, Stop("natural") if is_final else None)
         elif kind == "event_msg":
@@ -77,11 +78,14 @@ class CodexImporter(Importer):
         kind = event.get("type")
         if kind == "token_count":
             # The count is written again whenever the rate limits change.
-            total, usage = (
-                dig(event, "info", "total_token_usage"),
-                read_usage(dig(event, "info", "last_token_usage")),
-            )
-            if usage and total != self._total_usage and usage.output is not None and usage.input:
+            total = dig(event, "info", "total_token_usage")
+            usage = read_usage(dig(event, "info", "last_token_usage"), "payload.info.last_token_usage")
+            if (
+                usage
+                and (total is None or total != self._total_usage)
+                and usage.output is not None
+                and usage.input
+            ):
                 session.hear([usage], at)
             self._total_usage = total or self._total_usage
         elif kind == "turn_aborted":
@@ -100,8 +104,12 @@ class CodexImporter(Importer):
             session.end_task()
 
 
-def _marked(part: Part) -> Part:
-    """Codex adds its own context, and its hooks' feedback, as the user."""
+def _adjusted(part: Part) -> Part:
+    """Codex adds its own context, and its hooks' feedback, as the user. Older versions nest exit codes."""
+    if isinstance(part, Result) and isinstance(part.content, str):
+        output = parse_container(part.content)
+        if (code := dig(output, "metadata", "exit_code")) is not None:
+            return part._replace(content={"output": dig(output, "output"), "exit_code": code})
     if isinstance(part, Prompt) and isinstance(part.content, str):
         return part._replace(automatic=part.content.lstrip().startswith(_AUTOMATIC))
     return part

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from runvitals.streams.records import Item
-from runvitals.streams.sources.importer import Importer, Origin, field, shaped, transcript_time
+from runvitals.streams.sources.importer import Importer, Origin, dig, field, shaped, transcript_time
 from runvitals.streams.sources.messages.blocks import calls_and_results, said, text_of
 from runvitals.streams.sources.parts import DENIED, Answer, Call, Part, Prompt, Result, Stop
 from runvitals.streams.sources.recorder import Recorder
@@ -53,11 +53,11 @@ class GeminiCliImporter(Importer):
 
     @staticmethod
     def recognises(value: object) -> bool:
-        return isinstance(value, dict) and ("projectHash" in value or value.get("type") == "gemini")
+        return isinstance(value, dict) and (_is_header(value) or value.get("type") == "gemini")
 
     def read(self, value: Any) -> Iterator[Item]:
         record = shaped(value, dict)
-        if "projectHash" in record and record.get("sessionId") != self._session_id:
+        if _is_header(record) and record.get("sessionId") != self._session_id:
             yield from self.finish()
             self._session_id = record.get("sessionId")
         self._session = self._session or self._begin(is_sub_agent=record.get("kind") == "subagent")
@@ -83,7 +83,10 @@ class GeminiCliImporter(Importer):
 
     def _hear(self, session: Session, value: object, path: str) -> None:
         message = shaped(value, _Message, path)
-        at, kind = transcript_time(message.timestamp, f"{path}.timestamp".lstrip(".")), message.type.lower()
+        at, kind = (
+            transcript_time(message.timestamp, f"{path}.timestamp".lstrip(".")),
+            message.type.strip().lower(),
+        )
         is_update = message.id is not None and message.id == self._latest
         if message.id in self._seen and not is_update:
             return
@@ -94,6 +97,8 @@ class GeminiCliImporter(Importer):
             if not is_update:
                 self._latest, self._calls_made, self._calls_ended = message.id, 0, set()
             self._hear_model(session, message, at, path)
+        elif message.tool_calls or message.tokens:
+            raise InvalidEvent("expected gemini, as it is a model's", f"{path}.type".lstrip("."))
         elif kind == "user" and not any(calls_and_results(message.content, path)):
             session.hear([Prompt(said(message.content), text.startswith(_AUTOMATIC))], at)
         elif kind == "error" and text.startswith("[API Error"):
@@ -103,7 +108,9 @@ class GeminiCliImporter(Importer):
 
     def _hear_model(self, session: Session, message: _Message, at: float, path: str) -> None:
         calls, text = message.tool_calls or [], text_of(message.content)
-        parts: list[Part] = [Answer(text, message.id, message.model, read_usage(message.tokens))]
+        parts: list[Part] = [
+            Answer(text, message.id, message.model, read_usage(message.tokens, f"{path}.tokens"))
+        ]
         parts += [Call(n, call.name, call.args) for n, call in enumerate(calls) if n >= self._calls_made]
         self._calls_made = len(calls)
         session.hear(parts, at, Stop("natural") if text and not calls else None)
@@ -117,6 +124,15 @@ class GeminiCliImporter(Importer):
                 session.ending = _ending(call) or session.ending
         if self.origin.live:
             session.end_task()
+
+
+def _is_header(record: dict[str, Any]) -> bool:
+    if "sessionId" not in record:
+        return False
+    messages = record.get("messages")
+    if isinstance(messages, list) and any(dig(message, "type") == "gemini" for message in messages):
+        return True
+    return "projectHash" in record
 
 
 def _ending(call: _ToolCall) -> Stop | None:
