@@ -73,7 +73,7 @@ def time_page(server):
     def search():
         run_id = f"run-{next(numbers)}"
         page.fill("#search", run_id)
-        page.wait_for_function("id => document.querySelector('a.name').textContent === id", arg=run_id)
+        page.wait_for_function("id => document.querySelector('a.name')?.textContent === id", arg=run_id)
 
     with sync_playwright() as playwright:
         page = launch_chromium(playwright).new_page(bypass_csp=True)  # for Playwright's own predicates

@@ -33,7 +33,8 @@ export async function offerRemedy({ runs, incidents, check }) {
 }
 
 function findings({ found }) {
-  if (!found.length) return h("p", "Its events are not all kept here, or are too many. Try runvitals calibrate.");
+  if (!found.length)
+    return h("p", "Its events are not all kept here, or are too many. Try runvitals calibrate.");
   return found.map(({ title, advice, loses_real }) =>
     h(
       `section.${loses_real ? "critical" : "info"}`,
@@ -56,7 +57,10 @@ function offer({ policy, from, runs }, footer) {
   footer.append(save);
   const url = new URL(".", location.href).href.slice(0, -1);
   return [
-    h("p", `This is the policy in force, ${from}, so changed. It was tried on ${counted(runs, "stored run")}.`),
+    h(
+      "p",
+      `This is the policy in force, ${from}, so changed. It was tried on ${counted(runs, "stored run")}.`,
+    ),
     text,
     h("p", "Nothing changes until you run ", h("code", `runvitals policy apply remedied.toml --url ${url}`)),
   ];

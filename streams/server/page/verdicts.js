@@ -84,7 +84,8 @@ export function historyPanel({ changes, older_changes = null }, shorten, isOnOld
       remark(change.evidence),
     ),
   );
-  const foot = pages("changes_before", older_changes, isOnOlder);
+  const isCut = older_changes === null && changes[0]?.seq > 1;
+  const foot = pages("changes_before", older_changes, isOnOlder, isCut && "Earlier changes are not kept.");
   return items.length > 0 && panel("History", "newest first", h("ul.items", items), more, foot);
 }
 
