@@ -12,6 +12,7 @@ from runvitals.streams.server.api.ingest import Ingest
 from runvitals.streams.server.api.mutes import MutesApi
 from runvitals.streams.server.api.page import page_routes
 from runvitals.streams.server.api.policy import policy_routes
+from runvitals.streams.server.api.remedies import RemediesApi
 from runvitals.streams.server.api.resolutions import ResolutionsApi
 from runvitals.streams.server.api.runs import RunsApi
 from runvitals.streams.server.api.status import StatusApi
@@ -37,6 +38,7 @@ def build_application(
             *IncidentsApi(backend.view).routes(),
             *TrendsApi(backend.view, registry).routes(),
             *ResolutionsApi(backend).routes(),
+            *RemediesApi(backend, settings.policy).routes(),
             *MutesApi(backend).routes(),
             *StatusApi(backend, notifier, registry).routes(),
             *policy_routes(backend),

@@ -2,6 +2,7 @@
 
 import { get, post, setToken } from "./api.js";
 import { h, render } from "./dom.js";
+import { offerRemedy } from "./remedy.js";
 import { counted, sentence } from "./words.js";
 
 const TOAST_MS = 5000;
@@ -13,12 +14,16 @@ const TOKEN_REFUSALS = {
 let toastTimer;
 
 /** `selection` is the API's. Each of these resolves to whether it was done. */
-export function resolve(what, selection) {
-  return ask("resolve", `Resolve ${what}`, async ({ by, note, feedback }) => {
+export async function resolve(what, selection) {
+  let wasFalse = false;
+  const isDone = await ask("resolve", `Resolve ${what}`, async ({ by, note, feedback }) => {
     const done = await post("resolutions", { ...selection, by, note: note.trim(), feedback });
     if (!done.verdicts && !done.incidents) toast("Nothing was resolved: it has changed since you looked.");
     else toast(`Resolved ${done.verdicts ? `${counted(done.verdicts, "verdict")} in ` : ""}${tally(done)}.`);
+    wasFalse = feedback === "false_alarm" && (done.verdicts || done.incidents) > 0;
   });
+  if (wasFalse) offerRemedy(selection);
+  return isDone;
 }
 
 export function mute(what, selection) {

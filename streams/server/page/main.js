@@ -10,6 +10,7 @@ import { listenForKeys } from "./keys.js";
 import { ListView } from "./list.js";
 import { MutesView } from "./mutes.js";
 import { followLinks, query } from "./place.js";
+import { offerRemedy } from "./remedy.js";
 import { RunView } from "./run.js";
 import { TrendsView } from "./trends.js";
 import { number, sentence, setServerTime } from "./words.js";
@@ -44,6 +45,7 @@ const ACTIONS = {
     applyTheme();
   },
   keys: () => document.getElementById("keys").showModal(),
+  remedy: (button) => offerRemedy(JSON.parse(button.value)),
   cancel: (button) => button.closest("dialog").close(),
 };
 

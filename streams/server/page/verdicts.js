@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { badge, isAlarm, leadingVerdict, nextAction, pages, panel } from "./parts.js";
+import { remedyButton } from "./remedy.js";
 import { ago, clockTime, cost, reason } from "./words.js";
 
 const FEEDBACK = { real: "A real alarm. ", false_alarm: "A false alarm. " };
@@ -82,6 +83,7 @@ export function historyPanel({ changes, older_changes = null }, shorten, isOnOld
       h("p.what", checkName(change), badge(change.to, change.severity), clockTime(change.at)),
       h("p", reason(change), cost(change.evidence) && `; the loop had cost ${cost(change.evidence)}`),
       remark(change.evidence),
+      remedyButton(change),
     ),
   );
   const isCut = older_changes === null && changes[0]?.seq > 1;

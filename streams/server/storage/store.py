@@ -103,6 +103,14 @@ class Store:
         ).fetchone()
         return _arrival(*row) if row else None
 
+    def resolved_run_ids(self, limit: int) -> list[str]:
+        """The runs that a resolution names, the latest first."""
+        query = (
+            "SELECT run_id FROM events WHERE type = 'resolution'"
+            " GROUP BY 1 ORDER BY max(position) DESC LIMIT ?"
+        )
+        return [run_id for (run_id,) in self._db.execute(query, (limit,))]
+
     def last_starts(self) -> dict[str | None, float]:
         """When each agent last started a run."""
         query = (
