@@ -66,6 +66,8 @@ class GuardState(Struct, array_like=True, gc=False):
     stopped: bool = False
     budget_waived: bool = False
     run_ended: bool = False
+    last_turn: tuple[int | None, int] | None = None
+    """Its `loop_seen_at` and `nudges`, until it is known whether a person began this one."""
 
     def note(self, event: Event, run: Run) -> None:
         """Call it after the fold has applied each event."""
@@ -79,9 +81,14 @@ class GuardState(Struct, array_like=True, gc=False):
                 self.loop_seen_at = self.nudged_at = self.steps
         elif type(event) is RunStopped:
             self.run_ended = run.task.stop.final is not None
-        elif type(event) is RunStarted and self.run_ended:
-            self.loop_seen_at, self.nudges = None, 0
+        elif type(event) is RunStarted and self.run_ended and run.task.stop.final is None:
+            self.last_turn, self.loop_seen_at, self.nudges = (self.loop_seen_at, self.nudges), None, 0
             self.stopped = self.budget_waived = self.run_ended = False
+        # Or a harness could keep a loop going for ever, with a nudge at each lap.
+        if self.last_turn is not None and type(event) in (UserInput, Action, ModelCall):
+            if run.loop.verdict == "stuck_loop":
+                self.loop_seen_at, self.nudges = self.last_turn
+            self.last_turn = None
 
     def decide(self, run: Run, permission: Permission) -> Decision | None:
         """Call it when the model is about to be asked. Each decision is returned once."""
@@ -94,6 +101,8 @@ class GuardState(Struct, array_like=True, gc=False):
             return self._stop(run, "over_budget", permission)
         if not _stands(run.loop, "stuck_loop"):
             return None
+        if self.last_turn is not None:
+            (self.loop_seen_at, self.nudges), self.last_turn = self.last_turn, None
         is_fresh = self.loop_seen_at is None
         if self.loop_seen_at is None:
             self.loop_seen_at = self.steps

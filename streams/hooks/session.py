@@ -59,9 +59,9 @@ class Session:
         children = self._running_children() if thread.state.parent_run_id is None else []
         match moment:
             case "prompt":
-                thread.hear(payload.prompt, payload.is_automatic_prompt() or bool(payload.agent_id))
+                thread.take_prompt(payload.prompt, payload.is_automatic_prompt() or bool(payload.agent_id))
             case "compacted" if thread.state.is_running:
-                thread.hear(None, automatic=True)
+                thread.take_prompt(None, automatic=True)
             case "child_starts":
                 thread.begin()
             case "call_begins" if thread.state.is_running and not payload.parent_tool_use_id:

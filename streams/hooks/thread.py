@@ -86,12 +86,8 @@ class Thread:
             # Silence may mean that the turn ended with no hook, and that the person has gone to lunch.
             self._emit(events.ActionStarted, call_id="turn", tool="turn", timeout_s=4 * LONGEST_WAIT_S)
 
-    def hear(self, prompt: str | None, automatic: bool) -> None:
-        guard = self.state.guard
-        chances_used = guard.loop_seen_at, guard.nudges
+    def take_prompt(self, prompt: str | None, automatic: bool) -> None:
         self.begin()
-        if automatic:  # Or a stop hook could keep a loop going for ever, with a nudge at each lap.
-            guard.loop_seen_at, guard.nudges = chances_used
         self.end_wait()
         signature = self._digester.user_input(prompt)
         self._emit(events.UserInput, automatic=automatic or None, signature=signature)
@@ -99,7 +95,7 @@ class Thread:
     def go_on(self) -> None:
         """The model is at work. If no prompt set it going, a stop hook or the harness did."""
         if not self.state.is_running and self.state.halt is None:
-            self.hear(None, automatic=True)
+            self.take_prompt(None, automatic=True)
 
     def detach(self) -> None:
         if self.state.is_running and not self.state.is_detached:

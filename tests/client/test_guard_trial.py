@@ -46,3 +46,12 @@ def test_nothing_is_saved_of_a_later_task_under_the_same_id(monitor):
     work(later, ["bb", "ccc"])
     trial = trial_of(monitor.events)
     assert (trial.spent.steps, trial.saved.steps, trial.cut_short) == (12, 3, set())
+
+
+@pytest.mark.parametrize("automatic", [True, False])
+def test_a_harness_that_starts_the_loop_again_buys_it_no_further_chances(monitor, automatic):
+    for turn in range(6):
+        run = monitor.client.run(run_id="driven")
+        run.user_input(f"go on {turn}", automatic=automatic)
+        work(run, "a" * (5 if turn == 0 else 2))
+    assert trial_of(monitor.events).stopped == ({"driven"} if automatic else set())
