@@ -5,7 +5,7 @@ PINNED := --constraint .ci/constraints.txt
 # The editable install links each file, so it is redone when a folder gains or loses one.
 FOLDERS := $(shell find sdk/python streams tables -type d -not -name __pycache__)
 
-.PHONY: demo install test lint kafka chaos bench pins
+.PHONY: demo install test lint kafka chaos hooks bench pins
 
 demo: install
 	$(BIN)/runvitals demo
@@ -30,6 +30,9 @@ kafka: install
 
 chaos: .venv/test
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+hooks: .venv/test
+	$(BIN)/python -m tests.hooks.programs $(ARGS)
 
 # Quix Streams holds back libraries that the tests need, so the benchmarks have an environment of their own.
 bench: .venv-bench/new-pip

@@ -21,8 +21,8 @@ def print_summary(replay: Replay, tally: Tally) -> None:
     if not replay.runs:
         stdout.print("\nNothing was judged: no run was read.")
         return
-    incidents = f", as did {counted(len(tally.incidents), 'incident')}" if tally.incidents else ""
-    stdout.print(f"\n{_extent(replay)}. {counted(len(tally.runs), 'run')} needed a person{incidents}.")
+    incidents = f" and {counted(len(tally.incidents), 'incident')}" if tally.incidents else ""
+    stdout.print(f"\n{_extent(replay)}. {counted(len(tally.runs), 'run')}{incidents} needed a person.")
     if not tally.raised:
         return
     table = Table("verdict", "check", "severity", box=None, padding=(0, 1))

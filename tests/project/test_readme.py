@@ -60,4 +60,10 @@ def test_the_first_screen_gets_stuck_loop_in_the_terminal_and_on_the_page(clone)
 
     with terminal(example("README.md", "Judge what you already have", "sh"), clone) as history:
         eventually(lambda: "At the end: " in history(), history)
-        assert "5 runs needed a person" in history()
+        assert "5 runs needed a person" in history() and "crm_lookup is failing" in history()
+
+    # The quick start's .venv has whatever pip came with Python, which may not know --group.
+    with terminal(
+        "make .venv/new-pip; .venv/bin/pip install --dry-run --no-deps --group lint; echo installs", clone
+    ) as make:
+        eventually(lambda: "installs" in make(), make)

@@ -10,7 +10,7 @@ import pytest
 
 from runvitals.events import EVENT_TYPES, Event
 from runvitals.streams.cli.main import SUMMARIES
-from runvitals.tables.checks import RUN_CHECKS
+from runvitals.tables.checks import CHECKS, RUN_CHECKS
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
 from runvitals.tables.policy.rules import JobSchedule, ToolRules
 from runvitals.wire import decode_event
@@ -45,10 +45,10 @@ def test_every_event_type_is_listed_with_its_fields():
     assert decode_event(example("docs/events.md", "Events", "json").encode()).run_id == "r-17"
 
 
-@pytest.mark.parametrize("check", RUN_CHECKS)
+@pytest.mark.parametrize("check", CHECKS)
 def test_every_verdict_is_listed_with_its_severity(check):
-    listed = table_under("docs/verdicts.md", f"`{check}`")
-    defaults = {row: severity for row, severity in RUN_CHECKS[check].rows.items() if ":" not in row}
+    listed = table_under(f"docs/{'verdicts' if check in RUN_CHECKS else 'incidents'}.md", f"`{check}`")
+    defaults = {row: severity for row, severity in CHECKS[check].rows.items() if ":" not in row}
     assert {verdict: cells[0].split(",")[0] for verdict, cells in listed.items()} == defaults
 
 
@@ -83,6 +83,11 @@ def test_the_example_record_is_real():
     assert json.loads(example("docs/verdicts.md", "The record", "json")) in map(
         json.loads, replayed.splitlines()
     )
+
+
+def test_the_example_incident_is_real():
+    command, promised = (example("docs/incidents.md", "Incidents", kind) for kind in ("sh", "text"))
+    assert promised in output_of(command)
 
 
 def test_every_command_is_listed_and_the_examples_run():
