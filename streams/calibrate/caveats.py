@@ -98,12 +98,6 @@ def _of_spend(calibration: Calibration) -> Iterator[str]:
 
 def _of_history(calibration: Calibration) -> Iterator[str]:
     history = calibration.history
-    latest = max(history.policies, key=lambda reading: reading.observed_at, default=None)
-    if latest and latest.policy and (logged := latest.policy.policy) != calibration.start:
-        yield (
-            f"The log's latest policy is {logged.id}, but this began from {calibration.start.id}. "
-            "To keep its settings, give its file as --policy."
-        )
     if cut := history.without_start:
         yield f"Left out {counted(len(cut), 'run')} that may have begun before this history: {listed(cut)}."
     if strays := history.stray_labels:

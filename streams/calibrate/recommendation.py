@@ -15,6 +15,17 @@ class Recommendation(NamedTuple):
 
 
 def recommend(calibration: Calibration) -> Recommendation:
+    found = _choose(calibration)
+    latest = max(calibration.history.policies, key=lambda reading: reading.observed_at, default=None)
+    if latest and latest.policy and (logged := latest.policy.policy) != calibration.start:
+        return found._replace(
+            reason=f"{found.reason} But this began from {calibration.start.id}, and the log's latest policy "
+            f"is {logged.id}. To keep its settings, give its file as --policy."
+        )
+    return found
+
+
+def _choose(calibration: Calibration) -> Recommendation:
     is_better, reason = _weigh(calibration)
     if is_better:
         return Recommendation("calibrated", "Adopt the calibrated policy.", reason)

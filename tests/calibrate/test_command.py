@@ -140,7 +140,7 @@ def test_a_servers_store_gives_labels_and_its_logged_policy_judges_nothing(tmp_p
         results = json.loads(runvitals("calibrate", "--data", str(server.data), "--json").stdout)
 
     assert results["starting"]["missed"]["count"] == 1
-    assert "To keep its settings, give its file as --policy." in results["caveats"][-1]
+    assert "To keep its settings, give its file as --policy." in results["recommendation"]["reason"]
 
 
 def test_a_topic_is_read_between_two_times_without_the_runs_that_began_earlier(kafka):

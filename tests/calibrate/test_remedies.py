@@ -219,9 +219,9 @@ def test_it_tells_what_else_changes_and_real_alarms_first():
     assert (found["title"], found["loses_real"]) == ("stuck_loop of twin, false", 1)
     assert found["advice"] == [
         "Change confirm_windows from 2 to 4.",
-        "In 6 runs, it also drops 1 stuck_loop alarm marked real: real.",
-        "In 6 runs, it also drops 1 stuck_loop alarm: short.",
-        "In 6 runs, it also changes the time of 1 stuck_loop alarm: long.",
+        "Among 6 runs, it also drops 1 stuck_loop alarm marked real: real.",
+        "Among 6 runs, it also drops 1 stuck_loop alarm: short.",
+        "Among 6 runs, it also changes the time of 1 stuck_loop alarm: long.",
     ]
 
 

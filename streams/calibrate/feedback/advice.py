@@ -36,7 +36,7 @@ def sentences(remedy: Remedy, remedies: Remedies) -> Iterator[str]:
         yield "The search reached its limit before it came to this."
     elif remedy.outcome == "no_setting":
         yield (
-            "No setting would have prevented this: it follows from what the runs themselves reported. "
+            "No setting would have prevented this. "
             f'To be told of no {first.verdict} at all, set severity.{first.key[1]}.{first.verdict} to "info".'
         )
     else:
@@ -70,7 +70,7 @@ def _of_effects(remedy: Remedy, runs: int) -> Iterator[str]:
     for (is_unmarked, kind, verdict), own in sorted(names.items()):
         alarms = counted(len(own), f"{verdict} alarm") + ("" if is_unmarked else " marked real")
         where = listed(list(dict.fromkeys(own)))
-        yield f"In {counted(runs, 'run')}, it also {_DOES[kind]} {alarms}: {where}."
+        yield f"Among {counted(runs, 'run')}, it also {_DOES[kind]} {alarms}: {where}."
 
 
 def _described(remedy: Remedy, remedies: Remedies) -> dict[str, Any]:

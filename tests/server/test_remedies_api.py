@@ -1,0 +1,46 @@
+"""The limits on a search for a false alarm's remedy."""
+
+import asyncio
+import json
+
+from aiohttp import ClientSession
+
+from runvitals.streams.server.api import remedies
+from runvitals.streams.server.app import ServerSettings, open_server
+from tests.server import scenes
+
+
+def remedy_of_the_oldest(folder):
+    async def ask():
+        async with (
+            open_server(ServerSettings(port=0, data=folder)) as server,
+            ClientSession(server.url) as http,
+        ):
+            events = [
+                event for name in ("oldest", "unread", "cut", "latest") for event in scenes.looping(name)
+            ]
+            await http.post("/v1/events", data="\n".join(map(json.dumps, events)))
+            await http.post(
+                "/v1/resolutions", json={"by": "ana", "runs": ["oldest"], "feedback": "false_alarm"}
+            )
+            answer = await http.post("/v1/remedies", json={"runs": ["oldest"]})
+            return answer.status, await answer.json()
+
+    return asyncio.run(ask())
+
+
+def test_of_a_large_store_it_replays_the_marked_run_and_the_latest_whole_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(remedies, "LATEST_EVENTS", 10)
+    _, answer = remedy_of_the_oldest(tmp_path)
+
+    assert answer["found"][0]["advice"][-1] == "Among 2 runs, it also drops 1 stuck_loop alarm: latest."
+
+
+def test_a_search_that_runs_out_of_time_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(remedies, "TIME_LIMIT_S", 0)
+    status, answer = remedy_of_the_oldest(tmp_path)
+
+    assert (status, answer["error"]) == (
+        503,
+        "no answer was found in 0 s; `runvitals calibrate` has no such limit",
+    )
