@@ -1,3 +1,4 @@
+import hashlib
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -21,6 +22,25 @@ def test_a_version_1_store_opens_whole(tmp_path, monkeypatch):
     assert (in_doubt.state, in_doubt.key) == ("indeterminate", "3f0e6f0a-8a51-4d0b-9c55-0d6c1f6f2b17")
     assert not in_doubt.may_attempt
     assert Effect(store, "mail:17", {"to": "ana"}, Provider()).state == "verified_applied"
+
+
+class Charge:
+    __slots__ = ("amount",)
+
+    def __init__(self, amount):
+        self.amount = amount
+
+
+def test_a_version_1_receipt_knows_a_request_with_slots_by_its_class_alone(tmp_path):
+    execute(tmp_path / "db", Path(__file__).with_name("receipts_v1.sql").read_text())
+    stored = hashlib.sha256(b'{"charge":"<Charge>"}').hexdigest()
+    execute(tmp_path / "db", f"UPDATE receipts SET fingerprint = '{stored}'")
+    store = ReceiptStore(tmp_path / "db")
+    assert Effect(store, "charge:17", {"charge": Charge(900)}, Provider()).state == "indeterminate"
+    Effect(store, "charge:18", Charge(900), Provider()).perform(lambda effect: None)
+    for name, other in [("charge:17", {"refund": Charge(900)}), ("charge:18", Charge(901))]:
+        with pytest.raises(RunvitalsError, match="another request"):
+            Effect(store, name, other, Provider())
 
 
 def test_pruning_spares_what_is_recent_or_in_doubt(tmp_path):

@@ -2,6 +2,8 @@
 
 import tracemalloc
 from array import array
+from http import HTTPStatus
+from types import SimpleNamespace
 
 import pytest
 
@@ -42,6 +44,18 @@ def test_a_repr_that_hides_the_value_gives_no_digest(value):
     assert digester.step("get", {"page": value}, value)[:3] == (None, None, None)
     assert digester.step("get", {}, value, error=True).error_class == "error"
     assert digester.reply(value) is None
+
+
+class Page:
+    def __repr__(self):
+        return "Page(rows=[...])"
+
+
+def test_a_repr_that_hides_a_part_gives_no_digest():
+    for value in (SimpleNamespace(got=Response("a")), SimpleNamespace(db=object(), n=1), Page()):
+        assert digester.step("get", {"page": value}, value)[:2] == (None, None)
+    shown = SimpleNamespace(status=HTTPStatus.OK, text="Loading...", html="<b>Hi</b>")
+    assert all(digester.step("get", {"page": shown}, shown)[:2])
 
 
 def test_an_ignored_argument_hides_nothing():

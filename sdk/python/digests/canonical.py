@@ -24,6 +24,11 @@ def canonical_json(value: object, omit: FieldFilter | None = None) -> str:
     return _Writer(None if omit is None else partial(_without, omit)).write(value)
 
 
+def canonical_json_v1(value: object) -> str:
+    """As version 1 writes it, without an object's slots. Stored receipts have fingerprints of that."""
+    return _WriterV1(None).write(value)
+
+
 def faithful_json(value: object, tidy: Tidy) -> str | None:
     """Canonical JSON with each object tidied, or None if it would not show the whole value."""
     try:
@@ -55,6 +60,7 @@ class _Writer:
 
     __slots__ = ("_ancestors", "_characters", "_tidy", "_values")
     _max_characters = MAX_CHARACTERS
+    _reads_slots = True
 
     def __init__(self, tidy: Tidy | None) -> None:
         self._tidy = tidy
@@ -98,7 +104,7 @@ class _Writer:
     def _container(self, value: Any) -> str:
         kind = type(value)
         if kind not in (dict, list, set):
-            return self.write(to_plain(value))
+            return self.write(to_plain(value, self._reads_slots))
         self._values += len(value)
         if kind is dict:
             return self._object(value)
@@ -119,6 +125,11 @@ class _Writer:
 
     def _name(self, key: object) -> str:
         return key if isinstance(key, str) else self.write(key)
+
+
+class _WriterV1(_Writer):
+    __slots__ = ()
+    _reads_slots = False
 
 
 class _Hidden(Exception):

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import math
+import re
 from array import array
 from collections import deque
 from collections.abc import Mapping
@@ -17,6 +18,8 @@ import msgspec
 _EXPORTERS = ("model_dump", "tolist", "to_dict")
 _BYTES_PER_VALUE = 48
 """So that the most values allowed are, in base64, the most characters allowed."""
+# As in `Page(response=<Response [200]>)` and `Page(rows=[...])`. An enum's `<Colour.RED: 1>` hides nothing.
+_HIDES_A_PART = re.compile(r"(?:[=(\[]|[,:] )(?:<[A-Za-z_][^<>:]{0,200}>|\.\.\.)[,)\]}]")
 
 
 class Opaque(str):
@@ -35,7 +38,7 @@ def size_of(value: Any) -> int:
     return math.prod(shape) if isinstance(shape, tuple) else 0
 
 
-def to_plain(value: Any) -> Any:
+def to_plain(value: Any, reads_slots: bool = True) -> Any:
     """One level of conversion to a scalar, dict, list or set. It never consumes an iterator."""
     if isinstance(value, Enum):
         return value.value
@@ -55,10 +58,10 @@ def to_plain(value: Any) -> Any:
         return set(value)
     if isinstance(value, date | time):
         return value.isoformat()
-    return _describe(value)
+    return _describe(value, reads_slots)
 
 
-def _describe(value: Any) -> Any:
+def _describe(value: Any, reads_slots: bool) -> Any:
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
@@ -69,14 +72,15 @@ def _describe(value: Any) -> Any:
             return getattr(value, method)()
     text = str(value)
     if not text.startswith("<"):
-        return text
+        return Opaque(text) if text.endswith(")") and _HIDES_A_PART.search(text) else text
     if " at 0x" in text:  # An address says nothing of the content.
-        return _attributes(value) or Opaque(f"<{kind.__name__}>")
+        attributes = (_slots(value) if reads_slots else {}) | dict(getattr(value, "__dict__", ()))
+        return attributes or Opaque(f"<{kind.__name__}>")
     is_markup = "</" in text or text.endswith("/>")
     return Opaque(text) if text.endswith(">") and not is_markup else text  # like `<Response [200]>`
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def _slots(value: Any) -> dict[str, Any]:
     slots = (
         name
         for kind in type(value).__mro__
@@ -84,4 +88,4 @@ def _attributes(value: Any) -> dict[str, Any]:
         for name, member in vars(kind).items()
         if isinstance(member, MemberDescriptorType) and hasattr(value, name)
     )
-    return {name: getattr(value, name) for name in slots} | dict(getattr(value, "__dict__", ()))
+    return {name: getattr(value, name) for name in slots}

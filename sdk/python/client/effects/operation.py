@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from runvitals.client.clock import Clock
@@ -14,6 +14,7 @@ from runvitals.client.effects.store import ReceiptStore
 from runvitals.client.run import Run
 from runvitals.client.values import as_id
 from runvitals.digests import Digester, canonical_json
+from runvitals.digests.canonical import canonical_json_v1
 from runvitals.errors import RunvitalsError
 
 
@@ -99,7 +100,8 @@ class Operation:
         return receipt
 
     def _refuse_other_request(self, receipt: Receipt) -> None:
-        if receipt.fingerprint != self._fingerprint:
+        stored = receipt.fingerprint
+        if stored != self._fingerprint and stored != _fingerprint(self.request, canonical_json_v1):
             raise UnsafeRetry(
                 f"{self.operation_id} stands for another request; give this one an id of its own"
             )
@@ -141,5 +143,5 @@ def _derived_key(operation_id: str, fingerprint: str) -> str:
     return str(uuid.UUID(bytes=digest[:16], version=4))
 
 
-def _fingerprint(request: object) -> str:
-    return hashlib.sha256(canonical_json(request).encode(errors="backslashreplace")).hexdigest()
+def _fingerprint(request: object, write: Callable[[object], str] = canonical_json) -> str:
+    return hashlib.sha256(write(request).encode(errors="backslashreplace")).hexdigest()
