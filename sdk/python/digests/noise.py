@@ -8,8 +8,12 @@ _TRACKING = "requestid xrequestid reqid traceid spanid traceparent tracestate co
 _CLOCK = "timestamp ts now currenttime requesttime requestedat sentat"
 _STAMPS = "servertime createdat updatedat checkedat fetchedat generatedat"
 _TIMING = "duration elapsed elapsedtime latency took timetaken walltime executiontime responsetime"
-_UNITS = ("", "s", "ms", "us", "ns", "sec", "secs", "seconds", "millis")
-_TIMEOUTS = "timeout requesttimeout commandtimeout executiontimeout connecttimeout readtimeout yieldtime"
+_UNIT_NAMES = "s ms us ns sec secs seconds millis milliseconds minutes inms inseconds"
+_UNITS = ("", *_UNIT_NAMES.split())
+_TIMEOUTS = (
+    "timeout requesttimeout commandtimeout executiontimeout connecttimeout readtimeout waittimeout"
+    " navigationtimeout yieldtime"
+)
 
 COMMAND_FIELDS = frozenset(["command", "cmd", "code", "script"])
 CAPTIONS = frozenset(["label", "description"])

@@ -10,6 +10,7 @@ _SUCCESS = Pattern(
     r"\b(?:success(?:ful(?:ly)?)?|succeeded|ok|done|completed?|created|updated|edited|modified|saved|written"
     r"|wrote|added|inserted|deleted|removed|sent|logged|recorded|applied|queued|stored|accepted|noted"
     r"|acknowledged|appended|replaced|moved|copied|renamed|posted|published|uploaded|submitted"
+    r"|rows? affected|204 no content"
     r"|clicked|pressed|scrolled|typed|erfolgreich|gespeichert|con éxito|correctamente|sucesso|succès)(?!\w)"
     r"|успешно|готово|成功|已完成|已保存|完了|保存しました|성공|완료"
 )

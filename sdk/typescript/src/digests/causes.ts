@@ -18,11 +18,11 @@ const FAILURE_IN = {
   ],
   Portuguese: [
     /erro|falha|falhou|não (?:foi possível|existe|é reconhecido|(?:foi )?encontrad[oa])|negad[oa]/,
-    /recusad[oa]|indisponível|exceção/,
+    /recusad[oa]|indisponível|exceção|inexistente/,
   ],
   French: [
     /erreur|échec|échoué|impossible d[e']|introuvable|refusée?|invalide|n'existe pas|non trouvée?/,
-    /n'est pas reconnue?|indisponible/,
+    /n['\u2019]est pas reconnue?|indisponible|aucun fichier ou/,
   ],
   German: [
     /fehler|fehlgeschlagen|nicht (?:gefunden|verfügbar|erreichbar|möglich|erlaubt)|verweigert/,
@@ -30,13 +30,19 @@ const FAILURE_IN = {
   ],
   Russian: [
     /ошибка|сбой|не (?:удалось|уда[её]тся|найден[аоы]?|существует)|невозможно|отказано|запрещ[её]н/,
-    /недоступ(?:ен|на|но)|нет такого/,
+    /недоступ(?:ен|на|но)|нет такого|не является внутренней/,
   ],
 };
 const WIDE_FAILURE_IN = {
-  Chinese: [/错误|錯誤|出错|失败|异常|无法|無法|找不到|未找到|不存在|拒绝|无效|超时|权限不足/],
-  Japanese: [/エラー|失敗|例外|できません|見つかりません|存在しません|拒否|無効|タイムアウト/],
-  Korean: [/오류|에러|실패|수 없|존재하지 않|거부|잘못된|시간 초과/],
+  Chinese: [
+    /错误|錯誤|出错|失败|异常|无法|無法|找不到|未找到|不存在|拒绝|无效|超时|权限不足/,
+    /没有那个文件|不是内部或外部命令|权限不够/,
+  ],
+  Japanese: [
+    /エラー|失敗|例外|できません|見つかりません|存在しません|拒否|無効|タイムアウト/,
+    /認識されていません|ディレクトリはありません|許可がありません/,
+  ],
+  Korean: [/오류|에러|실패|수 없|존재하지 않|거부|잘못된|시간 초과|디렉[터토]리가 없|내부 또는 외부 명령/],
 };
 const FAILURE = anyOf(
   new RegExp(`(?:${anyOf(...Object.values(FAILURE_IN).flat()).source})(?![\\w\\u00c0-\\u1fff])`),
@@ -45,7 +51,8 @@ const FAILURE = anyOf(
 const NO_FAILURE = anyOf(
   /\b(?:no|without|sin|ningún|sem|nenhuma?|sans|aucune?|ohne|keine?) (?:\w+ )?(?:err[oe]|exception|fail|fall|falh|échec|fehler)/,
   /(?:没有|无|未)(?:发现|任何){0,2}(?:错误|异常|失败)|(?:エラー|失敗)[はが]?(?:なし|ありません)/,
-  /(?:오류|에러|실패)[가는]? ?없/,
+  /(?:오류|에러|실패)[가는]? ?없|ошиб(?:ок|ки) не (?:найден|обнаружен)/,
+  /(?:错误|エラー|오류|에러)[:= ]{0,3}0(?![\dx])/,
   /\b\d{1,9} (?:failed|errors|failures?|fehler|fehlgeschlagen|falhou|échec|ошибка)(?!\w)/, // a tally
   /\b[01] err[oe]|(?:errors|failures|failed)[:=] ?\d|fehler: 0\b/,
   /\d ?[个件개] ?[の]?(?:错误|失败|エラー|失敗|오류|실패)|(?:失败|失敗|실패)[:= ]{0,3}\d/,

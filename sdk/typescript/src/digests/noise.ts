@@ -8,8 +8,8 @@ const CLOCK = "timestamp ts now currenttime requesttime requestedat sentat";
 const STAMPS = "servertime createdat updatedat checkedat fetchedat generatedat";
 const TIMING = "duration elapsed elapsedtime latency took timetaken walltime executiontime responsetime";
 const TIMEOUTS =
-  "timeout requesttimeout commandtimeout executiontimeout connecttimeout readtimeout yieldtime";
-const UNITS = ["", "s", "ms", "us", "ns", "sec", "secs", "seconds", "millis"];
+  "timeout requesttimeout commandtimeout executiontimeout connecttimeout readtimeout waittimeout navigationtimeout yieldtime";
+const UNITS = ["", ..."s ms us ns sec secs seconds millis milliseconds minutes inms inseconds".split(" ")];
 
 const withUnits = (names: string) => names.split(" ").flatMap((name) => UNITS.map((unit) => name + unit));
 

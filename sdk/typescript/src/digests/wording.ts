@@ -10,6 +10,7 @@ const SUCCESS = anyOf(
   /\b(?:success(?:ful(?:ly)?)?|succeeded|ok|done|completed?|created|updated|edited|modified|saved|written)\b/,
   /\b(?:wrote|added|inserted|deleted|removed|sent|logged|recorded|applied|queued|stored|accepted|noted)\b/,
   /\b(?:acknowledged|appended|replaced|moved|copied|renamed|posted|published|uploaded|submitted)\b/,
+  /\b(?:rows? affected|204 no content)\b/,
   /\b(?:clicked|pressed|scrolled|typed|erfolgreich|gespeichert|con éxito|correctamente|sucesso|succès)\b/,
   /успешно|готово|成功|已完成|已保存|完了|保存しました|성공|완료/,
 );
