@@ -107,7 +107,8 @@ def good_steps(run_id, count, first=0):
 
 
 def double_charge(run_id="order-20418"):
-    charge = {"operation_id": "charge", "request_hash": "h"}
+    # A request of its own, or two of these on one server would be a `repeated_effect`.
+    charge = {"operation_id": "charge", "request_hash": digest(run_id)}
     return [
         event("run_started", run_id, 90, agent="checkout", task_class="order", labels={"team": "payments"}),
         event("effect_intent", run_id, 80, **charge, attempt=1, idempotency_key=digest("first")),
