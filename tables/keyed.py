@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from math import inf
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -72,18 +72,23 @@ class KeyedTable(Generic[State, Item]):
         taken, self.changes = self.changes, []
         return taken
 
-    def feed(self, key: str, item: Item, at: float) -> None:
-        held = self.states.get(key)
-        state = self.unpacked(key, at) if isinstance(held, Packed) else held
+    def feed(self, key: str, item: Item, at: float) -> State | None:
+        """Returns the key's new state."""
+        state: Any = self.states.get(key)
+        if type(state) is Packed:
+            state = self.unpacked(key, at)
         was_due_at = inf if state is None else state.due_at
         try:
             new = self.fold.apply(state, item, at, self.changes)
         except Exception as error:  # a log would deliver the item again, so ending here would be a crash loop
             self.close(key, state, "fold_failed", at, error)
-            return
-        if new is not state or (new is not None and new.due_at < was_due_at):
+            return None
+        if new is not state:
             self.put(key, new)
+        elif new is not None and new.due_at < was_due_at:
+            self.schedule.note(key, new.due_at)
         self.unsaved.add(key)
+        return new
 
     def due(self, now: float) -> Iterator[str]:
         """The keys with a timer before `now`. The schedule alone would also name those that have moved on."""

@@ -14,6 +14,7 @@ from runvitals.tables.state.clock import Clock
 from runvitals.tables.state.event_ids import EarlierIds
 from runvitals.tables.state.retries import Retries
 from runvitals.tables.state.status import Status
+from runvitals.tables.state.stores import plain_stores
 from runvitals.tables.task import Task
 
 MAX_CALLS_IN_FLIGHT = 256
@@ -27,6 +28,7 @@ class Identity(Struct, array_like=True, gc=False):
     labels: dict[str, str] | None = None
 
 
+@plain_stores
 class Run(Struct, array_like=True, gc=False):
     run_id: str
     policy: Policy

@@ -14,19 +14,25 @@ class Schedule:
     def __init__(self) -> None:
         self._heap: list[tuple[float, str]] = []
         self._noted: dict[str, float] = {}
+        self._moved: set[str] = set()
+        """Put on the heap when it is next read: in a backlog, each event brings its run's time closer."""
 
     def note(self, run_id: str, due_at: float) -> None:
         if due_at < self._noted.get(run_id, inf):
             self._noted[run_id] = due_at
-            heappush(self._heap, (due_at, run_id))
-            if len(self._heap) > 2 * len(self._noted) + 64:
-                self._heap = [(at, name) for name, at in self._noted.items()]
-                heapify(self._heap)
+            self._moved.add(run_id)
 
     def discard(self, run_id: str) -> None:
         self._noted.pop(run_id, None)
+        self._moved.discard(run_id)
 
     def next_due(self) -> float:
+        while self._moved:
+            run_id = self._moved.pop()
+            heappush(self._heap, (self._noted[run_id], run_id))
+        if len(self._heap) > 2 * len(self._noted) + 64:
+            self._heap = [(at, name) for name, at in self._noted.items()]
+            heapify(self._heap)
         while self._heap and self._noted.get(self._heap[0][1]) != self._heap[0][0]:
             heappop(self._heap)
         return self._heap[0][0] if self._heap else inf

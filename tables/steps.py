@@ -73,10 +73,13 @@ def model_tool(event: ModelCall) -> str:
     return f"model:{event.model or ''}"
 
 
+def model_tokens(event: ModelCall) -> int:
+    return (event.input_tokens or event.cached_tokens or 0) + (event.output_tokens or 0)
+
+
 def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
     task = run.task
-    tokens = (event.input_tokens or event.cached_tokens or 0) + (event.output_tokens or 0)
-    _add_spend(run, tokens, event.cost_usd, rules)
+    _add_spend(run, model_tokens(event), event.cost_usd, rules)
     if event.error_class or task.failure is not None:
         task.note_call(model_tool(event), event.error_class)
     if event.reply:

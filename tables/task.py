@@ -10,6 +10,7 @@ from runvitals.tables.state.leases import Leases
 from runvitals.tables.state.lives import Lives, Restart
 from runvitals.tables.state.retries import Retry
 from runvitals.tables.state.stop_receipt import StopReceipt
+from runvitals.tables.state.stores import plain_stores
 from runvitals.tables.state.window import Loop, Window
 
 
@@ -38,6 +39,7 @@ class LastAction(Struct, array_like=True, gc=False):
     poll: Poll | None = None
 
 
+@plain_stores
 class Task(Struct, array_like=True, gc=False):
     """The part of a run that is replaced when it begins afresh."""
 

@@ -23,11 +23,13 @@ def parse_time(text: str) -> float:
     return moment.timestamp()
 
 
+@lru_cache(maxsize=16)  # the records of one event name the same few times
 def format_time(seconds: float) -> str:
     """RFC 3339 in UTC, with a fraction only where there is one."""
     whole, microseconds = divmod(round(seconds * 1_000_000), 1_000_000)
-    fraction = f".{microseconds:06}".rstrip("0") if microseconds else ""
-    return f"{_format_second(whole)}{fraction}Z"
+    if not microseconds:
+        return f"{_format_second(whole)}Z"
+    return f"{_format_second(whole)}.{str(microseconds).zfill(6).rstrip('0')}Z"
 
 
 @lru_cache(maxsize=1024)
@@ -39,7 +41,11 @@ def format_duration(seconds: float) -> str:
     """A length of time as a person would say it: `45 s`, `2 min 5 s`, `7 d`."""
     if seconds < 10:
         return f"{round(seconds, 1):g} s"
-    left = round(seconds)
+    return _format_whole_duration(round(seconds))
+
+
+@lru_cache(maxsize=4096)
+def _format_whole_duration(left: int) -> str:
     parts: list[str] = []
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
         count, left = divmod(left, size)

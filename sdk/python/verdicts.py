@@ -46,10 +46,11 @@ class Incident(VerdictChange, kw_only=True):
 
 
 _KNOWN_FIELDS = frozenset(Incident.__struct_encode_fields__)
+_encode = msgspec.json.Encoder().encode
 
 
 def encode_verdict(change: VerdictChange) -> bytes:
-    return orjson.dumps(msgspec.to_builtins(change))
+    return _encode(change)
 
 
 def decode_verdict(data: bytes) -> VerdictChange:

@@ -1,5 +1,7 @@
 """The first stage: a partition of the events topic, and its runs."""
 
+from collections import defaultdict
+
 from aiokafka import ConsumerRecord, TopicPartition
 
 from runvitals.events import Action, Event, ModelCall
@@ -15,6 +17,7 @@ from runvitals.tables.keyed import KeyedTable
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
 from runvitals.tables.run_table import RunFold
+from runvitals.tables.steps import model_tokens
 
 WATERMARK_SLACK_S = 1
 """A partition's next leader may have a clock that is a little behind."""
@@ -39,6 +42,8 @@ class RunPartition(Partition):
         self._in_force: LoggedPolicy | None = None
         self._watermark = 0
         self._with_news: set[str] = set()
+        self._tokens = defaultdict[str | None, int](int)
+        """What each agent has spent in the batch in hand."""
 
     def judge(self, batch: Batch) -> set[str]:
         self._with_news = set()
@@ -64,6 +69,7 @@ class RunPartition(Partition):
                     }
                     self._adopt(follow_order(self._in_force, item.order, **place), is_new=True)
         self.position = batch.end
+        self._count_tokens()
         if batch.records:
             self.observed_at = observed_at(batch.records[-1])
             self._raise_watermark(batch.records[-1])
@@ -109,20 +115,20 @@ class RunPartition(Partition):
             return False
         self.offsets[run_id] = record.offset
         self._output.counts.events += 1
-        table.feed(run_id, event, record.timestamp / 1000)
+        run = table.feed(run_id, event, record.timestamp / 1000)
         if table.changes:
             self._send_verdicts(run_id)
-        if type(event) is ModelCall:
-            self._count_tokens(
-                run_id, (event.input_tokens or event.cached_tokens or 0) + (event.output_tokens or 0)
-            )
-        elif type(event) is Action and event.tokens:
-            self._count_tokens(run_id, event.tokens)
+        if type(event) is Action and event.tokens:
+            self._tokens[run.identity.agent if run else None] += event.tokens
+        elif type(event) is ModelCall:
+            self._tokens[run.identity.agent if run else None] += model_tokens(event)
         return True
 
-    def _count_tokens(self, run_id: str, tokens: int) -> None:
-        run, counts = self.table.states.get(run_id), self._output.counts
-        counts.tokens[counts.label_of(run.identity.agent if isinstance(run, Run) else None)] += tokens
+    def _count_tokens(self) -> None:
+        counts = self._output.counts
+        while self._tokens:
+            agent, tokens = self._tokens.popitem()
+            counts.tokens[counts.label_of(agent)] += tokens
 
     def _apply_forwarded(self, forwarded: Forwarded, record: ConsumerRecord) -> None:
         """A worker forwards in order, so an origin that is not above the last one is a repeat."""

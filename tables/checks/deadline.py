@@ -70,10 +70,8 @@ def explain(run: Run, row: str) -> Finding:
                 rests_on_absence=task.stop.final is None,
             )
         case "timeout_risk":
-            return Finding(
-                _budget_in_words(run),
-                "Cut the task down or hand it over now, while there is time to clean up.",
-                _budget_figures(run),
+            return _explain_budget(
+                run, "Cut the task down or hand it over now, while there is time to clean up."
             )
         case "stalled":
             idle_s = now - task.idle_since
@@ -84,7 +82,7 @@ def explain(run: Run, row: str) -> Finding:
                 rests_on_absence=True,
             )
         case "working":
-            return Finding(_budget_in_words(run), NOTHING_TO_DO, _budget_figures(run))
+            return _explain_budget(run, NOTHING_TO_DO)
     return _explain_uncertain(run)
 
 
@@ -121,7 +119,7 @@ def _budget_figures(run: Run) -> dict[str, Any]:
     )
 
 
-def _budget_in_words(run: Run) -> str:
+def _explain_budget(run: Run, advice: str) -> Finding:
     budget = _budget_figures(run)
     left, needed, margin = (format_duration(budget[key]) for key in ("time_left_s", "estimate_s", "margin_s"))
-    return f"{left} left for an estimated {needed} of work and {margin} of cleanup"
+    return Finding(f"{left} left for an estimated {needed} of work and {margin} of cleanup", advice, budget)

@@ -1,10 +1,12 @@
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from runvitals.tables.state.leases import HeldLease
 from runvitals.times import format_time
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True, gc=False):
     """A verdict in words and figures."""
 
     reason: str
@@ -23,10 +25,8 @@ def figures(**values: Any) -> dict[str, Any]:
     for name, value in values.items():
         if value is None:
             continue
-        if name.endswith("_at"):
-            value = format_time(value)
-        elif name.endswith("_s"):
-            value = round(float(value), 3)
+        if name.endswith(("_at", "_s")):
+            value = round(float(value), 3) if name[-1] == "s" else format_time(value)
         evidence[name] = value
     return evidence
 

@@ -102,8 +102,9 @@ def explain(run: Run, row: str) -> Finding:
 
 def common_figures(task: Task, previous: str | None, verdict: str) -> dict[str, Any]:
     """What every `loop` record carries, whichever row or resolution made it."""
+    if "stuck_loop" not in (previous, verdict):
+        return {"step": task.steps}
     cleared_by = None
     if previous == "stuck_loop":
         cleared_by = _COVERS.get(verdict) or (None if task.standing_loop() else task.window.cleared_by)
-    cost = stuck.cost_figures(task) if "stuck_loop" in (previous, verdict) else {}
-    return figures(step=task.steps, cleared_by=cleared_by) | cost
+    return figures(step=task.steps, cleared_by=cleared_by) | stuck.cost_figures(task)

@@ -4,7 +4,10 @@ from math import inf, nextafter
 
 from msgspec import Struct
 
+from runvitals.tables.state.stores import plain_stores
 
+
+@plain_stores
 class Clock(Struct, array_like=True, gc=False):
     now: float = 0.0
     horizon: float = 0.0

@@ -4,8 +4,10 @@ from msgspec import Struct
 
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.state.rings import ABSENT, WIDTH
+from runvitals.tables.state.stores import plain_stores
 
 
+@plain_stores
 class CycleWindow(Struct, array_like=True, gc=False):
     signatures: bytes = b""
     """Sorted within each batch, since the order of parallel calls means nothing."""

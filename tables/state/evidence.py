@@ -4,8 +4,10 @@ from msgspec import Struct, field
 
 from runvitals.tables.state.rings import KEPT, WIDTH, refreshed
 from runvitals.tables.state.sharing import shared_name
+from runvitals.tables.state.stores import plain_stores
 
 
+@plain_stores
 class Memory(Struct, array_like=True, gc=False):
     """The latest distinct values of one kind of digest."""
 
@@ -22,6 +24,7 @@ class Memory(Struct, array_like=True, gc=False):
         return not known
 
 
+@plain_stores
 class Evidence(Struct, array_like=True, gc=False):
     progress: Memory = field(default_factory=Memory)
     answers: Memory = field(default_factory=Memory)

@@ -5,8 +5,10 @@ from msgspec import Struct
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.state.rings import ABSENT, WIDTH
 from runvitals.tables.state.step import Step
+from runvitals.tables.state.stores import plain_stores
 
 
+@plain_stores
 class Recurrence(Struct, array_like=True, gc=False):
     """Of the latest answers, which are the steps that are no new write. Bit n is n places before the last."""
 

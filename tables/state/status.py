@@ -1,8 +1,10 @@
 from msgspec import Struct
 
+from runvitals.tables.state.stores import plain_stores
 from runvitals.verdicts import Severity
 
 
+@plain_stores
 class Status(Struct, array_like=True, gc=False):
     """Where one check stands."""
 

@@ -11,6 +11,7 @@ from runvitals.tables.state.recurrence import Recurrence
 from runvitals.tables.state.rings import ABSENT, WIDTH, pushed
 from runvitals.tables.state.stale import StaleWindow
 from runvitals.tables.state.step import Basis, Step
+from runvitals.tables.state.stores import plain_stores
 
 
 class Cycle(Struct, array_like=True, frozen=True, gc=False, tag="cycle"):
@@ -47,6 +48,7 @@ class Reply(Struct, array_like=True, frozen=True, gc=False, tag="reply"):
 Loop = Cycle | Stale | Reply
 
 
+@plain_stores
 class Window(Struct, array_like=True, gc=False):
     cycle: CycleWindow = field(default_factory=CycleWindow)
     stale: StaleWindow = field(default_factory=StaleWindow)

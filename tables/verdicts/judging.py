@@ -19,7 +19,7 @@ _JUDGES = [
 ]
 _OF_SUBJECTS = [one for one in _JUDGES if RUN_CHECKS[one[0]].ledger]
 _OF_THE_RUN = [one for one in _JUDGES if one not in _OF_SUBJECTS]
-_RECORD_ORDER = list(RUN_CHECKS)
+_RECORD_ORDER = {name: place for place, name in enumerate(RUN_CHECKS)}
 
 
 def judge(run: Run, rules: Rules) -> list[PendingChange]:
@@ -35,11 +35,12 @@ def judge(run: Run, rules: Rules) -> list[PendingChange]:
         if (ledger := ledger_of(run)).timers:
             _judge_ledger(run, name, check, ledger, pending)
     for name, check, status_of in _OF_THE_RUN:
-        row, status = check.row(run, rules), status_of(run)
-        if row != status.row and row is not None and (to := news(run, name, status, row)):
+        if (row := check.row(run, rules)) is None:
+            continue
+        if row != (status := status_of(run)).row and (to := news(run, name, status, row)):
             pending.append(change_to(run, name, None, status, to, check.explain(run, row)))
     if len(pending) > 1:
-        pending.sort(key=lambda made: _RECORD_ORDER.index(made.check))
+        pending.sort(key=lambda made: _RECORD_ORDER[made.check])
     return pending
 
 

@@ -1,8 +1,7 @@
 """Turns a check's new standing into the record that subscribers get."""
 
-from typing import NamedTuple
-
-from msgspec import msgpack
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from runvitals.tables.checks import CHECKS, loop
@@ -12,10 +11,10 @@ from runvitals.tables.state.status import Status
 from runvitals.times import format_time
 from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange
 
-_WORST_FIRST: tuple[Severity, ...] = ("critical", "warning", "info")
+_pack = msgpack.Encoder().encode
 
 
-class PendingChange(NamedTuple):
+class PendingChange(Struct, frozen=True, gc=False):
     """A change that is made but not yet written, as `run_severity` waits for the other checks."""
 
     check: str
@@ -32,8 +31,9 @@ def news(run: Run, check: str, status: Status, row: str) -> tuple[str, Severity]
     verdict = row.partition(":")[0]
     if status.verdict == "resolved" and earlier_row.partition(":")[0] == verdict:
         return None
-    severity = run.rules.severity.get(check, {}).get(row) or CHECKS[check].rows[row]
-    return None if (verdict, severity) == (status.verdict, status.severity) else (verdict, severity)
+    chosen = run.rules.severity.get(check)
+    severity = chosen[row] if chosen and row in chosen else CHECKS[check].rows[row]
+    return None if verdict == status.verdict and severity == status.severity else (verdict, severity)
 
 
 def change_to(
@@ -41,9 +41,9 @@ def change_to(
 ) -> PendingChange:
     previous = status.verdict
     forget_severity(run, status)
-    status.verdict, status.severity = to
-    run.checks_by_severity[SEVERITY_RANK[status.severity]] += 1
-    return PendingChange(check, subject, previous, *to, finding)
+    status.verdict, status.severity = verdict, severity = to
+    run.checks_by_severity[SEVERITY_RANK[severity]] += 1
+    return PendingChange(check, subject, previous, verdict, severity, finding)
 
 
 def forget_severity(run: Run, status: Status) -> None:
@@ -52,10 +52,8 @@ def forget_severity(run: Run, status: Status) -> None:
 
 
 def run_severity(run: Run) -> Severity:
-    for severity in _WORST_FIRST:
-        if run.checks_by_severity[SEVERITY_RANK[severity]]:
-            return severity
-    return "ok"
+    _, info, warning, critical = run.checks_by_severity
+    return "critical" if critical else "warning" if warning else "info" if info else "ok"
 
 
 def needs_a_person(severity: Severity) -> bool:
@@ -66,7 +64,7 @@ def write(run: Run, pending: list[PendingChange], changes: list[VerdictChange]) 
     identity, at, worst = run.identity, format_time(run.clock.now), run_severity(run)
     for made in pending:
         run.seq += 1
-        reason, next_action, evidence, _ = _completed(run, made)
+        finding = _completed(run, made)
         change = VerdictChange(
             id="",
             run_id=run.run_id,
@@ -83,13 +81,13 @@ def write(run: Run, pending: list[PendingChange], changes: list[VerdictChange]) 
             parent_run_id=identity.parent_run_id,
             trace_id=identity.trace_id,
             labels=dict(identity.labels or ()),
-            reason=reason,
-            next_action=next_action,
-            evidence=evidence,
+            reason=finding.reason,
+            next_action=finding.next_action,
+            evidence=finding.evidence,
             policy=run.policy.id,
         )
         # The id covers every other byte, so two records with one id cannot disagree.
-        change.id = xxh3_64_hexdigest(msgpack.encode((change, round(run.opened_at * 1000))))
+        change.id = xxh3_64_hexdigest(_pack((change, round(run.opened_at * 1000))))
         changes.append(change)
 
 
@@ -110,5 +108,5 @@ def _completed(run: Run, made: PendingChange) -> Finding:
     if finding.rests_on_absence and task.events_lost:
         evidence["events_lost"] = task.events_lost
         caveat = f" (events were lost: the client dropped {task.events_lost}, so this may be wrong)"
-        return finding._replace(reason=finding.reason + caveat)
+        return replace(finding, reason=finding.reason + caveat)
     return finding
