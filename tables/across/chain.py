@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import field
 
-from runvitals.tables.across.signals import MemberBegan, MemberHadNews, MemberStopped, RunName
+from runvitals.tables.across.signals import MemberBegan, MemberHadNews, MemberStopped, RunName, Signal
 from runvitals.tables.across.watch import MAX_NAMED_RUNS, Watch, concerned, keep_latest
 from runvitals.tables.checks.finding import Finding, figures
 from runvitals.tables.policy import Rules
@@ -14,6 +14,8 @@ from runvitals.tables.state.rings import WIDTH, pushed
 
 MAX_MEMBERS = 256
 VALUES_REMEMBERED = 512
+ONE_DELIVERY_S = 1
+"""Arrivals this close may have travelled together, so the runs' own clocks must say which came first."""
 
 
 class ChainWatch(Watch):
@@ -29,6 +31,7 @@ class ChainWatch(Watch):
     progress: bytes = b""
     counts_from: float = 0.0
     """A fruitless run that began before this ran beside one that has been weighed already."""
+    counts_from_own_time: float = 0.0
     news_depth: int = 0
     counted: int = 0
     counted_ids: list[str] = field(default_factory=list)
@@ -49,7 +52,7 @@ class ChainWatch(Watch):
             self._note_stop(signal, rules)
         elif not signal.progress or signal.progress not in self.progress:
             self.progress = pushed(self.progress, signal.progress, VALUES_REMEMBERED)
-            self._restart_counts(signal.stamp, self._depth(run))
+            self._restart_counts(signal, self._depth(run))
         is_a_chain = self.members > 1 or run.parent_run_id
         if is_a_chain and self.budget is None and self._is_over_budget(rules):
             self.budget, self.run = "passed", run
@@ -65,7 +68,7 @@ class ChainWatch(Watch):
             ):
                 self._raise("circling", run, too_deep=True)
         elif signal.afresh or (run.run_id == self.root and self.root_has_stopped):
-            self._restart_counts(signal.stamp, 0)
+            self._restart_counts(signal, 0)
             self.tokens, self.usd, self.root_has_stopped = 0, 0.0, False
             self.budget = "passed" if self.budget == "passed" else None
         elif self.members and self.root != run.run_id:
@@ -80,19 +83,19 @@ class ChainWatch(Watch):
         values = [signal.evidence[at : at + WIDTH] for at in range(0, len(signal.evidence), WIDTH)]
         if news := b"".join(value for value in values if value not in self.shown):
             self.shown = pushed(self.shown, news, VALUES_REMEMBERED)
-            self._restart_counts(signal.stamp, depth)
+            self._restart_counts(signal, depth)
         elif signal.heard_a_person:
-            self.counts_from = signal.stamp
+            self._count_from(signal)
         elif run.parent_run_id and (values or signal.ended_badly) and not signal.late:
             self._count(signal, rules)
         if not signal.late:
             self.tokens, self.usd = min(self.tokens + signal.tokens, 2**53), self.usd + signal.usd
 
     def _count(self, signal: MemberStopped, rules: Rules) -> None:
-        run = signal.run
-        if signal.began_at < self.counts_from:
+        run, gap_s = signal.run, signal.began_at - self.counts_from
+        if gap_s < 0 or (gap_s < ONE_DELIVERY_S and signal.began_own_time < self.counts_from_own_time):
             return
-        self.counts_from = signal.stamp
+        self._count_from(signal)
         self.counted += 1
         self.counted_ids = [*self.counted_ids, run.run_id][-MAX_NAMED_RUNS:]
         before = self.failed_in_a_row if run.agent == self.failing_agent else 0
@@ -108,8 +111,12 @@ class ChainWatch(Watch):
             if self.budget != "passed":
                 self.run = run
 
-    def _restart_counts(self, now: float, depth: int) -> None:
-        self.counts_from, self.news_depth, self.trouble = now, depth, None
+    def _count_from(self, signal: Signal) -> None:
+        self.counts_from, self.counts_from_own_time = signal.stamp, signal.own_time
+
+    def _restart_counts(self, signal: Signal, depth: int) -> None:
+        self._count_from(signal)
+        self.news_depth, self.trouble = depth, None
         self.counted, self.counted_ids, self.failed_in_a_row = 0, [], 0
 
     def _depth(self, run: RunName) -> int:
@@ -159,9 +166,9 @@ class ChainWatch(Watch):
     def needed_until(self, heard_at: float, rules: Rules) -> float:
         if not self.members:
             return -inf  # most roots stay alone, and one that has only started leaves nothing to keep
-        return heard_at + (
-            rules.retain_stopped_s if self.root_has_stopped and not self.working else rules.retain_s
-        )
+        is_budgeted = self.members > 1 and (rules.chain_budget_tokens or rules.chain_budget_usd)
+        is_over = self.root_has_stopped and not (self.working or self.counted or is_budgeted)
+        return heard_at + (rules.retain_stopped_s if is_over else rules.retain_s)
 
     def resolve(self, clock: Clock, rules: Rules) -> None:
         if self.budget == "passed":

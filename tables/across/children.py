@@ -54,9 +54,7 @@ class ChildrenWatch(Watch):
         return f"no child of {group} is left at work" if self.stopped_by else f"{group} has begun afresh", {}
 
     def needed_until(self, heard_at: float, rules: Rules) -> float:
-        if self.working:
-            return heard_at + rules.retain_s
-        return heard_at + rules.retain_stopped_s if self.stopped_by else -inf
+        return heard_at + rules.retain_s if self.working or self.stopped_by else -inf
 
     def resolve(self, clock: Clock, rules: Rules) -> None:
         for run_id in self.orphans:

@@ -12,7 +12,7 @@ from runvitals.tables.keyed import KeyedTable
 
 class SignalQueue:
     def __init__(self) -> None:
-        self._heap: list[tuple[tuple[float, str, int, str], int, Signal]] = []
+        self._heap: list[tuple[tuple[float, float, str, int, str], int, Signal]] = []
         self._arrivals = count()
 
     def __iter__(self) -> Iterator[Signal]:

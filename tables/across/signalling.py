@@ -78,6 +78,7 @@ class Signaller:
     def note_resolution(self, event: events.Resolution, at: float) -> None:
         signal = said.Resolved(resolves=event.check, by=event.by, note=event.note, feedback=event.feedback)
         signal.group, signal.stamp, signal.run = event.subject or "", at, RunName(event.run_id)
+        signal.own_time = at
         self.signals.append(signal)
 
     def _send(self, run: Run, group: str, signal: Signal) -> None:
@@ -87,7 +88,7 @@ class Signaller:
         signal.run = RunName(
             run.run_id, who.agent, who.task_class, who.parent_run_id, who.trace_id, who.labels
         )
-        signal.policy = run.policy
+        signal.policy, signal.own_time = run.policy, run.clock.now
         self.signals.append(signal)
 
     def _on_start(self, run: Run, event: events.RunStarted, late: bool, was: str | None) -> None:
@@ -126,6 +127,7 @@ class Signaller:
             on_its_cause = run.stop.row != "false_complete" and needs_a_person(run.stop.severity)
             signal = said.MemberStopped(
                 began_at=_links(run).began_at,
+                began_own_time=task.started_at,
                 evidence=b"".join(values[-EVIDENCE_SENT * WIDTH :] for values in shown),
                 heard_a_person=_links(run).heard_a_person,
                 ended_badly=on_its_cause or task.standing_loop() is not None,
@@ -165,7 +167,7 @@ class Signaller:
                 self._send(run, chain, said.MemberHadNews(progress=progress))
 
     def _on_user_input(self, run: Run, event: events.UserInput, late: bool, was: str | None) -> None:
-        if not event.automatic and (chain := _chain_of(run)):
+        if not run.task.lives.was_automatic(event) and (chain := _chain_of(run)):
             _links(run).heard_a_person = True
             self._send(run, chain, said.MemberHadNews(progress=b""))
 

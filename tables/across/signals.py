@@ -46,14 +46,16 @@ class Signal(Struct, array_like=True, kw_only=True, tag=True, gc=False):
     run: RunName = NO_RUN
     policy: Policy | None = None
     """The run's. A signal with none is no word from a run."""
+    own_time: float = 0.0
+    """By its run's clock. Events that arrive in one batch share a stamp, and only this orders them."""
 
     @property
     def key(self) -> str:
         return f"{self.check}:{self.group}"
 
-    def order(self) -> tuple[float, str, int, str]:
+    def order(self) -> tuple[float, float, str, int, str]:
         """The same for a repeat, and for nothing else."""
-        return self.stamp, self.run.run_id, self.position, self.key
+        return self.stamp, self.own_time, self.run.run_id, self.position, self.key
 
 
 class Succeeded(Signal, kw_only=True):
@@ -96,6 +98,7 @@ class MemberHadNews(Signal, kw_only=True):
 class MemberStopped(Signal, kw_only=True):
     check = "chain"
     began_at: float
+    began_own_time: float
     evidence: bytes
     heard_a_person: bool
     ended_badly: bool

@@ -88,11 +88,16 @@ class Lives(Struct, array_like=True, gc=False):
 
     def is_automatic(self, event: UserInput) -> bool:
         """Counts the input, too."""
+        if event.signature and not event.automatic:
+            signature = fingerprint(event.signature)
+            self.inputs, self.awaits_news = pushed(self.inputs, signature, REMEMBERED_INPUTS), True
+        return self.was_automatic(event)
+
+    def was_automatic(self, event: UserInput) -> bool:
+        """Of the input that was counted last."""
         if event.automatic or not event.signature:
             return bool(event.automatic)
-        signature = fingerprint(event.signature)
-        self.inputs, self.awaits_news = pushed(self.inputs, signature, REMEMBERED_INPUTS), True
-        return self.inputs.count(signature) >= AUTOMATIC_FROM
+        return self.inputs.count(fingerprint(event.signature)) >= AUTOMATIC_FROM
 
     def _show(self, value: bytes) -> bool:
         is_new = value not in self.shown

@@ -118,3 +118,52 @@ def test_a_trace_names_the_chain_of_a_run_that_names_none():
         fleet.at(number).start(f"run-{number}", trace_id="trace", parent_run_id=f"parent-{number}")
         fleet.stop(f"run-{number}", "tool_error")
     assert [(one.group, one.to) for one in fleet.incidents()] == [("trace", "respawning")]
+
+
+def arrive_together(lives):
+    """Children that fail, each with how long before the batch it began and stopped."""
+    fleet = Fleet().at(10)
+    for run_id, (began_s, stopped_s) in lives.items():
+        fleet.start(run_id, parent_run_id="root", late_s=began_s)
+        fleet.stop(run_id, "tool_error", late_s=stopped_s)
+    return fleet
+
+
+def test_a_fan_out_that_arrives_in_one_batch_still_counts_once():
+    assert arrive_together(dict.fromkeys("abcdefghij", (2, 1))).story() == []
+
+
+def test_runs_that_arrive_in_one_batch_count_in_their_own_order():
+    (incident,) = arrive_together({"c": (6, 5), "b": (4, 3), "a": (2, 1)}).incidents()
+    assert incident.evidence["run_ids"] == ["c", "b", "a"]
+
+
+def test_a_host_whose_clock_is_behind_does_not_pass_for_a_fan_out():
+    fleet = Fleet()
+    for number in range(3):
+        fleet.at(10 * number).start(f"child-{number}", parent_run_id="root", late_s=40 * number)
+        fleet.at(10 * number + 5).stop(f"child-{number}", "tool_error", late_s=40 * number)
+    assert fleet.story() == [("respawning", 25)]
+
+
+def test_a_harness_that_says_the_same_again_and_again_is_no_news():
+    fleet = supervised(0)
+    for number in range(6):
+        fleet.at(10 * number).send("root", "user_input", signature="continue")
+        child(fleet, number, result=None)
+    assert fleet.story() == [("respawning", 35)]
+
+
+@pytest.mark.parametrize(
+    ("policy", "options", "verdict"),
+    [
+        ("", {"result": None}, "respawning"),
+        ("chain_budget_tokens = 250", {"cause": "natural", "tokens": 100}, "over_budget"),
+    ],
+)
+def test_a_chain_that_has_something_to_lose_outlasts_its_root_by_hours(policy, options, verdict):
+    fleet = supervised(0, policy)
+    fleet.stop("root")
+    for number in (0, 1000, 2000):
+        child(fleet, number, **options)
+    assert fleet.story() == [(verdict, 20005)]

@@ -71,3 +71,10 @@ def test_neither_a_handoff_nor_a_repeated_export_is_a_beginning():
     fleet.at(30).start("child", agent="billing")
     fleet.start("parent", trace_id="trace", late_s=30)
     assert fleet.story() == [("orphaned", 40)]
+
+
+def test_a_child_that_starts_hours_after_its_parent_was_aborted_is_an_orphan():
+    fleet = Fleet()
+    fleet.stop("parent", "aborted")
+    fleet.at(10_000).start("child", parent_run_id="parent")
+    assert fleet.story() == [("orphaned", 10_030)]

@@ -51,6 +51,7 @@ def from_run(number):
         lambda n: Intended(request_hash=f"{n:06}", idempotency_key=None, repeat_safe=False, **from_run(n)),
         lambda n: MemberStopped(
             began_at=0,
+            began_own_time=0,
             evidence=b"%08d" % n,
             heard_a_person=False,
             ended_badly=False,

@@ -100,3 +100,11 @@ def test_a_schedule_outlasts_retention_and_history_begins_no_watch():
 def test_a_mistake_in_a_schedule_names_its_key(text, message):
     with pytest.raises(InvalidSettings, match=message):
         parse_policy(f"[schedule.job]\n{text}")
+
+
+def test_a_rejection_that_arrives_in_one_batch_with_the_next_run_is_weighed_first():
+    fleet = Fleet()
+    refund(fleet, "z", late_s=3)
+    fleet.send("z", "effect_transport", operation_id="refund:1", status="rejected", late_s=2)
+    refund(fleet, "a", late_s=1)
+    assert fleet.story() == []
