@@ -65,11 +65,12 @@ def test_an_upsert_is_repeated_up_to_the_limit(monitor, effect_of):
     assert (bank.script, set(verdicts(monitor))) == (["lose_request"], {"indeterminate"})
 
 
-def test_a_rejection_is_raised_and_permits_a_later_attempt(monitor, effect_of):
-    bank = Bank("decline", "ok")
+@pytest.mark.parametrize("rejections", [(Declined,), [Declined], Declined])
+def test_a_rejection_is_raised_and_permits_a_later_attempt(monitor, effect_of, rejections):
+    bank, provider = Bank("decline", "ok"), Provider(rejections=rejections)
     with pytest.raises(Declined):
-        effect_of(KEYLESS).perform(bank.charge)
-    assert effect_of(KEYLESS).perform(bank.charge) == "reply"
+        effect_of(provider).perform(bank.charge)
+    assert effect_of(provider).perform(bank.charge) == "reply"
     assert verdicts(monitor) == ["verified_not_applied", "accepted"]
 
 

@@ -114,7 +114,8 @@ class Operation:
             yield receipt
 
     def _status_of(self, error: BaseException) -> Status:
-        if isinstance(error, self._provider.rejections):
+        rejections = self._provider.rejections
+        if isinstance(error, rejections if isinstance(rejections, type) else tuple(rejections)):
             return "rejected"
         # Few HTTP libraries derive theirs from TimeoutError.
         return "timeout" if any("Timeout" in kind.__name__ for kind in type(error).__mro__) else "error"

@@ -14,7 +14,7 @@ class Provider:
     """How long it honours an idempotency key. None if it takes none."""
     repeat_safe: bool = False
     """The operation is a read or an upsert."""
-    rejections: tuple[type[Exception], ...] = ()
+    rejections: Sequence[type[Exception]] | type[Exception] = ()
     """The exceptions that are its definite word that nothing was done."""
     settle_s: float = 30
     """How long an unanswered request may still take effect."""
