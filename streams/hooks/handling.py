@@ -4,10 +4,10 @@ import msgspec
 
 from runvitals.digests import Digester
 from runvitals.streams.hooks.options import Options
-from runvitals.streams.hooks.outbox import Outbox
 from runvitals.streams.hooks.payload import read_payload
 from runvitals.streams.hooks.programs import PROGRAMS, Answer
 from runvitals.streams.hooks.session import Session
+from runvitals.streams.hooks.spool import EventSpool
 from runvitals.streams.hooks.storage import SessionFolder
 from runvitals.streams.hooks.thread import Context
 
@@ -29,5 +29,5 @@ def handle(options: Options, raw: bytes, now: float) -> tuple[Answer | None, boo
         lines = msgspec.json.Encoder().encode_lines(context.emitted)
         folder.save(state, lines)
         if options.url and lines:
-            Outbox(options.url).add(lines)
+            EventSpool(options.url).add(lines)
     return answer, program.moments[payload.hook_event_name] == "session_ends"

@@ -44,8 +44,8 @@ def _run(arguments: list[str]) -> None:
 
     from runvitals.streams.hooks.handling import handle
     from runvitals.streams.hooks.options import parse_options
-    from runvitals.streams.hooks.outbox import Outbox
     from runvitals.streams.hooks.payload import MAX_PAYLOAD_BYTES
+    from runvitals.streams.hooks.spool import EventSpool
 
     options = parse_options(arguments)
     if sys.stdin.isatty():
@@ -57,7 +57,7 @@ def _run(arguments: list[str]) -> None:
     if answer:
         print(json.dumps(answer), flush=True)
     if options.url:
-        Outbox(options.url).send_in_background(_complain, LAST_DELIVERY_S if is_last else 0)
+        EventSpool(options.url).send_in_background(_complain, LAST_DELIVERY_S if is_last else 0)
 
 
 def _complain(error: BaseException) -> None:

@@ -15,12 +15,12 @@ MAX_WAITING_BYTES = 2 << 20
 _STARTS_AND_STOPS = ("run_started", "run_stopped", "lease", "lease_released")
 
 
-class Outbox:
+class EventSpool:
     """One for each server, shared by all sessions, so that any hook sends what an ended session left."""
 
     def __init__(self, url: str) -> None:
         self._url = url
-        folder = os.path.join(state_folder(), "outbox")
+        folder = os.path.join(state_folder(), "spool")
         os.makedirs(folder, exist_ok=True)
         self._path = os.path.join(folder, file_name(url))
         self._waiting, self._sending = f"{self._path}.waiting", f"{self._path}.sending"
