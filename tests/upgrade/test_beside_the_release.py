@@ -20,7 +20,7 @@ RELEASED_PROGRAM = """
 import json, sys
 from runvitals import Client, Subscriber
 client = Client(sys.argv[1])
-with client.run("released", expects_outcome=False) as run:
+with client.run(run_id="released", expects_outcome=False) as run:
     for _ in range(5):
         run.call("search", {"query": "q"}).finish("nothing")
 client.close()

@@ -27,11 +27,11 @@ def test_records_lost_to_retention_are_reported_and_the_rest_is_judged(kafka, to
 
     with Worker(kafka, tmp_path) as worker:
         topics.alerts.wait_for(to="stuck_loop")
-        assert worker.metric("records_lost_total") == 5
+        assert worker.metric("records_lost_total") == 4
 
-    assert f"ERROR EVENTS LOST at {kafka.events_topic}[2]@2: retention deleted 5 records" in worker.log()
+    assert f"ERROR EVENTS LOST at {kafka.events_topic}[2]@3: retention deleted 4 records" in worker.log()
     (reject,) = topics.rejects.parsed()
-    assert (reject["partition"], reject["offset"]) == (2, 2)
+    assert (reject["partition"], reject["offset"]) == (2, 3)  # behind the tick that a start writes
 
 
 def test_recovery_skips_the_old_part_of_the_changelog_and_keeps_quiet_runs(kafka, tmp_path):
@@ -50,7 +50,7 @@ def test_recovery_skips_the_old_part_of_the_changelog_and_keeps_quiet_runs(kafka
     fail_below_the_floor = """
 from runvitals.streams.worker import partition
 read_record = partition.read_record
-partition.read_record = lambda record: read_record(record) if record.offset > 5 else 1 / 0
+partition.read_record = lambda record, version: read_record(record) if record.offset > 5 else 1 / 0
 """
 
     with RiggedWorker(kafka, tmp_path, patch=fail_below_the_floor):

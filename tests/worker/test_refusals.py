@@ -70,6 +70,6 @@ def test_a_recovery_that_stops_advancing(kafka, topics, tmp_path):
     Records(kafka, kafka.changelog_topic).send(b"never read", key="run")
     hang = "from runvitals.streams.worker.partition import Partition; Partition.restore = lambda *_: 0"
 
-    log = RiggedWorker(kafka, tmp_path, patch=hang, settings={"monitor.STUCK_S": 3}).run_until_it_fails()
+    log = RiggedWorker(kafka, tmp_path, patch=hang, settings={"status.STUCK_S": 3}).run_until_it_fails()
 
     assert "stopping: no progress for 3 s" in log
