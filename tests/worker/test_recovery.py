@@ -50,7 +50,8 @@ def test_recovery_skips_the_old_part_of_the_changelog_and_keeps_quiet_runs(kafka
     fail_below_the_floor = """
 from runvitals.streams.worker import partition
 read_record = partition.read_record
-partition.read_record = lambda record, version: read_record(record) if record.offset > 5 else 1 / 0
+is_needed = lambda record: record.offset > 5 or record.topic.endswith(".groups")
+partition.read_record = lambda record, version: read_record(record) if is_needed(record) else 1 / 0
 """
 
     with RiggedWorker(kafka, tmp_path, patch=fail_below_the_floor):
