@@ -1,6 +1,7 @@
 """Creates the topics that are missing, and refuses ones on which verdicts would go wrong."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -13,11 +14,16 @@ from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import client_options
 from runvitals.kafka.connection import MissingTopic, answered, partition_count
+from runvitals.kafka.failover import leave_hung_brokers
+
+log = logging.getLogger(__name__)
 
 DEFAULT_PARTITIONS = 24  # it can never change, and splits evenly over 1, 2, 3, 4, 6, 8 or 12 workers
+DEFAULT_REPLICAS = 3
 MINUTE_MS = 60_000
 DAY_MS = 86_400_000
 _RETRY_S = 0.05
+_SIZE_HINTS = ("offsets.topic.replication.factor", "default.replication.factor")
 
 
 class TopicMismatch(RunvitalsError):
@@ -135,6 +141,7 @@ async def record_limit(settings: KafkaSettings, topic: str) -> int:
 @asynccontextmanager
 async def open_admin(settings: KafkaSettings) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(**await client_options(settings))
+    leave_hung_brokers(admin._client)
     try:
         async with answered(settings):
             await admin.start()
@@ -148,7 +155,7 @@ async def _ensure(admin: AIOKafkaAdminClient, settings: KafkaSettings, topics: S
     counts = []
     async with answered(settings):
         if missing:
-            await _create(admin, missing, settings.replication)
+            await _create(admin, missing, settings.replication or await _replicas(admin, settings, missing))
         for topic in topics:
             # A new topic takes a moment to be known to every broker.
             while not (count := await _partitions_if_any(settings, topic)):
@@ -165,8 +172,27 @@ async def _partitions_if_any(settings: KafkaSettings, topic: Topic) -> int:
         return 0
 
 
-async def _create(admin: AIOKafkaAdminClient, topics: Sequence[Topic], replication: int | None) -> None:
-    replicas = replication or min(3, len((await admin.describe_cluster())["brokers"]))
+async def _replicas(admin: AIOKafkaAdminClient, settings: KafkaSettings, topics: Sequence[Topic]) -> int:
+    """Kafka lists only the brokers that are up, so the others are inferred."""
+    up = (await admin.describe_cluster())["brokers"]
+    if len(up) >= DEFAULT_REPLICAS:
+        return DEFAULT_REPLICAS
+    broker = ConfigResource(ConfigResourceType.BROKER, str(up[0]["node_id"]), dict.fromkeys(_SIZE_HINTS))
+    (response,) = await admin.describe_configs([broker])
+    hints = [
+        int(value) for *_, entries in response.resources for _, value, *_ in entries
+    ]  # none, if forbidden
+    if (expected := max([len(settings.addresses), *hints])) > len(up):
+        log.warning(
+            "only %d of what seem to be %d brokers are up, so that is all the replicas that %s will have, and "
+            "a lost disk can lose verdicts. Add replicas with kafka-reassign-partitions.sh, or start again "
+            "with a new --prefix and --replication %d",
+            *(len(up), expected, ", ".join(topic.name for topic in topics), min(expected, DEFAULT_REPLICAS)),
+        )
+    return len(up)
+
+
+async def _create(admin: AIOKafkaAdminClient, topics: Sequence[Topic], replicas: int) -> None:
     durability = {"min.insync.replicas": 2 if replicas > 2 else 1}
     requests = []
     for topic in topics:

@@ -1,6 +1,6 @@
 """Records of the events topic as the items that a worker would have judged."""
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from aiokafka import ConsumerRecord
@@ -9,16 +9,25 @@ from runvitals.events import Event
 from runvitals.kafka.reader import place_of
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection
 from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, Tick, classify, observed_at
+from runvitals.streams.records.outages import PartitionClock, dated_back
 from runvitals.streams.records.policies import LoggedPolicy, follow_order, in_force_before
 
 REMEMBERED_ORIGINS = 200_000
+
+
+def _arrival(event: Event, record: ConsumerRecord, held_at: float | None) -> Arrival:
+    at = observed_at(record)
+    return Arrival(event, at if held_at is None else dated_back(event.ts, at, held_at))
 
 
 class EventDecoder:
     """Skips misplaced originals, which count where they were forwarded to, and repeats of a forward."""
 
     def __init__(self, partitions: int, policies: Sequence[LoggedPolicy] = ()) -> None:
+        self.last_unkeyed: tuple[str, float] | None = None
+        """The run and the time of the latest event that was misplaced for want of its run's key."""
         self._partitions = partitions
+        self._clocks: dict[int, PartitionClock] = defaultdict(PartitionClock)
         self._policies = policies
         self._in_force: dict[int, LoggedPolicy | None] = {}
         self._told: LoggedPolicy | None = None
@@ -31,16 +40,19 @@ class EventDecoder:
         for record in records:
             item = classify(record, self._partitions)
             yield from self._follow_policy(record, item.order if isinstance(item, Tick) else None)
+            held_at = self._clocks[record.partition].read([record]).get(record.offset)
             match item:
                 case Event() as event:
-                    yield Arrival(event, observed_at(record))
+                    yield _arrival(event, record, held_at)
                 case Tick():
-                    yield ClockReading(observed_at(record))
+                    yield ClockReading(held_at or observed_at(record))
                 case Forwarded(event, (partition, offset)):
                     if self._is_first_copy(event.run_id, partition, offset):
                         self._last_forwarded[partition, record.partition] = offset
-                        yield Arrival(event, observed_at(record))
-                case Misplaced(_, home):
+                        yield _arrival(event, record, held_at)
+                case Misplaced(run_id, home):
+                    if record.key != run_id.encode():
+                        self.last_unkeyed = run_id, observed_at(record)
                     self._last_misplaced[record.partition, home] = record
                 case Bad() as bad:
                     yield Rejection(place_of(record), str(bad))

@@ -9,7 +9,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.streams.records.policies import LoggedPolicy
-from runvitals.streams.worker.mismatches import TopicRewound, check_placement
+from runvitals.streams.worker.mismatches import TopicRewound
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import Batch, GroupReader
@@ -22,7 +22,11 @@ ReadPolicies = Callable[[], Awaitable[list[LoggedPolicy]]]
 
 class Intake:
     def __init__(
-        self, topic_partitions: int, pipeline: Pipeline, read_policies: ReadPolicies | None = None
+        self,
+        topic_partitions: int,
+        pipeline: Pipeline,
+        read_policies: ReadPolicies | None = None,
+        check_placement: Callable[[Partition], None] = lambda partition: None,
     ) -> None:
         self.is_open = asyncio.Event()
         """Clear while the group rebalances."""
@@ -33,6 +37,7 @@ class Intake:
         self.topic_partitions = topic_partitions
         self._pipeline = pipeline
         self._read_policies = read_policies
+        self._check_placement = check_placement
         self._assignments = 0
         self._unverified: set[Partition] = set()
 
@@ -102,14 +107,14 @@ class Intake:
                 partition.resume(resume_points.get(partition.source), ends[partition.changelog])
                 if policies is not None and isinstance(partition, RunPartition):
                     partition.note_policies(policies)
-            self._unverified = {partition for partition in partitions if isinstance(partition, RunPartition)}
+            self._unverified = set(partitions)
 
     async def _verify(self, partitions: list[Partition]) -> None:
         self._unverified.difference_update(partitions)
         for partition in partitions:
-            check_placement(partition, self.topic_partitions)
+            self._check_placement(partition)
         # Deleting a topic deletes its commits, so a new one is read from 0 and its events pass for old ones.
-        uncommitted = [each for each in partitions if each.committed is None and each.offsets]
+        uncommitted = [each for each in partitions if each.committed is None and _highest_offset(each) >= 0]
         if applied := {partition.source: _highest_offset(partition) for partition in uncommitted}:
             for source, end in (await self.reader.ends(list(applied))).items():
                 if end <= applied[source]:

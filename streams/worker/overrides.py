@@ -15,6 +15,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, EventT
 from faust.types.tuples import ConsumerMessage, Message
 
+from runvitals.kafka.failover import leave_hung_brokers
 from runvitals.streams.worker.exits import failure_is_fatal
 from runvitals.streams.worker.intake import Intake
 from runvitals.streams.worker.metrics import Counts
@@ -57,6 +58,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
             isolation_level="read_committed",
             auto_offset_reset="none",
         )
+        leave_hung_brokers(consumer._client)
         self._reader = GroupReader(consumer, self.thread_loop)
         return consumer
 

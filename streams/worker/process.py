@@ -12,7 +12,7 @@ import uvloop
 
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
-from runvitals.kafka.clients import open_producer
+from runvitals.kafka.clients import client_options, open_producer
 from runvitals.kafka.connection import KafkaUnavailable, TopicForbidden, partition_count
 from runvitals.streams.listening import bind, url_of
 from runvitals.streams.records.policies import order_of
@@ -30,6 +30,7 @@ from runvitals.streams.worker.exits import end, fail, failure_is_fatal
 from runvitals.streams.worker.health import serve_health
 from runvitals.streams.worker.intake import Intake
 from runvitals.streams.worker.metrics import Counts
+from runvitals.streams.worker.mismatches import check_placement, watch_partitions
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.sender import Sender
@@ -45,6 +46,8 @@ SHUTDOWN_S = 20.0
 MIN_RECORD_LIMIT = 2 * MAX_EVENT_BYTES
 """A verdict carries its run's labels, which can fill an event."""
 
+Watch = Callable[[], Awaitable[None]]
+
 
 def run_worker(
     kafka: KafkaSettings,
@@ -57,7 +60,9 @@ def run_worker(
     """Raises `RunvitalsError` if it cannot start. Once started, it ends the process itself."""
     with bind(host, port) as listener, asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         resources = AsyncExitStack()  # held until the process ends
-        app, status = runner.run(_prepare(kafka, policy, session_timeout_s, incidents, resources))
+        app, status, watch_topics = runner.run(
+            _prepare(kafka, policy, session_timeout_s, incidents, resources)
+        )
         runner.run(serve_health(listener, status))
         log.info(f"judging {kafka.events_topic} at {kafka.broker}, started with the policy {policy.id}")
         log.info(f"health and metrics on {url_of(listener)}")
@@ -67,13 +72,13 @@ def run_worker(
         worker = overrides.Worker(app, loop=runner.get_loop(), quiet=True, override_logging=False)
         worker.spinner = None
         worker.finish = partial(_finish, app.intake)
-        worker.add_future(_watch(status))
+        worker.add_future(_watch(status, watch_topics))
         worker.execute_from_commandline()
 
 
 async def _prepare(
     kafka: KafkaSettings, policy: Policy, session_timeout_s: float, incidents: bool, resources: AsyncExitStack
-) -> tuple[overrides.App, StatusServer]:
+) -> tuple[overrides.App, StatusServer, Watch]:
     await ensure_topics(kafka)
     written = [kafka.events_topic, kafka.alerts_topic, kafka.rejects_topic, kafka.changelog_topic]
     limits = await _record_limits(kafka, written)
@@ -91,16 +96,19 @@ async def _prepare(
     partitions = {topic: await partition_count(kafka, topic) for topic in limits}
     output = Output(kafka, partitions, counts, Signaller(policy) if counts.incidents_enabled else None)
     producer = await resources.enter_async_context(open_producer(kafka))
-    sender = Sender(producer, limits, (kafka.changelog_topic, kafka.signals_topic, kafka.groups_topic))
+    compressed = kafka.changelog_topic, kafka.signals_topic, kafka.groups_topic
+    sender = Sender(producer, limits, compressed, kafka.events_topic)
     pipeline = Pipeline(kafka, sender, output, policy)
     intake = Intake(
         output.events_partitions,
         pipeline,
         partial(read_policies, kafka, kafka.policies_topic) if logs_policies else None,
+        partial(check_placement, kafka, partitions=partitions),
     )
-    options = {"bootstrap_servers": kafka.addresses, "client_id": "runvitals", **kafka.security_options()}
-    app = build_app(kafka, options | group_options(kafka, session_timeout_s), pipeline, intake, counts)
-    return app, StatusServer(kafka, pipeline, intake, counts)
+    options = await client_options(kafka) | group_options(kafka, session_timeout_s)
+    app = build_app(kafka, options, pipeline, intake, counts)
+    watch_topics = partial(watch_partitions, kafka, producer.client, partitions)
+    return app, StatusServer(kafka, pipeline, intake, counts), watch_topics
 
 
 async def _optional(
@@ -127,12 +135,16 @@ async def _record_limits(kafka: KafkaSettings, written: list[str]) -> dict[str, 
     return limits
 
 
-async def _watch(status: StatusServer) -> None:
+async def _watch(status: StatusServer, watch_topics: Watch) -> None:
     """Not a Faust timer: those start only after a recovery, which is one of the things to watch."""
-    with failure_is_fatal():
+
+    async def watch_itself() -> None:
         while True:
             await status.look()
             await asyncio.sleep(LOOK_EVERY_S)
+
+    with failure_is_fatal():
+        await asyncio.gather(watch_itself(), watch_topics())
 
 
 async def _finish(intake: Intake, crash: BaseException | None) -> NoReturn:

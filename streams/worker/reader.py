@@ -21,7 +21,7 @@ from runvitals.errors import RunvitalsError
 
 MAX_FETCHED_RECORDS = 10_000
 
-_METADATA = re.compile(r"1:(\d{1,18})(?::(\d{1,18}))?")  # version, floor, watermark
+_METADATA = re.compile(r"1(?::\d{1,18}){1,4}")  # the version, then a `ResumePoint` from its floor on
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -45,6 +45,9 @@ class ResumePoint(NamedTuple):
     floor: int
     watermark: int = 0
     """For signals: those stamped before it are in the saved state, wherever they lie in the topic."""
+    clock_reached: int = 0
+    clock_held_until: int = 0
+    """For events: the `PartitionClock` at that offset."""
 
 
 class LogEnd(NamedTuple):
@@ -98,16 +101,16 @@ class GroupReader:
         resume_points = {}
         for source, commit in (await self._consumer._coordinator.fetch_committed_offsets(sources)).items():
             noted = _METADATA.fullmatch(commit.metadata or "")  # a reset of the group's offsets leaves none
-            floor, watermark = map(int, noted.groups("0")) if noted else (0, 0)
-            resume_points[source] = ResumePoint(commit.offset, floor, watermark)
+            numbers = map(int, noted[0].split(":")[1:]) if noted else [0]
+            resume_points[source] = ResumePoint(commit.offset, *numbers)
         return resume_points
 
     @_on_its_thread
     async def commit(self, resume_points: Mapping[TopicPartition, ResumePoint]) -> bool:
         """Returns False if the group has moved on without this worker."""
         commits = {
-            source: OffsetAndMetadata(at, f"1:{floor}:{watermark}" if watermark else f"1:{floor}")
-            for source, (at, floor, watermark) in resume_points.items()
+            source: OffsetAndMetadata(at, ":".join(map(str, [1, *noted])))
+            for source, (at, *noted) in resume_points.items()
         }
         try:
             await self._consumer.commit(commits)

@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
 from runvitals.kafka.connection import answered, find_broker
+from runvitals.kafka.failover import leave_hung_brokers
 from runvitals.kafka.settings import KafkaSettings
 
 CLOSE_TIMEOUT_S = 2.0
@@ -36,6 +37,7 @@ async def open_producer(settings: KafkaSettings, **options: Any) -> AsyncIterato
     """An idempotent producer. Await each delivery that matters: closing gives up on the rest."""
     options = await client_options(settings) | {"max_batch_size": 262_144} | options
     producer = AIOKafkaProducer(enable_idempotence=True, acks="all", **options)
+    leave_hung_brokers(producer.client)
     try:
         async with answered(settings):
             await producer.start()
@@ -62,6 +64,7 @@ async def open_consumer(
     defaults = {"enable_auto_commit": False, "auto_offset_reset": "earliest"}
     options = await client_options(settings) | defaults | options
     consumer = AIOKafkaConsumer(*topics, isolation_level="read_committed", **options)
+    leave_hung_brokers(consumer._client)
     try:
         async with answered(settings):
             await consumer.start()

@@ -1,16 +1,38 @@
 """Sending to the events topic."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+import time
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Protocol
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError
+from aiokafka.structs import RecordMetadata
 
 from runvitals.events import Event
 from runvitals.kafka.clients import open_producer, partition_of
 from runvitals.kafka.connection import ANSWER_TIMEOUT_S, answered, partition_count
 from runvitals.kafka.settings import KafkaSettings
 from runvitals.wire import encode_event
+
+BATCH_BYTES = 128_000
+"""Under the least `max.message.bytes` that workers accept, as a publisher may have no right to read it."""
+STUCK_AFTER_S = 1.0
+
+Record = tuple[bytes | None, bytes]
+"""A key and a value."""
+Delivery = asyncio.Future[RecordMetadata]
+
+
+class Stamp(Protocol):
+    def headers(self, partition: int) -> list[tuple[str, bytes]]:
+        """For the first record that a send has for this partition."""
+
+    def note(self, receipt: RecordMetadata, sent_at: float) -> None:
+        """`sent_at` is by `time.monotonic`."""
 
 
 class EventProducer:
@@ -22,10 +44,16 @@ class EventProducer:
     def __init__(
         self, settings: KafkaSettings, producer: AIOKafkaProducer, topic: str, partitions: int
     ) -> None:
+        self.partitions = partitions
+        self.stamp: Stamp | None = None
         self._settings = settings
         self._producer = producer
         self._topic = topic
-        self._partitions = partitions
+        self._batch_bytes = BATCH_BYTES
+        self._failure: BaseException | None = None
+        self._replacing = asyncio.Lock()
+        self._opened = AsyncExitStack()
+        self._undelivered: dict[int, deque[tuple[float, Delivery]]] = defaultdict(deque)
 
     async def send(self, events: Iterable[Event], timeout_s: float = ANSWER_TIMEOUT_S) -> None:
         await self.send_encoded(((event.run_id, encode_event(event)) for event in events), timeout_s)
@@ -34,21 +62,73 @@ class EventProducer:
         self, records: Iterable[tuple[str, bytes]], timeout_s: float = ANSWER_TIMEOUT_S
     ) -> None:
         """`records` are pairs of a run id and a value."""
-        topic, send = self._topic, self._producer.send
-        deliveries = []
+        shares: dict[int, list[Record]] = defaultdict(list)
+        for run_id, value in records:
+            shares[partition_of(run_id, self.partitions)].append((run_id.encode(), value))
+        await self.send_placed(shares, timeout_s)
+
+    async def send_placed(self, shares: Mapping[int, Sequence[Record]], timeout_s: float) -> None:
+        """Nothing is queued behind a stuck partition, where it would be written beside the caller's retry."""
+        deliveries: list[Delivery] = []
         async with answered(self._settings, timeout_s):
+            while self._failure is None and (stuck := self.stuck(STUCK_AFTER_S) & shares.keys()):
+                await asyncio.wait([self._undelivered[stuck.pop()][0][1]])
+            await self._replace_if_failed()
+            producer, topic = self._producer, self._topic
             try:
-                for run_id, value in records:
-                    partition = partition_of(run_id, self._partitions)
-                    deliveries.append(await send(topic, value, run_id.encode(), partition))
+                for partition, records in shares.items():
+                    sent_at, headers = time.monotonic(), self.stamp and self.stamp.headers(partition)
+                    for key, value in records:
+                        deliveries.append(await producer.send(topic, value, key, partition, headers=headers))
+                        headers = None
+                    self._undelivered[partition].append((sent_at, last := deliveries[-1]))
+                    last.add_done_callback(partial(self._note_delivery, producer, partition, sent_at))
+                    deliveries[-1] = asyncio.shield(last)  # it is still watched after a timeout
                 for delivery in deliveries:
                     await delivery
-            except BaseException:
+            except BaseException as error:
+                if isinstance(error, KafkaError):
+                    self._note_failure(producer, error)
                 _disown(deliveries)
                 raise
 
+    def stuck(self, for_s: float) -> set[int]:
+        """The partitions on which a record has waited this long."""
+        before = time.monotonic() - for_s
+        return {number for number, waiting in self._undelivered.items() if waiting and waiting[0][0] < before}
 
-def _disown(deliveries: list[asyncio.Future[object]]) -> None:
+    async def close(self) -> None:
+        await self._opened.aclose()
+
+    def _note_delivery(
+        self, producer: AIOKafkaProducer, partition: int, sent_at: float, delivery: Delivery
+    ) -> None:
+        error = delivery.exception()
+        if producer is self._producer:
+            self._undelivered[partition].remove((sent_at, delivery))
+        if error is not None:
+            self._note_failure(producer, error)
+        elif self.stamp is not None:
+            self.stamp.note(delivery.result(), sent_at)
+
+    def _note_failure(self, producer: AIOKafkaProducer, error: BaseException) -> None:
+        if producer is self._producer and self._failure is None:
+            self._failure = error
+            if isinstance(error, MessageSizeTooLargeError):
+                self._batch_bytes = max(self._batch_bytes // 2, 1024)
+
+    async def _replace_if_failed(self) -> None:
+        """A failed batch leaves a gap in its producer's numbering, and Kafka refuses all that follow."""
+        async with self._replacing:
+            if self._failure is not None:
+                await self.close()
+                opening = open_producer(self._settings, max_batch_size=self._batch_bytes)
+                self._producer = await self._opened.enter_async_context(opening)
+                self._failure = None
+                self._undelivered.clear()
+
+
+def _disown(deliveries: list[Delivery]) -> None:
     """Or asyncio would log each record's failure when its future is collected."""
     for delivery in deliveries:
         if not delivery.cancel() and not delivery.cancelled():
@@ -62,5 +142,8 @@ async def open_event_producer(
     """For the events topic, or another that is keyed by run. Raises `MissingTopic` if it does not exist."""
     topic = topic or settings.events_topic
     partitions = await partition_count(settings, topic)
-    async with open_producer(settings) as producer:
-        yield EventProducer(settings, producer, topic, partitions)
+    opened = AsyncExitStack()
+    producer = await opened.enter_async_context(open_producer(settings, max_batch_size=BATCH_BYTES))
+    events = EventProducer(settings, producer, topic, partitions)
+    async with opened as events._opened:
+        yield events

@@ -4,18 +4,19 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable
-from runvitals.kafka.producer import EventProducer, open_event_producer
+from runvitals.kafka.producer import open_event_producer
 from runvitals.kafka.reader import open_reader
 from runvitals.streams.records.mutes import AnyMute, encode_mute
 from runvitals.streams.records.policies import LoggedPolicy
-from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable, Workers
+from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Workers
+from runvitals.streams.server.backends.gateway import Gateway, send
 from runvitals.streams.server.backends.topic_copy import EventCopy, MuteCopy, StateCopy, VerdictCopy
 from runvitals.streams.server.backends.worker_lag import measure_workers, worker_problems
 from runvitals.streams.server.storage.database import naming_errors, open_scratch
@@ -26,7 +27,6 @@ from runvitals.streams.topics.policies import read_policies, send_order
 from runvitals.tables.policy import Policy
 from runvitals.wire import encode_event
 
-SEND_TIMEOUT_S = 8  # under the 10 s after which clients and OTLP exporters give up
 SURVEY_INTERVAL_S = 2
 CATCH_UP_S = 1
 LOOK_AGAIN_S = 3
@@ -51,7 +51,7 @@ class BrokerBackend:
         kafka, view, enter = self._kafka, self.view, stack.enter_async_context
         self._stack = stack
         await ensure_topics(kafka)
-        self._event_producer = await enter(open_event_producer(kafka))
+        self._gateway = Gateway(await enter(open_event_producer(kafka)))
         self._mute_producer = await enter(open_event_producer(kafka, kafka.mutes_topic))
         self._admin = await enter(open_admin(kafka))
         self._lag_reader = await enter(open_reader(kafka, kafka.events_topic, since=None))
@@ -77,13 +77,14 @@ class BrokerBackend:
             self._follow(self._copy_states),
             self._repeat("mutes", self._mutes.step),
             self._repeat("workers", self._survey, SURVEY_INTERVAL_S),
+            self._gateway.tell_of_outages(lambda: "verdicts" in self._failures),
         ]
 
     async def ingest(self, events: Sequence[Event]) -> None:
-        await self._send(self._event_producer, ((event.run_id, encode_event(event)) for event in events))
+        await self._gateway.send((event.run_id, encode_event(event)) for event in events)
 
     async def mute(self, mutes: Sequence[AnyMute]) -> None:
-        await self._send(self._mute_producer, ((mute.key, encode_mute(mute)) for mute in mutes))
+        await send(self._mute_producer, ((mute.key, encode_mute(mute)) for mute in mutes))
 
     async def apply_policy(self, order: LoggedPolicy) -> None:
         try:
@@ -112,21 +113,12 @@ class BrokerBackend:
             problems = worker_problems(workers)
         return Health(
             mode="broker",
-            accepting=not outage,
+            accepting=not (outage and self._gateway.is_cut_off),
             view_age_s=time.monotonic() - self._verdicts.current_at,
             problems=problems,
             workers=workers,
             events_unread=self._events_unread,
         )
-
-    async def _send(self, producer: EventProducer, records: Iterable[tuple[str, bytes]]) -> None:
-        # The producer would keep what it is given, and write it beside the client's retry.
-        if outage := self._failures.get("verdicts"):
-            raise Unavailable(outage)
-        try:
-            await producer.send_encoded(records, SEND_TIMEOUT_S)
-        except KafkaUnavailable as error:
-            raise Unavailable(str(error)) from None
 
     async def _survey(self) -> None:
         self._workers = await measure_workers(self._kafka, self._admin, self._lag_reader)

@@ -1,0 +1,89 @@
+"""Makes an aiokafka 0.14 client leave a hung broker as soon as the cluster has.
+
+A broker that hangs closes no connection. Left alone, aiokafka waits out a whole request timeout on it, and
+may then ask that same broker who the new leaders are.
+"""
+
+import asyncio
+import random
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import nullcontext, suppress
+from typing import Any
+
+from aiokafka.client import AIOKafkaClient, ConnectionGroup
+from aiokafka.cluster import ClusterMetadata
+from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.protocol.metadata import MetadataRequest
+
+from runvitals.kafka.connection import CONNECT_TIMEOUT_S
+
+SLOW_ANSWER_S = 1.0
+"""While a request waits, the leaders are looked up this often."""
+_ASK_THE_NEXT_S = 0.5
+
+
+def leave_hung_brokers(client: AIOKafkaClient) -> None:
+    """Call it before the client starts. Producers, consumers and admins each build their own."""
+    client.__class__ = _Client
+    client.connecting = defaultdict(asyncio.Lock)
+
+
+class _Client(AIOKafkaClient):  # type: ignore[misc]
+    connecting: dict[tuple[int, int], asyncio.Lock]
+    _get_conn_lock = nullcontext()  # one lock for all would let a hung broker keep us from the others
+
+    async def send(self, node_id: int, request: Any, *, group: int = ConnectionGroup.DEFAULT) -> Any:
+        def look_up_leaders() -> None:
+            nonlocal timer
+            self.force_metadata_update()
+            timer = self._loop.call_later(SLOW_ANSWER_S, look_up_leaders)
+
+        timer = self._loop.call_later(SLOW_ANSWER_S, look_up_leaders)
+        try:
+            return await super().send(node_id, request, group=group)
+        finally:
+            timer.cancel()
+
+    async def _get_conn(self, node_id: int, *, group: int = ConnectionGroup.DEFAULT, **options: Any) -> Any:
+        if (connection := self._conns.get((node_id, group))) and connection.connected():
+            return connection
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S), self.connecting[node_id, group]:
+                return await super()._get_conn(node_id, group=group, **options)
+        except TimeoutError:
+            self.force_metadata_update()
+            return None
+
+    async def _metadata_update(self, cluster: ClusterMetadata, topics: Collection[str]) -> bool:
+        nodes = [broker.nodeId for broker in self.cluster.brokers()]
+        if len(nodes) < 2:
+            return bool(await super()._metadata_update(cluster, topics))
+        random.shuffle(nodes)
+        metadata = await self._first_answer(nodes, MetadataRequest(list(topics) or None))
+        if metadata is None or not metadata.brokers:
+            return False
+        cluster.update_metadata(metadata)
+        # The cluster stops listing a broker when it moves its partitions. What waits on it is sent again.
+        for (node_id, _), connection in list(self._conns.items()):
+            if node_id in nodes and cluster.broker_metadata(node_id) is None:
+                connection.close()
+        return True
+
+    async def _first_answer(self, nodes: list[int], request: MetadataRequest) -> Any:
+        async def ask(node_id: int, after_s: float) -> Any:
+            await asyncio.sleep(after_s)
+            if connection := await self._get_conn(node_id):
+                return await connection.send(request)
+            raise KafkaConnectionError(node_id)
+
+        asking = [asyncio.create_task(ask(node, turn * _ASK_THE_NEXT_S)) for turn, node in enumerate(nodes)]
+        try:
+            for answer in asyncio.as_completed(asking):
+                with suppress(KafkaError, TimeoutError):
+                    return await answer
+            return None
+        finally:
+            for task in asking:
+                task.cancel()
+            await asyncio.gather(*asking, return_exceptions=True)
