@@ -93,12 +93,19 @@ groups:
           summary: No server is taking events or showing the page
           description: Clients queue events for a while and then drop them, and their runs will look silent.
       - alert: RunvitalsServerImpaired
-        expr: runvitals_server_problems{code!~"no_workers|workers_behind"} == 1
+        expr: runvitals_server_problems{code!~"no_workers|workers_behind|clock_behind|events_unkeyed"} == 1
         for: 3m
         labels: {severity: critical}
         annotations:
           summary: "serve on {{ $labels.instance }} reports {{ $labels.code }}"
           description: The page, or /v1/status, gives the cause.
+      - alert: RunvitalsPublisherAtFault
+        expr: max by (code) (runvitals_server_problems{code=~"clock_behind|events_unkeyed"}) == 1
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some runs cannot be judged well: {{ $labels.code }}"
+          description: The page, or /v1/status, names a run and the cure.
       - alert: RunvitalsIngestRefusing
         expr: sum by (status) (rate(runvitals_ingest_requests_total{status=~"401|403|5.."}[5m])) > 0
         for: 10m

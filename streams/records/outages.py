@@ -30,7 +30,7 @@ class SinceStamp:
 
     def __init__(self) -> None:
         self.outage_began_at = inf
-        """By `time.monotonic`. While it is set, each record tells of that outage, however quickly it lands."""
+        """By `time.monotonic`. While it is set, each record tells of that outage, however soon it lands."""
         self._ahead_s: dict[int, float] = {}
         self._last_ahead_s: float | None = None
 

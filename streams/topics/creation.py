@@ -179,14 +179,13 @@ async def _replicas(admin: AIOKafkaAdminClient, settings: KafkaSettings, topics:
         return DEFAULT_REPLICAS
     broker = ConfigResource(ConfigResourceType.BROKER, str(up[0]["node_id"]), dict.fromkeys(_SIZE_HINTS))
     (response,) = await admin.describe_configs([broker])
-    hints = [
-        int(value) for *_, entries in response.resources for _, value, *_ in entries
-    ]  # none, if forbidden
+    # There are no entries for a user who may not read them.
+    hints = [int(value) for *_, entries in response.resources for _, value, *_ in entries]
     if (expected := max([len(settings.addresses), *hints])) > len(up):
         log.warning(
-            "only %d of what seem to be %d brokers are up, so that is all the replicas that %s will have, and "
-            "a lost disk can lose verdicts. Add replicas with kafka-reassign-partitions.sh, or start again "
-            "with a new --prefix and --replication %d",
+            "only %d of what seem to be %d brokers are up, so that is all the replicas that %s will have, "
+            "and a lost disk can lose verdicts. Add replicas with kafka-reassign-partitions.sh, or start "
+            "again with a new --prefix and --replication %d",
             *(len(up), expected, ", ".join(topic.name for topic in topics), min(expected, DEFAULT_REPLICAS)),
         )
     return len(up)

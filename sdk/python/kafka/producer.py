@@ -25,6 +25,8 @@ STUCK_AFTER_S = 1.0
 Record = tuple[bytes | None, bytes]
 """A key and a value."""
 Delivery = asyncio.Future[RecordMetadata]
+Waiting = deque[tuple[float, Delivery]]
+"""Of each send to one partition, when it began and its last record."""
 
 
 class Stamp(Protocol):
@@ -53,7 +55,7 @@ class EventProducer:
         self._failure: BaseException | None = None
         self._replacing = asyncio.Lock()
         self._opened = AsyncExitStack()
-        self._undelivered: dict[int, deque[tuple[float, Delivery]]] = defaultdict(deque)
+        self._undelivered: dict[int, Waiting] = defaultdict(deque)
 
     async def send(self, events: Iterable[Event], timeout_s: float = ANSWER_TIMEOUT_S) -> None:
         await self.send_encoded(((event.run_id, encode_event(event)) for event in events), timeout_s)
@@ -74,15 +76,17 @@ class EventProducer:
             while self._failure is None and (stuck := self.stuck(STUCK_AFTER_S) & shares.keys()):
                 await asyncio.wait([self._undelivered[stuck.pop()][0][1]])
             await self._replace_if_failed()
-            producer, topic = self._producer, self._topic
+            producer, topic, undelivered = self._producer, self._topic, self._undelivered
             try:
                 for partition, records in shares.items():
                     sent_at, headers = time.monotonic(), self.stamp and self.stamp.headers(partition)
                     for key, value in records:
                         deliveries.append(await producer.send(topic, value, key, partition, headers=headers))
                         headers = None
-                    self._undelivered[partition].append((sent_at, last := deliveries[-1]))
-                    last.add_done_callback(partial(self._note_delivery, producer, partition, sent_at))
+                    undelivered[partition].append((sent_at, last := deliveries[-1]))
+                    last.add_done_callback(
+                        partial(self._note_delivery, producer, undelivered[partition], sent_at)
+                    )
                     deliveries[-1] = asyncio.shield(last)  # it is still watched after a timeout
                 for delivery in deliveries:
                     await delivery
@@ -91,6 +95,10 @@ class EventProducer:
                     self._note_failure(producer, error)
                 _disown(deliveries)
                 raise
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self._failure is not None or len(self.stuck(STUCK_AFTER_S)) == self.partitions
 
     def stuck(self, for_s: float) -> set[int]:
         """The partitions on which a record has waited this long."""
@@ -101,12 +109,10 @@ class EventProducer:
         await self._opened.aclose()
 
     def _note_delivery(
-        self, producer: AIOKafkaProducer, partition: int, sent_at: float, delivery: Delivery
+        self, producer: AIOKafkaProducer, waiting: Waiting, sent_at: float, delivery: Delivery
     ) -> None:
-        error = delivery.exception()
-        if producer is self._producer:
-            self._undelivered[partition].remove((sent_at, delivery))
-        if error is not None:
+        waiting.remove((sent_at, delivery))
+        if error := delivery.exception():
             self._note_failure(producer, error)
         elif self.stamp is not None:
             self.stamp.note(delivery.result(), sent_at)
@@ -125,7 +131,7 @@ class EventProducer:
                 opening = open_producer(self._settings, max_batch_size=self._batch_bytes)
                 self._producer = await self._opened.enter_async_context(opening)
                 self._failure = None
-                self._undelivered.clear()
+                self._undelivered = defaultdict(deque)
 
 
 def _disown(deliveries: list[Delivery]) -> None:

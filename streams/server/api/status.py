@@ -27,6 +27,8 @@ PROBLEM_CODES = (
     "workers_unknown",
     "view_stale",
     "receiver_failing",
+    "clock_behind",
+    "events_unkeyed",
 )
 
 

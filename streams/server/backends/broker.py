@@ -15,8 +15,9 @@ from runvitals.kafka.producer import open_event_producer
 from runvitals.kafka.reader import open_reader
 from runvitals.streams.records.mutes import AnyMute, encode_mute
 from runvitals.streams.records.policies import LoggedPolicy
-from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Workers
+from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable, Workers
 from runvitals.streams.server.backends.gateway import Gateway, send
+from runvitals.streams.server.backends.publishers import publisher_problems
 from runvitals.streams.server.backends.topic_copy import EventCopy, MuteCopy, StateCopy, VerdictCopy
 from runvitals.streams.server.backends.worker_lag import measure_workers, worker_problems
 from runvitals.streams.server.storage.database import naming_errors, open_scratch
@@ -111,6 +112,7 @@ class BrokerBackend:
             problems = [Problem("workers_unknown", f"cannot see the workers: {self._failures['workers']}")]
         else:
             problems = worker_problems(workers)
+        problems += publisher_problems(self.view.slow_clocks.latest, self._events.decoder.last_unkeyed)
         return Health(
             mode="broker",
             accepting=not (outage and self._gateway.is_cut_off),

@@ -12,6 +12,7 @@ from runvitals.events import Event
 from runvitals.streams.records.mutes import AnyMute
 from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable
+from runvitals.streams.server.backends.publishers import publisher_problems
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
 from runvitals.streams.server.storage.database import STORE_FILE, claim_folder, naming_errors, open_store
 from runvitals.streams.server.storage.store import Store
@@ -69,11 +70,12 @@ class EmbeddedBackend:
         """This server is the only one."""
 
     def health(self) -> Health:
+        problems = [Problem("store_failing", self._failure)] if self._failure else []
         return Health(
             mode="embedded",
             accepting=self._failure is None,
             view_age_s=time.monotonic() - self._turned_at,
-            problems=[Problem("store_failing", self._failure)] if self._failure else [],
+            problems=problems + publisher_problems(self.view.slow_clocks.latest),
         )
 
     async def _take_turns(self) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from math import inf
 
 from runvitals.kafka.connection import KafkaUnavailable
-from runvitals.kafka.producer import STUCK_AFTER_S, EventProducer
+from runvitals.kafka.producer import EventProducer
 from runvitals.streams.records.events_topic import TICK_VALUE
 from runvitals.streams.records.outages import OUTAGE_S, SinceStamp
 from runvitals.streams.server.backends.backend import Unavailable
@@ -35,7 +35,7 @@ class Gateway:
 
     @property
     def is_cut_off(self) -> bool:
-        return len(self._producer.stuck(STUCK_AFTER_S)) == self._producer.partitions
+        return self._producer.is_cut_off
 
     async def send(self, records: Iterable[tuple[str, bytes]]) -> None:
         began_at = time.monotonic()
@@ -58,6 +58,6 @@ class Gateway:
             began_at = min(stamp.outage_began_at, time.monotonic() - OUTAGE_S)
             stamp.outage_began_at = began_at if tellings < MAX_TELLINGS else inf
             if tellings < MAX_TELLINGS and (free := set(range(producer.partitions)) - producer.stuck(0)):
-                tellings += 1
                 with suppress(KafkaUnavailable):  # a tick that is queued lands when it can
                     await producer.send_placed(dict.fromkeys(free, ((None, TICK_VALUE),)), OUTAGE_S)
+                    tellings += 1

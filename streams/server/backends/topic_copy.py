@@ -68,7 +68,7 @@ class EventCopy:
         self.reader = events
         self._view = view
         self._limit = limit
-        self._decoder = EventDecoder(len(events.ends))
+        self.decoder = EventDecoder(len(events.ends))
         self._copied, self._whole_at = 0, 0.0
         self._stepped, self._catching_up = asyncio.Event(), asyncio.Lock()
 
@@ -99,7 +99,7 @@ class EventCopy:
                 self._whole_at = began_at
 
     def _add(self, store: Store, records: list[ConsumerRecord]) -> list[Arrival]:
-        decoded = [(item, record.offset) for record in records for item in self._decoder.decode([record])]
+        decoded = [(item, record.offset) for record in records for item in self.decoder.decode([record])]
         arrivals = [item for item, _ in decoded if isinstance(item, Arrival)]
         store.add_events(arrivals, (offset for item, offset in decoded if isinstance(item, Arrival)))
         store.keep_latest_events(self._limit)

@@ -17,6 +17,7 @@ from runvitals.streams.records.mutes import AnyMute
 from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.incidents import IncidentIndex
 from runvitals.streams.server.view.index import RunIndex
+from runvitals.streams.server.view.slow_clocks import SlowClocks
 from runvitals.streams.server.view.starts import Starts
 from runvitals.streams.server.view.trends import TrendsView
 from runvitals.verdicts import Incident
@@ -39,6 +40,7 @@ class View:
         """Names the log of verdicts, so that a cursor into another one is not trusted."""
         self.next_offsets: dict[int, int] = {}
         self.starts = Starts()
+        self.slow_clocks = SlowClocks()
         self.trends = TrendsView()
         self.mute_listeners: list[Callable[[Sequence[AnyMute]], None]] = []
         self.position = 0
@@ -95,6 +97,7 @@ class View:
 
     def show_events(self, arrivals: Sequence[Arrival]) -> None:
         self.starts.add(arrivals)
+        self.slow_clocks.add(arrivals)
         self._note(arrivals)
 
     def _note(self, arrivals: Sequence[Arrival]) -> None:
