@@ -3,72 +3,43 @@
 from dataclasses import replace
 
 import pytest
-import trustme
-from cryptography.hazmat.primitives.serialization import (
-    Encoding,
-    NoEncryption,
-    PrivateFormat,
-    load_pem_private_key,
-)
+from confluent_kafka.admin import AclBinding, AdminClient
 
 from runvitals.events import Heartbeat
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable, find_broker
 from runvitals.kafka.producer import open_event_producer
-from runvitals.streams.topics.creation import ensure_events_topic
+from runvitals.streams.topics.creation import (
+    ensure_events_topic,
+    ensure_incident_topics,
+    ensure_policies_topic,
+    ensure_topics,
+)
 from runvitals.streams.topics.history import read_events
 from tests.support.broker_fixtures import new_broker
+from tests.support.broker_security import LIMITED_USER, LISTENERS, LOGIN, PASSWORD, USER, secure
 from tests.support.workers import Worker
 
-USER, PASSWORD = "ada", "correct-horse"
-LOGIN = {"sasl_username": USER, "sasl_password": PASSWORD}
-MODULES = "org.apache.kafka.common.security"
-
-
-def in_one_line(pem):
-    return pem.decode().replace("\n", "\\n")
-
-
-def as_pkcs8(key_pem):
-    """The only form of key that Kafka reads."""
-    key = load_pem_private_key(key_pem, password=None)
-    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+ACCESS_RULES = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": f"User:ANONYMOUS;User:{USER}",
+    "allow.everyone.if.no.acl.found": "true",
+}
 
 
 @pytest.fixture(scope="module")
 def listeners(tmp_path_factory):
     """Settings that each listener accepts, by its name."""
     folder = tmp_path_factory.mktemp("secure-kafka")
-    authority = trustme.CA()
-    server, client = (authority.issue_cert(name) for name in ("127.0.0.1", "ada"))
-    files = {
-        "tls_ca": authority.cert_pem,
-        "tls_cert": client.cert_chain_pems[0],
-        "tls_key": client.private_key_pem,
-    }
-    for name, pem in files.items():
-        pem.write_to_path(folder / name)
-    paths = {name: str(folder / name) for name in files}
-    properties = {
-        "ssl.keystore.type": "PEM",
-        "ssl.keystore.key": in_one_line(as_pkcs8(server.private_key_pem.bytes())),
-        "ssl.keystore.certificate.chain": in_one_line(server.cert_chain_pems[0].bytes()),
-        "ssl.truststore.type": "PEM",
-        "ssl.truststore.certificates": in_one_line(authority.cert_pem.bytes()),
-        "listener.name.mutual.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-        "listener.name.login.plain.sasl.jaas.config": (
-            f'{MODULES}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
-        ),
-        "listener.name.login.scram-sha-512.sasl.jaas.config": f"{MODULES}.scram.ScramLoginModule required;",
-    }
+    properties, paths = secure(folder)
     with new_broker(
         folder,
-        listeners={"MUTUAL": "SSL", "LOGIN": "SASL_SSL"},
-        properties=properties,
+        listeners=LISTENERS,
+        properties=properties | ACCESS_RULES,
         format_options=["--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"],
     ) as broker:
         yield {
+            "PLAINTEXT": KafkaSettings(broker=broker.address),
             "MUTUAL": KafkaSettings(broker=broker.addresses["MUTUAL"], **paths),
             "LOGIN": KafkaSettings(broker=broker.addresses["LOGIN"], tls_ca=paths["tls_ca"], **LOGIN),
         }
@@ -97,6 +68,54 @@ async def test_a_worker_logs_in_with_the_settings_from_its_variables(listeners, 
         worker.wait_until(lambda: worker.metric("verdicts_total"))
 
         assert worker.stop() == 0
+
+
+def grant(owner, rights):
+    """The limited user gets these rights alone. A rule closes its resource to others."""
+    rules = [
+        ("topic", owner.prefix, "prefixed", USER, "all"),
+        ("broker", "kafka-cluster", "literal", USER, "all"),
+    ]
+    rules.append(("group", owner.group, "literal", LIMITED_USER, "read"))
+    for name, operations in rights.items():
+        topic = f"{owner.prefix}.{name}"
+        rules += [
+            ("topic", topic, "literal", LIMITED_USER, each) for each in (*operations, "describe_configs")
+        ]
+    bindings = [
+        AclBinding(*resource, f"User:{user}", "*", right, "allow") for *resource, user, right in rules
+    ]
+    admin = AdminClient({"bootstrap.servers": owner.broker})
+    for answer in admin.create_acls(bindings).values():
+        answer.result()
+
+
+BOTH = ("read", "write")
+NEEDED = {"events": BOTH, "changelog": BOTH, "alerts": ["write"], "rejects": ["write"], "mutes": []}
+FURTHER = {"signals": BOTH, "groups": BOTH, "policies": BOTH, "incidents": ["write"]}
+
+
+@pytest.mark.parametrize("further", ["forbidden", "not to be created", "allowed"])
+async def test_a_worker_with_few_rights_judges_runs_and_says_what_is_off(
+    listeners, prefix, tmp_path, further
+):
+    owner = replace(listeners["PLAINTEXT"], prefix=prefix, partitions=1)
+    grant(owner, NEEDED if further == "forbidden" else NEEDED | FURTHER)
+    await ensure_topics(owner)
+    if is_allowed := further == "allowed":
+        await ensure_incident_topics(owner)
+        await ensure_policies_topic(owner)
+
+    with Worker(replace(listeners["LOGIN"], prefix=prefix, sasl_username=LIMITED_USER), tmp_path) as worker:
+        async with open_event_producer(owner) as producer:
+            await producer.send([Heartbeat(run_id="run", ts=1)])
+        worker.wait_until(lambda: worker.metric("verdicts_total"))
+
+        assert worker.metric("runvitals_incidents_enabled") == is_allowed
+        assert worker.stop() == 0
+    said = [line for line in worker.log().splitlines() if " off, and only " in line]
+    assert len(said) == (0 if is_allowed else 2), worker.log()
+    assert all(prefix in line and "authoriz" in line.lower() for line in said), said
 
 
 @pytest.mark.parametrize(

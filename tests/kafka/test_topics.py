@@ -5,6 +5,7 @@ import pytest
 
 from runvitals.errors import RunvitalsError
 from runvitals.streams.topics.creation import TopicMismatch, ensure_events_topic, ensure_topics, record_limit
+from tests.support.broker import free_ports
 from tests.support.broker_records import Records
 
 DAY_MS = 86_400_000
@@ -62,6 +63,16 @@ async def test_a_changelog_that_would_lose_state_is_refused(kafka, partitions, p
 
     with pytest.raises(TopicMismatch, match=complaint):
         await ensure_topics(kafka)
+
+
+async def test_topics_made_while_brokers_are_down_bring_a_warning(kafka, caplog):
+    await ensure_events_topic(replace(kafka, prefix=f"{kafka.prefix}-alone"))
+    assert "brokers are up" not in caplog.text
+    down = ",".join(f"127.0.0.1:{port}" for port in free_ports(2))
+
+    await ensure_events_topic(replace(kafka, broker=f"{kafka.broker},{down}"))
+
+    assert "only 1 of what seem to be 3 brokers are up" in caplog.text
 
 
 async def test_more_replicas_than_brokers_is_an_error_that_names_the_topic(kafka):

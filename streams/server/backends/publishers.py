@@ -19,8 +19,8 @@ def publisher_problems(slow: Lag | None, unkeyed: tuple[str, float] | None = Non
         problems.append(Problem("clock_behind", message))
     if unkeyed and unkeyed[1] > since:
         message = (
-            f"events of the run {unkeyed[0]} reach Kafka without its run_id as their key, so such runs may be "
-            "judged out of order; key each record by run_id"
+            f"events of the run {unkeyed[0]} reach Kafka without its run_id as their key, so such runs may "
+            "be judged out of order; key each record by run_id"
         )
         problems.append(Problem("events_unkeyed", message))
     return problems

@@ -1,0 +1,54 @@
+"""Certificates and logins for a broker with the listeners MUTUAL and LOGIN."""
+
+import trustme
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
+
+USER, PASSWORD = "ada", "correct-horse"
+LOGIN = {"sasl_username": USER, "sasl_password": PASSWORD}
+LIMITED_USER = "bob"
+LISTENERS = {"MUTUAL": "SSL", "LOGIN": "SASL_SSL"}
+MODULES = "org.apache.kafka.common.security"
+
+
+def in_one_line(pem):
+    return pem.decode().replace("\n", "\\n")
+
+
+def as_pkcs8(key_pem):
+    """The only form of key that Kafka reads."""
+    key = load_pem_private_key(key_pem, password=None)
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+
+
+def secure(folder):
+    """Returns the broker's properties, and the paths of a client's TLS files."""
+    authority = trustme.CA()
+    server, client = (authority.issue_cert(name) for name in ("127.0.0.1", "ada"))
+    files = {
+        "tls_ca": authority.cert_pem,
+        "tls_cert": client.cert_chain_pems[0],
+        "tls_key": client.private_key_pem,
+    }
+    for name, pem in files.items():
+        pem.write_to_path(folder / name)
+    paths = {name: str(folder / name) for name in files}
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.key": in_one_line(as_pkcs8(server.private_key_pem.bytes())),
+        "ssl.keystore.certificate.chain": in_one_line(server.cert_chain_pems[0].bytes()),
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.certificates": in_one_line(authority.cert_pem.bytes()),
+        "listener.name.mutual.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "listener.name.login.plain.sasl.jaas.config": (
+            f'{MODULES}.plain.PlainLoginModule required user_{USER}="{PASSWORD}" '
+            f'user_{LIMITED_USER}="{PASSWORD}";'
+        ),
+        "listener.name.login.scram-sha-512.sasl.jaas.config": f"{MODULES}.scram.ScramLoginModule required;",
+    }
+    return properties, paths
