@@ -1,14 +1,18 @@
 """Faults of the broker and of the input. Each asserts that it happened, and returns what it saw."""
 
+import signal
 import time
 
 from runvitals.kafka.clients import partition_of
+from runvitals.streams.records.events_topic import TICK_VALUE
+from runvitals.streams.records.outages import SINCE_HEADER
 from runvitals.wire import MAX_EVENT_BYTES
 from tests.support.broker_records import event_value
 from tests.support.processes import eventually
 from tests.support.topic_limits import set_record_limit
 from tests.support.topic_tail import Tail
 
+HELD_S = 12
 MAX_STATE_BYTES = 100_000
 MAX_WAIT_S = 15
 """Loose, as the machine may be busy. The benchmarks measure speed."""
@@ -45,6 +49,29 @@ def broker_outages(scene):
         f"away for {away_s} s" if away_s else "restarted" for away_s in scene.plan.broker_outages_s
     )
     return f"{lengths}; {exits} workers needed a restart"
+
+
+def held_clocks(scene):
+    """The log tells of an outage, and a worker dies with a commit made while the timers are held."""
+    fleet, events = scene.fleet, scene.events
+    for _ in range(scene.plan.holds):
+        fleet.resize(2)
+        headers = [(SINCE_HEADER, b"1:%d" % ((time.time() - HELD_S) * 1000))]
+        for partition in range(scene.kafka.partitions):
+            told = events.send(TICK_VALUE, partition=partition, headers=headers)
+        scene.send(run_id := f"held-{told.timestamp()[1]}", type="run_started")
+        victim = scene.chance.choice(fleet.workers)
+        victim.arm("after commit", signal.SIGKILL)
+        fleet.bury(victim, -signal.SIGKILL)
+        fleet.add()
+        scene.alerts.wait_for(run_id=run_id, to="unreachable")
+        (alarm,) = {
+            record.value(): record.timestamp()[1]
+            for record in reversed(scene.alerts.everything())
+            if record.key() == run_id.encode() and b'"to":"unreachable"' in record.value()
+        }.values()
+        assert alarm - told.timestamp()[1] > (HELD_S - 1) * 1000, "the timers were not held"
+    return f"{scene.plan.holds} holds of {HELD_S} s, each with a kill in it"
 
 
 def bad_events(scene):

@@ -58,6 +58,10 @@ grace_s = 0.2
 agent = "lag-job"
 every_s = 1
 grace_s = 2
+[schedule.front-job]
+agent = "front-job"
+every_s = 2
+grace_s = 4
 """
 POLICIES = {
     "first": f'name = "first"{_TIMERS}{_CLASSES}',

@@ -12,7 +12,9 @@ import orjson
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
 from tests.chaos.fleet import Fleet
+from tests.chaos.front import Front
 from tests.support.broker import Broker
+from tests.support.broker_cluster import Cluster
 from tests.support.broker_records import Records, event_value
 from tests.support.topic_tail import Tail
 
@@ -20,13 +22,17 @@ from tests.support.topic_tail import Tail
 @dataclass(frozen=True)
 class Plan:
     live_runs: int = 200
-    kills: int = 100
-    rebalances: int = 50
+    kills: int = 50
+    rebalances: int = 30
     freezes: int = 6
     refusing_topics: tuple = ("alerts", "changelog")
     broker_outages_s: tuple = (0, 60)
     downtime_s: float = 30
     held_back_s: float = 60
+    holds: int = 3
+    hung_brokers: int = 2
+    killed_leaders: int = 1
+    lost_disks: int = 1
     bad_events: int = 50_000
     long_run_actions: int = 100_000
     checkpoint_s: float = 2
@@ -35,6 +41,10 @@ class Plan:
 
 
 FULL = Plan()
+LONG = Plan(
+    kills=600, rebalances=300, freezes=30, holds=30, hung_brokers=20, killed_leaders=10, lost_disks=10
+)
+"""Those alone make 1,000 faults."""
 SHORT = Plan(
     live_runs=60,
     kills=2,
@@ -44,6 +54,7 @@ SHORT = Plan(
     broker_outages_s=(0,),
     downtime_s=7,
     held_back_s=8,
+    holds=1,
     bad_events=2000,
     long_run_actions=10_000,
     checkpoint_s=1,
@@ -55,12 +66,13 @@ SHORT = Plan(
 class Scene:
     plan: Plan
     chance: random.Random
-    broker: Broker
+    broker: Broker | Cluster
     kafka: KafkaSettings
     fleet: Fleet
     events: Records
     alerts: Tail
     incidents: Tail
+    front: Front | None
     _probes: Iterator = field(default_factory=lambda: map("probe-{}".format, itertools.count()))
 
     def send(self, run_id, **fields):

@@ -91,7 +91,7 @@ def grant(owner, rights):
 
 
 BOTH = ("read", "write")
-NEEDED = {"events": BOTH, "changelog": BOTH, "alerts": ["write"], "rejects": ["write"], "mutes": []}
+NEEDED = {"events": BOTH, "changelog": BOTH, "alerts": ["write"], "rejects": ["write"], "mutes": ["describe"]}
 FURTHER = {"signals": BOTH, "groups": BOTH, "policies": BOTH, "incidents": ["write"]}
 
 

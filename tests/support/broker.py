@@ -1,11 +1,12 @@
 """A real Apache Kafka broker. `python -m tests.support.broker` runs one in the foreground."""
 
 import argparse
+import shutil
 import signal
 import socket
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.support.broker_hosts import CACHE, DockerHost, JavaHost, NoBroker, docker_answers
@@ -14,7 +15,6 @@ PATIENCE_S = 180
 READY = "Kafka Server started"
 ONE_NODE = {
     "process.roles": "broker,controller",
-    "node.id": 1,
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     "offsets.topic.replication.factor": 1,
@@ -39,18 +39,32 @@ class Broker:
     """One node on loopback. It keeps its address and its data over `stop`, `kill` and `start`.
 
     `listeners` maps further listeners' names to their security protocols; see `addresses`.
+    In a cluster, `controllers` has the controller port of each `node`.
     """
 
-    def __init__(self, folder, *, port=None, docker=True, listeners=None, properties=None, format_options=()):
+    def __init__(
+        self,
+        folder,
+        *,
+        port=None,
+        docker=True,
+        listeners=None,
+        properties=None,
+        format_options=(),
+        node=1,
+        controllers=None,
+    ):
         self._host = DockerHost() if docker and docker_answers() else JavaHost(Path(folder))
         self._protocols = {"PLAINTEXT": "PLAINTEXT", **(listeners or {})}
-        self._controller_port, *ports = free_ports(len(self._protocols) + 1)
+        controller_port, *ports = free_ports(len(self._protocols) + 1)
+        self._node, self._controllers = node, controllers or {node: controller_port}
         self._ports = dict(zip(self._protocols, [port or ports[0], *ports[1:]], strict=True))
         self.addresses = {name: f"127.0.0.1:{number}" for name, number in self._ports.items()}
         self.address = self.addresses["PLAINTEXT"]
         settings = ONE_NODE | self._placement() | (properties or {})
         text = "".join(f"{name}={value}\n" for name, value in settings.items())
-        self._host.prepare(text, self._ports.values(), format_options)
+        self._prepare = lambda: self._host.prepare(text, self._ports.values(), format_options)
+        self._prepare()
 
     def __enter__(self):
         try:
@@ -81,6 +95,20 @@ class Broker:
     def kill(self):
         self._end(signal.SIGKILL)
 
+    @contextmanager
+    def frozen(self):
+        self._host.signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._host.signal(signal.SIGCONT)
+
+    def erase(self):
+        """Gives a stopped broker an empty disk. Not under Docker."""
+        assert isinstance(self._host, JavaHost)
+        shutil.rmtree(self._host.data_folder)
+        self._prepare()
+
     def _end(self, number):
         if self.running:
             self._host.signal(number)
@@ -94,13 +122,16 @@ class Broker:
             time.sleep(0.1)
 
     def _placement(self):
-        controller = f"127.0.0.1:{self._controller_port}"
+        controller = f"127.0.0.1:{self._controllers[self._node]}"
         bound = {name: f"{self._host.bind_address}:{port}" for name, port in self._ports.items()}
         bound["CONTROLLER"] = controller
         protocols = self._protocols | {"CONTROLLER": "PLAINTEXT"}
         return {
             "log.dirs": self._host.data_folder,
-            "controller.quorum.voters": f"1@{controller}",
+            "node.id": self._node,
+            "controller.quorum.voters": ",".join(
+                f"{n}@127.0.0.1:{at}" for n, at in self._controllers.items()
+            ),
             "listeners": ",".join(f"{name}://{at}" for name, at in bound.items()),
             "advertised.listeners": ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
             "listener.security.protocol.map": ",".join(f"{name}:{protocols[name]}" for name in protocols),

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 
 PATIENCE_S = 90
 COMMAND = [sys.executable, "-c", "from runvitals.streams.cli.main import main; main(prog_name='runvitals')"]
@@ -21,6 +22,11 @@ def eventually(find, describe=lambda: ""):
 def clean_environment(**variables):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("RUNVITALS_")}
     return inherited | variables
+
+
+def kafka_variables(kafka):
+    settings = asdict(kafka) if kafka else {}
+    return {f"RUNVITALS_{name.upper()}": str(value) for name, value in settings.items() if value}
 
 
 def command_line(*arguments, kafka=None):

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
-from tests.support.processes import PATIENCE_S, clean_environment, command_line, eventually
+from tests.support.processes import PATIENCE_S, clean_environment, command_line, eventually, kafka_variables
 
 
 class Server:
@@ -46,7 +46,7 @@ class Server:
                 command_line("serve", "--port", self.port, *self._arguments, kafka=self.kafka),
                 stdout=log,
                 stderr=log,
-                env=clean_environment(RUNVITALS_TOKEN=self.token or ""),
+                env=clean_environment(RUNVITALS_TOKEN=self.token or "", **kafka_variables(self.kafka)),
             )
         address = re.compile(r"is at http://\S+:(\d+)\n")
         eventually(lambda: address.search(self.output()) or self.process.poll() is not None, self.output)

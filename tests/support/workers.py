@@ -7,13 +7,12 @@ import urllib.error
 import urllib.request
 import uuid
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.paths import ROOT
-from tests.support.processes import COMMAND, clean_environment, eventually
+from tests.support.processes import COMMAND, clean_environment, eventually, kafka_variables
 
 
 class Worker:
@@ -28,8 +27,7 @@ class Worker:
         self._log = Path(folder, f"worker-{uuid.uuid4().hex[:8]}.log")
         self._command = [*launcher, "worker", "--port", "0", *arguments]
         self._command += ["--session-timeout", str(session_s), *(["--policy", str(policy)] if policy else [])]
-        settings = {f"RUNVITALS_{name.upper()}": str(value) for name, value in asdict(kafka).items() if value}
-        self._env = clean_environment(PYTHONPATH=str(ROOT), **settings, **(env or {}))
+        self._env = clean_environment(PYTHONPATH=str(ROOT), **kafka_variables(kafka), **(env or {}))
         self.process = None
 
     def __enter__(self):

@@ -43,7 +43,7 @@ def test_recovery_skips_the_old_part_of_the_changelog_and_keeps_quiet_runs(kafka
 
         def floor():
             topics.send("busy")
-            return int(topics.commits()[0].metadata.removeprefix("1:")) if topics.commits() else 0
+            return int(topics.commits()[0].metadata.split(":")[1]) if topics.commits() else 0
 
         eventually(lambda: floor() > 5)
         assert worker.stop() == 0

@@ -1,0 +1,89 @@
+"""Faults of one broker among three. Each asserts that it happened, and returns what it saw."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from runvitals.times import parse_time
+from tests.chaos.load import STEADY_LIMIT_S
+from tests.support.processes import eventually
+
+BACK_WITHIN_S = 15
+
+
+def hung_brokers(scene):
+    """It hangs with its connections open, while healthy agents report through `serve` and one agent dies."""
+    seen, front = [], scene.front
+    with front.healthy_agents("healthy") as run_ids:
+        for number in range(scene.plan.hung_brokers):
+            dead = f"dead-{number}"
+            front.server.send(
+                {"type": "run_started", "run_id": dead, "ts": time.time(), "task_class": "steady"}
+            )
+            time.sleep(1)
+            # The first to hang is the one that coordinates the workers' group.
+            victim = _leader(scene, scene.kafka.events_topic if number else "__consumer_offsets")
+            with scene.broker.nodes[victim].frozen():
+                seen.append(_fail_over(scene, victim))
+                scene.alerts.wait_for(run_id=dead, check="loop", to="unreachable")
+            _wait_until_whole(scene)
+        ended_at = time.time()
+    assert all(away_s > STEADY_LIMIT_S + 2 for away_s, _ in seen), "too short to pass for silence"
+    for run_id in run_ids:
+        scene.alerts.wait_for(run_id=run_id, to="finished")
+    verdicts = (verdict for verdict in scene.alerts.parsed() if verdict["run_id"] in run_ids)
+    alarms = [verdict for verdict in verdicts if verdict["to"] in ("stalled", "unreachable")]
+    assert not alarms, f"Kafka's outage was taken for the agents': {alarms[0]}"
+    missed = scene.incidents.wait_for(group="front-job")
+    assert parse_time(missed["at"]) > ended_at, f"Kafka's outage was taken for the job's: {missed}"
+    return f"{_describe(seen)}; no false alarm or incident, and each dead run reported"
+
+
+def killed_leaders(scene, lose_disk=False):
+    seen = []
+    for _ in range(scene.plan.lost_disks if lose_disk else scene.plan.killed_leaders):
+        victim = _leader(scene, scene.kafka.events_topic)
+        broker = scene.broker.nodes[victim]
+        broker.kill()
+        seen.append(_fail_over(scene, victim))
+        if lose_disk:
+            broker.erase()
+        broker.start()
+        _wait_until_whole(scene)
+    return _describe(seen)
+
+
+def lost_disks(scene):
+    return f"{killed_leaders(scene, lose_disk=True)}; it came back empty, and was filled again"
+
+
+def _leader(scene, topic):
+    leaders = Counter(partition["leader"] for partition in scene.broker.partitions(1, [topic]))
+    return leaders.most_common(1)[0][0]
+
+
+def _fail_over(scene, victim):
+    """How long Kafka took to move on without the victim, and how much longer `serve` and the workers took."""
+    began_at, witness = time.monotonic(), victim % 3 + 1
+    with ThreadPoolExecutor(1) as thread:
+        tracing = thread.submit(scene.front.send_looping_trace)
+        eventually(lambda: not any(victim in each["isr"] for each in scene.broker.partitions(witness)))
+        moved_at = time.monotonic()
+        tracing.result()
+    scene.front.probe_every_partition()
+    scene.fleet.settle()
+    eventually(lambda: not scene.front.server.get("/v1/status")["view_age_s"] > 3)
+    back_s = time.monotonic() - moved_at
+    assert back_s < BACK_WITHIN_S, f"all were back only {back_s:.0f} s after the new leaders"
+    return moved_at - began_at, back_s
+
+
+def _wait_until_whole(scene):
+    for node in scene.broker.nodes:
+        eventually(lambda node=node: all(len(each["isr"]) == 3 for each in scene.broker.partitions(node)))
+    scene.front.probe_every_partition()
+
+
+def _describe(seen):
+    away_s, back_s = map(max, zip(*seen, strict=True))
+    return f"{len(seen)} times; new leaders in at most {away_s:.0f} s, and all back {back_s:.1f} s later"
