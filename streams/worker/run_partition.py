@@ -7,11 +7,12 @@ from aiokafka import ConsumerRecord, TopicPartition
 from runvitals.events import Action, Event, ModelCall
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, classify, observed_at
+from runvitals.streams.records.outages import PartitionClock, dated_back
 from runvitals.streams.records.policies import LoggedPolicy, follow_order, in_force_before, order_of
 from runvitals.streams.worker.metrics import RejectKind
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.partition import Partition
-from runvitals.streams.worker.reader import Batch
+from runvitals.streams.worker.reader import Batch, ResumePoint
 from runvitals.tables.codec import STATE_VERSION
 from runvitals.tables.keyed import KeyedTable
 from runvitals.tables.policy import Policy
@@ -41,12 +42,16 @@ class RunPartition(Partition):
         """All that were ever in force. None if they are not logged, and the worker's own applies."""
         self._in_force: LoggedPolicy | None = None
         self._watermark = 0
+        self._clock = PartitionClock()
+        self._held: dict[int, float] = {}
+        """The records of the batch in hand that came just after an outage."""
         self._with_news: set[str] = set()
         self._tokens = defaultdict[str | None, int](int)
         """What each agent has spent in the batch in hand."""
 
     def judge(self, batch: Batch) -> set[str]:
         self._with_news = set()
+        self._held = self._clock.read(batch.records)
         self._find_policy(batch.start)
         offsets, count, apply = self.offsets, self._output.events_partitions, self._apply
         for record in batch.records:
@@ -75,13 +80,21 @@ class RunPartition(Partition):
             self._raise_watermark(batch.records[-1])
         return self._with_news
 
+    def resume(self, committed: ResumePoint | None, changelog_end: int) -> None:
+        if committed is not None and committed.position > self.position:
+            self._clock = PartitionClock(committed.clock_reached, committed.clock_held_until)
+        super().resume(committed, changelog_end)
+
+    def resume_point(self) -> ResumePoint:
+        return ResumePoint(self.position, self.saves.floor(), 0, self._clock.reached, self._clock.held_until)
+
     def note_policies(self, policies: list[LoggedPolicy]) -> None:
         """Call it with each `resume`, which may move the position past a change."""
         self._policies, self._in_force = policies, None
 
     def is_due(self, now: float) -> bool:
         """Whether a tick would find work."""
-        return bool(list(self.table.due(now)))
+        return now * 1000 >= self._clock.held_until and bool(list(self.table.due(now)))
 
     def is_committed(self, offset: int) -> bool:
         return self.committed is not None and offset < self.committed.position
@@ -115,7 +128,10 @@ class RunPartition(Partition):
             return False
         self.offsets[run_id] = record.offset
         self._output.counts.events += 1
-        run = table.feed(run_id, event, record.timestamp / 1000)
+        at = record.timestamp / 1000
+        if self._held and record.offset in self._held:
+            at = dated_back(event.ts, at, self._held[record.offset])
+        run = table.feed(run_id, event, at)
         if table.changes:
             self._send_verdicts(run_id)
         if type(event) is Action and event.tokens:
@@ -138,6 +154,8 @@ class RunPartition(Partition):
             self.origins[event.run_id] = origins | {source: offset}
 
     def _tick(self, record: ConsumerRecord) -> None:
+        if record.offset in self._held:
+            return
         now = observed_at(record)
         for run_id in self.table.due(now):
             if record.offset >= self.offsets[run_id]:
@@ -148,7 +166,7 @@ class RunPartition(Partition):
     def _raise_watermark(self, last: ConsumerRecord) -> None:
         """Timers send signals too, so the record first serves as a tick."""
         second = int(self.observed_at) - WATERMARK_SLACK_S
-        if second > self._watermark and self._output.signaller is not None:
+        if second > self._watermark and self._output.signaller is not None and last.offset not in self._held:
             self._tick(last)
             self._watermark = self._output.watermarks[self.number] = second
 
