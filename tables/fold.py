@@ -74,7 +74,7 @@ def apply_event(
     if run.untroubled and kind in ROUTINE_EVENTS and not skewed:
         run.due_at = clock.observed_wake() + rules.tick_grace_s
         if signaller is not None:
-            signaller.note(run, event, observed_at, was)
+            signaller.note_routine(run, event, observed_at)
         return run
     if kind is RunStarted:
         rules = run.rules

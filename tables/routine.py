@@ -26,12 +26,11 @@ def is_untroubled(run: Run, rules: Rules) -> bool:
         )
         and run.deadline.row in ("working", "uncertain")
         and run.agent_is_known
-        and task.evidence.moved_at is not None
         and clock.ticking
         and task.polling_since is None
         and not (task.stop.paused or clock.skewed)
         # Neither of its timers may be waiting on a call in flight.
-        and not clock.passed(task.idle_since + rules.stall_s)
+        and (task.evidence.moved_at is None or not clock.passed(task.idle_since + rules.stall_s))
         and not clock.passed(run.heard_at + rules.silence_s)
     )
 

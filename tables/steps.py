@@ -25,8 +25,11 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         task.end_pause(run.clock.now)
     if event.normalizer and event.normalizer != task.evidence.normalizer:
         _switch_normalizer(task, event.normalizer)
+    has_no_evidence = task.evidence.moved_at is None
     if not (run.untroubled and take_plain_step(run, event, rules)):
         _take_step(run, event, at, rules)
+    if has_no_evidence:
+        run.untroubled = False  # the first sets a timer, and gives the deadline something to weigh
 
 
 def _take_step(run: Run, event: Action, at: float, rules: Rules) -> None:

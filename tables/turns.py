@@ -152,4 +152,4 @@ def _take_limits(run: Run, event: RunStarted) -> None:
 def _copy_given(event: RunStarted, target: object, names: tuple[str, ...]) -> None:
     for name in names:
         if (value := getattr(event, name)) is not None:
-            setattr(target, name, shared_name(value) if isinstance(value, str) else value)
+            setattr(target, name, shared_name(value) if type(value) is str else value)

@@ -24,7 +24,7 @@ class Judged(NamedTuple):
 
 def run_late_s(run: Run | Packed | None) -> int:
     """Ask just after the fold has made the change. A run with no clock is as late as the epoch is old."""
-    return 0 if not isinstance(run, Run) else max(0, int(run.clock.arrived_at - run.clock.now_at_arrival))
+    return 0 if type(run) is not Run else max(0, int(run.clock.arrived_at - run.clock.now_at_arrival))
 
 
 def late_headers(run: Run | Packed | None) -> list[tuple[str, bytes]]:

@@ -23,6 +23,8 @@ from runvitals.tables.steps import model_tokens
 WATERMARK_SLACK_S = 1
 """A partition's next leader may have a clock that is a little behind."""
 
+_Events = list[tuple[Event, ConsumerRecord]]
+
 
 class RunPartition(Partition):
     state_version = STATE_VERSION
@@ -53,12 +55,15 @@ class RunPartition(Partition):
         self._with_news = set()
         self._held = self._clock.read(batch.records)
         self._find_policy(batch.start)
-        offsets, count, apply = self.offsets, self._output.events_partitions, self._apply
+        offsets, count = self.offsets, self._output.events_partitions
+        by_run = defaultdict[str, _Events](list)
         for record in batch.records:
             item = classify(record, count, offsets)
             if isinstance(item, Event):
-                apply(item, record)
-            elif isinstance(item, Forwarded):
+                by_run[item.run_id].append((item, record))
+                continue
+            self._apply_all(by_run)
+            if isinstance(item, Forwarded):
                 self._apply_forwarded(item, record)
             elif isinstance(item, Misplaced):
                 self._output.forward(record, item)
@@ -73,6 +78,7 @@ class RunPartition(Partition):
                         "observed_at": observed_at(record),
                     }
                     self._adopt(follow_order(self._in_force, item.order, **place), is_new=True)
+        self._apply_all(by_run)
         self.position = batch.end
         self._count_tokens()
         if batch.records:
@@ -121,24 +127,31 @@ class RunPartition(Partition):
             self._fold.adopt(logged.policy, logged.live, schedules, logged.observed_at or 0)
             self._output.policy(logged, is_new)
 
-    def _apply(self, event: Event, record: ConsumerRecord) -> bool:
-        """Returns False if the run has had this record already."""
-        run_id, table = event.run_id, self.table
-        if record.offset <= self.offsets.get(run_id, -1):
-            return False
-        self.offsets[run_id] = record.offset
-        self._output.counts.events += 1
-        at = record.timestamp / 1000
-        if self._held and record.offset in self._held:
-            at = dated_back(event.ts, at, self._held[record.offset])
-        run = table.feed(run_id, event, at)
-        if table.changes:
-            self._send_verdicts(run_id)
-        if type(event) is Action and event.tokens:
-            self._tokens[run.identity.agent if run else None] += event.tokens
-        elif type(event) is ModelCall:
-            self._tokens[run.identity.agent if run else None] += model_tokens(event)
-        return True
+    def _apply_all(self, by_run: dict[str, _Events]) -> None:
+        """A run at a time, as most of what its event costs is fetching the run from memory."""
+        for run_id, events in by_run.items():
+            self._apply(run_id, events)
+        by_run.clear()
+
+    def _apply(self, run_id: str, events: _Events) -> int:
+        """Returns how many of the records the run had not had already."""
+        table, offsets, held = self.table, self.offsets, self._held
+        if events[0][1].offset <= (had := offsets.get(run_id, -1)):
+            events = [(event, record) for event, record in events if record.offset > had]
+        for event, record in events:
+            offsets[run_id] = record.offset
+            at = record.timestamp / 1000
+            if held and record.offset in held:
+                at = dated_back(event.ts, at, held[record.offset])
+            run = table.feed(run_id, event, at)
+            if table.changes:
+                self._send_verdicts(run_id)
+            if type(event) is Action and event.tokens:
+                self._tokens[run.identity.agent if run else None] += event.tokens
+            elif type(event) is ModelCall:
+                self._tokens[run.identity.agent if run else None] += model_tokens(event)
+        self._output.counts.events += len(events)
+        return len(events)
 
     def _count_tokens(self) -> None:
         counts = self._output.counts
@@ -150,7 +163,7 @@ class RunPartition(Partition):
         """A worker forwards in order, so an origin that is not above the last one is a repeat."""
         event, (source, offset) = forwarded
         origins = self.origins.get(event.run_id, {})
-        if offset > origins.get(source, -1) and self._apply(event, record):
+        if offset > origins.get(source, -1) and self._apply(event.run_id, [(event, record)]):
             self.origins[event.run_id] = origins | {source: offset}
 
     def _tick(self, record: ConsumerRecord) -> None:

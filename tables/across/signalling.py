@@ -30,7 +30,8 @@ class Signaller:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.signals: list[Signal] = []
-        self._succeeded_in: dict[str, float] = {}
+        self._succeeded_in: set[tuple[str, float]] = set()
+        """Each tool, with the seconds for which it has been told."""
 
     def take(self) -> list[Signal]:
         taken, self.signals = self.signals, []
@@ -40,7 +41,7 @@ class Signaller:
 
     def start_over(self) -> None:
         """What was taken never arrived, so no success may pass for told."""
-        self.signals, self._succeeded_in = [], {}
+        self.signals, self._succeeded_in = [], set()
 
     def note(self, run: Run, event: events.Event, observed_at: float, was: str | None) -> None:
         """Call it once the event is judged. `was` is the row of `loop` before, or "ended" after a stop."""
@@ -49,6 +50,13 @@ class Signaller:
                 on_event(self, run, event, observed_at - event.ts > LATE_S, was)
             if run.loop.row != was and "unreachable" in (was, run.loop.row):
                 self.note_child(run, late=observed_at - event.ts > LATE_S)
+
+    def note_routine(self, run: Run, event: events.Event, observed_at: float) -> None:
+        """`note`, for an event that has changed no row."""
+        if type(event) is events.Action:
+            self._on_action(run, event, observed_at - event.ts > LATE_S, None)
+        elif type(event) is events.ModelCall:
+            self._on_model_call(run, event, observed_at - event.ts > LATE_S, None)
 
     def note_child(
         self, run: Run, *, late: bool = False, closed: bool = False, timer_at: float | None = None
@@ -138,7 +146,7 @@ class Signaller:
             self._send(run, chain, signal)
 
     def _on_action(self, run: Run, event: events.Action, late: bool, was: str | None) -> None:
-        if event.error_class or self._succeeded_in.get(event.tool) != run.clock.arrived_at // 1:
+        if event.error_class or (event.tool, run.clock.arrived_at // 1) not in self._succeeded_in:
             self._note_call(run, event.tool, event.error_class, late)
         if event.progress:
             self._on_progress(run, event, late, was)
@@ -149,8 +157,8 @@ class Signaller:
 
     def _note_call(self, run: Run, tool: str, error_class: str | None, late: bool) -> None:
         if not error_class:
-            if self._succeeded_in.get(tool) != (second := run.clock.arrived_at // 1):
-                self._succeeded_in[tool] = second
+            if (tool, second := run.clock.arrived_at // 1) not in self._succeeded_in:
+                self._succeeded_in.add((tool, second))
                 self.signals.append(said.Succeeded(group=tool, stamp=second))
         elif not late and error_class not in _NEVER_RAN:
             is_watched = run.policy.tool_rules(tool).outage
