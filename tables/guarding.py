@@ -9,7 +9,9 @@ from msgspec import Struct
 from runvitals.events import Action, Event, GuardActed, ModelCall, RunStarted, RunStopped, UserInput
 from runvitals.tables.checks import loop
 from runvitals.tables.run import Run
+from runvitals.tables.state.rings import WIDTH
 from runvitals.tables.state.status import Status
+from runvitals.tables.state.window import Stale
 from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.verdicts import GUARD_NOTE_PREFIX, VerdictChange
 
@@ -68,11 +70,14 @@ class GuardState(Struct, array_like=True, gc=False):
     run_ended: bool = False
     last_turn: tuple[int | None, int] | None = None
     """Its `loop_seen_at` and `nudges`, until it is known whether a person began this one."""
+    last_step_repeats: bool = True
+    """False for a call with no digest to judge it by, and for a reply that is new."""
 
     def note(self, event: Event, run: Run) -> None:
         """Call it after the fold has applied each event."""
         if type(event) is Action or (type(event) is ModelCall and event.reply):
             self.steps += 1
+            self.last_step_repeats = _may_repeat(event, run)
             if run.loop.verdict == "working":
                 self.loop_seen_at = None
         elif type(event) is UserInput:
@@ -106,12 +111,12 @@ class GuardState(Struct, array_like=True, gc=False):
         is_fresh = self.loop_seen_at is None
         if self.loop_seen_at is None:
             self.loop_seen_at = self.steps
-        if run.task.window.new_results_in_a_row:  # It may be getting out.
+        if run.task.window.new_results_in_a_row or not self.last_step_repeats:  # It may be getting out.
             return None
         is_spent = (
             permission.stop_after is not None and self.steps - self.loop_seen_at >= permission.stop_after
         )
-        if is_spent and run.loop.row not in _MAY_BE_WORK and not _is_amid_an_effect(run):
+        if is_spent and not _may_be_work(run) and not _is_amid_an_effect(run):
             return self._stop(run, "stuck_loop", permission)
         is_due = is_fresh or not self.nudges or self.steps - self.nudged_at >= STEPS_BETWEEN_NUDGES
         if not (permission.nudge and is_due and self.nudges < MAX_NUDGES):
@@ -158,6 +163,19 @@ def recoveries(history: Iterable[Event | VerdictChange]) -> list[tuple[GuardActe
         if recovered is not None:
             answers |= dict.fromkeys(range(len(answers), len(acts)), recovered)
     return [(act, answers.get(place) if act.action == "nudge" else None) for place, act in enumerate(acts)]
+
+
+def _may_repeat(step: Action | ModelCall, run: Run) -> bool:
+    if type(step) is Action:
+        return bool(step.signature and (step.result or step.error_class or step.progress))
+    return run.task.window.replies.count(run.task.window.replies[-WIDTH:]) > 1
+
+
+def _may_be_work(run: Run) -> bool:
+    """So may an answer that recurs between new writes and is no failure, such as a build that passes."""
+    found, last = run.task.window.loop, run.task.last_action
+    passes_again = isinstance(found, Stale) and found.despite_writes and not (last and last.error_class)
+    return passes_again or run.loop.row in _MAY_BE_WORK
 
 
 def _stands(status: Status, verdict: str) -> bool:

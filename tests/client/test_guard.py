@@ -271,3 +271,32 @@ def test_it_never_stops_what_may_be_a_quick_poller(monitor):
             repeat(run, 1)
             run.steer()
     assert {alarm.evidence["rule"] for alarm in monitor.alarms()} == {"restart"}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda run, n: run.call("fetch", {"page": n}).finish(object()),
+        lambda run, n: run.model_call(reply=f"Chapter {n}."),
+    ],
+    ids=["calls with no digest", "new replies"],
+)
+def test_a_change_of_course_that_cannot_clear_the_loop_is_not_stopped(monitor, step):
+    with monitor.client.run(guard=Guard(stop_after=3)) as run:
+        while not run.steer():
+            search("same")
+        for n in range(9):
+            step(run, n)
+            assert run.steer() is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "stopped"), [("12 tests passed", None), ("ok", None), ("Error: no such table", "stuck_loop")]
+)
+def test_one_answer_after_each_new_write_is_stopped_only_if_it_is_a_failure(monitor, answer, stopped):
+    with suppress(GuardStop), monitor.client.run(guard=Guard(stop_after=3)) as run:
+        for n in range(12):
+            for tool, arguments, result in [("edit", {"file": n}, "Saved."), ("check", {}, answer)]:
+                run.steer()
+                run.call(tool, arguments).finish(result)
+    assert run.stopped_by_guard == stopped
