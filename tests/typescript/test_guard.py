@@ -80,3 +80,12 @@ def test_a_model_that_changes_course_recovers_and_finishes(server):
     loop = [change["to"] for change in server.verdicts("heeds") if change["check"] == "loop"]
     assert loop[-3:] == ["stuck_loop", "working", "ended"]
     assert stop_of(server, "heeds")[0] == "natural"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_loop_that_spans_calls_is_stopped_until_a_person_speaks(seen, server, mode):
+    run_id = f"across calls: {mode}"
+    assert seen[run_id] == {"requests": 10, "notes": 2, "afterAPerson": 1}
+    details = {change["evidence"].get("detail") for change in server.verdicts(run_id)}
+    assert "guard:stuck_loop" in details
+    assert "failed" not in {change["to"] for change in server.verdicts(run_id)}

@@ -174,6 +174,7 @@ for (const [mode, invoke] of Object.entries(MODES)) {
       server.ofType("action").map((event) => event.tool),
       ["search", "broken", "(unknown tool)", "pay"],
     );
+    assert.equal(server.ofType("action")[2]?.error_class, "ToolBlocked");
     assert.doesNotMatch(wire, /hunter2/);
     assert.ok(!wire.includes(/"approvalId":"(.+?)"/.exec(JSON.stringify(messages))?.[1] ?? ""));
   });

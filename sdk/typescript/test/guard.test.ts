@@ -92,6 +92,14 @@ test("the caller of a stream can tell that the guard ended it", async (t) => {
   assert.equal(await stoppedByGuard(result), "stuck_loop");
 });
 
+test("a call that succeeds alike between writes is not stopped", async (t) => {
+  const { server, client } = await connect(t);
+  judge(server, { ...LOOP, evidence: { rule: "stale", despite_writes: true } });
+  const model = scripted(search);
+  await generate(client, { guard: { stopAfter: 0, waitS: 60 } }, { model, tools, stopWhen });
+  assert.equal(model.doGenerateCalls.length, 6);
+});
+
 test("a child has its parent's guard", async (t) => {
   const { server, client } = await connect(t);
   judge(server, LOOP);

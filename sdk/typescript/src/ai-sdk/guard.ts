@@ -19,8 +19,19 @@ export interface GuardOptions extends Permission {
   waitS?: number;
 }
 
-/** By run id, so that a run which goes on after an approval keeps its count. */
-const paused = new Map<string, GuardState>();
+/** Thrown by a call whose run is ended before its first step, where the SDK has no other way to stop. */
+export class GuardStop extends Error {
+  override readonly name = "GuardStop";
+  readonly verdict: Decision["verdict"];
+
+  constructor({ text, verdict }: Decision) {
+    super(text);
+    this.verdict = verdict;
+  }
+}
+
+/** By run id, so that a run keeps its count after an approval, and a loop its count from call to call. */
+const earlier = new Map<string, { state: GuardState; isPaused: boolean }>();
 const optionsOf = new WeakMap<Run, GuardOptions>();
 const stopsAfter = new WeakMap<object, Decision>();
 
@@ -51,13 +62,15 @@ export class Guard {
   readonly #options: GuardOptions;
   readonly #state: GuardState;
   readonly #hasPast: boolean;
+  #beginsATurn: boolean;
   /** By the number of the step that is to carry each. The SDK may prepare a step twice. */
   readonly #notes = new Map<number, string>();
 
   /** A run with no past has no verdict worth waiting for before its first step. */
   constructor(run: Run, services: Services, options: GuardOptions, hasPast: boolean) {
-    const state = paused.get(run.id) ?? new GuardState();
-    paused.delete(run.id);
+    const { state = new GuardState(), isPaused = false } = earlier.get(run.id) ?? {};
+    earlier.delete(run.id);
+    this.#beginsATurn = hasPast && !isPaused;
     optionsOf.set(run, options);
     run.observer = (type, fields) => state.note(type, fields);
     this.#run = run;
@@ -81,8 +94,13 @@ export class Guard {
   prepareStep(theirs: PrepareStepFunction<ToolSet> | undefined): PrepareStepFunction<ToolSet> {
     return async (step) => {
       if (step.stepNumber === 0 && this.#hasPast && !this.#notes.has(0)) {
-        // The SDK has no clean way to end a loop before its first step.
-        const decision = await this.#consult({ nudge: this.#options.nudge });
+        const { nudge, stopAfter } = this.#options;
+        const mayStop = this.#beginsATurn && this.#state.hasLoopedOn;
+        const decision = await this.#consult(mayStop ? { nudge, stopAfter } : { nudge });
+        if (decision?.action === "stop") {
+          this.stop = decision;
+          throw new GuardStop(decision);
+        }
         if (decision) this.#notes.set(0, decision.text);
       }
       const prepared = await theirs?.(step);
@@ -92,16 +110,20 @@ export class Guard {
     };
   }
 
-  pause(): void {
-    paused.set(this.#run.id, this.#state);
-    const [oldest = ""] = paused.keys();
-    if (paused.size > REMEMBERED_RUNS) paused.delete(oldest);
+  /** The call is over. Another may come under its id, if it was given one or has paused. */
+  end(isPaused: boolean): void {
+    if (!isPaused && !this.#hasPast) return;
+    earlier.set(this.#run.id, { state: this.#state, isPaused });
+    const [oldest = ""] = earlier.keys();
+    if (earlier.size > REMEMBERED_RUNS) earlier.delete(oldest);
   }
 
   /** What to do. A decision in shadow, or one that the owner refuses, is only reported. */
   async #consult(permission: Permission): Promise<Decision | undefined> {
     const { log, verdictsOf } = this.#services;
     const verdicts = await verdictsOf(this.#run.id, this.#options.waitS ?? DEFAULT_WAIT_S);
+    if (this.#beginsATurn) log.contain(() => this.#state.beginTurn(verdicts ?? []));
+    this.#beginsATurn = false;
     const decision = verdicts && log.contain(() => this.#state.decide(verdicts, permission));
     if (!decision) return undefined;
     const { action, verdict } = decision;

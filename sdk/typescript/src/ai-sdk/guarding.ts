@@ -36,20 +36,36 @@ export class GuardState {
   #stopped = false;
   #budgetWaived = false;
   #answers: Fields[] = [];
-  /** The last step brought something new. A verdict says so only once the loop has cleared. */
+  #lastInput: unknown;
+  /** The last step was new, or has no digest. A verdict says so only once the loop has cleared. */
   #mayBeGettingOut = false;
 
   note(type: EventType, fields: Fields = {}): void {
-    if (type === "action" || (type === "model_call" && fields.reply)) this.#steps += 1;
     if (type === "action") {
-      const { result, error_class } = fields;
-      const repeats = (seen: Fields) =>
-        seen.result === result || (error_class && seen.error_class === error_class);
-      this.#mayBeGettingOut = Boolean(result) && !this.#answers.some(repeats);
-      this.#answers = [...this.#answers.slice(1 - ANSWERS_REMEMBERED), { result, error_class }];
-    } else if (type === "user_input" && !fields.automatic && this.#loopSeenAt !== undefined) {
-      this.#loopSeenAt = this.#nudgedAt = this.#steps;
+      const { signature, result, error_class } = fields;
+      const isNew = this.#isNew({ result, error_class });
+      this.#mayBeGettingOut = !signature || (result ? isNew : !error_class);
+    } else if (type === "model_call" && fields.reply) {
+      this.#mayBeGettingOut = this.#isNew({ result: fields.reply });
+    } else if (type === "user_input" && !fields.automatic) {
+      // If a loop outlasts the same words again, the server has taken them for a harness's.
+      const isSame = fields.signature !== undefined && fields.signature === this.#lastInput;
+      this.#lastInput = fields.signature;
+      if (!isSame && this.#loopSeenAt !== undefined) this.#loopSeenAt = this.#nudgedAt = this.#steps;
     }
+  }
+
+  /** The run begins afresh. Its counts go on only if a loop has come with it, in `verdicts`. */
+  beginTurn(verdicts: Verdict[]): void {
+    this.#stopped = this.#budgetWaived = false;
+    if (standing(verdicts, "loop", "stuck_loop")) return;
+    this.#loopSeenAt = undefined;
+    this.#nudges = 0;
+  }
+
+  /** Whether a standing loop has gone on since a person last spoke. A late verdict may not know of them. */
+  get hasLoopedOn(): boolean {
+    return this.#loopSeenAt !== undefined && this.#steps > this.#loopSeenAt;
   }
 
   /** Call it when the model is about to be asked. Each decision is returned once. */
@@ -64,7 +80,7 @@ export class GuardState {
     this.#loopSeenAt ??= this.#steps;
     if (this.#mayBeGettingOut) return undefined;
     const isSpent = this.#steps - this.#loopSeenAt >= (stopAfter ?? Infinity);
-    if (isSpent && !mayBeWork(loop)) return this.#stop(loop, "stuck_loop");
+    if (isSpent && !mayBeWork(loop, this.#answers.at(-1))) return this.#stop(loop, "stuck_loop");
     const isDue = isFresh || this.#nudges === 0 || this.#steps - this.#nudgedAt >= STEPS_BETWEEN_NUDGES;
     if (!nudge || !isDue || this.#nudges >= MAX_NUDGES) return undefined;
     this.#nudges += 1;
@@ -78,6 +94,16 @@ export class GuardState {
     this.#stopped = false;
     if (verdict === "over_budget") this.#budgetWaived = true;
     else this.#loopSeenAt = this.#steps;
+  }
+
+  /** Counts the step, too. */
+  #isNew({ result, error_class }: Fields): boolean {
+    const repeats = (seen: Fields) =>
+      seen.result === result || (error_class && seen.error_class === error_class);
+    const isNew = !this.#answers.some(repeats);
+    this.#answers = [...this.#answers.slice(1 - ANSWERS_REMEMBERED), { result, error_class }];
+    this.#steps += 1;
+    return isNew;
   }
 
   #stop({ run_id }: Verdict, verdict: Decision["verdict"]): Decision {
@@ -95,8 +121,9 @@ function standing(verdicts: Verdict[], check: string, to: string): Verdict | und
   );
 }
 
-/** Seven clicks on "next month", and a quick poller, look just like these. */
-function mayBeWork({ evidence, severity }: Verdict): boolean {
+/** Seven clicks on "next month", a quick poller, and a build that passes after each edit look just like these. */
+function mayBeWork({ evidence, severity }: Verdict, last: Fields | undefined): boolean {
+  if (evidence.despite_writes === true && !last?.error_class) return true;
   return evidence.acknowledged === true || (evidence.rule === "restart" && severity === "warning");
 }
 

@@ -6,7 +6,7 @@ import { checkGuardOptions } from "./guard.ts";
 import { Hooks } from "./hooks.ts";
 import type { CallSettings, Condition, WatchOptions } from "./options.ts";
 
-export { type GuardOptions, stoppedByGuard } from "./guard.ts";
+export { type GuardOptions, GuardStop, stoppedByGuard } from "./guard.ts";
 export type { Decision } from "./guarding.ts";
 export type { WatchOptions };
 

@@ -88,7 +88,7 @@ export class Loop {
     if (this.#signal?.aborted) this.aborted(this.#signal.reason);
     if (!this.#end()) return;
     this.models.failed(error);
-    const stop = stopBehind(error);
+    const stop = this.#guardsStop() ?? stopBehind(error);
     if (stop) void this.run.stop(stop.cause, stop);
     else this.run.stopOn(error);
   }
@@ -102,20 +102,23 @@ export class Loop {
 
   #stop(end: LoopEnd): void {
     if (!this.#end()) return;
-    const { cause, detail } = this.guard?.stop
-      ? { cause: "stop_condition" as const, detail: `guard:${this.guard.stop.verdict}` }
-      : stopOf(end, this.#conditions, this.#options);
+    const { cause, detail } = this.#guardsStop() ?? stopOf(end, this.#conditions, this.#options);
     const last = end.steps.at(-1);
     if (last && cause === "approval") {
       askForApprovals(this.run, this.#client.services.digester, last, this.#options);
-      this.guard?.pause();
+      this.guard?.end(true);
     }
     const lastTools = last?.toolCalls.map((call) => this.calls.nameOf(call));
     void this.run.stop(cause, { detail, steps: end.steps.length || undefined, lastTools });
   }
 
+  #guardsStop(): { cause: "stop_condition"; detail: string } | undefined {
+    return this.guard?.stop && { cause: "stop_condition", detail: `guard:${this.guard.stop.verdict}` };
+  }
+
   #end(): boolean {
     const isFirst = !this.#ended;
+    if (isFirst) this.guard?.end(false);
     this.#ended = true;
     this.#signal?.removeEventListener("abort", this.#onSignal);
     return isFirst;

@@ -54,7 +54,9 @@ export class ToolCalls {
       } else if (part.type === "tool-result" && !this.#executedIds.has(part.toolCallId)) {
         this.#begin(part).finish(part.output);
       } else if (part.type === "tool-error" && !this.#executedIds.has(part.toolCallId)) {
-        const errorClass = className(toolCalls.find((call) => call.toolCallId === part.toolCallId)?.error);
+        const error = toolCalls.find((call) => call.toolCallId === part.toolCallId)?.error;
+        // No such call ever succeeds, so any other class would raise an outage.
+        const errorClass = this.nameOf(part) === UNKNOWN_TOOL ? "ToolBlocked" : className(error);
         this.#begin(part).fail(part.error, { errorClass });
       }
     }

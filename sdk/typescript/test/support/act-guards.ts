@@ -60,5 +60,17 @@ await act("approved", [...loops(5), calls("pay", { query: "x" }), ...loops(9)], 
   await invoke(client, options, { ...asks, messages: answering(await invoke(client, options, asks), true) });
 });
 
+for (const [mode, invoke] of Object.entries(MODES)) {
+  const runId = `across calls: ${mode}`;
+  const model = scripted(async () => says("I will start now."));
+  const ask = (prompt: string) => invoke(client, { runId, guard }, { model, prompt }).catch(() => {});
+  for (let turn = 0; turn < 16; turn++) await ask("continue");
+  const requests = () => [...model.doGenerateCalls, ...model.doStreamCalls];
+  const notes = requests().filter(({ prompt }) => JSON.stringify(prompt).includes("[runvitals]")).length;
+  const before = requests().length;
+  await ask("Try the other branch.");
+  seen[runId] = { requests: before, notes, afterAPerson: requests().length - before };
+}
+
 assert.ok(await client.close(60));
 console.log(JSON.stringify(seen));
