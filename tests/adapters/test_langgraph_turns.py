@@ -7,6 +7,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.graph import END, START, MessagesState, StateGraph
 
+from runvitals.adapters.langgraph import RunvitalsHandler
 from runvitals.events import UserInput
 from tests.adapters.scripted_graphs import USAGE, call, model, scripted
 from tests.adapters.support import ROUTED, SECRET, actions, alarms, only_run_id, starts, stops, tokens
@@ -51,8 +52,9 @@ def test_the_last_reply_counts_and_so_do_the_models_that_a_tool_uses(run_graph, 
     [
         (lambda messages: messages, ["stuck_loop"]),
         (lambda messages: f"Is page {len(messages)} relevant?", []),
+        (lambda messages: [("user", "Spam?"), ("ai", "No."), ("user", f"Document {len(messages)}")], []),
     ],
-    ids=["a conversation", "a grader"],
+    ids=["a conversation", "a grader", "a grader with examples"],
 )
 def test_one_reply_over_and_over_is_a_loop_unless_the_questions_differ(run_graph, monitor, prompt, expected):
     replies = model()
@@ -132,3 +134,11 @@ def test_a_models_failure_is_not_put_down_to_an_earlier_reply_that_was_cut_off(r
         run_graph(scripted(cut_off, ConnectionError(SECRET)))
 
     assert stops(monitor) == [("model_error", "ConnectionError")]
+
+
+def test_new_questions_under_one_run_id_are_no_restart_loop(monitor):
+    config = {"callbacks": [RunvitalsHandler(monitor.client, run_id="chat-1")]}
+    for number in range(7):
+        scripted(call("search")).invoke({"messages": [("user", f"Question {number}")]}, config)
+
+    assert alarms(monitor) == []

@@ -59,3 +59,16 @@ async def test_turns_under_one_id_that_get_nowhere_are_a_loop_unless_a_person_as
         await runner.run(scripted(call("search")), [{"role": role, "content": f"And on day {turn}?"}])
 
     assert ("stuck_loop" in alarms(monitor)) == loops
+
+
+@pytest.mark.parametrize("mode", ["run", "run_streamed"])
+@pytest.mark.parametrize("behaviour", ["run_llm_again", "stop_on_first_tool"])
+async def test_a_plain_sub_agents_tokens_count_once_beside_a_watched_ones(monitor, mode, behaviour):
+    runner = RunvitalsRunner(monitor.client)
+    plain = scripted(call("search"), name="plain").as_tool("plain", "")
+    watched = runner.as_tool(scripted(name="watched"), "watched", "")
+    both = [("plain", {"input": SECRET}), ("watched", {"input": SECRET})]
+    result = await drive(runner, mode, scripted(both, tools=[plain, watched], tool_use_behavior=behaviour))
+
+    assert tokens(monitor) == result.context_wrapper.usage.total_tokens
+    assert tokens(monitor, starts(monitor)[1].run_id) == 50

@@ -7,6 +7,7 @@ import pytest
 from pydantic_ai import (
     CallDeferred,
     DeferredToolResults,
+    ModelRequest,
     ModelRetry,
     RunTimedOut,
     UsageLimitExceeded,
@@ -125,7 +126,8 @@ async def test_a_validator_that_keeps_refusing_one_reply_is_a_loop(reported, mon
         await agent.run(SECRET)
 
     assert alarms(monitor) == ["stuck_loop", "failed"]
-    assert {event.automatic for event in monitor.events if isinstance(event, UserInput)} == {True}
+    _, *refusals = (event for event in monitor.events if isinstance(event, UserInput))
+    assert {event.automatic for event in refusals} == {True}
 
 
 async def test_an_approval_waits_and_its_conversation_resumes_the_run(reported, monitor):
@@ -157,7 +159,7 @@ async def test_a_chat_that_asks_for_the_same_call_each_turn_is_no_loop(reported,
         history = (await agent.run(f"And on day {turn}?", message_history=history)).all_messages()
 
     assert (len(actions(monitor, only_run_id(monitor))), alarms(monitor)) == (8, [])
-    assert [event.automatic for event in monitor.events if isinstance(event, UserInput)] == [None] * 7
+    assert [event.automatic for event in monitor.events if isinstance(event, UserInput)] == [None] * 8
 
 
 @pytest.mark.parametrize("detached", [None, True])
@@ -178,3 +180,19 @@ async def test_an_agent_in_a_tool_is_a_child_in_the_same_chain(reported, monitor
         100,
     )
     assert runvitals.current_run() is None
+
+
+@pytest.mark.parametrize(
+    "asking",
+    [
+        lambda text: {"user_prompt": text},
+        lambda text: {"message_history": [ModelRequest.user_text_prompt(text)]},
+    ],
+    ids=["with no history", "at the end of the history"],
+)
+async def test_new_questions_in_one_conversation_are_no_restart_loop(monitor, asking):
+    for number in range(7):
+        agent = scripted(call("search"), capabilities=[RunvitalsCapability(monitor.client)])
+        await agent.run(**asking(f"Question {number}"), conversation_id="chat-1")
+
+    assert alarms(monitor) == []

@@ -23,6 +23,13 @@ class Usage(TypedDict, total=False):
     cost_usd: float | None
 
 
+class Question(NamedTuple):
+    content: object = None
+    """What the prompt holds after its last reply."""
+    earlier_replies: int = 0
+    """A conversation's grow in number. A prompt's examples do not."""
+
+
 class Reply(NamedTuple):
     usage: Usage
     text: str
@@ -30,5 +37,4 @@ class Reply(NamedTuple):
     """By call id."""
     reason: str | None
     """The provider's word for why it ended."""
-    question: object = None
-    """What it answered, if that held no earlier reply."""
+    question: Question = Question()

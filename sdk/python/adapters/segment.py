@@ -4,7 +4,7 @@ from collections.abc import Container, Hashable
 from typing import TypedDict, cast
 
 from runvitals.adapters.reasons import cause_of_error, cause_of_reason
-from runvitals.adapters.replies import Reply, Request, Usage
+from runvitals.adapters.replies import Question, Reply, Request, Usage
 from runvitals.client.call import Call
 from runvitals.client.causes import StopCause, cause_of, mark_from_tool
 from runvitals.client.client import Client
@@ -13,12 +13,10 @@ from runvitals.client.process import unique_id
 from runvitals.client.run import Run
 from runvitals.client.run_options import RunOptions
 from runvitals.client.values import Duration
+from runvitals.refusals import BLOCKED, UNKNOWN_TOOL
 
 # One lease, with one name, stands for all that a pause waits on. So any process can release it.
 _APPROVAL = "approval"
-_UNKNOWN_TOOL = "(unknown tool)"
-# Calls that never reached a tool say nothing of its health, so these two raise no outage.
-BLOCKED, DENIED = "ToolBlocked", "ToolDenied"
 
 
 class AdapterOptions(RunOptions, total=False):
@@ -54,7 +52,7 @@ class Segment:
         self._retries: set[Hashable] = set()
         self._last_tools: dict[str, None] = {}
         self._known_tools: set[str] = set()
-        self._question: str | None = None
+        self._question = Question()
 
     @classmethod
     def start(
@@ -71,11 +69,8 @@ class Segment:
         self.run.release(_APPROVAL)
 
     def note_reply(self, reply: Reply) -> None:
-        question = self.run._reporter.digester.reply(reply.question)
-        # A grader that says "yes" of six different documents is not repeating itself.
-        is_new_question = question and self._question not in (None, question)
-        self.run.model_call(reply=None if reply.requests or is_new_question else reply.text, **reply.usage)
-        self._question = question
+        cannot_repeat = bool(reply.requests) or self._is_new(reply.question)
+        self.run.model_call(reply=None if cannot_repeat else reply.text, **reply.usage)
         self.requests = dict(reply.requests)
         self._batch = unique_id()
         self._begun_ids = set()
@@ -83,6 +78,13 @@ class Segment:
         self.bound = Ending(cause=cause, detail=reply.reason) if cause else None
         if reply.requests:
             self._last_tools = {}
+
+    def _is_new(self, question: Question) -> bool:
+        """A grader that says "yes" of six different documents is not repeating itself."""
+        digest = self.run._reporter.digester.reply(question.content)
+        last, self._question = self._question, question._replace(content=digest)
+        has_grown = question.earlier_replies > last.earlier_replies
+        return bool(digest) and not has_grown and last.content not in (None, digest)
 
     def note_model_error(self, error: BaseException, usage: Usage) -> None:
         self.bound = None
@@ -130,7 +132,7 @@ class Segment:
         if request.tool in offered or request.tool in self._known_tools:
             self.begin(call_id, request, call_id)
             return True
-        self.begin(call_id, Request(_UNKNOWN_TOOL, list(request)), call_id)
+        self.begin(call_id, Request(UNKNOWN_TOOL, list(request)), call_id)
         self.fail(call_id, str(answer), BLOCKED)
         return False
 

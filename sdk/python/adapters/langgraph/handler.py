@@ -13,7 +13,7 @@ from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
-from runvitals.adapters.langgraph.reading import hidden_cap, input_of, lone_question
+from runvitals.adapters.langgraph.reading import hidden_cap, input_of, question_of
 from runvitals.adapters.langgraph.scope import Asked, Scope
 from runvitals.adapters.langgraph.steering import steering_step
 from runvitals.adapters.replies import Request, Usage
@@ -169,7 +169,7 @@ class RunvitalsHandler(GraphCallbackHandler):
         metadata = details.get("metadata") or {}
         is_aside = details["parent_run_id"] in self._tools or "lc_source" in metadata
         model = Usage(model=metadata.get("ls_model_name"), provider=metadata.get("ls_provider"))
-        scope.asked[details["run_id"]] = Asked(model, lone_question(messages[0]), is_aside)
+        scope.asked[details["run_id"]] = Asked(model, question_of(messages[0]), is_aside)
         if is_aside or not scope.segment:
             return None
         scope.report_unseen(messages[0])
@@ -178,12 +178,12 @@ class RunvitalsHandler(GraphCallbackHandler):
         return scope.segment.run
 
     def _start(self, agent: str, thread_id: object, inputs: object) -> Segment:
-        if thread_id is None:
+        run_id = self._options.get("run_id") or (None if thread_id is None else f"{agent}:{thread_id}")
+        if run_id is None:
             return Segment.start(self._client, agent, self._options)
-        run_id = self._options.get("run_id") or f"{agent}:{thread_id}"
         segment = Segment.start(self._client, agent, {**self._options, "run_id": run_id})
-        # A thread's approval is over when the thread goes on, whether with an answer or a new message.
-        segment.release_approval()
+        if thread_id is not None:  # Its approval is over when it goes on, with an answer or a new message.
+            segment.release_approval()
         if inputs is not None and not isinstance(inputs, Command):
             text, automatic = input_of(inputs)
             segment.run.user_input(text, automatic=automatic)

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langgraph.types import Command
 
 from runvitals.adapters.reasons import reason_of_message
-from runvitals.adapters.replies import Reply, Request, Usage
+from runvitals.adapters.replies import Question, Reply, Request, Usage
 from runvitals.adapters.segment import Ending
 
 # By name, since they belong to the langchain package, which a LangGraph user need not have.
@@ -40,7 +40,7 @@ def latest_answers(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
     return [message for message in since_reply if isinstance(message, ToolMessage)][::-1]
 
 
-def reply_of(message: AIMessage, model: Usage, question: object) -> Reply:
+def reply_of(message: AIMessage, model: Usage, question: Question) -> Reply:
     calls: list[Mapping[str, Any]] = [*message.tool_calls, *message.invalid_tool_calls]
     requests = {call["id"] or "": Request(call["name"] or "", call["args"]) for call in calls}
     usage: Mapping[str, Any] = message.usage_metadata or {}
@@ -57,9 +57,9 @@ def reply_of(message: AIMessage, model: Usage, question: object) -> Reply:
     return Reply(model | spent, message.text, requests, reason_of_message(vars(message)), question)
 
 
-def lone_question(messages: Sequence[BaseMessage]) -> object:
-    is_conversation = any(isinstance(message, AIMessage) for message in messages)
-    return None if is_conversation else [message.content for message in messages]
+def question_of(messages: Sequence[BaseMessage]) -> Question:
+    replies = [place for place, message in enumerate(messages, 1) if isinstance(message, AIMessage)]
+    return Question([message.content for message in messages[max(replies, default=0) :]], len(replies))
 
 
 def input_of(inputs: object) -> tuple[object, bool]:

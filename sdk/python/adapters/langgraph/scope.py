@@ -11,16 +11,17 @@ from langgraph.errors import GraphInterrupt, NodeTimeoutError, ParentCommand
 from langgraph.types import Command
 
 from runvitals.adapters.langgraph.reading import answer_of, content_of, latest_answers, reply_of, tool_names
-from runvitals.adapters.replies import Usage
-from runvitals.adapters.segment import BLOCKED, Ending, Segment
+from runvitals.adapters.replies import Question, Usage
+from runvitals.adapters.segment import Ending, Segment
 from runvitals.client.containment import contained
+from runvitals.refusals import BLOCKED
 
 
 class Asked(NamedTuple):
     """A model call under way."""
 
     model: Usage
-    question: object
+    question: Question
     is_aside: bool
     """A tool or a middleware made it, so it costs but is no turn of the agent's."""
 

@@ -14,9 +14,9 @@ from runvitals.adapters.openai_agents.tool_errors import (
 )
 from runvitals.adapters.openai_agents.watch import WATCH, Watch
 from runvitals.adapters.replies import Request
-from runvitals.adapters.segment import BLOCKED
 from runvitals.client.containment import contained
 from runvitals.client.guarded import GuardStop
+from runvitals.refusals import BLOCKED
 
 
 class AgentsGuardStop(GuardStop, AgentsException):
@@ -38,6 +38,7 @@ class Hooks(RunHooks[Any]):
         self, context: Any, agent: Any, system_prompt: Any, input_items: list[Any]
     ) -> None:
         _tell(_answers_shown, agent, input_items)
+        _tell(Watch.report_unwatched)
         _steer(input_items)
         _tell(_model_asked, agent, input_items)
         await self._users.on_llm_start(context, agent, system_prompt, input_items)
@@ -103,7 +104,9 @@ def _model_asked(watch: Watch, agent: Any, items: list[Any]) -> None:
 def _model_replied(watch: Watch, response: ModelResponse) -> None:
     asked, watch.asked = watch.asked or Asked({}, None, None), None
     watch.turns += 1
-    watch.segment.note_reply(reply_of(response, asked))
+    reply = reply_of(response, asked)
+    watch.note_reported(reply.usage)
+    watch.segment.note_reply(reply)
 
 
 def _handed_off(watch: Watch, source: Any, target: Any) -> None:
@@ -130,6 +133,8 @@ def _tool_started(watch: Watch, context: object, tool: Tool) -> None:
     if isinstance(tool, FunctionTool):
         observe_own_functions(tool)
         observe_mcp_server(tool)
+        if sub_agent := tool._agent_instance:  # If it is watched after all, it leaves nothing to report.
+            watch.expect_unwatched(sub_agent, context.usage)
 
 
 def _tool_ended(watch: Watch, context: object, tool: Tool, result: object) -> None:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import agents
 from agents import Agent, ModelResponse
 from agents.models import get_default_model
+from agents.usage import RequestUsage
 
-from runvitals.adapters.replies import Reply, Request, Usage
+from runvitals.adapters.replies import Question, Reply, Request, Usage
 
 # Where each kind of call keeps its arguments.
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation")
@@ -38,7 +39,7 @@ def _named(model: object) -> Usage:
     return Usage(model=name, provider=providers[-1] if providers else None)
 
 
-def usage_of(usage: agents.Usage | None) -> Usage:
+def usage_of(usage: agents.Usage | RequestUsage | None) -> Usage:
     if usage is None or not (usage.total_tokens or usage.input_tokens or usage.output_tokens):
         return Usage()
     return Usage(
@@ -65,7 +66,7 @@ def reply_of(response: ModelResponse, asked: Asked) -> Reply:
     # The SDK drops Chat Completions' finish reason if there is any text.
     if not requests and 0 < (asked.max_tokens or 0) <= response.usage.output_tokens:
         reason = reason or "max_tokens"
-    return Reply(asked.model | usage_of(response.usage), text, requests, reason, asked.question)
+    return Reply(asked.model | usage_of(response.usage), text, requests, reason, Question(asked.question))
 
 
 def input_of(input: Any) -> tuple[object, bool]:

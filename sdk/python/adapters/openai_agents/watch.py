@@ -10,7 +10,9 @@ from weakref import WeakSet
 import agents
 from agents import Agent, RunResult, RunResultStreaming, ToolApprovalItem
 
-from runvitals.adapters.openai_agents.reading import Asked, usage_of
+from runvitals.adapters.openai_agents.reading import Asked, asked_of, usage_of
+from runvitals.adapters.openai_agents.unwatched import UnwatchedSpend
+from runvitals.adapters.replies import Usage
 from runvitals.adapters.segment import Ending, Segment, ending_of
 from runvitals.client.containment import contained
 
@@ -41,6 +43,8 @@ class Watch:
         self.turns = 0
         self.has_output = False
         self.idle_since_handoff = False
+        self._root: Watch = caller[0]._root if caller else self
+        self._unwatched: UnwatchedSpend | None = None
         self._max_turns = max_turns
         self._aliases = aliases
 
@@ -59,6 +63,21 @@ class Watch:
 
     def name_agent(self, agent: Agent[Any]) -> None:
         self.segment.run.handoff(self._aliases.get(agent.name, agent.name))
+
+    def expect_unwatched(self, agent: Agent[Any], usage: agents.Usage) -> None:
+        spend = self._root._unwatched = self._root._unwatched or UnwatchedSpend(usage)
+        spend.models.append(asked_of(agent, self.run_config, []).model)
+
+    def note_reported(self, usage: Usage) -> None:
+        if spend := self._root._unwatched:
+            spend.leave_out(usage)
+
+    @contained
+    def report_unwatched(self) -> None:
+        """Only a root has any. Call it while none of its calls is in flight."""
+        spend, self._unwatched = self._unwatched, None
+        for usage in spend.requests() if spend else ():
+            self.segment.run.model_call(**usage)
 
     @contained
     def sub_agent(self, agent: str, max_turns: int, run_config: object, context: object) -> "Watch":
@@ -84,6 +103,7 @@ class Watch:
 
     @contained
     def stop_on(self, error: BaseException) -> None:
+        self.report_unwatched()
         self._note_model_error(error)
         # The SDK wraps what a tool raises, and names the tool only in the text.
         if isinstance(error, agents.UserError | agents.ToolTimeoutError) and self.segment.calls:
@@ -100,6 +120,7 @@ class Watch:
     @contained
     def conclude(self, result: RunResult | RunResultStreaming) -> Ending | None:
         """Returns the ending, unless it is a pause. The caller reports it, as it may have to be awaited."""
+        self.report_unwatched()
         if result.interruptions:
             self.segment.pause([item.call_id for item in result.interruptions])
             _paused_runs[_key(result.interruptions)] = self.segment.run.id
@@ -128,6 +149,7 @@ class Watch:
         # A guardrail runs beside the model, and cuts it short.
         if asked and not isinstance(error, agents.InputGuardrailTripwireTriggered):
             billed = usage_of(getattr(error, "_terminal_usage", None))
+            self.note_reported(billed)
             self.segment.note_model_error(error, asked.model | billed)
 
     def _ending_of(self, error: BaseException) -> Ending | None:

@@ -123,10 +123,11 @@ class RunvitalsCapability(AbstractCapability[Any]):
         options = declared | self._options
         options["run_id"] = options.get("run_id") or (own_id and f"{agent}:{own_id}")
         segment = Segment.start(self._client, agent, options, is_sub_agent=is_sub_agent)
-        if not _IN_A_TOOL.get() and (ctx.messages or self._options.get("run_id")):
-            segment.release_approval()
-            if ctx.prompt is not None:
-                segment.run.user_input(ctx.prompt)
+        if not _IN_A_TOOL.get():
+            if ctx.messages or self._options.get("run_id"):
+                segment.release_approval()
+            if (prompt := reporting.prompt_of(ctx)) is not None:
+                segment.run.user_input(prompt)
         return segment
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 
-from pydantic_ai import ModelResponse, RunContext, ToolReturn, ToolReturnPart, exceptions
+from pydantic_ai import ModelResponse, RunContext, ToolReturn, ToolReturnPart, UserPromptPart, exceptions
 from pydantic_ai.messages import RetryFeedbackPart
 from pydantic_ai.models import ModelRequestContext
 
 from runvitals.adapters.replies import Reply, Request, Usage
-from runvitals.adapters.segment import DENIED, Segment
+from runvitals.adapters.segment import Segment
 from runvitals.client.containment import contained
+from runvitals.refusals import DENIED
 
 # One class stands for whatever went wrong, so the text tells one such failure from another.
 _TOLD_TO_THE_MODEL = (
@@ -17,6 +18,14 @@ _TOLD_TO_THE_MODEL = (
     exceptions.ToolRetryError,
     exceptions.ToolFailedError,
 )
+
+
+@contained
+def prompt_of(ctx: RunContext[object]) -> object:
+    """A chat's front end puts the person's new message at the end of the history."""
+    if ctx.prompt is not None or not ctx.messages:
+        return ctx.prompt
+    return [part.content for part in ctx.messages[-1].parts if isinstance(part, UserPromptPart)] or None
 
 
 @contained

@@ -1,0 +1,11 @@
+"""How every producer reports a call that never reached a tool. Such a call raises no outage."""
+
+DENIED = "ToolDenied"
+"""The error class where a person or a rule refused it."""
+BLOCKED = "ToolBlocked"
+"""The error class where a guard or a framework did."""
+UNKNOWN_TOOL = "(unknown tool)"
+"""Stands for a name that a model made up, which is content."""
+
+CLAUDE_CODE_UNKNOWN_TOOL = "<tool_use_error>Error: No such tool available"
+"""How its answer to such a name begins, in hooks and in transcripts."""
