@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from runvitals.errors import RunvitalsError
+from runvitals.refusals import BLOCKED, CLAUDE_CODE_UNKNOWN_TOOL, DENIED, UNKNOWN_TOOL
 
 MAX_PAYLOAD_BYTES = 32 << 20
-DENIED = "ToolDenied"
 _REFUSALS = ("Claude requested permissions to ", "The user doesn't want to ", "Permission to use ")
 _LONGEST_NAME = 120  # A child's run id is made of two.
 
@@ -21,6 +21,12 @@ class ToolCall(Struct, kw_only=True):
     tool_use_id: str | None = None
     tool_response: Any = None
 
+    def request(self) -> tuple[str, Any]:
+        """The tool and its arguments."""
+        if self._is_made_up():
+            return UNKNOWN_TOOL, [self.tool_name, self.tool_input]
+        return as_name(self.tool_name), self.tool_input
+
     def result(self) -> tuple[Any, bool | str | None]:
         """What the model is shown and, where the response itself says, whether or how the call failed."""
         response = self.tool_response
@@ -30,7 +36,12 @@ class ToolCall(Struct, kw_only=True):
             return shown, bool(response.get("error") or exit_code)
         if isinstance(response, str) and response.startswith(_REFUSALS):
             return response, DENIED
+        if self._is_made_up():
+            return response, BLOCKED
         return response, (isinstance(response, str) and response.startswith("<tool_use_error>")) or None
+
+    def _is_made_up(self) -> bool:
+        return isinstance(self.tool_response, str) and self.tool_response.startswith(CLAUDE_CODE_UNKNOWN_TOOL)
 
 
 class Payload(ToolCall, kw_only=True):

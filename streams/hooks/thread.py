@@ -8,7 +8,8 @@ from msgspec import Struct, field
 
 from runvitals import events
 from runvitals.digests import BegunCall, Digester
-from runvitals.streams.hooks.payload import DENIED, ToolCall, as_name
+from runvitals.refusals import DENIED
+from runvitals.streams.hooks.payload import ToolCall, as_name
 from runvitals.streams.hooks.programs import Program
 from runvitals.streams.hooks.transcript_tail import Tail
 from runvitals.tables.codec import decode_run, encode_run
@@ -127,7 +128,7 @@ class Thread:
         state.calls_begun += 1
         state.batch += not state.batch_is_open
         state.batch_is_open = True
-        begun = self._digester.begin(as_name(call.tool_name), call.tool_input)
+        begun = self._digester.begin(*call.request())
         state.calls[_key(call, begun)] = OpenCall(state.calls_begun, begun.tool, begun.signature, state.batch)
         if len(state.calls) > MAX_OPEN_CALLS:
             del state.calls[next(iter(state.calls))]
@@ -143,7 +144,7 @@ class Thread:
         self.end_wait()  # First, since steps made during a wait do not count.
         state.batch += not state.batch_is_open and (is_whole_batch or not state.calls)
         for call in calls:
-            begun = self._digester.begin(as_name(call.tool_name), call.tool_input)
+            begun = self._digester.begin(*call.request())
             opened = state.calls.pop(_key(call, begun), None)
             result, failed = call.result()
             if is_whole_batch:

@@ -116,15 +116,17 @@ class ChatImporter(Importer):
         chat = self._chat
         is_echo, chat.request, chat.response = chat.response is not None, history, None
         chat.recorder.model = body.get("model") or body.get("modelId")
+        faults: list[InvalidEvent] = []
         for number in range(known or 0, len(history)):
             try:
                 parts = read_message(history[number], f"{name}[{number}]")
             except InvalidEvent as error:
-                yield self.origin.rejection(error)
+                faults.append(error)
                 continue
             # A request repeats the response before it.
             is_echo = is_echo and not (parts and isinstance(parts[0], Prompt | Result))
             chat.add([] if is_echo else parts)
+        yield from self.origin.rejections(faults)
         if is_response(body):
             yield from self._read_loose(body)
         chat.stop = stop_for(about.stop_reason) or chat.stop

@@ -16,6 +16,7 @@ from runvitals.wire import InvalidEvent
 
 Shape = TypeVar("Shape")
 
+_INDEX = re.compile(r"\[\d+\]")
 _MISSING = re.compile(r"Object missing required field `(.*)`")
 
 
@@ -43,6 +44,14 @@ class Origin:
 
     def rejection(self, problem: object) -> Rejection:
         return Rejection(f"{self.name}:{self.line}", str(problem))
+
+    def rejections(self, faults: list[InvalidEvent]) -> Iterator[Rejection]:
+        """Of one transcript. A fault that recurs in its messages is told once."""
+        kinds: dict[str, list[InvalidEvent]] = {}
+        for fault in faults:
+            kinds.setdefault(_INDEX.sub("", str(fault)), []).append(fault)
+        for first, *more in kinds.values():
+            yield self.rejection(f"{first} (here and {len(more):,} more)" if more else first)
 
     def unread_call(self, what: str, line: int | None = None) -> None:
         self.unread.add(Rejection(f"{self.name}:{line or self.line}", f"tool calls were not read: {what}"))

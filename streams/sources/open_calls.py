@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from runvitals.digests import BegunCall
 from runvitals.events import ActionStarted
+from runvitals.refusals import UNKNOWN_TOOL
 from runvitals.streams.sources.parts import CallId, Result
 
 
@@ -12,6 +13,12 @@ class OpenCall(NamedTuple):
     begun: BegunCall
     batch: int
     started: ActionStarted | None
+
+    def unnamed(self) -> "OpenCall":
+        """For a tool that turned out not to exist."""
+        if self.started:
+            self.started.tool = UNKNOWN_TOOL
+        return self._replace(begun=self.begun._replace(tool=UNKNOWN_TOOL))
 
 
 class OpenCalls:

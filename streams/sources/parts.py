@@ -8,9 +8,6 @@ from runvitals.streams.sources.usage import Usage
 
 CallId = str | int | None
 
-DENIED = "ToolDenied"
-"""The error class of a call that a person or a rule refused, as the adapters send it."""
-
 _PLAIN_ENDS = dict.fromkeys(("end_turn", "stop", "completed"), "natural") | {
     "stop_sequence": "stop_condition",
     "failed": "model_error",

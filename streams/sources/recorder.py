@@ -15,6 +15,7 @@ from runvitals.events import (
     RunStopped,
     UserInput,
 )
+from runvitals.refusals import BLOCKED, CLAUDE_CODE_UNKNOWN_TOOL
 from runvitals.streams.records import Arrival
 from runvitals.streams.sources.importer import Origin
 from runvitals.streams.sources.model_turn import ModelTurn
@@ -141,9 +142,13 @@ class Recorder:
     def _result(self, result: Result) -> None:
         if call := self._open.take(result):
             self._was_answered = True
-            # A guard's note is not what the tool found.
-            is_blocked = isinstance(result.content, str) and _BLOCKED.match(result.content)
-            self._finish(call, *((UNKNOWN, "ToolBlocked") if is_blocked else (result.content, result.error)))
+            text = result.content if isinstance(result.content, str) else ""
+            if _BLOCKED.match(text):  # A guard's note is not what the tool found.
+                self._finish(call, UNKNOWN, BLOCKED)
+            elif text.startswith(CLAUDE_CODE_UNKNOWN_TOOL):
+                self._finish(call.unnamed(), text, BLOCKED)
+            else:
+                self._finish(call, result.content, result.error)
 
     def _stop(self, stop: Stop) -> None:
         self.settle()

@@ -111,7 +111,7 @@ def test_calls_that_never_ran_are_steps_and_a_refusal_is_named(hooked):
 
     refused, absent = hook.history.of("action")
     assert refused.error_class == "ToolDenied"
-    assert absent.error_class.startswith("error")
+    assert (absent.tool, absent.error_class) == ("(unknown tool)", "ToolBlocked")
 
 
 def test_a_person_may_leave_at_any_prompt_of_an_interactive_session(hooked):

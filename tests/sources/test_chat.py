@@ -217,3 +217,24 @@ def test_searches_that_the_provider_ran_loop_only_if_they_repeat(read):
 
     assert read(searches(["refunds"] * 8)).alarms() == ["stuck_loop"]
     assert read(searches(f"refunds in {year}" for year in range(30))).alarms() == []
+
+
+def test_a_fault_that_recurs_in_a_transcript_is_told_once(read):
+    messages = [{"role": "user", "content": "Go."}, *[{"role": "narrator"}] * 9, {"role": 7}]
+    recurring, single = read([{"messages": messages}]).problems
+    assert "messages[1].role: expected one of" in recurring
+    assert recurring.endswith("(here and 8 more)")
+    assert "messages[10].role" in single
+
+
+@pytest.mark.parametrize(
+    ("answer", "alarms"),
+    [
+        ({"content": ""}, ["stuck_loop"]),
+        ({"content": None}, ["stuck_loop"]),
+        ({"audio": {"id": "a"}, "content": None}, []),
+    ],
+)
+def test_a_model_can_loop_on_empty_answers(read, answer, alarms):
+    lap = [{"role": "user", "content": "continue"}, {"role": "assistant"} | answer]
+    assert read([{"messages": lap * 9}]).alarms() == alarms

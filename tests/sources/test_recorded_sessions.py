@@ -149,3 +149,23 @@ def test_a_live_file_gives_each_event_without_waiting_for_the_next_line(scene):
     kinds = before_the_end[-1]
     assert (kinds.count(Action), kinds.count(ModelCall), kinds[-1]) == (*SCENES[scene][:2], RunStopped)
     assert any(ActionStarted in sent and Action not in sent for sent in before_the_end)
+
+
+def test_a_prompt_that_gemini_cli_took_back_is_a_run_that_was_cut_short(read):
+    lines = lines_of("gemini-cli/error")
+    assert read(lines).alarms() == ["bounded_stop"]
+    explained = {"id": "e", "type": "error", "content": "[API Error: Bad request.]"}
+    assert read([*lines, explained]).alarms() == ["failed"]
+
+
+def test_a_tools_name_that_the_model_made_up_goes_no_further(read):
+    lines = lines_of("claude-code/max-turns")
+    for line in lines:
+        for block in line["message"]["content"] if line["type"] in ("user", "assistant") else ():
+            if isinstance(block, dict) and block["type"] == "tool_use":
+                block["name"] = "hunter2"
+            elif isinstance(block, dict) and block["type"] == "tool_result":
+                block["content"] = "<tool_use_error>Error: No such tool available: hunter2</tool_use_error>"
+    imported = read(lines)
+    assert {(one.tool, one.error_class) for one in imported.actions} == {("(unknown tool)", "ToolBlocked")}
+    assert "hunter2" not in repr(imported.items)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from runvitals.refusals import DENIED
 from runvitals.streams.sources.importer import dig, field
-from runvitals.streams.sources.parts import DENIED, Call, CallId, Parts, Result
+from runvitals.streams.sources.parts import Call, CallId, Parts, Result
 
 _OUTPUT_ERRORS: dict[str, bool | str | None] = {
     **dict.fromkeys(("text", "json", "content"), None),

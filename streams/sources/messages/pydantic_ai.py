@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from runvitals.refusals import DENIED
 from runvitals.streams.sources.importer import field
 from runvitals.streams.sources.messages.blocks import said
-from runvitals.streams.sources.parts import DENIED, Answer, Call, CallId, Parts, Prompt, Result, Unread
+from runvitals.streams.sources.parts import Answer, Call, CallId, Parts, Prompt, Result, Unread
 from runvitals.streams.sources.unread import suggests_a_call
 from runvitals.streams.sources.usage import read_usage
 

@@ -16,6 +16,9 @@ from runvitals.wire import InvalidEvent
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant"}
 _UNREAD_CALLS = ("toolCalls", "tool_call", "toolCall", "function_calls", "functionCall", "tool_uses")
+_OTHER_CONTENT = ("refusal", "audio", "images", "additional_kwargs", *_UNREAD_CALLS)
+_NOTHING = "<empty answer>"
+"""A model can loop on saying nothing, and blank text has no digest."""
 
 
 class _Function(Struct):
@@ -91,7 +94,8 @@ def _answers(message: _Message, fields: dict[str, Any], content: object, path: s
             parts = calls_and_results(step, f"{path}.{place}")
             yield from sorted(parts, key=lambda part: isinstance(part, Result))
         return
-    yield answer
+    says_nothing = content in ("", None, []) and not any(map(fields.get, _OTHER_CONTENT))
+    yield answer._replace(text=_NOTHING) if says_nothing else answer
     for number, call in enumerate(message.tool_calls or ()):
         yield _unpack(call, f"{path}.tool_calls[{number}]")
     if message.function_call:

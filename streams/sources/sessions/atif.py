@@ -77,11 +77,13 @@ class AtifImporter(Importer):
     def _read_run(self, trajectory: _Trajectory, lineage: list[str], path: str) -> Iterator[Item]:
         """`lineage` has the run ids from the root's down to its own."""
         steps = []
+        faults: list[InvalidEvent] = []
         for number, value in enumerate(trajectory.steps):
             try:
                 steps.append(_read_step(value, f"{path}steps[{number}]"))
             except InvalidEvent as error:
-                yield self.origin.rejection(error)
+                faults.append(error)
+        yield from self.origin.rejections(faults)
         yield from self._record_steps(steps, lineage, trajectory.agent)
         for number, value in enumerate(trajectory.subagent_trajectories or ()):
             child_path = f"{path}subagent_trajectories[{number}]"

@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from runvitals.refusals import DENIED
 from runvitals.streams.records import Item
 from runvitals.streams.sources.importer import Importer, Origin, dig, shaped, transcript_time
 from runvitals.streams.sources.messages import read_message
-from runvitals.streams.sources.parts import DENIED, Answer, Part, Prompt, Result, Stop, stop_for
+from runvitals.streams.sources.parts import Answer, Part, Prompt, Result, Stop, stop_for
 from runvitals.streams.sources.recorder import Recorder
 from runvitals.streams.sources.sessions.session import Session
 from runvitals.streams.sources.side_files import runs_in_background

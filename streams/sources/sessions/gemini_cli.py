@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from runvitals.refusals import DENIED
 from runvitals.streams.records import Item
 from runvitals.streams.sources.importer import Importer, Origin, dig, field, shaped, transcript_time
 from runvitals.streams.sources.messages.blocks import calls_and_results, said, text_of
-from runvitals.streams.sources.parts import DENIED, Answer, Call, Part, Prompt, Result, Stop
+from runvitals.streams.sources.parts import Answer, Call, Part, Prompt, Result, Stop
 from runvitals.streams.sources.recorder import Recorder
 from runvitals.streams.sources.sessions.session import Session
 from runvitals.streams.sources.usage import read_usage
@@ -50,6 +51,8 @@ class GeminiCliImporter(Importer):
         self._seen: set[str] = set()
         self._calls_made = 0
         self._calls_ended: set[int] = set()
+        self._unanswered: str | None = None
+        self._was_withdrawn = False
 
     @staticmethod
     def recognises(value: object) -> bool:
@@ -61,16 +64,21 @@ class GeminiCliImporter(Importer):
             yield from self.finish()
             self._session_id = record.get("sessionId")
         self._session = self._session or self._begin(is_sub_agent=record.get("kind") == "subagent")
+        self._was_withdrawn |= self._unanswered is not None and record.get("$rewindTo") == self._unanswered
         if "type" in record:
             self._hear(self._session, record, "")
+        faults: list[InvalidEvent] = []
         for number, message in enumerate(field(record, "messages", list | None, "") or ()):
             try:
                 self._hear(self._session, message, f"messages[{number}]")
             except InvalidEvent as error:
-                yield self.origin.rejection(error)
+                faults.append(error)
+        yield from self.origin.rejections(faults)
         yield from self._session.recorder.drain()
 
     def finish(self) -> Iterator[Item]:
+        if self._session:
+            self._end_withdrawn(self._session)
         session, self._session, self._latest, self._seen = self._session, None, None, set()
         return session.finish() if session else iter(())
 
@@ -93,6 +101,9 @@ class GeminiCliImporter(Importer):
         if message.id is not None:
             self._seen.add(message.id)
         text = text_of(message.content)
+        if kind == "user":
+            self._end_withdrawn(session)
+        self._unanswered, self._was_withdrawn = message.id if kind == "user" else None, False
         if kind == "gemini":
             if not is_update:
                 self._latest, self._calls_made, self._calls_ended = message.id, 0, set()
@@ -105,6 +116,12 @@ class GeminiCliImporter(Importer):
             session.hear([Answer(error_class="api_error"), Stop("model_error", "api_error")], at)
         elif kind == "info" and text.startswith("Request cancelled"):
             session.hear([Stop("aborted", "interrupted")], at)
+
+    def _end_withdrawn(self, session: Session) -> None:
+        """A request that fails or is cancelled is taken back. Under `-p`, no line follows to say which."""
+        if self._was_withdrawn:
+            session.hear([Answer(), Stop("aborted", "unanswered")], 0)
+        self._unanswered, self._was_withdrawn = None, False
 
     def _hear_model(self, session: Session, message: _Message, at: float, path: str) -> None:
         calls, text = message.tool_calls or [], text_of(message.content)

@@ -45,7 +45,11 @@ def lines_of(path, home):
             line["attachment"] = {"type": line["attachment"]["type"]}
         elif kind == "attachment":
             kind = "user"
-        if kind in CONVERSATION or (kind, line.get("subtype"), "$set" in line) not in seen:
+        if (
+            kind in CONVERSATION
+            or "$rewindTo" in line
+            or (kind, line.get("subtype"), "$set" in line) not in seen
+        ):
             seen.add((kind, line.get("subtype"), "$set" in line))
             yield json.dumps(scrubbed(line, home), separators=(",", ":")) + "\n"
 
