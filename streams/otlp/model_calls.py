@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from runvitals.adapters.replies import Question
 from runvitals.events import ModelCall
 from runvitals.streams.otlp.receipts import receipt
 from runvitals.streams.otlp.spans import Answer, Span
@@ -17,7 +18,7 @@ class ModelCalls(Struct):
     """By span id, the fields that a model span has reported at or below it."""
     below: dict[str, frozenset[str]] = {}
     """The same, for spans that have not come yet."""
-    question: str | None = None
+    question: Question = Question()
 
     def __copy__(self) -> "ModelCalls":
         return ModelCalls(dict(self.reported), dict(self.below), self.question)
@@ -26,8 +27,7 @@ class ModelCalls(Struct):
         fields = {name: getattr(answer, name) for name in (*_COSTS, "reply")}
         fields["error_class"] = span.failure and (span.failure.error_type or "error")
         earlier = self.below.get(span.id, self.reported.get(span.parent_id or ""))
-        # A grader that says "yes" of six different documents is not repeating itself.
-        if answer.question and self.question not in (None, answer.question):
+        if answer.question.is_new_after(self.question):
             fields["reply"] = None
         self.question = answer.question
         fields = {name: value for name, value in fields.items() if value is not None}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from runvitals.adapters.reasons import cause_of_reason, reason_of_message
+from runvitals.adapters.replies import Question
 from runvitals.digests import Digester
 from runvitals.digests.canonical import parse_container
 from runvitals.prices import price_usd
@@ -52,7 +53,7 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
         model=model,
         cost_usd=cost_usd,
         reply=reply,
-        question=reply and digester.reply(_lone_question(raw)),
+        question=_question(raw, digester) if reply else Question(),
         calls_a_tool=calls_a_tool,
         **usage,
     )
@@ -79,12 +80,18 @@ def _output(raw: RawSpan) -> tuple[str, bool, list[Any]]:
     return _joined(texts), any(".tool_calls." in key or ".function_call" in key for key in flat), []
 
 
-def _lone_question(raw: RawSpan) -> object:
-    """The request, if it is no conversation."""
-    if messages := _objects(raw.first("gen_ai.input.messages")):
-        return None if any(message.get("role") == "assistant" for message in messages) else messages
-    flat = _flattened(raw, "llm.input_messages.")
-    return None if not flat or "assistant" in flat.values() else flat
+def _question(raw: RawSpan, digester: Digester) -> Question:
+    messages = _objects(raw.first("gen_ai.input.messages")) or _flattened_messages(raw)
+    replies = [place for place, message in enumerate(messages, 1) if message.get("role") == "assistant"]
+    return Question(digester.reply(messages[max(replies, default=0) :]), len(replies))
+
+
+def _flattened_messages(raw: RawSpan) -> list[dict[str, Any]]:
+    by_place: dict[str, dict[str, Any]] = {}
+    for key, value in _flattened(raw, "llm.input_messages.").items():
+        place, _, name = key.partition(".message.")
+        by_place.setdefault(place, {})[name] = value
+    return [by_place[place] for place in sorted(by_place, key=lambda place: (len(place), place))]
 
 
 def _langchains_reason(raw: RawSpan) -> str | None:

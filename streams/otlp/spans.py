@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from runvitals.adapters.replies import Question
 from runvitals.digests import StepDigests
 from runvitals.events import MAX_NAME_LENGTH
 
@@ -55,8 +56,7 @@ class Answer(Struct, kw_only=True):
     output_tokens: int | None
     cost_usd: float | None
     reply: str | None
-    question: str | None
-    """A digest of the request, if that held no earlier reply."""
+    question: Question
     calls_a_tool: bool
 
 

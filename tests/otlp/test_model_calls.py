@@ -97,6 +97,17 @@ def test_one_answer_to_different_questions_is_no_repeat(question, replies):
     assert sum(bool(call.reply) for call in of_type(at_once(ROOT, *calls), ModelCall)) == replies
 
 
+@pytest.mark.parametrize(("grows", "replies"), [(False, 1), (True, 6)], ids=["examples", "a conversation"])
+def test_earlier_replies_make_a_conversation_only_if_they_grow_in_number(grows, replies):
+    def asked(number):
+        roles = ["user", "assistant"] * (1 + number * grows) + ["user"]
+        flat = {f"llm.input_messages.{place}.message.role": role for place, role in enumerate(roles)}
+        return flat | {f"llm.input_messages.{len(roles) - 1}.message.content": f"Document {number}"}
+
+    calls = (chat(number, number + 1, ROOT, says("yes") | asked(number)) for number in range(6))
+    assert sum(bool(call.reply) for call in of_type(at_once(ROOT, *calls), ModelCall)) == replies
+
+
 def langchain(**fields):
     return {"output.value": json.dumps({"generations": [[{"message": {"kwargs": fields}}]]})}
 

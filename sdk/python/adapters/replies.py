@@ -25,9 +25,14 @@ class Usage(TypedDict, total=False):
 
 class Question(NamedTuple):
     content: object = None
-    """What the prompt holds after its last reply."""
+    """What the prompt holds after its last reply, or a digest of that."""
     earlier_replies: int = 0
     """A conversation's grow in number. A prompt's examples do not."""
+
+    def is_new_after(self, last: "Question") -> bool:
+        """A grader that says "yes" of six different documents is not repeating itself."""
+        has_grown = self.earlier_replies > last.earlier_replies
+        return bool(self.content) and not has_grown and last.content not in (None, self.content)
 
 
 class Reply(NamedTuple):

@@ -69,8 +69,11 @@ class Segment:
         self.run.release(_APPROVAL)
 
     def note_reply(self, reply: Reply) -> None:
-        cannot_repeat = bool(reply.requests) or self._is_new(reply.question)
-        self.run.model_call(reply=None if cannot_repeat else reply.text, **reply.usage)
+        text = None
+        if not reply.requests:
+            asked = reply.question._replace(content=self.run._reporter.digester.reply(reply.question.content))
+            text, self._question = None if asked.is_new_after(self._question) else reply.text, asked
+        self.run.model_call(reply=text, **reply.usage)
         self.requests = dict(reply.requests)
         self._batch = unique_id()
         self._begun_ids = set()
@@ -78,13 +81,6 @@ class Segment:
         self.bound = Ending(cause=cause, detail=reply.reason) if cause else None
         if reply.requests:
             self._last_tools = {}
-
-    def _is_new(self, question: Question) -> bool:
-        """A grader that says "yes" of six different documents is not repeating itself."""
-        digest = self.run._reporter.digester.reply(question.content)
-        last, self._question = self._question, question._replace(content=digest)
-        has_grown = question.earlier_replies > last.earlier_replies
-        return bool(digest) and not has_grown and last.content not in (None, digest)
 
     def note_model_error(self, error: BaseException, usage: Usage) -> None:
         self.bound = None
