@@ -16,11 +16,12 @@ _EXIT = re.compile(
 _TAG = re.compile(r"</?[a-z_-]{1,32}>", re.ASCII)
 _FRAME = re.compile(
     r"[a-z ]{1,24}: \((?:none|empty)\)|[ #=`-]*|[^ ]*[$#]"  # nothing, a rule, a prompt
-    r"|(?!.*(?:erro|erreur|fehler|fail|timed out))"
+    r"|original token count: \d{1,9}"
+    r"|(?!.*(?:erro|erreur|fehler|fail|timed out)|success)"
     r"(?:[^:]{1,60}:[ #0]*|\[[a-z]+[ :][^\[\]]*\]|\([a-z]+[ :][^()]*\))",  # a heading, a note
     re.ASCII | re.DOTALL,
 )
-_FRAME_ENDS = " #=`-$:0])"
+_FRAME_ENDS = " #=`-$:])0123456789"
 """Most lines end otherwise, and are spared the pattern."""
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "return_code")
 

@@ -10,11 +10,12 @@ _SUCCESS = Pattern(
     r"\b(?:success(?:ful(?:ly)?)?|succeeded|ok|done|completed?|created|updated|edited|modified|saved|written"
     r"|wrote|added|inserted|deleted|removed|sent|logged|recorded|applied|queued|stored|accepted|noted"
     r"|acknowledged|appended|replaced|moved|copied|renamed|posted|published|uploaded|submitted"
-    r"|rows? affected|204 no content"
+    r"|archived|marked|scheduled|filled|indexed|imported|delivered|assigned|rows? affected|204 no content"
+    r"|guardad[oa]|salv[oa]|enregistrée?"
     r"|clicked|pressed|scrolled|typed|erfolgreich|gespeichert|con éxito|correctamente|sucesso|succès)(?!\w)"
-    r"|успешно|готово|成功|已完成|已保存|完了|保存しました|성공|완료"
+    r"|успешно|готово|сохран[её]н|成功|已完成|已保存|完了|保存しました|성공|완료|저장되었"
 )
-_NOT_YET = Pattern(r"\b(?:not|nothing|please|must|nicht|não|sem|sans)\b|[未不]|не ")
+_NOT_YET = Pattern(r"\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не ")
 _NO_OUTPUT = Pattern(r"(?:no|any|without) output")
 
 

@@ -8,7 +8,8 @@ const EXIT =
 const TAG = /<\/?[a-z_-]{1,32}>/g;
 const FRAME = anyOf(
   /^(?:[a-z ]{1,24}: \((?:none|empty)\)|[ #=`-]*|[^ ]*[$#])$/, // nothing, a rule, a prompt
-  /^(?!.*(?:erro|erreur|fehler|fail|timed out))(?:[^:]{1,60}:[ #0]*|\[[a-z]+[ :][^[\]]*\]|\([a-z]+[ :][^()]*\))$/, // a heading, a note
+  /^original token count: \d{1,9}$/,
+  /^(?!.*(?:erro|erreur|fehler|fail|timed out)|success)(?:[^:]{1,60}:[ #0]*|\[[a-z]+[ :][^[\]]*\]|\([a-z]+[ :][^()]*\))$/, // a heading, a note
 );
 const EXIT_FIELDS = ["exit_code", "exitCode", "returncode", "return_code"];
 

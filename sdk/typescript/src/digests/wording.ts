@@ -10,11 +10,12 @@ const SUCCESS = anyOf(
   /\b(?:success(?:ful(?:ly)?)?|succeeded|ok|done|completed?|created|updated|edited|modified|saved|written)\b/,
   /\b(?:wrote|added|inserted|deleted|removed|sent|logged|recorded|applied|queued|stored|accepted|noted)\b/,
   /\b(?:acknowledged|appended|replaced|moved|copied|renamed|posted|published|uploaded|submitted)\b/,
-  /\b(?:rows? affected|204 no content)\b/,
+  /\b(?:archived|marked|scheduled|filled|indexed|imported|delivered|assigned|rows? affected|204 no content)\b/,
+  /\b(?:guardad[oa]|salv[oa]|enregistrée?)(?!\w)/,
   /\b(?:clicked|pressed|scrolled|typed|erfolgreich|gespeichert|con éxito|correctamente|sucesso|succès)\b/,
-  /успешно|готово|成功|已完成|已保存|完了|保存しました|성공|완료/,
+  /успешно|готово|сохран[её]н|成功|已完成|已保存|完了|保存しました|성공|완료|저장되었/,
 );
-const NOT_YET = /\b(?:not|nothing|please|must|nicht|não|sem|sans)\b|[未不]|не /;
+const NOT_YET = /\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не /;
 const NO_OUTPUT = /(?:no|any|without) output/;
 
 /** A line with another number in it may be a count that rises. */
