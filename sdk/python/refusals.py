@@ -7,5 +7,6 @@ BLOCKED = "ToolBlocked"
 UNKNOWN_TOOL = "(unknown tool)"
 """Stands for a name that a model made up, which is content."""
 
+# How Claude Code's answers to such calls begin, in hooks and in transcripts.
+CLAUDE_CODE_DENIALS = ("Claude requested permissions to ", "The user doesn't want to ", "Permission to use ")
 CLAUDE_CODE_UNKNOWN_TOOL = "<tool_use_error>Error: No such tool available"
-"""How its answer to such a name begins, in hooks and in transcripts."""

@@ -8,10 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from runvitals.errors import RunvitalsError
-from runvitals.refusals import BLOCKED, CLAUDE_CODE_UNKNOWN_TOOL, DENIED, UNKNOWN_TOOL
+from runvitals.refusals import BLOCKED, CLAUDE_CODE_DENIALS, CLAUDE_CODE_UNKNOWN_TOOL, DENIED, UNKNOWN_TOOL
 
 MAX_PAYLOAD_BYTES = 32 << 20
-_REFUSALS = ("Claude requested permissions to ", "The user doesn't want to ", "Permission to use ")
 _LONGEST_NAME = 120  # A child's run id is made of two.
 
 
@@ -34,7 +33,7 @@ class ToolCall(Struct, kw_only=True):
             shown = response["llmContent"]
             exit_code = isinstance(shown, str) and re.search(r"^Exit Code: -?[1-9]", shown[-200:], re.M)
             return shown, bool(response.get("error") or exit_code)
-        if isinstance(response, str) and response.startswith(_REFUSALS):
+        if isinstance(response, str) and response.startswith(CLAUDE_CODE_DENIALS):
             return response, DENIED
         if self._is_made_up():
             return response, BLOCKED

@@ -2,23 +2,15 @@
 
 import zlib
 
-from msgspec import Struct, field
-
 from runvitals.streams.hooks.payload import Payload, as_name
 from runvitals.streams.hooks.programs import Answer, Moment
-from runvitals.streams.hooks.thread import Context, Thread, ThreadState
+from runvitals.streams.hooks.state import SessionState, ThreadState
+from runvitals.streams.hooks.thread import Context, Thread
 from runvitals.tables.guarding import Permission
 
 MAX_THREADS = 64
 _REMEMBERED_PAYLOADS = 32
 _MAIN = ""
-
-
-class SessionState(Struct):
-    threads: dict[str, ThreadState] = field(default_factory=dict)
-    """By the subagent's id."""
-    recent: list[int] = field(default_factory=list)
-    """Checksums of the latest payloads about calls."""
 
 
 class Session:

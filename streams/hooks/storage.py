@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from runvitals.streams.hooks.session import SessionState
+from runvitals.streams.hooks.state import SessionState
 
 STATE_VERSION = 1
 MAX_LOG_BYTES = 4 << 20

@@ -11,42 +11,14 @@ from runvitals.digests import BegunCall, Digester
 from runvitals.refusals import DENIED
 from runvitals.streams.hooks.payload import ToolCall, as_name
 from runvitals.streams.hooks.programs import Program
-from runvitals.streams.hooks.transcript_tail import Tail
+from runvitals.streams.hooks.state import OpenCall, ThreadState
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
-from runvitals.tables.guarding import Decision, GuardState, Permission
+from runvitals.tables.guarding import Decision, Permission
 from runvitals.tables.policy import Policy
 
 LONGEST_WAIT_S = 7 * 86400
 MAX_OPEN_CALLS = 64
-
-
-class OpenCall(Struct, array_like=True):
-    number: int
-    tool: str
-    signature: str | None
-    batch: int
-    failed: bool = False
-
-
-class ThreadState(Struct, omit_defaults=True):
-    run_id: str
-    parent_run_id: str | None = None
-    role: str | None = None
-    fold: bytes = b""
-    guard: GuardState = field(default_factory=GuardState)
-    tail: Tail = field(default_factory=Tail)
-    is_running: bool = False
-    is_detached: bool = False
-    wait: str | None = None
-    """The lease, while a person is being asked."""
-    halt: str | None = None
-    """Why the guard ended the turn that is `turn`."""
-    turn: str | None = None
-    calls: dict[str, OpenCall] = field(default_factory=dict)
-    calls_begun: int = 0
-    batch: int = 0
-    batch_is_open: bool = False
 
 
 class Context(Struct):

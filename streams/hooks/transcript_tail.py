@@ -36,6 +36,7 @@ class Tail(Struct):
     path: bytes = b""
     offset: int = 0
     last_answer_id: str = ""
+    last_output_tokens: int = 0
 
     def follow(self, path: str) -> None:
         """What a transcript holds when it is first seen was spent earlier, and is passed over."""
@@ -54,10 +55,22 @@ class Tail(Struct):
                     found = _read_line(json.loads(line))
                     if isinstance(found, Output):
                         outputs.append(found)
-                    elif found and found.input_tokens and found.answer_id != self.last_answer_id:
+                    elif found and found.input_tokens:
                         usages[found.answer_id] = found
-        self.last_answer_id = next(reversed(usages), self.last_answer_id)
-        return list(usages.values()), outputs
+        return self._uncounted(list(usages.values())), outputs
+
+    def _uncounted(self, usages: list[Usage]) -> list[Usage]:
+        """A hook may fire in the middle of an answer, whose output then grows."""
+        uncounted = []
+        for usage in usages:
+            if usage.answer_id != self.last_answer_id:
+                uncounted.append(usage)
+            elif (more := usage.output_tokens - self.last_output_tokens) > 0:
+                uncounted.append(Usage(usage.answer_id, usage.model, 0, 0, more))
+            else:
+                continue
+            self.last_answer_id, self.last_output_tokens = usage.answer_id, usage.output_tokens
+        return uncounted
 
     def _new_lines(self) -> Iterator[bytes]:
         if not os.path.isfile(self.path):

@@ -189,3 +189,17 @@ def test_each_new_answer_in_the_transcript_is_counted_once(hooked, tmp_path, pro
     counts = [(call.model, call.input_tokens, call.cached_tokens, call.output_tokens) for call in paid]
     assert counts == [("m", 1000, 800, 20)] * 2
     assert final.reply
+
+
+def test_an_answer_that_grows_after_a_hook_has_read_it_is_counted_whole(hooked, tmp_path):
+    hook, transcript = hooked("claude-code"), tmp_path / "transcript.jsonl"
+    line = json.dumps(claude_line(1)) + "\n"
+    growth = iter(["", line, line.replace('"output_tokens": 20', '"output_tokens": 500')])
+
+    for payload in recorded("claude-code.healthy"):
+        with transcript.open("a") as file:
+            file.write(next(growth, ""))
+        hook.feed(payload | {"transcript_path": str(transcript)})
+
+    calls = hook.history.of("model_call")
+    assert sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls) == 1500

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from runvitals.refusals import DENIED
+from runvitals.refusals import CLAUDE_CODE_DENIALS, DENIED
 from runvitals.streams.records import Item
 from runvitals.streams.sources.importer import Importer, Origin, dig, shaped, transcript_time
 from runvitals.streams.sources.messages import read_message
@@ -19,7 +19,6 @@ from runvitals.wire import InvalidEvent
 _WITHOUT_SESSION = ("summary", "file-history-snapshot", "queue-operation")
 _STREAM_TYPES = ("system", "user", "assistant", "result", "stream_event")
 _INTERRUPTION = "[Request interrupted by user"
-_DENIAL = "The user doesn't want to proceed with this tool use"
 _LOCAL_OUTPUT = ("<local-command-stdout>", "<local-command-stderr>")
 _EXITS = ("<command-name>/exit<", "<command-name>/quit<", "<command-name>/clear<")
 _AUTOMATIC = ("Stop hook feedback:", "<task-notification>", "This session is being continued from")
@@ -163,7 +162,7 @@ def _with_denial(part: Part, line: _Line) -> Part:
     if (
         isinstance(part, Result)
         and part.error
-        and (line.tool_denial_kind or str(part.content).startswith(_DENIAL))
+        and (line.tool_denial_kind or str(part.content).startswith(CLAUDE_CODE_DENIALS))
     ):
         return part._replace(error=DENIED)
     return part
