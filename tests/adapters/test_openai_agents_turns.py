@@ -72,3 +72,22 @@ async def test_a_plain_sub_agents_tokens_count_once_beside_a_watched_ones(monito
 
     assert tokens(monitor) == result.context_wrapper.usage.total_tokens
     assert tokens(monitor, starts(monitor)[1].run_id) == 50
+
+
+async def test_what_a_supervisor_tells_a_new_child_is_no_news_from_a_person(monitor):
+    runner = RunvitalsRunner(monitor.client)
+    async with monitor.client.run("supervisor"):
+        for attempt in range(4):
+            await runner.run(scripted(*[call("search")] * 4), f"Try {attempt}.", run_id=f"job-{attempt}")
+    monitor.advance(2)
+
+    assert [incident.to for incident in monitor.incidents] == ["respawning"]
+
+
+async def test_a_chat_inside_another_run_still_hears_its_person(monitor):
+    runner = RunvitalsRunner(monitor.client)
+    for turn in range(8):
+        async with monitor.client.run("request"):
+            await runner.run(scripted(call("search")), f"And on day {turn}?", run_id="chat")
+
+    assert alarms(monitor) == []

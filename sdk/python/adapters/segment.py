@@ -1,12 +1,15 @@
 """One call into a framework. A run has several where an approval comes between."""
 
+from collections import deque
 from collections.abc import Container, Hashable
 from typing import TypedDict, cast
+from weakref import WeakKeyDictionary
 
 from runvitals.adapters.reasons import cause_of_error, cause_of_reason
 from runvitals.adapters.replies import Question, Reply, Request, Usage
 from runvitals.client.call import Call
 from runvitals.client.causes import StopCause, cause_of, mark_from_tool
+from runvitals.client.channel import Channel
 from runvitals.client.client import Client
 from runvitals.client.guarded import GuardStop
 from runvitals.client.process import unique_id
@@ -17,6 +20,7 @@ from runvitals.refusals import BLOCKED, UNKNOWN_TOOL
 
 # One lease, with one name, stands for all that a pause waits on. So any process can release it.
 _APPROVAL = "approval"
+_prompted_children: WeakKeyDictionary[Channel, deque[str]] = WeakKeyDictionary()
 
 
 class AdapterOptions(RunOptions, total=False):
@@ -67,6 +71,16 @@ class Segment:
 
     def release_approval(self) -> None:
         self.run.release(_APPROVAL)
+
+    def note_input(self, text: object, automatic: bool = False) -> None:
+        """A child's first prompt is its parent's. A later one is a turn of a chat that some run wraps."""
+        run = self.run
+        if run._parent or self._options.get("parent_run_id") or self._options.get("detached"):
+            prompted = _prompted_children.setdefault(run._reporter.channel, deque(maxlen=4096))
+            if run.id not in prompted:
+                prompted.append(run.id)
+                automatic = True
+        run.user_input(text, automatic=automatic)
 
     def note_reply(self, reply: Reply) -> None:
         text = None

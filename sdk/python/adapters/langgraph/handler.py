@@ -185,8 +185,7 @@ class RunvitalsHandler(GraphCallbackHandler):
         if thread_id is not None:  # Its approval is over when it goes on, with an answer or a new message.
             segment.release_approval()
         if inputs is not None and not isinstance(inputs, Command):
-            text, automatic = input_of(inputs)
-            segment.run.user_input(text, automatic=automatic)
+            segment.note_input(*input_of(inputs))
         return segment
 
     @contained

@@ -99,8 +99,7 @@ class RunvitalsRunner:
         if resumes:
             watch.segment.release_approval()
         elif options.get("run_id"):  # Each turn of a chat may come under the same id.
-            text, automatic = input_of(input)
-            watch.segment.run.user_input(text, automatic=automatic)
+            watch.segment.note_input(*input_of(input))
         if handlers := arguments.get("error_handlers"):
             arguments["error_handlers"] = {
                 kind: handler and partial(_handle, watch, handler) for kind, handler in handlers.items()

@@ -127,7 +127,7 @@ class RunvitalsCapability(AbstractCapability[Any]):
             if ctx.messages or self._options.get("run_id"):
                 segment.release_approval()
             if (prompt := reporting.prompt_of(ctx)) is not None:
-                segment.run.user_input(prompt)
+                segment.note_input(prompt)
         return segment
 
 
