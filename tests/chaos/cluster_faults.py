@@ -13,7 +13,7 @@ BACK_WITHIN_S = 15
 
 def hung_brokers(scene):
     """It hangs with its connections open, while healthy agents report through `serve` and one agent dies."""
-    seen, front = [], scene.front
+    seen, front, held_s = [], scene.front, 0
     with front.healthy_agents("healthy") as run_ids:
         for number in range(scene.plan.hung_brokers):
             dead = f"dead-{number}"
@@ -25,7 +25,9 @@ def hung_brokers(scene):
             victim = _leader(scene, scene.kafka.events_topic if number else "__consumer_offsets")
             with scene.broker.nodes[victim].frozen():
                 seen.append(_fail_over(scene, victim))
+                back_at = time.monotonic()
                 scene.alerts.wait_for(run_id=dead, check="loop", to="unreachable")
+                held_s = max(held_s, time.monotonic() - back_at)
             _wait_until_whole(scene)
         ended_at = time.time()
     assert all(away_s > STEADY_LIMIT_S + 2 for away_s, _ in seen), "too short to pass for silence"
@@ -36,7 +38,7 @@ def hung_brokers(scene):
     assert not alarms, f"Kafka's outage was taken for the agents': {alarms[0]}"
     missed = scene.incidents.wait_for(group="front-job")
     assert parse_time(missed["at"]) > ended_at, f"Kafka's outage was taken for the job's: {missed}"
-    return f"{_describe(seen)}; no false alarm or incident, and each dead run reported"
+    return f"{_describe(seen)}; no false alarm or incident, and dead runs told {held_s:.0f} s after that"
 
 
 def killed_leaders(scene, lose_disk=False):

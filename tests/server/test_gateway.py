@@ -1,5 +1,6 @@
 """What only `serve --broker` does: stand in front of Kafka, and watch the workers."""
 
+import asyncio
 import json
 from dataclasses import replace
 
@@ -7,11 +8,13 @@ import pytest
 
 from runvitals.streams.server.backends.backend import Workers
 from runvitals.streams.server.backends.worker_lag import worker_problems
+from runvitals.streams.topics.creation import ensure_incident_topics, ensure_topics
 from tests.server.scenes import action, healthy, looping
 from tests.support.broker_fixtures import new_broker
 from tests.support.broker_records import Records
 from tests.support.processes import eventually
 from tests.support.server import Server
+from tests.support.workers import Worker
 
 # A killed broker may not register again until its session has run out.
 QUICK_RETURN = {"broker.session.timeout.ms": 3000, "broker.heartbeat.interval.ms": 500}
@@ -47,6 +50,14 @@ def test_with_no_worker_events_are_kept_and_the_backlog_is_shown(kafka, tmp_path
         run = server.wait_for_run("run", lambda run: run["steps"][-1]["tool"] == "e")
         assert [step["tool"] for step in run["steps"]] == ["c", "d", "e"]
         assert server.request("GET", "/readyz").status == 200
+
+
+def test_it_says_that_incidents_are_off_when_the_workers_go_without(gateway, kafka, tmp_path):
+    asyncio.run(ensure_topics(kafka))
+    asyncio.run(ensure_incident_topics(kafka))
+    with Worker(kafka, tmp_path, "--no-incidents"), Server(tmp_path, kafka=kafka) as server:
+        assert "the workers run without" in eventually(lambda: server.get("/v1/status")["incidents_off"])
+    eventually(lambda: gateway.get("/v1/status")["incidents_off"] is None)
 
 
 @pytest.mark.parametrize(("lag_s", "codes"), [(30, []), (30.1, ["workers_behind"])])

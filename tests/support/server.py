@@ -96,9 +96,9 @@ class Server:
         answer = self.request("POST", "/v1/events", "\n".join(map(json.dumps, events)))
         assert (answer.status, answer.json.get("rejected")) == (200, 0), answer.body
 
-    def verdicts(self, run_id=None):
+    def verdicts(self, run_id=None, **query):
         found, after = [], "start"
-        while (page := self.get("/v1/verdicts", after=after, limit=1000))["verdicts"]:
+        while (page := self.get("/v1/verdicts", after=after, limit=1000, **query))["verdicts"]:
             found += page["verdicts"]
             after = page["next"]
         return [change for change in found if run_id in (None, change["run_id"])]

@@ -43,6 +43,7 @@ class BrokerBackend:
         self._kafka = kafka
         self._failures: dict[str, str] = {}
         self._workers: Workers | None = None
+        self._workers_skip_groups = False
         self._events_unread = 0
         self._incidents: VerdictCopy | None = None
         self._states: StateCopy | None = None
@@ -123,7 +124,9 @@ class BrokerBackend:
         )
 
     async def _survey(self) -> None:
-        self._workers = await measure_workers(self._kafka, self._admin, self._lag_reader)
+        self._workers, self._workers_skip_groups = await measure_workers(
+            self._kafka, self._admin, self._lag_reader
+        )
         copied = self._events.reader.positions
         self._events_unread = sum(max(0, end - copied[n]) for n, end in self._lag_reader.ends.items())
 
@@ -139,7 +142,8 @@ class BrokerBackend:
         except RunvitalsError as error:
             self.view.incidents.are_off = f"incidents are off: {error}"
             return False
-        self.view.incidents.are_off = None
+        skipped = "incidents are off: the workers run without them, by --no-incidents or for want of rights"
+        self.view.incidents.are_off = skipped if self._workers_skip_groups else None
         return True
 
     async def _copy_states(self) -> bool:

@@ -16,7 +16,10 @@ LAG_LIMIT_S = 30
 _PATIENCE_S = 10
 
 
-async def measure_workers(kafka: KafkaSettings, admin: AIOKafkaAdminClient, events: TopicReader) -> Workers:
+async def measure_workers(
+    kafka: KafkaSettings, admin: AIOKafkaAdminClient, events: TopicReader
+) -> tuple[Workers, bool]:
+    """And whether there are workers, all of which go without incidents."""
     async with answered(kafka, _PATIENCE_S):
         (description,) = await admin.describe_consumer_groups([kafka.group])
         (group,) = description.to_object()["groups"]
@@ -25,7 +28,11 @@ async def measure_workers(kafka: KafkaSettings, admin: AIOKafkaAdminClient, even
         await events.begin(0, offsets)
         unread, oldest = await _unread(events)
     lag_s = 0.0 if oldest is None else max(0.0, round(time.time() - oldest, 1))
-    return Workers(len(group["members"]), unread, lag_s)
+    subscriptions = [member["member_metadata"] for member in group["members"]]  # empty in a rebalance
+    skip_groups = any(subscriptions) and all(
+        kafka.signals_topic.encode() not in each for each in subscriptions
+    )
+    return Workers(len(group["members"]), unread, lag_s), skip_groups
 
 
 async def _unread(events: TopicReader) -> tuple[int, float | None]:
