@@ -42,7 +42,7 @@ def test_the_table_of_metrics_is_whole():
     table = TEXT.partition("| Metric | Meaning |")[2].partition("\n\n")[0]
     listed = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)", row.split("|")[1])}
 
-    served = families(Counts(), WorkerSnapshot(None, 0, 0, 0, {}, 0, 0))
+    served = families(Counts(), WorkerSnapshot(None, 0, 0, 0, {}, 0, 0, 0))
 
     names = {family.name + "_total" * (family.type == "counter") for family in served}
-    assert {f"runvitals_worker_{name}" for name in listed} == names
+    assert {name if name.startswith("runvitals_") else f"runvitals_worker_{name}" for name in listed} == names
