@@ -27,6 +27,7 @@ from runvitals.streams.topics.policies import read_policies, send_order
 from runvitals.streams.worker import overrides
 from runvitals.streams.worker.app import build_app, group_options
 from runvitals.streams.worker.exits import end, fail, failure_is_fatal
+from runvitals.streams.worker.fetched import fetch_light_records
 from runvitals.streams.worker.health import serve_health
 from runvitals.streams.worker.intake import Intake
 from runvitals.streams.worker.metrics import Counts
@@ -69,6 +70,7 @@ def run_worker(
         # Runs hold no cycles, and each full collection over 100,000 of them would stall the worker.
         gc.freeze()
         gc.set_threshold(100_000, 50, 100)
+        fetch_light_records()
         worker = overrides.Worker(app, loop=runner.get_loop(), quiet=True, override_logging=False)
         worker.spinner = None
         worker.finish = partial(_finish, app.intake)

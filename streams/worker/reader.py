@@ -20,6 +20,9 @@ from aiokafka.structs import OffsetAndMetadata
 from runvitals.errors import RunvitalsError
 
 MAX_FETCHED_RECORDS = 10_000
+LINGER_S = 0.015
+"""A batch costs about as much as 50 events before it holds any, so a busy worker lets them gather."""
+LINGER_BYTES = 65_536
 
 _METADATA = re.compile(r"1(?::\d{1,18}){1,4}")  # the version, then a `ResumePoint` from its floor on
 
@@ -69,6 +72,7 @@ class GroupReader:
     def __init__(self, consumer: AIOKafkaConsumer, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self._consumer = consumer
+        self._eager_wait_ms: int = consumer._fetch_max_wait_ms
 
     @_on_its_thread
     async def fetch(self, wanted: Mapping[TopicPartition, int], timeout_s: float) -> list[Batch]:
@@ -90,6 +94,8 @@ class GroupReader:
                 raise
         if not assignment.active:  # a rebalance moved the positions during the wait
             return []
+        if records:
+            self._linger()
         return [
             Batch(source, wanted[source], state.position, records.get(source, []))
             for source, state in states.items()
@@ -147,6 +153,16 @@ class GroupReader:
     @_on_its_thread
     async def leave(self) -> None:
         await self._consumer._coordinator.close()
+
+    def _linger(self) -> None:
+        """Has the broker hold the fetch that aiokafka is about to send. A later one is answered at once."""
+        fetcher = self._consumer._fetcher
+
+        def ask_for(min_bytes: int, max_wait_ms: int) -> None:
+            fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = min_bytes, max_wait_ms
+
+        ask_for(LINGER_BYTES, round(LINGER_S * 1000))
+        self.loop.call_later(LINGER_S / 2, ask_for, 1, self._eager_wait_ms)
 
     def _assignment(self) -> Any:
         subscription = self._consumer._subscription.subscription

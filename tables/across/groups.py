@@ -10,7 +10,7 @@ from runvitals.tables.across.chain import ChainWatch
 from runvitals.tables.across.children import ChildrenWatch
 from runvitals.tables.across.operation import OperationWatch
 from runvitals.tables.across.schedule import ScheduleWatch
-from runvitals.tables.across.signals import NO_RUN, ChildChanged, Resolved, RunName, Signal
+from runvitals.tables.across.signals import NO_RUN, ChildChanged, ParentChanged, Resolved, RunName, Signal
 from runvitals.tables.across.tool import ToolWatch
 from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
@@ -75,8 +75,8 @@ class GroupFold(Codec[Group]):
         if group is not None and group.due_at < at:
             group = self.tick(group, at, changes)
         if group is None:
-            if isinstance(signal, Resolved):
-                return None
+            if type(signal) is Resolved or (type(signal) is ParentChanged and signal.stopped_by is None):
+                return None  # it could only end something
             group = Group(signal.check, signal.group, at, _WATCHES[signal.check](), DEFAULT_POLICY)
         group.clock.arrive(at, at)
         if signal.policy is not None:

@@ -86,10 +86,12 @@ class CycleWindow(Struct, array_like=True, gc=False):
 
     def _find_period(self, longest: int) -> int:
         ring = self.signatures
-        if self.quiet_steps < 2 or ring[-WIDTH:] not in ring[:-WIDTH]:
+        if self.quiet_steps < 2 or ring.rfind(latest := ring[-WIDTH:], 0, -WIDTH) < 0:
             return 0
         # Longest first: three equal calls inside a longer cycle are not the cycle.
         for period in range(min(longest, self.quiet_steps), 0, -1):
+            if not ring.endswith(latest, 0, -WIDTH * period):
+                continue
             ends_a_batch = period == 1 or self.batch_starts >> (period - 1) & 1
             if ends_a_batch and _repeats(ring, period, self._steps_to_compare(period)):
                 lap = ring[-WIDTH * period :]
