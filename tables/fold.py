@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from xxhash import xxh3_64_digest
 
-from runvitals.events import EffectProbe, Event, Outcome, Resolution, RunStarted
+from runvitals.events import Action, EffectProbe, Event, ModelCall, Outcome, Resolution, RunStarted
 from runvitals.tables.handlers import HANDLERS
 from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import Rules
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from runvitals.tables.across.signalling import Signaller
 
 _FROM_OUTSIDE = frozenset({Outcome, EffectProbe, Resolution})
+_CALLS = frozenset({Action, ModelCall})
 
 
 def apply_event(
@@ -41,18 +42,18 @@ def apply_event(
         run = apply_tick(run, observed_at, changes, signaller)
     if run is None:
         run = Run(event.run_id, policy, observed_at)
-    if event.id:
-        event_id, earlier = xxh3_64_digest(event.id.encode()), run.earlier_ids
-        if run.event_ids.rfind(event_id) >= 0 or (event.ts <= earlier.newest_ts and earlier.has(event_id)):
-            return run
-        run.event_ids += event_id
-        if len(run.event_ids) >= FULL_BYTES:
-            run.event_ids = earlier.take_oldest(run.event_ids, run.clock.now, observed_at)
-
-    rules, clock = run.rules, run.clock
-    was = run.loop.row if run.task.stop.final is None else "ended"
     at = event.ts
-    if abs(observed_at - at - clock.lag_s) > JITTER_S:
+    if event.id:
+        event_id, latest, earlier = xxh3_64_digest(event.id.encode()), run.event_ids, run.earlier_ids
+        if latest.rfind(event_id) >= 0 or (at <= earlier.newest_ts and earlier.has(event_id)):
+            return run
+        run.event_ids = latest = latest + event_id
+        if len(latest) >= FULL_BYTES:
+            run.event_ids = earlier.take_oldest(latest, run.clock.now, observed_at)
+
+    rules, clock = run.rules if run.policy.varies else run.policy.defaults, run.clock
+    was = run.loop.row if run.task.stop.final is None else "ended"
+    if not -JITTER_S <= observed_at - at - clock.lag_s <= JITTER_S:
         follow_lag(run, at, observed_at, rules)
     if skewed := at > observed_at + rules.max_skew_s:
         run.earlier_ids.newest_ts = max(run.earlier_ids.newest_ts, at)
@@ -73,14 +74,14 @@ def apply_event(
     HANDLERS[kind](run, event, at, rules)
     if run.untroubled and kind in ROUTINE_EVENTS and not skewed:
         run.due_at = clock.observed_wake() + rules.tick_grace_s
-        if signaller is not None:
+        if signaller is not None and kind in _CALLS:
             signaller.note_routine(run, event, observed_at)
         return run
     if kind is RunStarted:
         rules = run.rules
 
     pending = judge(run, rules)
-    if isinstance(event, Resolution):
+    if type(event) is Resolution:
         write(run, pending, changes)
         pending = closing.resolve(run, event)
     if pending:
@@ -113,7 +114,7 @@ def finish(
 
 def _start_clock(run: Run, at: float, event: Event) -> float:
     """A run's clock starts at its first timed event. A person's resolution does not give a transcript one."""
-    if at == 0 or (run.seq and isinstance(event, Resolution)):
+    if at == 0 or (run.seq and type(event) is Resolution):
         return 0.0
     task = run.task
     run.clock.ticking = True

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
 
-JITTER_S = 5
+JITTER_S = 5.0
 """A lag that changes by no more than this is steady, and need not be followed."""
 _STEADY_S = 1
 

@@ -23,7 +23,8 @@ from runvitals.tables.steps import model_tokens
 WATERMARK_SLACK_S = 1
 """A partition's next leader may have a clock that is a little behind."""
 
-_Events = list[tuple[Event, ConsumerRecord]]
+_Events = list[tuple[Event, int, float]]
+"""Of one run, each with its offset and its append time."""
 
 
 class RunPartition(Partition):
@@ -60,7 +61,7 @@ class RunPartition(Partition):
         for record in batch.records:
             item = classify(record, count, offsets)
             if isinstance(item, Event):
-                by_run[item.run_id].append((item, record))
+                by_run[item.run_id].append((item, record.offset, record.timestamp / 1000))
                 continue
             self._apply_all(by_run)
             if isinstance(item, Forwarded):
@@ -129,20 +130,20 @@ class RunPartition(Partition):
 
     def _apply_all(self, by_run: dict[str, _Events]) -> None:
         """A run at a time, as most of what its event costs is fetching the run from memory."""
-        for run_id, events in by_run.items():
-            self._apply(run_id, events)
-        by_run.clear()
+        for run_id in list(by_run):
+            self._apply(run_id, by_run.pop(run_id))
 
     def _apply(self, run_id: str, events: _Events) -> int:
         """Returns how many of the records the run had not had already."""
         table, offsets, held = self.table, self.offsets, self._held
-        if events[0][1].offset <= (had := offsets.get(run_id, -1)):
-            events = [(event, record) for event, record in events if record.offset > had]
-        for event, record in events:
-            offsets[run_id] = record.offset
-            at = record.timestamp / 1000
-            if held and record.offset in held:
-                at = dated_back(event.ts, at, held[record.offset])
+        had, applied = offsets.get(run_id, -1), 0
+        for event, offset, at in events:
+            if offset <= had:
+                continue
+            offsets[run_id] = offset
+            applied += 1
+            if held and offset in held:
+                at = dated_back(event.ts, at, held[offset])
             run = table.feed(run_id, event, at)
             if table.changes:
                 self._send_verdicts(run_id)
@@ -150,8 +151,8 @@ class RunPartition(Partition):
                 self._tokens[run.identity.agent if run else None] += event.tokens
             elif type(event) is ModelCall:
                 self._tokens[run.identity.agent if run else None] += model_tokens(event)
-        self._output.counts.events += len(events)
-        return len(events)
+        self._output.counts.events += applied
+        return applied
 
     def _count_tokens(self) -> None:
         counts = self._output.counts
@@ -163,7 +164,8 @@ class RunPartition(Partition):
         """A worker forwards in order, so an origin that is not above the last one is a repeat."""
         event, (source, offset) = forwarded
         origins = self.origins.get(event.run_id, {})
-        if offset > origins.get(source, -1) and self._apply(event.run_id, [(event, record)]):
+        events = [(event, record.offset, observed_at(record))]
+        if offset > origins.get(source, -1) and self._apply(event.run_id, events):
             self.origins[event.run_id] = origins | {source: offset}
 
     def _tick(self, record: ConsumerRecord) -> None:

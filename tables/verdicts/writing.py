@@ -1,5 +1,7 @@
 """Turns a check's new standing into the record that subscribers get."""
 
+from typing import Any
+
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
@@ -12,6 +14,9 @@ from runvitals.times import format_time
 from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange
 
 _pack = msgpack.Encoder().encode
+_FIELDS: dict[str, Any] = dict.fromkeys(VerdictChange.__struct_fields__, "") | {"v": 1}
+_BLANK = VerdictChange(**_FIELDS)
+"""Filled in by halves, since Python passes more than 15 keywords through a dict."""
 
 
 class PendingChange(Struct, frozen=True, gc=False):
@@ -61,30 +66,33 @@ def needs_a_person(severity: Severity) -> bool:
 
 
 def write(run: Run, pending: list[PendingChange], changes: list[VerdictChange]) -> None:
-    identity, at, worst = run.identity, format_time(run.clock.now), run_severity(run)
+    identity = run.identity
+    of_the_run = replace(
+        _BLANK,
+        run_id=run.run_id,
+        at=format_time(run.clock.now),
+        run_severity=run_severity(run),
+        agent=identity.agent,
+        task_class=identity.task_class,
+        parent_run_id=identity.parent_run_id,
+        trace_id=identity.trace_id,
+        policy=run.policy.id,
+    )
     for made in pending:
         run.seq += 1
         finding = _completed(run, made)
-        change = VerdictChange(
-            id="",
-            run_id=run.run_id,
+        change = replace(
+            of_the_run,
             seq=run.seq,
-            at=at,
             check=made.check,
             subject=made.subject,
             previous=made.previous,
             to=made.verdict,
             severity=made.severity,
-            run_severity=worst,
-            agent=identity.agent,
-            task_class=identity.task_class,
-            parent_run_id=identity.parent_run_id,
-            trace_id=identity.trace_id,
             labels=dict(identity.labels or ()),
             reason=finding.reason,
             next_action=finding.next_action,
             evidence=finding.evidence,
-            policy=run.policy.id,
         )
         # The id covers every other byte, so two records with one id cannot disagree.
         change.id = xxh3_64_hexdigest(_pack((change, round(run.opened_at * 1000))))
