@@ -20,7 +20,7 @@ from aiokafka.structs import OffsetAndMetadata
 from runvitals.errors import RunvitalsError
 
 MAX_FETCHED_RECORDS = 10_000
-LINGER_S = 0.015
+LINGER_S = 0.025
 """A batch costs about as much as 50 events before it holds any, so a busy worker lets them gather."""
 LINGER_BYTES = 65_536
 

@@ -57,7 +57,7 @@ class RunPartition(Partition):
         self._held = self._clock.read(batch.records)
         self._find_policy(batch.start)
         offsets, count = self.offsets, self._output.events_partitions
-        by_run = defaultdict[str, _Events](list)
+        by_run: dict[str, _Events] = defaultdict(list)
         for record in batch.records:
             item = classify(record, count, offsets)
             if isinstance(item, Event):

@@ -1,6 +1,6 @@
 """The ids of a run's events, by which a redelivery is known."""
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from runvitals.tables.state.rings import REMEMBERED, WIDTH
 
@@ -14,7 +14,7 @@ FULL_BYTES = WIDTH * (REMEMBERED + _BLOCK)
 class EarlierIds(Struct, array_like=True, gc=False):
     """Those before the latest. A resent event keeps its `ts`, so a live one is never looked for here."""
 
-    blocks: list[tuple[float, bytes]] = field(default_factory=list)
+    blocks: tuple[tuple[float, bytes], ...] = ()
     """Each with the observed time at which it was put here."""
     newest_ts: float = 0.0
     """No event in the blocks was dated later."""
@@ -25,6 +25,6 @@ class EarlierIds(Struct, array_like=True, gc=False):
     def take_oldest(self, latest: bytes, now: float, observed_at: float) -> bytes:
         """Returns what is left of `latest`."""
         kept = [block for block in self.blocks if block[0] >= observed_at - RESEND_WINDOW_S]
-        self.blocks = [*kept, (observed_at, latest[: WIDTH * _BLOCK])][(REMEMBERED - RESENT_IDS) // _BLOCK :]
+        self.blocks = (*kept, (observed_at, latest[: WIDTH * _BLOCK]))[(REMEMBERED - RESENT_IDS) // _BLOCK :]
         self.newest_ts = max(self.newest_ts, now)
         return latest[WIDTH * _BLOCK :]
