@@ -134,8 +134,12 @@ async def ensure_policies_topic(settings: KafkaSettings) -> list[str]:
 
 async def record_limit(settings: KafkaSettings, topic: str) -> int:
     """The most bytes that an existing topic takes in one batch of records."""
+    return (await record_limits(settings, [topic]))[topic]
+
+
+async def record_limits(settings: KafkaSettings, topics: Sequence[str]) -> dict[str, int]:
     async with open_admin(settings) as admin, answered(settings):
-        return int((await _configs(admin, topic))["max.message.bytes"])
+        return {topic: int((await _configs(admin, topic))["max.message.bytes"]) for topic in topics}
 
 
 @asynccontextmanager
@@ -151,18 +155,18 @@ async def open_admin(settings: KafkaSettings) -> AsyncIterator[AIOKafkaAdminClie
 
 
 async def _ensure(admin: AIOKafkaAdminClient, settings: KafkaSettings, topics: Sequence[Topic]) -> list[int]:
-    missing = [topic for topic in topics if not await _partitions_if_any(settings, topic)]
-    counts = []
+    counts = {topic.name: await _partitions_if_any(settings, topic) for topic in topics}
+    missing = [topic for topic in topics if not counts[topic.name]]
     async with answered(settings):
         if missing:
             await _create(admin, missing, settings.replication or await _replicas(admin, settings, missing))
         for topic in topics:
             # A new topic takes a moment to be known to every broker.
-            while not (count := await _partitions_if_any(settings, topic)):
+            while not counts[topic.name]:
                 await asyncio.sleep(_RETRY_S)
+                counts[topic.name] = await _partitions_if_any(settings, topic)
             _check(topic, await _configs(admin, topic.name), settings)
-            counts.append(count)
-    return counts
+    return list(counts.values())
 
 
 async def _partitions_if_any(settings: KafkaSettings, topic: Topic) -> int:

@@ -21,7 +21,7 @@ from runvitals.streams.topics.creation import (
     ensure_incident_topics,
     ensure_policies_topic,
     ensure_topics,
-    record_limit,
+    record_limits,
 )
 from runvitals.streams.topics.policies import read_policies, send_order
 from runvitals.streams.worker import overrides
@@ -128,7 +128,7 @@ async def _optional(
 
 
 async def _record_limits(kafka: KafkaSettings, written: list[str]) -> dict[str, int]:
-    limits = {topic: await record_limit(kafka, topic) for topic in written}
+    limits = await record_limits(kafka, written)
     for topic, limit in limits.items():
         if limit < MIN_RECORD_LIMIT:
             raise TopicMismatch(

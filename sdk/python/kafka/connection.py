@@ -21,6 +21,10 @@ from runvitals.kafka.settings import KafkaSettings
 
 CONNECT_TIMEOUT_S = 6.0
 ANSWER_TIMEOUT_S = 30.0
+HEAD_START_S = 1.0
+"""For the address that answered last. Asking all of them each time would take as many TLS handshakes."""
+
+_answered_last: dict[tuple[str, ...], str] = {}
 
 # Without a handler, Python prints each of aiokafka's retries beside our one line.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
@@ -87,13 +91,21 @@ async def _check_advertised(settings: KafkaSettings, brokers: list[dict[str, Any
 async def _first_answer(
     settings: KafkaSettings, addresses: list[str], topics: list[str]
 ) -> tuple[str, dict[str, Any]]:
-    attempts = [asyncio.create_task(_ask(settings, address, topics)) for address in addresses]
+    async def ask(address: str) -> tuple[str, dict[str, Any]]:
+        if _answered_last.get(tuple(addresses), address) != address:
+            await asyncio.sleep(HEAD_START_S)
+        return await _ask(settings, address, topics)
+
+    attempts = [asyncio.create_task(ask(address)) for address in addresses]
     try:
         for attempt in asyncio.as_completed(attempts):
             try:
-                return await attempt
+                address, metadata = await attempt
             except KafkaUnavailable as error:
                 failure = error
+            else:
+                _answered_last[tuple(addresses)] = address
+                return address, metadata
         raise failure
     finally:
         for task in attempts:
