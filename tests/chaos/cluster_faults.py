@@ -4,9 +4,11 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from runvitals.kafka import KafkaSettings
 from runvitals.times import parse_time
 from tests.chaos.load import STEADY_LIMIT_S
-from tests.support.processes import eventually
+from tests.support.broker_records import event_value
+from tests.support.processes import eventually, run_command
 
 BACK_WITHIN_S = 15
 
@@ -48,6 +50,7 @@ def killed_leaders(scene, lose_disk=False):
         broker = scene.broker.nodes[victim]
         broker.kill()
         seen.append(_fail_over(scene, victim))
+        _check_warning_of_few_replicas(scene, victim % 3 + 1)
         if lose_disk:
             broker.erase()
         broker.start()
@@ -72,18 +75,32 @@ def _fail_over(scene, victim):
         eventually(lambda: not any(victim in each["isr"] for each in scene.broker.partitions(witness)))
         moved_at = time.monotonic()
         tracing.result()
-    scene.front.probe_every_partition()
-    scene.fleet.settle()
-    eventually(lambda: not scene.front.server.get("/v1/status")["view_age_s"] > 3)
-    back_s = time.monotonic() - moved_at
-    assert back_s < BACK_WITHIN_S, f"all were back only {back_s:.0f} s after the new leaders"
+    for what, wait in {
+        "the workers were ready": scene.fleet.settle,
+        "serve showed new runs": scene.front.probe_every_partition,
+        "serve had no problem with Kafka": scene.front.wait_until_current,
+    }.items():
+        wait()
+        back_s = time.monotonic() - moved_at
+        assert back_s < BACK_WITHIN_S, f"{what} only {back_s:.0f} s after the new leaders"
     return moved_at - began_at, back_s
+
+
+def _check_warning_of_few_replicas(scene, asked):
+    prefix = f"few-{scene.chance.getrandbits(32)}"
+    kafka = KafkaSettings(broker=scene.broker.nodes[asked].address, prefix=prefix)
+    published = run_command("publish", "--partitions", 1, "-", kafka=kafka, stdin=event_value("run").decode())
+    assert "only 2 of what seem to be 3 brokers are up" in published.stderr, published.stderr
 
 
 def _wait_until_whole(scene):
     for node in scene.broker.nodes:
-        eventually(lambda node=node: all(len(each["isr"]) == 3 for each in scene.broker.partitions(node)))
+        eventually(lambda node=node: all(map(_is_whole, scene.broker.partitions(node))))
     scene.front.probe_every_partition()
+
+
+def _is_whole(partition):
+    return sorted(partition["isr"]) == sorted(partition["replicas"])
 
 
 def _describe(seen):

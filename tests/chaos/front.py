@@ -30,6 +30,12 @@ class Front:
         for run_id in run_ids:
             self.server.wait_for_run(run_id, lambda run: run["verdicts"])
 
+    def wait_until_current(self):
+        def codes():
+            return {problem["code"] for problem in self.server.get("/v1/status")["problems"]}
+
+        eventually(lambda: not codes() & {"broker_away", "view_stale", "workers_unknown"}, codes)
+
     def send_looping_trace(self):
         """Again until it is taken, as an exporter does."""
         now, trace_id = time.time() - START, f"{next(self._numbers):032x}"
