@@ -80,9 +80,9 @@ class CycleWindow(Struct, array_like=True, gc=False):
 
     def _steps_to_compare(self, period: int) -> int:
         """Back to the start of a batch: its tail, and the first calls in of the next, are no two laps."""
-        steps = max(2, period)
+        steps = period if period > 1 else 2
         earlier_starts = self.batch_starts >> (steps + period - 1)
-        return steps + max(0, (earlier_starts & -earlier_starts).bit_length() - 1)
+        return steps + (earlier_starts & -earlier_starts).bit_length() - 1 if earlier_starts else steps
 
     def _find_period(self, longest: int) -> int:
         ring = self.signatures

@@ -23,9 +23,10 @@ class Recurrence(Struct, array_like=True, gc=False):
     def add(self, step: Step, error_repeated: bool, batch_size: int, rules: Rules) -> bool:
         """Returns whether the step is a repeat, or its answer is among those kept."""
         answer = step.error if step.result is ABSENT else step.result
-        has_recurred = not step.has_new_result and answer is not ABSENT and answer in self.answers
+        place = -1 if step.has_new_result or answer is ABSENT else self.answers.rfind(answer)
+        has_recurred = place >= 0
         is_repeat = error_repeated or (
-            has_recurred and answer in self.answers[-WIDTH * rules.stale_lookback :]
+            has_recurred and place >= len(self.answers) - WIDTH * rules.stale_lookback
         )
         batch_has_counted = self.repeats & ((1 << batch_size - 1) - 1)
         if step.acknowledged or batch_has_counted:

@@ -83,7 +83,7 @@ class Window(Struct, array_like=True, gc=False):
             has_recurred = self.recurrence.add(step, stale.error_repeated, cycle.batch_size, rules)
         is_new_result = step.is_new and step.basis == "result" and not stale.error_repeated
         self.new_results_in_a_row = self.new_results_in_a_row + 1 if is_new_result else 0
-        if self.loop is not None and self._has_recovered(rules):
+        if is_new_result and self.loop is not None and self._has_recovered(rules):
             self.clear("results")
         elif (cycle.period or stale.windows_held or has_recurred) and step.basis and step.signature != ABSENT:
             self._confirm(step, step.basis, has_recurred, rules)
