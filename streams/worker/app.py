@@ -24,6 +24,7 @@ def group_options(kafka: KafkaSettings, session_timeout_s: float) -> dict[str, A
         "request_timeout_ms": REQUEST_TIMEOUT_S * 1000,
         "fetch_max_wait_ms": 200,  # other requests queue behind a fetch that waits
         "fetch_max_bytes": 4 * 2**20,  # over a batch's worth; an answer is copied several times
+        "max_partition_fetch_bytes": 2 * 2**20,  # a whole batch, whose runs are each fetched and saved once
         "max_poll_interval_ms": 2**40,  # a spare worker never polls, and must not leave the group for that
     }
 
