@@ -5,10 +5,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from runvitals.kafka import KafkaSettings
+from runvitals.streams.records.events_topic import TICK_VALUE
 from runvitals.times import parse_time
 from tests.chaos.load import STEADY_LIMIT_S
-from tests.support.broker_records import event_value
+from tests.support.broker_records import event_value, run_on
 from tests.support.processes import eventually, run_command
+from tests.support.server import Server
+from tests.support.topic_tail import Tail
 
 BACK_WITHIN_S = 15
 
@@ -43,6 +46,29 @@ def hung_brokers(scene):
     return f"{_describe(seen)}; no false alarm or incident, and dead runs told {held_s:.0f} s after that"
 
 
+def hung_partition(scene):
+    """With one replica nothing fails over, so a `serve` of its own has to go on with the other partitions."""
+    kafka = KafkaSettings(broker=scene.broker.address, prefix="lone", partitions=3, replication=1)
+    with Server(scene.fleet.folder / "lone", kafka=kafka) as server:
+
+        def post(partition):
+            return server.request("POST", "/v1/events", event_value(run_on(partition, 3))).status
+
+        leaders = {
+            each["partition"]: each["leader"] for each in scene.broker.partitions(1, [kafka.events_topic])
+        }
+        events, answers = Tail(kafka, kafka.events_topic), []
+        with scene.broker.nodes[leaders[0]].frozen():
+            for _ in range(2):  # before Kafka has given the broker up, and after
+                answers += [post(0), post(1), post(2), server.request("GET", "/readyz").status]
+        assert answers == [503, 200, 200, 200] * 2, answers
+        eventually(lambda: post(0) == 200, server.output)
+        told = {record.partition() for record in events.everything() if record.value() == TICK_VALUE}
+        assert told >= {1, 2}, "the other partitions were not told of the outage"
+    _wait_until_whole(scene)
+    return "serve refused its events alone, and told the other partitions of the outage"
+
+
 def killed_leaders(scene, lose_disk=False):
     seen = []
     for _ in range(scene.plan.lost_disks if lose_disk else scene.plan.killed_leaders):
@@ -72,7 +98,10 @@ def _fail_over(scene, victim):
     began_at, witness = time.monotonic(), victim % 3 + 1
     with ThreadPoolExecutor(1) as thread:
         tracing = thread.submit(scene.front.send_looping_trace)
-        eventually(lambda: not any(victim in each["isr"] for each in scene.broker.partitions(witness)))
+        topics = [*(f"{scene.kafka.prefix}.{name}" for name in ("events", "alerts")), "__consumer_offsets"]
+        eventually(
+            lambda: not any(victim in each["isr"] for each in scene.broker.partitions(witness, topics))
+        )
         moved_at = time.monotonic()
         tracing.result()
     for what, wait in {
@@ -105,4 +134,4 @@ def _is_whole(partition):
 
 def _describe(seen):
     away_s, back_s = map(max, zip(*seen, strict=True))
-    return f"{len(seen)} times; new leaders in at most {away_s:.0f} s, and all back {back_s:.1f} s later"
+    return f"{len(seen)} in all; new leaders in at most {away_s:.0f} s, and all back {back_s:.1f} s later"

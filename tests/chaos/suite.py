@@ -44,6 +44,7 @@ FAULTS = {
 }
 CLUSTER_FAULTS = {
     "hung broker": cluster_faults.hung_brokers,
+    "hung partition": cluster_faults.hung_partition,
     "killed leader": cluster_faults.killed_leaders,
     "lost disk": cluster_faults.lost_disks,
 }

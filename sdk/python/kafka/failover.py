@@ -34,6 +34,8 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
     _get_conn_lock = nullcontext()  # one lock for all would let a hung broker keep us from the others
 
     async def send(self, node_id: int, request: Any, *, group: int = ConnectionGroup.DEFAULT) -> Any:
+        timer: asyncio.TimerHandle
+
         def look_up_leaders() -> None:
             nonlocal timer
             self.force_metadata_update()
