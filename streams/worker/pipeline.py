@@ -24,10 +24,12 @@ from runvitals.tables.policy import Policy
 log = logging.getLogger(__name__)
 
 CHECKPOINT_S = 5.0
-MAX_SAVES_PER_S = 2500
+MAX_SAVES_PER_S = 1000
 """Beyond this, checkpoints come less often, so that saving cannot crowd out judging."""
 MAX_CHECKPOINT_S = 30.0
 MIN_SAVES_AT_ONCE = 100
+SAVE_PAUSE_S = 0.02
+"""Between a checkpoint's writes while events flow, which keeps it from delaying their verdicts."""
 BUSY_ANSWER_S = 0.5
 """By then a busy partition has raised its watermark unasked."""
 ASK_AGAIN_S = 10.0
@@ -51,6 +53,7 @@ class Pipeline:
         self._lock = asyncio.Lock()
         self._checkpointing = asyncio.Lock()
         self._last_batch_size = 0
+        self._judged_at = 0.0
         self._asked_at: dict[int, float] = {}
         """When each events partition was last sent a tick."""
 
@@ -85,7 +88,9 @@ class Pipeline:
                     with_news += [(partition, key) for key in partition.judge(batch)]
                     if isinstance(partition, RunPartition):
                         self.clock.has_passed(partition.observed_at)
-                        self._last_batch_size = sum(len(batch.records) for batch in batches)
+                        self._judged_at = time.monotonic()
+            if batches[0].source.topic == self._kafka.events_topic:
+                self._last_batch_size = sum(len(batch.records) for batch in batches)
             await self._save(with_news)  # at once, so that a crash repeats the verdicts of one batch at most
 
     def checkpoint_is_due(self) -> bool:
@@ -109,6 +114,8 @@ class Pipeline:
                 async with self._writing():
                     await self._save(unsaved[-count:])
                 del unsaved[-count:]
+                if time.monotonic() - self._judged_at < 2 * SAVE_PAUSE_S:
+                    await asyncio.sleep(SAVE_PAUSE_S)
             await self._commit(reader, resume_points)
             self.checkpointed_at = time.time()
 

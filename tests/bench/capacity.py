@@ -13,7 +13,7 @@ from tests.support.processes import eventually
 MANY_RUNS = 100_000
 LONG_RUNS = 2_000
 FULL_WINDOWS = 64
-"""After this many steps a run's state has stopped growing."""
+"""After this many steps only a run's event ids grow, which `long-runs` shows."""
 
 
 def measure_many_runs(new_stage, scale):
@@ -26,7 +26,12 @@ def measure_many_runs(new_stage, scale):
             killed_at = _kill_at_work(stage, worker, runs)
         away_s = _restart_and_catch_up(stage, runs) - killed_at
     return [
-        Figure(f"memory, {runs:,} full runs", f"{kilobytes:.1f} KB a run", "under 8 KB a run", kilobytes < 8),
+        Figure(
+            f"memory, {runs:,} runs with full windows",
+            f"{kilobytes:.1f} KB a run",
+            "under 8 KB a run",
+            kilobytes < 8,
+        ),
         _growth("ten times the runs", few, many),
         Figure(f"back after kill -9, {runs:,} runs", f"{away_s:.1f} s", "under 20 s", away_s < 20),
     ]

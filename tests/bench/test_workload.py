@@ -3,8 +3,11 @@
 from collections import Counter
 from itertools import islice
 
+from msgspec.structs import replace
+
 from runvitals.tables.codec import encode_run
 from runvitals.tables.run_table import RunTable
+from runvitals.tables.state.event_ids import RESENT_IDS, EarlierIds
 from runvitals.wire import decode_event
 from tests.bench import workload
 from tests.bench.capacity import FULL_WINDOWS
@@ -28,13 +31,16 @@ def test_the_mixed_log_keeps_its_runs_live_and_has_trouble_in_it():
     }
 
 
-def test_a_run_with_full_windows_grows_no_further():
-    table, sizes = RunTable(workload.POLICY), []
+def test_only_the_ids_of_recent_events_grow_once_the_windows_are_full():
+    table, sizes, done = RunTable(workload.POLICY), [], 0
 
-    for steps in (range(FULL_WINDOWS // 2), range(FULL_WINDOWS // 2, FULL_WINDOWS), range(FULL_WINDOWS, 100)):
-        judge(table, workload.steps(1, steps))
-        sizes.append(len(encode_run(*table.runs.values())))
+    for steps in (FULL_WINDOWS // 2, FULL_WINDOWS, RESENT_IDS + FULL_WINDOWS, 2 * RESENT_IDS + FULL_WINDOWS):
+        judge(table, workload.steps(1, range(done, steps)))
+        (run,), done = table.runs.values(), steps
+        without_ids = replace(run, event_ids=b"", earlier_ids=EarlierIds())
+        sizes.append((len(encode_run(without_ids)), len(encode_run(run))))
 
-    half, full, longer = sizes
-    assert half + 500 < full
-    assert abs(longer - full) < 16  # a tool's name differs
+    half, full, longer, longest = sizes
+    assert half[0] + 500 < full[0]
+    assert abs(longest[0] - full[0]) < 32  # a tool's name differs, and counts take more bytes
+    assert abs(longest[1] - longer[1]) < 32
