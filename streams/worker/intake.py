@@ -84,8 +84,10 @@ class Intake:
             await self._verify(unverified)
         wanted = {partition.changelog: partition.saves.position for partition in partitions}
         wanted |= {each.source: each.position for each in partitions if each.is_restored}
+        patient = {each.changelog for each in partitions if each.is_restored}
+        patient |= {each.source for each in self._pipeline.groups}
         try:
-            batches = await self.reader.fetch(wanted, FETCH_TIMEOUT_S)
+            batches = await self.reader.fetch(wanted, FETCH_TIMEOUT_S, patient)
         except OffsetOutOfRangeError as error:
             ((source, offset),) = error.args[0].items()
             await self._skip_deleted(source, offset)

@@ -81,9 +81,11 @@ class Consumer(driver.Consumer):
             await self.can_resume_flow.wait()
         batches = await self.app.intake.fetch()
         changelogs = self.app.tables.changelog_topics
-        bundles = [RecordBatches([batch]) for batch in batches if batch.source.topic in changelogs]
-        for topic in sorted({batch.source.topic for batch in batches} - changelogs):
-            bundles.append(RecordBatches([batch for batch in batches if batch.source.topic == topic]))
+        bundles = [
+            RecordBatches([batch for batch in batches if batch.source.topic == topic])
+            for topic in sorted({batch.source.topic for batch in batches} - changelogs)
+        ]
+        bundles += [RecordBatches([batch]) for batch in batches if batch.source.topic in changelogs]
         self._in_hand = bundles
         self._read_offset.clear()  # or Faust would drop, as old, what is fetched a second time
         for bundle in bundles:

@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.consumer.subscription_state import TopicPartitionState
 from aiokafka.errors import (
     CommitFailedError,
     IllegalStateError,
@@ -21,8 +22,10 @@ from runvitals.errors import RunvitalsError
 
 MAX_FETCHED_RECORDS = 10_000
 LINGER_S = 0.025
-"""A batch costs about as much as 50 events before it holds any, so a busy worker lets them gather."""
+"""Each batch has round trips to pay for, so a busy worker lets events gather."""
 LINGER_BYTES = 65_536
+PATIENCE_S = 0.2
+"""How often a busy worker fetches the patient partitions, as each one adds to a fetch's cost."""
 
 _METADATA = re.compile(r"1(?::\d{1,18}){1,4}")  # the version, then a `ResumePoint` from its floor on
 
@@ -73,10 +76,16 @@ class GroupReader:
         self.loop = loop
         self._consumer = consumer
         self._eager_wait_ms: int = consumer._fetch_max_wait_ms
+        self._fetched_all_at = 0.0
 
     @_on_its_thread
-    async def fetch(self, wanted: Mapping[TopicPartition, int], timeout_s: float) -> list[Batch]:
-        """Each batch starts exactly at the wanted offset. Raises `OffsetOutOfRangeError`."""
+    async def fetch(
+        self, wanted: Mapping[TopicPartition, int], timeout_s: float, patient: Collection[TopicPartition]
+    ) -> list[Batch]:
+        """Each batch starts exactly at the wanted offset. Raises `OffsetOutOfRangeError`.
+
+        No verdict waits for the `patient` partitions.
+        """
         assignment = self._assignment()
         if not wanted or assignment is None or not assignment.tps.issuperset(wanted):
             await asyncio.sleep(timeout_s)  # to aiokafka, no partitions would mean all of them
@@ -95,7 +104,7 @@ class GroupReader:
         if not assignment.active:  # a rebalance moved the positions during the wait
             return []
         if records:
-            self._linger()
+            self._linger([state for source, state in states.items() if source in patient])
         return [
             Batch(source, wanted[source], state.position, records.get(source, []))
             for source, state in states.items()
@@ -154,15 +163,21 @@ class GroupReader:
     async def leave(self) -> None:
         await self._consumer._coordinator.close()
 
-    def _linger(self) -> None:
+    def _linger(self, patient: list[TopicPartitionState]) -> None:
         """Has the broker hold the fetch that aiokafka is about to send. A later one is answered at once."""
-        fetcher = self._consumer._fetcher
+        fetcher, now = self._consumer._fetcher, self.loop.time()
+        if now - self._fetched_all_at > PATIENCE_S:
+            self._fetched_all_at, patient = now, []
 
-        def ask_for(min_bytes: int, max_wait_ms: int) -> None:
-            fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = min_bytes, max_wait_ms
+        def be_eager() -> None:
+            fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = 1, self._eager_wait_ms
+            for state in patient:
+                state.resume()
 
-        ask_for(LINGER_BYTES, round(LINGER_S * 1000))
-        self.loop.call_later(LINGER_S / 2, ask_for, 1, self._eager_wait_ms)
+        fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = LINGER_BYTES, round(LINGER_S * 1000)
+        for state in patient:
+            state.pause()
+        self.loop.call_later(LINGER_S / 2, be_eager)
 
     def _assignment(self) -> Any:
         subscription = self._consumer._subscription.subscription

@@ -97,12 +97,13 @@ def _rig():
         _reach("after commit")
         return committed
 
-    async def rigged_fetch(reader, wanted, timeout_s):
+    async def rigged_fetch(reader, wanted, timeout_s, patient):
         held = {path.name for path in Path().glob("hold-*")}
         return await fetch(
             reader,
             {at: n for at, n in wanted.items() if f"hold-{at.topic}-{at.partition}" not in held},
             timeout_s,
+            patient,
         )
 
     Sender.deliver, GroupReader.commit, GroupReader.fetch = rigged_deliver, rigged_commit, rigged_fetch
