@@ -22,6 +22,11 @@ def _on_action_started(run: Run, event: events.ActionStarted, at: float, rules: 
         del calls[min(calls, key=calls.__getitem__)]
 
 
+def _on_heartbeat(run: Run, event: events.Heartbeat, at: float, rules: Rules) -> None:
+    if run.task.evidence.moved_at is None:
+        run.untroubled = False  # its only timer is its silence, which would otherwise wake it for nothing
+
+
 def _on_retry_policy(run: Run, event: events.RetryPolicy, at: float, rules: Rules) -> None:
     run.retries.declare(event)
 
@@ -84,7 +89,7 @@ HANDLERS: dict[type[events.Event], Callable[[Run, Any, float, Rules], None]] = {
     events.ActionStarted: _on_action_started,
     events.Action: on_action,
     events.Progress: on_progress,
-    events.Heartbeat: _changes_no_table,
+    events.Heartbeat: _on_heartbeat,
     events.UserInput: on_user_input,
     events.RetryPolicy: _on_retry_policy,
     events.Lease: _on_lease,
