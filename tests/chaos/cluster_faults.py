@@ -57,15 +57,16 @@ def hung_partition(scene):
         leaders = {
             each["partition"]: each["leader"] for each in scene.broker.partitions(1, [kafka.events_topic])
         }
-        events, answers = Tail(kafka, kafka.events_topic), []
+        answers = []
         with scene.broker.nodes[leaders[0]].frozen():
             for _ in range(2):  # before Kafka has given the broker up, and after
                 answers += [post(0), post(1), post(2), server.request("GET", "/readyz").status]
         assert answers == [503, 200, 200, 200] * 2, answers
         eventually(lambda: post(0) == 200, server.output)
-        told = {record.partition() for record in events.everything() if record.value() == TICK_VALUE}
-        assert told >= {1, 2}, "the other partitions were not told of the outage"
     _wait_until_whole(scene)
+    records = Tail(kafka, kafka.events_topic).everything()
+    told = {record.partition() for record in records if record.value() == TICK_VALUE}
+    assert told >= {1, 2}, "the other partitions were not told of the outage"
     return "serve refused its events alone, and told the other partitions of the outage"
 
 
