@@ -31,7 +31,7 @@ def hung_brokers(scene):
             with scene.broker.nodes[victim].frozen():
                 seen.append(_fail_over(scene, victim))
                 back_at = time.monotonic()
-                scene.alerts.wait_for(run_id=dead, check="loop", to="unreachable")
+                front.server.wait_for_verdict(dead, "unreachable")  # librdkafka may wait on the victim
                 held_s = max(held_s, time.monotonic() - back_at)
             _wait_until_whole(scene)
         ended_at = time.time()

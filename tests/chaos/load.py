@@ -50,6 +50,9 @@ tick_grace_s = 2
 orphan_grace_s = 2
 [task_class.long]
 retain_s = 600
+[agent.traced]  # a trace that is sent again counts once only while its run is remembered
+retain_s = 40
+retain_stopped_s = 40
 [schedule.job]
 agent = "job"
 every_s = 0.5

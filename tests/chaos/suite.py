@@ -88,13 +88,13 @@ def run_suite(broker, folder, plan, seed, report=print, faults=FAULTS, login=Non
             "incidents": _compare(scene.incidents, incidents),
         }
         if front and not results["verdicts"].problems():
-            report(f"{'serve':14}{front.check(verdicts)}")
+            report(f"{'serve':15}{front.check(verdicts)}")
     _check_rejects(kafka, items)
     conditions = _conditions(kafka, load, verdicts)
     conditions |= {f"{check} records": sum(one.check == check for one in incidents) for check in GROUP_CHECKS}
-    report(f"{'throughout':14}" + ", ".join(f"{count:,} {what}" for what, count in conditions.items()))
+    report(f"{'throughout':15}" + ", ".join(f"{count:,} {what}" for what, count in conditions.items()))
     for name, result in results.items():
-        report(f"{name:14}{result}")
+        report(f"{name:15}{result}")
     # A few faults alone may be over before the first tombstone is due.
     assert all(conditions.values()) or len(faults) < len(FAULTS), "part of the load never happened"
     return results
@@ -120,7 +120,7 @@ def _inflict(scene, faults, report):
         began_at = time.monotonic()
         seen = (FAULTS | CLUSTER_FAULTS)[name](scene)
         assert not (exits := scene.fleet.unplanned_exits), f"a worker ended by itself:\n{exits[0]}"
-        report(f"{name:14}{seen} ({time.monotonic() - began_at:.0f} s)")
+        report(f"{name:15}{seen} ({time.monotonic() - began_at:.0f} s)")
 
 
 def _check_rejects(kafka, items):
