@@ -41,7 +41,8 @@ def raised(events, policy):
 
 def chain(count, steps, cause):
     lives = (
-        run(f"r{n}", steps, gap_s=1, start=NOON + 10 * n, cause=cause, parent_run_id="c") for n in range(count)
+        run(f"r{n}", steps, gap_s=1, start=NOON + 10 * n, cause=cause, parent_run_id="c")
+        for n in range(count)
     )
     return [event for life in lives for event in life]
 

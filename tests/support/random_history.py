@@ -1,4 +1,4 @@
-"""Seeded histories that use every event type and field, over few enough values that every verdict comes up."""
+"""Seeded histories that use every event type and field, over so few values that every verdict comes up."""
 
 import random
 
