@@ -24,6 +24,8 @@ MAX_FETCHED_RECORDS = 10_000
 LINGER_S = 0.025
 """Each batch has round trips to pay for, so a busy worker lets events gather."""
 LINGER_BYTES = 65_536
+IDLE_WAIT_MS = 700
+"""Empty fetches are most of what an idle worker costs. A record still ends the wait at once."""
 PATIENCE_S = 0.2
 """How often a busy worker fetches the patient partitions, as each one adds to a fetch's cost."""
 
@@ -105,6 +107,8 @@ class GroupReader:
             return []
         if records:
             self._linger([state for source, state in states.items() if source in patient])
+        else:
+            self._consumer._fetcher._fetch_max_wait_ms = IDLE_WAIT_MS
         return [
             Batch(source, wanted[source], state.position, records.get(source, []))
             for source, state in states.items()
