@@ -62,5 +62,5 @@ def build_app(
         app.Table(name, changelog_topic=app.topic(changelog, acks=False), recovery_buffer_size=1)
         app.agent(app.topic(source, acks=False), name=f"judge-{name}")(judge)
     app.timer(TICK_EVERY_S, name="ticks")(pipeline.send_ticks)
-    app.timer(TICK_EVERY_S, name="checkpoints")(intake.checkpoint_if_due)
+    app.timer(1, name="checkpoints")(intake.checkpoint_if_due)
     return app

@@ -43,6 +43,8 @@ from runvitals.wire import MAX_EVENT_BYTES
 log = logging.getLogger(__name__)
 
 LOOK_EVERY_S = 0.2
+LOOK_WHEN_READY_S = 1.0
+"""Waking is most of what an idle worker costs."""
 SHUTDOWN_S = 20.0
 MIN_RECORD_LIMIT = 2 * MAX_EVENT_BYTES
 """A verdict carries its run's labels, which can fill an event."""
@@ -142,8 +144,8 @@ async def _watch(status: StatusServer, watch_topics: Watch) -> None:
 
     async def watch_itself() -> None:
         while True:
-            await status.look()
-            await asyncio.sleep(LOOK_EVERY_S)
+            is_ready = await status.look()
+            await asyncio.sleep(LOOK_WHEN_READY_S if is_ready else LOOK_EVERY_S)
 
     with failure_is_fatal():
         await asyncio.gather(watch_itself(), watch_topics())

@@ -25,7 +25,7 @@ LINGER_S = 0.025
 """Each batch has round trips to pay for, so a busy worker lets events gather."""
 LINGER_BYTES = 65_536
 IDLE_WAIT_MS = 700
-"""Empty fetches are most of what an idle worker costs. A record still ends the wait at once."""
+"""For an idle worker's fetches. A record still ends the wait at once."""
 PATIENCE_S = 0.2
 """How often a busy worker fetches the patient partitions, as each one adds to a fetch's cost."""
 

@@ -34,8 +34,8 @@ class StatusServer:
         self._logged_state: str | None = ""
         self._logged_totals = (0, 0, 0)
 
-    async def look(self) -> None:
-        """Call it several times a second. Raises if the worker cannot go on."""
+    async def look(self) -> bool:
+        """Call it every second at least. Returns whether it is ready, and raises if it cannot go on."""
         ends = await self._intake.reader.last_seen_ends() if self._intake.has_reader else {}
         self._ends |= {at.partition: end for at, end in ends.items() if at.topic == self._kafka.events_topic}
         for partition in self._pipeline.runs:
@@ -49,6 +49,7 @@ class StatusServer:
             raise RunvitalsError(f"no progress for {STUCK_S:g} s: {standing.not_ready}")
         self._log_change(standing)
         self._log_progress(standing, now)
+        return standing.not_ready is None
 
     def standing(self) -> WorkerSnapshot:
         partitions, now = {each.number: each for each in self._pipeline.runs}, time.time()
