@@ -1,13 +1,13 @@
 """`runvitals policy apply`."""
 
 import asyncio
+from contextlib import closing
 from pathlib import Path
-from urllib.error import HTTPError, URLError
-from urllib.request import Request, urlopen
 
 import click
 
-from runvitals.errors import RunvitalsError
+from runvitals.client.delivery.http import HttpTransport
+from runvitals.client.destination import Endpoint
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import EXISTING_FILE, read_policy
@@ -35,26 +35,11 @@ def apply(file: Path, live: bool, url: str | None, token: str | None, kafka: Kaf
     policy = read_policy(file)
     order = order_of(policy, live=live)
     if url:
-        _post(f"{url.rstrip('/')}/v1/policy", token, encode_policy(order))
+        with closing(HttpTransport(Endpoint.parse(url, token))) as server:
+            server.send_policy(encode_policy(order))
     else:
         from runvitals.streams.topics.policies import send_order
 
         asyncio.run(send_order(kafka, order))
     runs = "new runs, and to live runs at their next event" if live else "new runs"
     stdout.print(f"{policy.id} applies to {runs}, at {printable(url or kafka.broker)}.")
-
-
-def _post(url: str, token: str | None, body: bytes) -> None:
-    if not url.startswith(("http://", "https://")):
-        raise click.UsageError("--url must begin with http:// or https://")
-    request = Request(url, body, {"Content-Type": "application/json"})
-    if token:
-        request.add_unredirected_header("Authorization", f"Bearer {token}")
-    try:
-        urlopen(request, timeout=15).close()
-    except HTTPError as error:
-        raise RunvitalsError(
-            f"the server answered {error.code}: {error.read(400).decode(errors='replace')}"
-        ) from None
-    except URLError as error:
-        raise RunvitalsError(f"cannot reach the server: {error.reason}") from None

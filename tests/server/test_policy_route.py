@@ -43,3 +43,9 @@ def test_a_bad_policy_is_refused_and_ingest_takes_none(embedded, name, path):
     assert embedded.request("POST", path, json.dumps(body)).status == 400
     embedded.send(*healthy(name))
     assert embedded.verdicts(name)[0]["policy"].startswith("default@")
+
+
+def test_it_takes_the_url_and_token_as_the_client_does(tmp_path):
+    with Server(tmp_path, token="s3cret") as server:
+        server.url = server.url.removeprefix("http://")
+        assert apply(server, "--token", "s3cret older").returncode == 0

@@ -67,6 +67,11 @@ class HttpTransport:
             raise RunvitalsError(f"{self._endpoint} does not know that cursor")
         return self._read(status, answer, VerdictPage)
 
+    def send_policy(self, order: bytes) -> None:
+        status, answer = self._request("POST", "/v1/policy", order)
+        if status != HTTPStatus.OK:
+            raise RunvitalsError(f"the server answered {status}: {answer[:400].decode(errors='replace')}")
+
     def close(self) -> None:
         self._connection.close()
 
