@@ -1,4 +1,5 @@
 import socket
+import time
 from dataclasses import replace
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from runvitals.events import Heartbeat
 from runvitals.kafka import KafkaSettings, connection
 from runvitals.kafka.alerts import RecentIds
-from runvitals.kafka.clients import partition_of
+from runvitals.kafka.clients import open_producer, partition_of
 from runvitals.kafka.connection import KafkaUnavailable, find_broker
 from runvitals.kafka.producer import open_event_producer
 from runvitals.kafka.reader import open_reader
@@ -75,3 +76,13 @@ def test_the_memory_of_ids_is_bounded():
     recent = RecentIds(limit=2)
 
     assert [recent.is_new(name) for name in "abacab"] == [True, True, False, True, True, True]
+
+
+async def test_a_client_that_keeps_asking_for_leaders_is_slowed_down(kafka, events):
+    async with open_producer(kafka) as producer:
+        await producer.partitions_for(kafka.events_topic)
+        began_at = time.monotonic()
+        for _ in range(6):
+            await producer.client.force_metadata_update()
+
+        assert time.monotonic() - began_at > 0.4

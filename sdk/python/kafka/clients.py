@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
+from math import inf
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -38,6 +39,7 @@ async def open_producer(settings: KafkaSettings, **options: Any) -> AsyncIterato
     options = await client_options(settings) | {"max_batch_size": 262_144} | options
     producer = AIOKafkaProducer(enable_idempotence=True, acks="all", **options)
     leave_hung_brokers(producer.client)
+    producer._message_accumulator._batch_ttl = inf  # a batch that gave up on a leader would fail all the rest
     try:
         async with answered(settings):
             await producer.start()

@@ -21,6 +21,8 @@ from runvitals.kafka.connection import CONNECT_TIMEOUT_S
 SLOW_ANSWER_S = 1.0
 """While a request waits, the leaders are looked up this often."""
 _ASK_THE_NEXT_S = 0.5
+_ASK_AGAIN_S = 0.1
+"""While a partition has no leader aiokafka asks without a pause, at the cost of a core."""
 
 
 def leave_hung_brokers(client: AIOKafkaClient) -> None:
@@ -31,6 +33,7 @@ def leave_hung_brokers(client: AIOKafkaClient) -> None:
 
 class _Client(AIOKafkaClient):  # type: ignore[misc]
     connecting: dict[tuple[int, int], asyncio.Lock]
+    _last_asked: tuple[float, Collection[str]] = 0, ()
     _get_conn_lock = nullcontext()  # one lock for all would let a hung broker keep us from the others
 
     async def send(self, node_id: int, request: Any, *, group: int = ConnectionGroup.DEFAULT) -> Any:
@@ -58,6 +61,9 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
             return None
 
     async def _metadata_update(self, cluster: ClusterMetadata, topics: Collection[str]) -> bool:
+        if topics == self._last_asked[1]:
+            await asyncio.sleep(self._last_asked[0] + _ASK_AGAIN_S - self._loop.time())
+        self._last_asked = self._loop.time(), set(topics)
         nodes = [broker.nodeId for broker in self.cluster.brokers()]
         if len(nodes) < 2:
             return bool(await super()._metadata_update(cluster, topics))
