@@ -36,7 +36,7 @@ ASK_AGAIN_S = 10.0
 
 
 class Pipeline:
-    """Every write is made and awaited inside `_writing`, so nobody who enters finds a verdict in flight."""
+    """Every write is made inside `_writing`. While one hangs, judging goes on and nothing is saved."""
 
     def __init__(self, kafka: KafkaSettings, sender: Sender, output: Output, policy: Policy) -> None:
         self.partitions: dict[TopicPartition, Partition] = {}
@@ -52,6 +52,7 @@ class Pipeline:
         self._policy = policy
         self._lock = asyncio.Lock()
         self._checkpointing = asyncio.Lock()
+        self._to_save: set[tuple[Partition, str]] = set()
         self._last_batch_size = 0
         self._judged_at = 0.0
         self._asked_at: dict[int, float] = {}
@@ -109,12 +110,14 @@ class Pipeline:
                 for partition in restored:
                     partition.table.unsaved.update(partition.saves.far_behind())
                 unsaved = [(partition, key) for partition in restored for key in partition.table.unsaved]
-            while unsaved:
+                is_saved = not self._sender.in_flight
+            while unsaved or not is_saved:
                 count = max(MIN_SAVES_AT_ONCE, self._last_batch_size // 2)  # or a backlog would starve it
                 async with self._writing():
-                    await self._save(unsaved[-count:])
-                del unsaved[-count:]
-                if time.monotonic() - self._judged_at < 2 * SAVE_PAUSE_S:
+                    is_saved = await self._save(unsaved[-count:])
+                if is_saved:
+                    del unsaved[-count:]
+                if not is_saved or time.monotonic() - self._judged_at < 2 * SAVE_PAUSE_S:
                     await asyncio.sleep(SAVE_PAUSE_S)
             await self._commit(reader, resume_points)
             self.checkpointed_at = time.time()
@@ -129,16 +132,20 @@ class Pipeline:
                 for each in self.runs
                 if each.is_restored and each.last_tick < each.position and each.is_due(now)
             }
-            numbers = list(due.keys() | self._holding_up_groups(now))
-            for number in numbers:
-                outbox[self._kafka.events_topic, number].append((None, TICK_VALUE, []))
-            for number, receipt in zip(numbers, await self._sender.deliver(outbox), strict=True):
+            for number in due.keys() | self._holding_up_groups(now):
+                if (to := (self._kafka.events_topic, number)) not in self._sender.in_flight:
+                    outbox[to].append((None, TICK_VALUE, []))
+                    self._asked_at[number] = now
+            receipts = await self._sender.deliver(outbox)
+            for to in outbox.keys() & receipts.keys():
+                number, receipt = to[1], receipts[to]
                 if number in due:
                     due[number].last_tick = receipt.offset
                 self._asked_at[number] = receipt.timestamp / 1000
                 self.clock.set(receipt.timestamp / 1000)
-            self._output.counts.ticks += len(numbers)
-            self.ticked_at = time.time()
+            self._output.counts.ticks += len(outbox)
+            if not self._sender.in_flight:
+                self.ticked_at = time.time()
 
     def _holding_up_groups(self, now: float) -> Iterator[int]:
         """The events partitions, whoever has them, whose watermark only a tick will raise far enough."""
@@ -175,19 +182,25 @@ class Pipeline:
             with failure_is_fatal():
                 yield
 
-    async def _save(self, keys: Iterable[tuple[Partition, str]]) -> None:
-        """Sends all that judging has produced, and only then the states."""
-        outbox = Unsent()
-        for partition, key in keys:
+    async def _save(self, keys: Iterable[tuple[Partition, str]]) -> bool:
+        """Sends all that judging has produced, and only then the states. Returns False if a write hangs."""
+        self._to_save.update(keys)
+        await self._sender.deliver(self._output.take(signals=bool(self._to_save)))
+        if self._sender.in_flight:
+            return False
+        outbox, closed = Unsent(), []
+        while self._to_save:
+            partition, key = self._to_save.pop()
             if key in partition.table.unsaved:
                 record = entry_record(key, partition.entry(key))
                 if len(record[1] or b"") > self._sender.max_bytes[partition.changelog.topic]:
                     partition.close_oversized(key)  # Kafka would refuse the record at every restart
-                    record = entry_record(key, partition.entry(key))
-                partition.table.unsaved.remove(key)
-                outbox[partition.changelog].append(record)
-        await self._sender.deliver(self._output.take(signals=bool(outbox)))
+                    closed.append((partition, key))
+                else:
+                    partition.table.unsaved.remove(key)
+                    outbox[partition.changelog].append(record)
         await self._sender.deliver(outbox)
+        return await self._save(closed) if closed else not self._sender.in_flight
 
     async def _commit(self, reader: GroupReader, resume_points: dict[Partition, ResumePoint]) -> None:
         moved = {partition: mark for partition, mark in resume_points.items() if mark != partition.committed}

@@ -80,7 +80,7 @@ class StatusServer:
         is_restored = all(each.is_restored and each.number in self._ends for each in pipeline.runs)
         if not is_restored or not pipeline.ticked_at:
             return _RESTORING
-        # Ticks wait for every other write, so they stop when a send hangs.
+        # A round of ticks counts only if no write hangs.
         heard_at = [pipeline.ticked_at, *(self._ends[each.number].answered_at for each in pipeline.runs)]
         return _SILENT if now - min(heard_at) > SILENCE_S else None
 

@@ -1,19 +1,26 @@
 """Faults of one broker among three. Each asserts that it happened, and returns what it saw."""
 
+import itertools
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from runvitals.kafka import KafkaSettings
+from runvitals.kafka.clients import partition_of
 from runvitals.streams.records.events_topic import TICK_VALUE
+from runvitals.streams.records.outages import OUTAGE_S
 from runvitals.times import parse_time
+from tests.bench.figures import Meter
 from tests.chaos.load import STEADY_LIMIT_S
-from tests.support.broker_records import event_value, run_on
+from tests.support.broker_records import event_value
 from tests.support.processes import eventually, run_command
 from tests.support.server import Server
 from tests.support.topic_tail import Tail
+from tests.support.workers import Worker
 
 BACK_WITHIN_S = 15
+LONE_HANG_S = 55
+"""Past the time at which Kafka gives the broker up, and at which aiokafka would give up a batch."""
 
 
 def hung_brokers(scene):
@@ -47,27 +54,44 @@ def hung_brokers(scene):
 
 
 def hung_partition(scene):
-    """With one replica nothing fails over, so a `serve` of its own has to go on with the other partitions."""
+    """With one replica nothing fails over, so a `serve` and a worker of its own go on with the others."""
     kafka = KafkaSettings(broker=scene.broker.address, prefix="lone", partitions=3, replication=1)
-    with Server(scene.fleet.folder / "lone", kafka=kafka) as server:
+    folder, waits = scene.fleet.folder / "lone", []
+    with Server(folder, kafka=kafka) as server, Worker(kafka, folder) as worker:
+        alerts, names = Tail(kafka, kafka.alerts_topic), map("lone-{}".format, itertools.count())
+        victim = _leaders(scene, kafka.events_topic)[0]
+        (stuck,) = [n for n, leader in _leaders(scene, kafka.alerts_topic).items() if leader == victim]
+        run_ids = []
+        alerts.everything()  # or librdkafka might ask the victim for the leaders
 
         def post(partition):
-            return server.request("POST", "/v1/events", event_value(run_on(partition, 3))).status
+            run_ids.append(next(name for name in names if partition_of(name, 3) == partition))
+            event = event_value(run_ids[-1], ts=time.time(), parent_run_id=f"parent-of-{run_ids[-1]}")
+            return server.request("POST", "/v1/events", event).status
 
-        leaders = {
-            each["partition"]: each["leader"] for each in scene.broker.partitions(1, [kafka.events_topic])
-        }
-        answers = []
-        with scene.broker.nodes[leaders[0]].frozen():
-            for _ in range(2):  # before Kafka has given the broker up, and after
-                answers += [post(0), post(1), post(2), server.request("GET", "/readyz").status]
-        assert answers == [503, 200, 200, 200] * 2, answers
+        with scene.broker.nodes[victim].frozen():
+            until, meters = time.monotonic() + LONE_HANG_S, [Meter(server.process.pid), Meter(worker.pid)]
+            while time.monotonic() < until:
+                for partition in (1, 2):
+                    began_at = time.monotonic()
+                    assert post(partition) == 200
+                    if partition != stuck:
+                        alerts.wait_for(run_id=run_ids[-1])
+                        waits.append(time.monotonic() - began_at)
+                assert post(0) == 503
+                assert server.request("GET", "/readyz").status == 200
+                run_ids.pop()
+            assert all(meter.cost(0).cpu_s < LONE_HANG_S / 5 for meter in meters), "it spins while it waits"
         eventually(lambda: post(0) == 200, server.output)
+        for run_id in run_ids:
+            alerts.wait_for(run_id=run_id)
+        assert worker.stop() == 0, worker.log()
     _wait_until_whole(scene)
+    assert max(waits) < OUTAGE_S + 2, f"a verdict for another partition took {max(waits):.0f} s"
     records = Tail(kafka, kafka.events_topic).everything()
     told = {record.partition() for record in records if record.value() == TICK_VALUE}
     assert told >= {1, 2}, "the other partitions were not told of the outage"
-    return "serve refused its events alone, and told the other partitions of the outage"
+    return f"serve refused its events alone, and others' verdicts took at most {max(waits):.1f} s"
 
 
 def killed_leaders(scene, lose_disk=False):
@@ -89,9 +113,12 @@ def lost_disks(scene):
     return f"{killed_leaders(scene, lose_disk=True)}; it came back empty, and was filled again"
 
 
+def _leaders(scene, topic):
+    return {each["partition"]: each["leader"] for each in scene.broker.partitions(1, [topic])}
+
+
 def _leader(scene, topic):
-    leaders = Counter(partition["leader"] for partition in scene.broker.partitions(1, [topic]))
-    return leaders.most_common(1)[0][0]
+    return Counter(_leaders(scene, topic).values()).most_common(1)[0][0]
 
 
 def _fail_over(scene, victim):

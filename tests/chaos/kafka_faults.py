@@ -5,10 +5,11 @@ import time
 
 from runvitals.kafka.clients import partition_of
 from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.records.outages import SINCE_HEADER
+from runvitals.streams.records.outages import OUTAGE_S, SINCE_HEADER
 from runvitals.wire import MAX_EVENT_BYTES
 from tests.support.broker_records import event_value
 from tests.support.processes import eventually
+from tests.support.rigged_worker import holding_back
 from tests.support.topic_limits import set_record_limit
 from tests.support.topic_tail import Tail
 
@@ -49,6 +50,25 @@ def broker_outages(scene):
         f"away for {away_s} s" if away_s else "restarted" for away_s in scene.plan.broker_outages_s
     )
     return f"{lengths}; {exits} workers needed a restart"
+
+
+def hung_writes(scene):
+    """Kafka takes no write for one partition of a topic, and a worker that has gone on past that dies."""
+    fleet, waits = scene.fleet, []
+    for name in scene.plan.hanging_topics:
+        fleet.resize(2)
+        with holding_back(fleet.folder, f"{scene.kafka.prefix}.{name}", 0, "writes"):
+            time.sleep(OUTAGE_S + 2)
+            waits += [scene.probe(partition) for partition in range(1, scene.kafka.partitions)]
+            victim = scene.chance.choice(fleet.workers)
+            victim.process.kill()
+            fleet.bury(victim, -signal.SIGKILL)
+        fleet.add()
+        scene.catch_up()
+    assert max(waits) < MAX_WAIT_S
+    return (
+        f"{len(scene.plan.hanging_topics)} topics, each with a kill; others waited at most {max(waits):.1f} s"
+    )
 
 
 def held_clocks(scene):

@@ -30,6 +30,7 @@ class Plan:
     downtime_s: float = 30
     held_back_s: float = 60
     holds: int = 3
+    hanging_topics: tuple = ("alerts", "signals", "changelog", "events", "groups", "incidents")
     hung_brokers: int = 2
     killed_leaders: int = 1
     lost_disks: int = 1
@@ -55,6 +56,7 @@ SHORT = Plan(
     downtime_s=7,
     held_back_s=8,
     holds=1,
+    hanging_topics=("signals",),
     bad_events=2000,
     long_run_actions=10_000,
     checkpoint_s=1,

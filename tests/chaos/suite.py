@@ -37,6 +37,7 @@ FAULTS = {
     "freezes": process_faults.freezes,
     "refused sends": kafka_faults.refused_sends,
     "broker": kafka_faults.broker_outages,
+    "hung writes": kafka_faults.hung_writes,
     "held clocks": kafka_faults.held_clocks,
     "downtime": process_faults.downtime,
     "held back": lagging.held_back_partition,

@@ -3,6 +3,7 @@
 Run as a module, this is `runvitals` with the traps in place. RIG_SETTINGS changes constants of the worker.
 """
 
+import asyncio
 import importlib
 import json
 import os
@@ -10,6 +11,8 @@ import signal
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+
+from aiokafka import AIOKafkaProducer
 
 from tests.support.workers import Worker
 
@@ -51,9 +54,9 @@ class RiggedWorker(Worker):
 
 
 @contextmanager
-def holding_back(folder, topic, partition):
-    """No rigged worker in this folder fetches the partition meanwhile."""
-    flag = Path(folder, f"hold-{topic}-{partition}")
+def holding_back(folder, topic, partition, what="reads"):
+    """No rigged worker in this folder fetches the partition meanwhile, or gets a write to it through."""
+    flag = Path(folder, f"hold-{what}-{topic}-{partition}")
     flag.touch()
     try:
         yield
@@ -69,24 +72,48 @@ def _reach(step):
         signal.raise_signal(armed[1])
 
 
+def _rig_writes():
+    send_batch = AIOKafkaProducer.send_batch
+
+    async def rigged_send_batch(producer, batch, topic, partition):
+        flag = Path(f"hold-writes-{topic}-{partition}")
+
+        async def when_let_through():
+            while flag.exists():
+                await asyncio.sleep(0.05)
+            return await (await send_batch(producer, batch, topic, partition=partition))
+
+        if flag.exists():
+            return asyncio.create_task(when_let_through())
+        return await send_batch(producer, batch, topic, partition=partition)
+
+    AIOKafkaProducer.send_batch = rigged_send_batch
+
+
 def _rig():
     from runvitals.streams.worker.reader import GroupReader
     from runvitals.streams.worker.sender import Sender
 
     deliver, commit, fetch = Sender.deliver, GroupReader.commit, GroupReader.fetch
-    in_hand = Path(f"{os.getpid()}.in-hand")
+    in_hand, has_hung = Path(f"{os.getpid()}.in-hand"), False
 
     async def rigged_deliver(sender, outbox):
+        nonlocal has_hung
         kinds = {to: _WRITES.get(to[0].rpartition(".")[2]) for to in outbox}
         writes = set(kinds.values())
         if "verdicts" in writes:
             values = [value for to in outbox if kinds[to] == "verdicts" for _, value, _ in outbox[to]]
-            in_hand.write_text(" ".join(json.loads(value)["id"] for value in values))
+            with in_hand.open("a" if has_hung else "w") as ids:
+                print(*(json.loads(value)["id"] for value in values), file=ids)
         for write in writes:
             _reach(f"before {write}")
         receipts = await deliver(sender, outbox)
+        if sender.in_flight:
+            has_hung = True
+            return receipts
         if "state" in writes:
             in_hand.unlink(missing_ok=True)
+            has_hung = False
         for write in writes:
             _reach(f"after {write}")
         return receipts
@@ -101,7 +128,7 @@ def _rig():
         held = {path.name for path in Path().glob("hold-*")}
         return await fetch(
             reader,
-            {at: n for at, n in wanted.items() if f"hold-{at.topic}-{at.partition}" not in held},
+            {at: n for at, n in wanted.items() if f"hold-reads-{at.topic}-{at.partition}" not in held},
             timeout_s,
             patient,
         )
@@ -118,5 +145,6 @@ def _rig():
 if __name__ == "__main__":
     from runvitals.streams.cli.main import main
 
+    _rig_writes()
     _rig()
     main(prog_name="runvitals")
