@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from dataclasses import dataclass
 from functools import wraps
@@ -21,9 +22,10 @@ from aiokafka.structs import OffsetAndMetadata
 from runvitals.errors import RunvitalsError
 
 MAX_FETCHED_RECORDS = 10_000
-LINGER_S = 0.025
-"""Each batch has round trips to pay for, so a busy worker lets events gather."""
-LINGER_BYTES = 65_536
+LINGER_S = 0.023
+"""Each batch has round trips to pay for, so a busy worker lets events gather this long after the last."""
+LINGER_BYTES = 2**20
+"""More than the patient partitions gather, or each fetch of them would end at once, with few events."""
 IDLE_WAIT_MS = 700
 """For an idle worker's fetches. A record still ends the wait at once."""
 PATIENCE_S = 0.2
@@ -106,7 +108,9 @@ class GroupReader:
         if not assignment.active:  # a rebalance moved the positions during the wait
             return []
         if records:
-            self._linger([state for source, state in states.items() if source in patient])
+            answered_at = max(states[source].timestamp for source in records) / 1000
+            wait_s = min(max(0, answered_at + LINGER_S - time.time()), LINGER_S)
+            self._linger(wait_s, [state for source, state in states.items() if source in patient])
         else:
             self._consumer._fetcher._fetch_max_wait_ms = IDLE_WAIT_MS
         return [
@@ -167,7 +171,7 @@ class GroupReader:
     async def leave(self) -> None:
         await self._consumer._coordinator.close()
 
-    def _linger(self, patient: list[TopicPartitionState]) -> None:
+    def _linger(self, wait_s: float, patient: list[TopicPartitionState]) -> None:
         """Has the broker hold the fetch that aiokafka is about to send. A later one is answered at once."""
         fetcher, now = self._consumer._fetcher, self.loop.time()
         if now - self._fetched_all_at > PATIENCE_S:
@@ -178,7 +182,7 @@ class GroupReader:
             for state in patient:
                 state.resume()
 
-        fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = LINGER_BYTES, round(LINGER_S * 1000)
+        fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = LINGER_BYTES, round(wait_s * 1000)
         for state in patient:
             state.pause()
         self.loop.call_later(LINGER_S / 2, be_eager)
