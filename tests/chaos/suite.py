@@ -49,8 +49,6 @@ CLUSTER_FAULTS = {
     "killed leader": cluster_faults.killed_leaders,
     "lost disk": cluster_faults.lost_disks,
 }
-CLUSTER_LIVE_RUNS = 30
-"""Three brokers, two workers and `serve` may have to share two cores."""
 WITHOUT_LOAD = {"hung broker"}
 """The load's own producers could get in before the news of the outage, and the agents would not be spared."""
 
@@ -111,7 +109,6 @@ def run_on_a_cluster(folder, plan, seed, report, faults):
     properties, paths = secure(folder)
     with Cluster(folder / "kafka", LISTENERS, properties) as cluster:
         login = {"broker": cluster.addresses["LOGIN"], "tls_ca": paths["tls_ca"], **LOGIN}
-        plan = replace(plan, live_runs=CLUSTER_LIVE_RUNS)
         return run_suite(cluster, folder, plan, seed, report, faults, login)
 
 
