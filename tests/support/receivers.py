@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.request import urlopen
 
-from standardwebhooks import Webhook
+from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.needs import program
 from tests.support.processes import PATIENCE_S, eventually
@@ -44,6 +44,8 @@ class Mock:
         if len(request.body) > self.max_bytes:
             answer = 413
         request.status, headers = answer if isinstance(answer, tuple) else (answer, {})
+        with suppress(WebhookVerificationError):  # now, as a signature is good for only 5 minutes
+            request.verified = Webhook(SECRET).verify(request.body, request.headers)
         self.requests.append(request)
         if answer == HANG:
             self._closing.wait()
@@ -53,9 +55,8 @@ class Mock:
         return [request for request in self.requests if request.status in (200, 202)]
 
     def notices(self):
-        """Those that it took as a webhook, after checking their signatures."""
-        bodies = (Webhook(SECRET).verify(request.body, request.headers) for request in self.taken())
-        return [notice for body in bodies for notice in body["data"]["notices"]]
+        """Those that it took as a webhook, each of which must have been signed."""
+        return [notice for request in self.taken() for notice in request.verified["data"]["notices"]]
 
     def news(self):
         return [(each["change"]["run_id"], each["status"], each["change"]["to"]) for each in self.notices()]
