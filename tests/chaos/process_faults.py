@@ -14,6 +14,8 @@ from tests.chaos.load import POLICIES, STEADY_LIMIT_S
 from tests.support.processes import eventually, run_command
 from tests.support.rigged_worker import GROUP_STEPS, STEPS
 
+SPARE_FREEZES = 3
+
 
 def kills(scene):
     """Every other one is aimed at a step of the writes. The rest land anywhere, in recovery too."""
@@ -68,21 +70,23 @@ def rebalances(scene):
 
 def freezes(scene):
     """It wakes with a write in hand, after another worker has taken its runs further."""
-    fleet, repaired = scene.fleet, 0
+    fleet, count, repaired = scene.fleet, 0, 0
     steps = itertools.cycle(["before state", "before verdicts", "before commit"])
-    for step in itertools.islice(steps, scene.plan.freezes):
+    # One freeze may leave nothing stale, as when the write in hand was of a run's last state.
+    while count < scene.plan.freezes + (0 if repaired else SPARE_FREEZES):
+        count += 1
         fleet.resize(2)
         frozen, heir = scene.chance.sample(fleet.workers, 2)
-        repairs = heir.metric("state_repairs_total")
-        frozen.arm(step, signal.SIGSTOP)
+        repairs = fleet.metric("state_repairs_total")
+        frozen.arm(next(steps), signal.SIGSTOP)
         eventually(lambda pid=frozen.pid: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
         fleet.settle([heir])
         time.sleep(2 * scene.plan.checkpoint_s)
         frozen.process.send_signal(signal.SIGCONT)
         scene.catch_up()
-        repaired += heir.metric("state_repairs_total") - repairs
+        repaired += fleet.metric("state_repairs_total") - repairs
     assert repaired, "no frozen worker wrote stale state"
-    return f"{scene.plan.freezes} freezes past the session; {repaired:.0f} stale writes overwritten"
+    return f"{count} freezes past the session; {repaired:.0f} stale writes overwritten"
 
 
 def downtime(scene):
