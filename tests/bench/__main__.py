@@ -11,6 +11,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
 from rich.table import Table
 from rich.text import Text
 
@@ -65,6 +66,11 @@ def print_figures(figures, is_full_size):
     console.print("", table)
 
 
+def stolen_cpu_s():
+    """How long a virtual machine has waited for its host, which spoils figures. Only Linux tells."""
+    return getattr(psutil.cpu_times(), "steal", 0.0)
+
+
 def main():
     options, figures = parse_options(), []
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
@@ -75,9 +81,10 @@ def main():
         address = options.broker or stack.enter_context(Broker(folder / "kafka")).address
         for name in options.names:
             print(f"\n{name}", flush=True)
-            began_at = time.monotonic()
+            began_at, stolen_s = time.monotonic(), stolen_cpu_s()
             figures += BENCHMARKS[name](partial(Stage, address, folder), options.scale)
-            print(f"  took {time.monotonic() - began_at:.0f} s")
+            took_s, stolen_s = time.monotonic() - began_at, stolen_cpu_s() - stolen_s
+            print(f"  took {took_s:.0f} s, in which the host withheld {stolen_s:.1f} CPU-seconds")
     print_figures(figures, options.scale == 1)
 
 
