@@ -23,7 +23,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="picks the events, the victims and the waits")
     sizes = parser.add_mutually_exclusive_group()
     sizes.add_argument("--short", action="store_true", help="a few of each fault on one broker, as in CI")
-    sizes.add_argument("--long", action="store_true", help="over 1,000 faults, which takes hours")
+    sizes.add_argument("--long", action="store_true", help="over 1,000 faults, which takes about 100 minutes")
     parser.add_argument("--only", nargs="+", choices=FAULTS | CLUSTER_FAULTS, help="these faults alone")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
