@@ -13,11 +13,13 @@ from pathlib import Path
 
 import pytest
 
-from runvitals.streams.server.history import read_history
 from tests.server import scenes
 from tests.server.scenes import QUICK_POLICY, event, finished, looping
+from tests.server.test_stored_fold import stored_events
 from tests.support.processes import eventually, run_command
 from tests.support.server import Server
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_acknowledged_event_survives_kill_9(tmp_path):
@@ -37,7 +39,7 @@ def test_every_acknowledged_event_survives_kill_9(tmp_path):
         eventually(lambda: len(acknowledged) > 100)
         server.kill()
         list(sending)
-        assert set(acknowledged) <= {arrival.event.id for arrival in read_history(server.data)}
+        assert set(acknowledged) <= {stored.id for stored in stored_events(server.data)}
 
         server.start()
         server.send(*looping("half")[3:])
@@ -67,7 +69,7 @@ def test_retention_deletes_history_and_keeps_what_still_needs_a_person(tmp_path)
     with Server(tmp_path, "--retention-days", 1 / 86400) as server:
         server.send(*finished("over"), *looping("open"))
         eventually(lambda: not server.verdicts("over"))
-        assert list(read_history(server.data)) == []
+        assert stored_events(server.data) == []
         assert server.request("GET", "/v1/run?id=over").status == 404
         server.kill()
         server.start()

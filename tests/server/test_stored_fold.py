@@ -4,10 +4,10 @@ import sqlite3
 
 import pytest
 
+from runvitals.streams.records import Arrival
 from runvitals.streams.records.policies import order_of
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
-from runvitals.streams.server.history import read_history
 from runvitals.streams.server.logged_history import read_log
 from runvitals.streams.server.storage.database import open_store
 from runvitals.streams.server.storage.store import Store
@@ -55,6 +55,10 @@ def server(tmp_path):
     embedded.store.close()
 
 
+def stored_events(data):
+    return [item.event for item in read_log(data) if isinstance(item, Arrival)]
+
+
 def at(seconds, type_, **fields):
     return event_from_fields({"type": type_, "run_id": "run", "ts": START + seconds, **fields})
 
@@ -67,7 +71,7 @@ def test_its_verdicts_equal_a_replay_of_its_history_through_restarts(server, tmp
         server.wait(observed_at - server.now)
         server.send(event)
     server.wait(1000)  # past retention, so that no timer is left within its grace
-    replayed = list(Replay(HASTY_POLICY, until=server.now, incidents=True).run(read_history(tmp_path)))
+    replayed = list(Replay(HASTY_POLICY, until=server.now, incidents=True).run(read_log(tmp_path)))
     assert len(replayed) > 10
     assert by_subject(server.changes()) == by_subject(replayed)
 
@@ -105,7 +109,7 @@ def test_a_turn_that_cannot_be_written_never_happened(server, tmp_path):
         server.send(same, same)
     server.connection.execute("PRAGMA query_only = OFF")
     server.send(same)
-    assert (server.verdicts("loop"), len(list(read_history(tmp_path)))) == (["working"], 3)
+    assert (server.verdicts("loop"), len(stored_events(tmp_path))) == (["working"], 3)
     server.send(same)
     assert server.verdicts("loop") == ["working", "stuck_loop"]
 
@@ -125,7 +129,7 @@ def test_its_incidents_equal_a_replay_through_restarts_and_failed_turns(server, 
             server.connection.execute("PRAGMA query_only = OFF")
         server.send(event)
     server.wait(200)
-    replayed = list(Replay(FLEET_POLICY, until=server.now, incidents=True).run(read_history(tmp_path)))
+    replayed = list(Replay(FLEET_POLICY, until=server.now, incidents=True).run(read_log(tmp_path)))
     assert any(change.check == "tool" for change in replayed)
     assert by_subject(server.changes()) == by_subject(replayed)
 
@@ -163,4 +167,7 @@ def test_a_policy_in_the_log_outlasts_an_unchanged_restart_and_a_replay_follows_
     server.policy = restarted
     server.restart()
     assert policy_of("c") == restarted.id
+    server.policy = None
+    server.restart()
+    assert policy_of("d") == restarted.id
     assert by_subject(Replay().run(read_log(tmp_path))) == by_subject(server.changes())

@@ -14,9 +14,10 @@ from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable
 from runvitals.streams.server.backends.publishers import publisher_problems
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
-from runvitals.streams.server.storage.database import STORE_FILE, claim_folder, naming_errors, open_store
+from runvitals.streams.server.storage.database import claim_folder, open_store
 from runvitals.streams.server.storage.store import Store
 from runvitals.streams.server.view.view import View
+from runvitals.streams.sqlite_files import STORE_FILE, naming_errors
 from runvitals.tables.policy import Policy
 
 TIMER_INTERVAL_S = 0.2
@@ -122,7 +123,7 @@ def _cannot_write(error: sqlite3.Error) -> str:
 
 
 @asynccontextmanager
-async def open_embedded(data: Path, policy: Policy) -> AsyncIterator[EmbeddedBackend]:
+async def open_embedded(data: Path, policy: Policy | None) -> AsyncIterator[EmbeddedBackend]:
     with claim_folder(data), naming_errors(data / STORE_FILE):
         store = Store(open_store(data))
         with closing(View(store, store.id)) as view:

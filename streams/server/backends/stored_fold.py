@@ -23,7 +23,7 @@ from runvitals.tables.across.group_table import GroupTable
 from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.codec import UnreadableState
 from runvitals.tables.keyed import KeyedTable
-from runvitals.tables.policy import Policy
+from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
 from runvitals.tables.run_table import RunFold
 
@@ -47,14 +47,15 @@ class FoldedBatch(NamedTuple):
 class StoredFold:
     """Its turns run on the store's thread."""
 
-    def __init__(self, store: Store, policy: Policy, wall_clock: Callable[[], float]) -> None:
+    def __init__(self, store: Store, policy: Policy | None, wall_clock: Callable[[], float]) -> None:
+        """With no `policy`, the one in the log stays in force."""
         self._wall_clock = wall_clock
         self._store = store
-        self._start_order: LoggedPolicy | None = order_of(policy, at_start=True)
+        self._start_order: LoggedPolicy | None = None
         self._policies: list[LoggedPolicy] = []
         self._clock = ArrivalClock(store.clock())
-        self._signaller = Signaller(policy)
-        self._fold = RunFold(policy, self._signaller)
+        self._signaller = Signaller(policy or DEFAULT_POLICY)
+        self._fold = RunFold(policy or DEFAULT_POLICY, self._signaller)
         self._runs = KeyedTable[Run, Event](self._fold)
         self._groups = GroupTable()
         self._has_failed = False
@@ -62,6 +63,8 @@ class StoredFold:
         for run_id, state in store.states():
             self._runs.load(run_id, state)
         self._load_groups()
+        if policy or not self._policies:
+            self._start_order = order_of(policy or DEFAULT_POLICY, at_start=True)
 
     @property
     def policy(self) -> Policy:

@@ -6,10 +6,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from runvitals.errors import RunvitalsError
+from runvitals.streams.sqlite_files import (
+    LOCK_FILE,
+    STORE_FILE,
+    migrate,
+    naming_errors,
+    open_database,
+    version_of,
+)
 
-STORE_FILE = "store.sqlite3"
-
-_LOCK_FILE = "serve.lock"
 _VERSION_1 = """
 CREATE TABLE store (id TEXT NOT NULL, clock REAL NOT NULL);
 INSERT INTO store VALUES (lower(hex(randomblob(4))), 0);
@@ -60,47 +65,23 @@ _MIGRATIONS = (_VERSION_1, _VERSION_2)
 STORE_VERSION = len(_MIGRATIONS)
 
 
-@contextmanager
-def claim_folder(data: Path) -> Iterator[None]:
-    """Keep other servers out. The system frees the lock however this process ends."""
-    try:
-        data.mkdir(parents=True, exist_ok=True)
-        lock = sqlite3.connect(data / _LOCK_FILE, timeout=0)
-    except (OSError, sqlite3.Error) as error:
-        raise RunvitalsError(f"cannot keep data in {data}: {error}") from None
-    with closing(lock):
-        try:
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.Error as error:
-            if error.sqlite_errorname == "SQLITE_BUSY":
-                raise RunvitalsError(
-                    f"another server is using {data}; stop it, or give this one its own --data"
-                ) from None
-            raise RunvitalsError(f"cannot keep data in {data}: {error}") from None
-        yield
+def claim_folder(data: Path) -> closing[sqlite3.Connection]:
+    """Keep other servers out."""
+    in_use = f"another server is using {data}; stop it, or give this one its own --data"
+    return closing(open_database(data / LOCK_FILE, (), in_use=in_use))
 
 
 def open_store(data: Path) -> sqlite3.Connection:
     """A commit on this connection returns once it is on disk."""
-    path = data / STORE_FILE
-    connection = sqlite3.connect(path, check_same_thread=False)
-    version = _checked_version(connection, path)
-    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-    _migrate(connection, version)
-    return connection
+    pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+    return open_database(data / STORE_FILE, _MIGRATIONS, pragmas=pragmas)
 
 
 def open_scratch() -> sqlite3.Connection:
     """A store in a temporary file that the system removes when this process ends."""
     connection = sqlite3.connect("", check_same_thread=False)
-    _migrate(connection, 0)
+    migrate(connection, _MIGRATIONS)
     return connection
-
-
-def _migrate(connection: sqlite3.Connection, found: int) -> None:
-    """Each step is one transaction, so a crash leaves a whole store of some version."""
-    for version, script in enumerate(_MIGRATIONS[found:], start=found + 1):
-        connection.executescript(f"BEGIN; {script} PRAGMA user_version = {version}; COMMIT;")
 
 
 @contextmanager
@@ -111,24 +92,5 @@ def reading_store(data: Path) -> Iterator[sqlite3.Connection]:
         raise RunvitalsError(f"{data} holds no {STORE_FILE}; name the folder that `runvitals serve` uses")
     uri = f"{path.resolve().as_uri()}?mode=ro"
     with naming_errors(path), closing(sqlite3.connect(uri, uri=True)) as connection:
-        _checked_version(connection, path)
+        version_of(connection, path, _MIGRATIONS)
         yield connection
-
-
-def _checked_version(connection: sqlite3.Connection, path: Path) -> int:
-    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if version > STORE_VERSION:
-        connection.close()
-        raise RunvitalsError(
-            f"{path} is a version {version} store, and this release reads up to {STORE_VERSION}; "
-            "upgrade runvitals"
-        )
-    return version
-
-
-@contextmanager
-def naming_errors(place: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise RunvitalsError(f"{place}: {error}") from None
