@@ -1,7 +1,8 @@
-"""What release 1 made of 150 seeded histories. `record_verdicts.py` recorded them."""
+"""What each release made of 150 seeded histories. `record_verdicts.py` recorded them."""
 
 import base64
 import lzma
+from itertools import chain
 from pathlib import Path
 
 import orjson
@@ -13,28 +14,39 @@ from runvitals.tables.policy import build_policy
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import event_from_fields
 
-HISTORIES = orjson.loads(
-    lzma.decompress((Path(__file__).parent / "release_1/histories.json.xz").read_bytes())
-)
-
-# Each deliberate change of rule, with the histories that it alters. All others are equal to the byte.
-CHANGED_RULES = {
-    "false_complete stays when the run begins afresh": [45],
-    "the leap of a slow clock that is put right is no time that has passed": [8],
+HISTORIES = {
+    (release, seed): history
+    for release in (1, 2)
+    for seed, history in enumerate(
+        orjson.loads(
+            lzma.decompress((Path(__file__).parent / f"release_{release}/histories.json.xz").read_bytes())
+        )
+    )
 }
-CHANGED = {seed for seeds in CHANGED_RULES.values() for seed in seeds}
+
+# Each deliberate change of rule, with the histories that it alters, by release and seed.
+# All others are equal to the byte.
+CHANGED_RULES = {
+    "false_complete stays when the run begins afresh": [(1, 45)],
+    "the leap of a slow clock that is put right is no time that has passed": [(1, 8)],
+}
+CHANGED = {key for keys in CHANGED_RULES.values() for key in keys}
 
 
 def judged(history, run=None, skip=0):
-    policy, changes = build_policy(history["policy"]), []
+    """The records that each event brings, and then those of the timers."""
+    policy, told = build_policy(history["policy"]), []
     for fields in map(orjson.loads, history["events"][skip:]):
         observed_at = fields["observed_at"]
-        run = apply_event(run, event_from_fields(fields), observed_at, policy, changes)
-    finish(run, observed_at + 1000, changes)
-    return [encode_verdict(change).decode() for change in changes]
+        told.append([])
+        run = apply_event(run, event_from_fields(fields), observed_at, policy, told[-1])
+    told.append([])
+    finish(run, observed_at + 1000, told[-1])
+    return [[encode_verdict(change).decode() for change in changes] for changes in told]
 
 
 def differs(records, released):
+    records = list(chain(*records))
     return len(records) != len(released) or not all(map(is_as_released, records, released))
 
 
@@ -54,15 +66,17 @@ def is_as_released(record, released):
     return orjson.dumps(new | {field: old[field] for field in excused}).decode() == released
 
 
-def test_only_the_listed_histories_differ_from_the_release():
+def test_only_the_listed_histories_differ_from_the_releases():
     assert {
-        seed for seed, history in enumerate(HISTORIES) if differs(judged(history), history["verdicts"])
+        key for key, history in HISTORIES.items() if differs(judged(history), history["verdicts"])
     } == CHANGED
 
 
-@pytest.mark.parametrize("seed", range(len(HISTORIES)))
-def test_a_run_saved_by_the_release_goes_on_as_it_would_have(seed):
-    history = HISTORIES[seed]
+@pytest.mark.parametrize("key", HISTORIES, ids=str)
+def test_a_run_saved_by_a_release_goes_on_as_it_would_have(key):
+    """Under a changed rule, that is as the present fold goes on with no break."""
+    history = HISTORIES[key]
     halfway = history["halfway"]
     rest = judged(history, decode_run(base64.b64decode(halfway["state"])), skip=halfway["events"])
-    assert seed in CHANGED or not differs(rest, history["verdicts"][halfway["verdicts"] :])
+    unbroken = list(chain(*judged(history)[halfway["events"] :]))
+    assert not differs(rest, unbroken if key in CHANGED else history["verdicts"][halfway["verdicts"] :])
