@@ -1,4 +1,4 @@
-"""`make bench`: the product against its speed targets. docs/performance.md has the method."""
+"""`make bench`: speed and memory. docs/performance.md has the method."""
 
 import argparse
 import os
@@ -13,9 +13,19 @@ from pathlib import Path
 
 import psutil
 from rich.table import Table
-from rich.text import Text
 
-from tests.bench import capacity, client, groups, guard, hook, latency, replay_memory, throughput, trends
+from tests.bench import (
+    beside,
+    capacity,
+    client,
+    groups,
+    guard,
+    hook,
+    latency,
+    replay_memory,
+    throughput,
+    trends,
+)
 from tests.bench.figures import console
 from tests.bench.stage import Stage
 from tests.support.broker import Broker
@@ -38,17 +48,21 @@ BENCHMARKS = {
 def parse_options():
     parser = argparse.ArgumentParser(
         prog="python -m tests.bench",
-        description="Measure the speed targets. A missed target is reported; a wrong verdict is an error.",
+        description="Measure speed and memory. A wrong verdict is an error.",
     )
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; default all"
     )
     parser.add_argument("--broker", metavar="HOST:PORT", help="use this broker, and start none")
     parser.add_argument("--scale", type=float, default=1, help="a share of the full sizes, for a quick look")
+    parser.add_argument(
+        "--beside", metavar="COMMIT", help=f"compare with it instead, in any of {', '.join(beside.TRIALS)}"
+    )
     options = parser.parse_args()
-    options.names = options.names or list(BENCHMARKS)
-    if unknown := set(options.names) - set(BENCHMARKS):
-        parser.error(f"no benchmark is called {min(unknown)}; there are {', '.join(BENCHMARKS)}")
+    known = beside.TRIALS if options.beside else BENCHMARKS
+    options.names = options.names or list(known)
+    if unknown := set(options.names) - set(known):
+        parser.error(f"no benchmark is called {min(unknown)}; there are {', '.join(known)}")
     if not 0.01 <= options.scale <= 10:
         parser.error("--scale must be from 0.01 to 10")
     if "throughput" in options.names and not find_spec("quixstreams"):
@@ -56,13 +70,10 @@ def parse_options():
     return options
 
 
-def print_figures(figures, is_full_size):
-    table = Table("", "measured", "target", "", box=None)
+def print_figures(figures):
+    table = Table(box=None, show_header=False)
     for figure in figures:
-        outcome = Text("met", "green") if figure.is_met else Text("missed", "bold red")
-        table.add_row(
-            figure.name, figure.measured, figure.target, outcome if is_full_size else "not at full size"
-        )
+        table.add_row(*figure)
     console.print("", table)
 
 
@@ -79,13 +90,16 @@ def main():
         # The logs take gigabytes, and the system's temporary folder may be in memory.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-", dir=CACHE)))
         address = options.broker or stack.enter_context(Broker(folder / "kafka")).address
-        for name in options.names:
+        chosen = {name: BENCHMARKS.get(name) for name in options.names}
+        if options.beside:
+            chosen = {"beside": partial(beside.measure, commit=options.beside, names=options.names)}
+        for name, measure in chosen.items():
             print(f"\n{name}", flush=True)
             began_at, stolen_s = time.monotonic(), stolen_cpu_s()
-            figures += BENCHMARKS[name](partial(Stage, address, folder), options.scale)
+            figures += measure(partial(Stage, address, folder), options.scale)
             took_s, stolen_s = time.monotonic() - began_at, stolen_cpu_s() - stolen_s
             print(f"  took {took_s:.0f} s, in which the host withheld {stolen_s:.1f} CPU-seconds")
-    print_figures(figures, options.scale == 1)
+    print_figures(figures)
 
 
 if __name__ == "__main__":

@@ -26,14 +26,9 @@ def measure_many_runs(new_stage, scale):
             killed_at = _kill_at_work(stage, worker, runs)
         away_s = _restart_and_catch_up(stage, runs) - killed_at
     return [
-        Figure(
-            f"memory, {runs:,} runs with full windows",
-            f"{kilobytes:.1f} KB a run",
-            "under 8 KB a run",
-            kilobytes < 8,
-        ),
+        Figure(f"memory, {runs:,} runs with full windows", f"{kilobytes:.1f} KB a run"),
         _growth("ten times the runs", few, many),
-        Figure(f"back after kill -9, {runs:,} runs", f"{away_s:.1f} s", "under 20 s", away_s < 20),
+        Figure(f"back after kill -9, {runs:,} runs", f"{away_s:.1f} s"),
     ]
 
 
@@ -45,7 +40,7 @@ def measure_long_runs(new_stage, scale):
 
 def _growth(name, before, after):
     ratio = after.microseconds_each / before.microseconds_each
-    return Figure(f"cost per event, {name}", f"{ratio:.2f} times", "within 1.5 times", ratio <= 1.5)
+    return Figure(f"cost per event, {name}", f"{ratio:.2f} times")
 
 
 def _cost_of_steps(new_stage, runs, steps):

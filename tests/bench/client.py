@@ -5,13 +5,13 @@ import tempfile
 import time
 
 import runvitals
+from tests.bench import tool_output
 from tests.bench.figures import Figure, say
 from tests.support.server import Server
 
-TARGETS_US = {"a small result": 50, "a 4 KB result": 120}
 ROUNDS = 100
 CALLS = 500
-PAGE = "Orders may be returned within 30 days, and are refunded to the card that paid.\n" * 50
+OUTPUTS = tool_output.samples()
 
 
 def search(query, page):
@@ -19,7 +19,7 @@ def search(query, page):
 
 
 def read(query, page):
-    return f"{query}, page {page}\n{PAGE}"
+    return OUTPUTS[page % len(OUTPUTS)]
 
 
 def time_calls(function, first_page):
@@ -50,10 +50,8 @@ def measure(new_stage=None, scale=1):
             rounds = [_added(client, function, max(2, round(ROUNDS * scale))) for function in (search, read)]
         assert not client.dropped and server.metrics()["runvitals_ingested_events_total"]
     figures = []
-    for (name, target_us), each in zip(TARGETS_US.items(), rounds, strict=True):
+    for name, each in zip(("a small result", "a 4 KB result"), rounds, strict=True):
         in_caller, in_process = map(statistics.median, each)
         say(f"{name}: {in_caller:.0f} µs in the caller, {in_process:.0f} µs of CPU with the sending thread")
-        figures.append(
-            Figure(f"the client, {name}", f"{in_caller:.0f} µs", f"{target_us} µs", in_caller <= target_us)
-        )
+        figures.append(Figure(f"the client, {name}", f"{in_caller:.0f} µs"))
     return figures

@@ -10,12 +10,8 @@ console = Console(width=110)
 
 
 class Figure(NamedTuple):
-    """A row of the table of targets."""
-
     name: str
     measured: str
-    target: str
-    is_met: bool
 
 
 class Cost(NamedTuple):

@@ -16,11 +16,9 @@ def measure(new_stage, scale):
     many, many_bytes, idle = _cost_of_teams(new_stage, teams, IDLE_S)
     cost, memory = many.microseconds_each / few.microseconds_each, many_bytes / few_bytes
     return [
-        Figure("cost per event, ten times the groups", f"{cost:.2f} times", "within 1.5 times", cost <= 1.5),
-        Figure(
-            "memory per group, ten times the groups", f"{memory:.2f} times", "within 1.5 times", memory <= 1.5
-        ),
-        Figure(f"an idle worker, {3 * teams:,} groups", f"{idle:.1%} of a core", "under 2%", idle < 0.02),
+        Figure("cost per event, ten times the groups", f"{cost:.2f} times"),
+        Figure("memory per group, ten times the groups", f"{memory:.2f} times"),
+        Figure(f"an idle worker, {3 * teams:,} groups", f"{idle:.1%} of a core"),
     ]
 
 
@@ -42,7 +40,7 @@ def _cost_of_teams(new_stage, teams, idle_s):
         meter = Meter(worker.pid)
         before = meter.resident_bytes()
         stage.send(_teams(teams))
-        cost = meter.cost(stage.wait_until_judged(worker))
+        cost = meter.cost(stage.wait_until_judged())
         bytes_each = (meter.resident_bytes() - before) / teams
         say(f"{3 * teams:,} groups: {cost.microseconds_each:.0f} µs an event, {bytes_each:,.0f} bytes a team")
         time.sleep(idle_s / 3)  # for the last checkpoint

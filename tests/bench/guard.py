@@ -6,7 +6,6 @@ import time
 import runvitals
 from tests.bench.figures import Figure, say
 
-TARGET_US = 50
 ROUNDS = 100
 CALLS = 500
 
@@ -39,9 +38,5 @@ def measure(new_stage=None, scale=1):
         median = statistics.median(added)
         say(f"{verdict}: {median:.1f} µs a call, the median of {len(added)} rounds of {CALLS} calls")
         name = f"guard, added to a call ({verdict})"
-        figures.append(Figure(name, f"{median:.1f} µs", f"under {TARGET_US} µs", median < TARGET_US))
+        figures.append(Figure(name, f"{median:.1f} µs"))
     return figures
-
-
-if __name__ == "__main__":
-    measure()

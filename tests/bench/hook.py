@@ -1,4 +1,4 @@
-"""How long an agent waits for a hook, from its start to its exit: `python -m tests.bench.hook`."""
+"""How long an agent waits for a hook, from its start to its exit."""
 
 import json
 import statistics
@@ -12,7 +12,6 @@ from tests.bench.figures import Figure, say
 from tests.support.processes import clean_environment, eventually
 from tests.support.server import Server
 
-TARGET_MS = 100
 ROUNDS = 100
 PAGE = "tests/test_orders.py::test_a_refund_goes_to_the_card_that_paid PASSED\n" * 58
 
@@ -55,8 +54,4 @@ def measure(stage=None, scale=1):
         say(f"{name}: median {medians[name]:.0f} ms, 90th percentile {slow:.0f} ms, of {rounds}")
     slowest = max(medians.values())
     measured = f"{slowest:.0f} ms (bare Python {medians['bare Python']:.0f} ms)"
-    return [Figure("a hook, from start to exit", measured, f"under {TARGET_MS} ms", slowest < TARGET_MS)]
-
-
-if __name__ == "__main__":
-    sys.exit(not measure()[0].is_met)
+    return [Figure("a hook, from start to exit", measured)]

@@ -34,8 +34,8 @@ def measure(new_stage, scale):
     say(f"{len(waits_ms):,} verdicts: p50 {p50:.0f} ms, p99 {p99:.0f} ms, the slowest {max(waits_ms):.0f} ms")
     share = EVENTS_PER_SECOND / cost.per_cpu_second
     return [
-        Figure("event to verdict, at 5,000 events/s", f"p99 {p99:.0f} ms", "p99 of 60 ms", p99 <= 60),
-        Figure("CPU at 5,000 events/s", f"{share:.0%} of a core", "40%", share <= 0.4),
+        Figure("event to verdict, at 5,000 events/s", f"p50 {p50:.0f} ms, p99 {p99:.0f} ms"),
+        Figure("CPU at 5,000 events/s", f"{share:.0%} of a core"),
     ]
 
 

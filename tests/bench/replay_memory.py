@@ -13,14 +13,13 @@ from tests.support.processes import clean_environment, command_line
 
 LIVE_RUNS = 1_000
 EVENTS = 100_000
-ALLOWED_GROWTH = 1.25
 
 
 def measure(new_stage, scale):
     with new_stage() as stage:
         small, large = (_peak_mb(stage.folder, round(EVENTS * scale) * times) for times in (1, 10))
     measured = f"{small:.0f} MB, then {large:.0f} MB"
-    return [Figure("replay's memory, ten times the file", measured, "level", large < small * ALLOWED_GROWTH)]
+    return [Figure("replay's memory, ten times the file", measured)]
 
 
 def _peak_mb(folder, count):

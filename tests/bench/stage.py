@@ -55,10 +55,10 @@ class Stage:
         policy = self.folder / "policy.toml"
         return Worker(self.kafka, self.folder, *arguments, policy=policy, session_s=SESSION_S, **options)
 
-    def wait_until_judged(self, worker):
+    def wait_until_judged(self, incidents=True):
         """By both stages. Returns how many events that is."""
         events = self.wait_until_committed(self.kafka.group)
-        if worker.metric("runvitals_incidents_enabled"):
+        if incidents:
             self.wait_until_committed(self.kafka.group, Records(self.kafka, self.kafka.signals_topic))
         return events
 

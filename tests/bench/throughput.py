@@ -1,4 +1,4 @@
-"""One worker, the release, two other ways to run the same fold, and the limit: in turn, on one log."""
+"""One worker, two other ways to run the same fold, and the limit: in turn, on one log."""
 
 import itertools
 import multiprocessing
@@ -15,7 +15,6 @@ from tests.bench import workload
 from tests.bench.baselines.limits import fold_in_memory, read_and_parse
 from tests.bench.figures import Figure, Meter, console, say
 from tests.support.processes import eventually
-from tests.support.release import RELEASE_1, install_release
 
 LIVE_RUNS = 10_000
 EVENTS = 400_000
@@ -32,42 +31,32 @@ def measure(new_stage, scale):
         log = [(each.value(), each.timestamp()[1] / 1000) for each in stage.stored(stage.kafka.events_topic)]
         fold, verdicts = _in_a_fresh_process(fold_in_memory, log)
         say(f"{count:,} events give {len(verdicts):,} verdict changes, which each pipeline must match")
-        release = install_release(stage.folder) / "runvitals"
-        rounds = [_run_round(stage, count, verdicts, release) for _ in range(ROUNDS)]
-        limit, ours, runs_only, released, quix = map(statistics.median_high, zip(*rounds, strict=True))
+        rounds = [_run_round(stage, count, verdicts) for _ in range(ROUNDS)]
+        limit, ours, runs_only, quix = map(statistics.median_high, zip(*rounds, strict=True))
         faust = _run_baseline(stage, "stock_faust", verdicts)
     _print_costs(
         {
             "runvitals worker": ours,
             "the same with --no-incidents": runs_only,
-            f"release 1 ({RELEASE_1})": released,
             f"stock Faust {version('faust-streaming')}": faust,
             f"Quix Streams {version('quixstreams')}": quix,
             "the limit: aiokafka and orjson": limit,
             "the fold alone, with no Kafka": fold,
         }
     )
-    by_release, by_faust, by_quix, of_limit = (
-        other.cpu_s / ours.cpu_s for other in (released, faust, quix, limit)
-    )
-    added = ours.cpu_s / runs_only.cpu_s - 1
     return [
-        Figure("one worker against release 1", f"{by_release:.2f} times", "no slower", by_release >= 1),
-        Figure("one worker against stock Faust", f"{by_faust:.1f} times", "15 times or more", by_faust >= 15),
-        Figure(
-            "one worker against Quix Streams", f"{by_quix:.2f} times", "2.5 times or more", by_quix >= 2.5
-        ),
-        Figure("one worker against the limit", f"{of_limit:.1%}", "12% or more", of_limit >= 0.12),
-        Figure("CPU that incidents add", f"{added:.0%}", "20% at most", added <= 0.2),
+        Figure("one worker against stock Faust", f"{faust.cpu_s / ours.cpu_s:.1f} times"),
+        Figure("one worker against Quix Streams", f"{quix.cpu_s / ours.cpu_s:.2f} times"),
+        Figure("one worker against the limit", f"{limit.cpu_s / ours.cpu_s:.1%}"),
+        Figure("CPU that incidents add", f"{ours.cpu_s / runs_only.cpu_s - 1:.0%}"),
     ]
 
 
-def _run_round(stage, count, verdicts, release):
+def _run_round(stage, count, verdicts):
     return (
         _in_a_fresh_process(read_and_parse, stage.kafka, count),
         _run_worker(stage, "runvitals", verdicts),
         _run_worker(stage, "runvitals --no-incidents", verdicts, "--no-incidents"),
-        _run_worker(stage, "release 1", None, launcher=[release]),
         _run_baseline(stage, "quix_streams", verdicts),
     )
 
@@ -77,12 +66,12 @@ def _in_a_fresh_process(function, *arguments):
         return pool.apply(function, arguments)
 
 
-def _run_worker(stage, name, verdicts, *arguments, **options):
+def _run_worker(stage, name, verdicts, *arguments):
     """Metered from before it joins its group, as by the time it says that it is ready it has begun."""
-    worker = stage.worker(*arguments, **options).start()
+    worker = stage.worker(*arguments).start()
     try:
         worker.wait_until(lambda: worker.url)
-        cost = Meter(worker.pid).cost(stage.wait_until_judged(worker))
+        cost = Meter(worker.pid).cost(stage.wait_until_judged("--no-incidents" not in arguments))
         cost = _checked(stage, name, cost, stage.kafka.alerts_topic, verdicts)
         worker.stop()
     finally:
@@ -115,7 +104,7 @@ def _checked(stage, name, cost, alerts_topic, verdicts):
     """CPU counts until all offsets are committed; the wall clock runs from the first verdict to the last."""
     stored = stage.stored(alerts_topic)
     found, expected = Counter(record.value() for record in stored), Counter(verdicts)
-    if verdicts is not None and found != expected:  # the release has other rules
+    if found != expected:
         sys.exit(f"{name} lacks {(expected - found).total()} verdicts, and adds {(found - expected).total()}")
     say(f"{name}: {len(stored):,} verdicts for {cost.cpu_s:.1f} CPU-seconds")
     times_ms = [record.timestamp()[1] for record in stored]

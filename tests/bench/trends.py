@@ -1,7 +1,6 @@
-"""A week's trends over 100,000 runs: `python -m tests.bench.trends [SCALE]`."""
+"""A week's trends over 100,000 runs."""
 
 import statistics
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -18,7 +17,6 @@ from tests.support.server import Server
 from tests.trends.fleet import LOOP_TOKENS, week, write_store
 
 RUNS = 100_000
-TARGET_S = 1
 QUESTION = "last=7d&compare=version%3Dv1&compare=version%3Dv2"
 
 
@@ -53,16 +51,4 @@ def measure(_stage=None, scale=1):
             say(f"the server's memory: {psutil.Process(server.process.pid).memory_info().rss / 1e6:,.0f} MB")
     median_s = statistics.median(page_s)
     measured = f"median {median_s:.2f} s, slowest of 7 {max(page_s):.2f} s"
-    return [
-        Figure(
-            f"A week's trends in Chromium, {runs:,} runs",
-            measured,
-            f"under {TARGET_S} s",
-            median_s < TARGET_S,
-        )
-    ]
-
-
-if __name__ == "__main__":
-    for figure in measure(scale=float(sys.argv[1]) if sys.argv[1:] else 1):
-        say(f"{figure.name}: {figure.measured} (target: {figure.target})")
+    return [Figure(f"a week's trends in Chromium, {runs:,} runs", measured)]

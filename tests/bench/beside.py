@@ -1,0 +1,189 @@
+"""This tree and another commit in turn, so that the machine's noise falls on both alike.
+
+Both are installed in the same way, and are driven only by their commands and documented names.
+"""
+
+import itertools
+import json
+import resource
+import statistics
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+from tests.bench import hook, serve, tool_output, workload
+from tests.bench.figures import Figure, Meter, say
+from tests.bench.other_commit import install
+from tests.support.broker import free_ports
+from tests.support.broker_hosts import CACHE
+from tests.support.paths import ROOT
+from tests.support.processes import clean_environment, eventually
+
+ROUNDS = 5
+EVENTS = 200_000
+SERVED_RUNS = 10_000
+SESSION_COPIES = 300
+
+DIGESTING = """
+import json, sys, time
+from runvitals import Digester
+outputs, digester = json.load(open(sys.argv[1])), Digester()
+began = time.process_time()
+for number, output in enumerate(outputs):
+    digester.step("read", {"page": number}, output)
+print(1e6 * (time.process_time() - began) / len(outputs))
+"""
+
+
+def measure(new_stage, scale, commit, names):
+    with tempfile.TemporaryDirectory(prefix="beside-", dir=CACHE) as name, new_stage() as stage:
+        folder = Path(name)
+        sides = install(None, folder / "here"), install(commit, folder / "there")
+        for prepare in (TRIALS[each] for each in names):
+            yield from _compare(prepare(stage, scale), sides, commit)
+
+
+def _compare(trial, sides, commit):
+    rounds = [[trial(programs) for programs in sides] for _ in range(ROUNDS)]
+    for name in rounds[0][0]:
+        here, there = (statistics.median(each[side][name] for each in rounds) for side in (0, 1))
+        ratios = sorted(ours[name] / theirs[name] for ours, theirs in rounds)
+        say(f"{name}: {here:,.2f} against {there:,.2f}; by round, {ratios[0]:.2f} to {ratios[-1]:.2f} times")
+        yield Figure(name, f"{here:,.1f}, or {here / there:.2f} times {commit}'s")
+
+
+def _log(scale):
+    count = round(EVENTS * scale)
+    return count, itertools.islice(workload.mixed(count // 40, workload.past_clock(count)), count)
+
+
+def _cpu_s(*command):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, stdout=subprocess.DEVNULL, env=clean_environment(), check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def _worker(stage, scale):
+    stage.send(_log(scale)[1])
+
+    def trial(programs):
+        worker = stage.worker(launcher=[programs / "runvitals"]).start()
+        try:
+            worker.wait_until(lambda: worker.url)
+            cost = Meter(worker.pid).cost(stage.wait_until_judged())
+            worker.stop()
+        finally:
+            worker.kill()
+        stage.forget_workers()
+        return {"a worker, CPU µs an event": cost.microseconds_each}
+
+    return trial
+
+
+def _fold(stage, scale):
+    path, (count, log) = stage.folder / "events.ndjson", _log(scale)
+    path.write_bytes(b"".join(value + b"\n" for _, value in log))
+    return lambda programs: {
+        "replay of events, CPU µs an event": 1e6
+        * _cpu_s(programs / "runvitals", "replay", "--json", path)
+        / count
+    }
+
+
+def _sessions(stage, scale):
+    """Copies of a Codex rollout, with real tool output in place of the mock's short answers."""
+    (rollout,) = (ROOT / "tests/sources/recorded/codex/looping").iterdir()
+    folder, outputs, calls = stage.folder / "sessions", itertools.cycle(tool_output.samples()), 0
+    folder.mkdir()
+    for copy in range(round(SESSION_COPIES * scale)):
+        lines = [json.loads(line) for line in rollout.read_text().splitlines()]
+        for line in lines:
+            if line["type"] == "session_meta":
+                line["payload"]["id"] += f"-{copy}"
+            if line["payload"].get("type") == "function_call_output":
+                line["payload"]["output"] += next(outputs)
+                calls += 1
+        (folder / f"rollout-{copy}.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    return lambda programs: {
+        "replay of Codex sessions, calls a CPU-second": calls
+        / _cpu_s(programs / "runvitals", "replay", "--json", folder)
+    }
+
+
+def _digests(stage, scale):
+    path = stage.folder / "outputs.json"
+    path.write_text(json.dumps(tool_output.samples()))
+    return lambda programs: {
+        "digesting 4 KB of tool output, CPU µs": float(
+            subprocess.check_output([programs / "python", "-c", DIGESTING, path])
+        )
+    }
+
+
+def _hook(stage, scale):
+    def trial(programs):
+        commands = {
+            "bare": [programs / "python", "-c", ""],
+            "hook": [programs / "runvitals", "hook", "claude-code", "--nudge", "--stop-after=3"],
+        }
+        with tempfile.TemporaryDirectory() as state:
+            environment = clean_environment(XDG_STATE_HOME=state)
+            rounds = [
+                [hook.time_ms(command, hook.payload(number), environment) for command in commands.values()]
+                for number in range(max(3, round(30 * scale)))
+            ]
+        bare_ms, hook_ms = map(statistics.median, zip(*rounds, strict=True))
+        return {"a hook, ms": hook_ms, "a hook, in starts of bare Python": hook_ms / bare_ms}
+
+    return trial
+
+
+def _server(stage, scale):
+    bodies = [serve.body_of(first) for first in range(0, round(SERVED_RUNS * scale), serve.RUNS_IN_A_REQUEST)]
+
+    def trial(programs):
+        with _serving(programs) as (pid, ask):
+            meter = Meter(pid)
+            ingest = meter.cost(sum(ask("/v1/events", body.encode())["accepted"] for body in bodies))
+            ask("/v1/runs")
+            meter = Meter(pid)
+            found = [ask("/v1/runs?q=run-4&label=team%3Dteam-3")["total"] for _ in range(200)]
+            search = meter.cost(len(found))
+        assert all(found)
+        return {
+            "the server's ingest, CPU µs an event": ingest.microseconds_each,
+            "the server's search, CPU ms": search.microseconds_each / 1000,
+        }
+
+    return trial
+
+
+@contextmanager
+def _serving(programs):
+    (port,) = free_ports(1)
+
+    def ask(path, body=None):
+        with urlopen(Request(f"http://127.0.0.1:{port}{path}", body)) as answer:
+            return json.load(answer)
+
+    with tempfile.TemporaryDirectory() as data, tempfile.NamedTemporaryFile() as log:
+        command = [programs / "runvitals", "serve", "--quiet", "--port", str(port), "--data", data]
+        with subprocess.Popen(command, stdout=log, stderr=log, env=clean_environment()) as server:
+            try:
+                eventually(lambda: "is at" in Path(log.name).read_text(), Path(log.name).read_text)
+                yield server.pid, ask
+            finally:
+                server.kill()
+
+
+TRIALS = {
+    "worker": _worker,
+    "fold": _fold,
+    "server": _server,
+    "hook": _hook,
+    "digests": _digests,
+    "sessions": _sessions,
+}
