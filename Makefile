@@ -5,7 +5,7 @@ PINNED := --constraint .ci/constraints.txt
 # The editable install links each file, so it is redone when a folder gains or loses one.
 FOLDERS := $(shell find sdk/python streams tables -type d -not -name __pycache__)
 
-.PHONY: demo install test lint kafka chaos hooks bench pins
+.PHONY: demo install test quick lint kafka chaos hooks bench pins
 
 demo: install
 	$(BIN)/runvitals demo
@@ -15,6 +15,9 @@ install: .venv/product
 # Many tests wait on a broker or a timer, so three at a time pay even on two cores.
 test: .venv/test
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+quick: .venv/test
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'not slow' $(ARGS)
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

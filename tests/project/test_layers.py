@@ -50,8 +50,8 @@ def test_the_fold_imports_no_clock_no_io_and_no_faust():
 
 # Each part of streams/ may import only those before it.
 STREAMS_LAYERS = """
-    listening terminal records topics otlp sources replay testing hooks notify worker calibrate trends server
-    demo cli
+    listening sqlite_files terminal records topics otlp sources replay testing hooks notify worker calibrate
+    trends server demo cli
 """
 
 
