@@ -11,7 +11,6 @@ from runvitals.streams.notify.outbox import Key, Outbox
 from runvitals.streams.notify.routes import Routes
 from runvitals.streams.notify.telling import Teller
 from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.mutes import StandingMute
 from runvitals.times import format_duration, parse_time
 from runvitals.verdicts import Incident, VerdictChange
 
@@ -117,7 +116,7 @@ class Dispatcher:
         # A muted outage still explains alarms, unless it is muted only for the sake of its first run:
         # then other agents' alarms are all that would tell of it.
         mutes = self.muting.covering(change, now)
-        if not mutes or not all(isinstance(m, StandingMute) and (m.agent or m.labels) for m in mutes):
+        if not mutes or not all(m.agent or m.labels for m in mutes):
             for receiver in sent:
                 self._outages.begin(change, receiver)
 

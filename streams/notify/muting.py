@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from runvitals.streams.notify.notices import AlertState, Notice, stays_firing
 from runvitals.streams.notify.outbox import Key, Outbox
 from runvitals.streams.notify.routes import Routes
-from runvitals.streams.records.mutes import AnyMute, Mute, StandingMute, is_ended_by
+from runvitals.streams.records.mutes import Mute, Mutes
 from runvitals.verdicts import VerdictChange
 
 # A resolution ends the mute at its first record, and its other records must come before anything is told.
@@ -21,36 +21,32 @@ class Muting:
     def __init__(self, routes: Routes, outbox: Outbox) -> None:
         self._routes = routes
         self._outbox = outbox
-        self._of_runs: dict[str, Mute] = {}
-        self._standing: dict[str, StandingMute] = {}
+        self._mutes = Mutes()
 
-    def learn(self, mutes: Sequence[AnyMute]) -> None:
+    def learn(self, mutes: Sequence[Mute]) -> None:
         for mute in mutes:
-            if isinstance(mute, Mute):
-                self._of_runs[mute.key] = mute
-            else:
-                self._standing[mute.key] = mute
+            self._mutes.add(mute)
 
-    def covering(self, change: VerdictChange, now: float) -> list[AnyMute]:
-        return [mute for mute in self._in_force(change, now) if mute.covers(change) and not self._ended(mute)]
+    def covering(self, change: VerdictChange, now: float) -> list[Mute]:
+        return [mute for mute in self._mutes.covering(change) if mute.until > now and not self._ended(mute)]
 
     def muted_until(self, change: VerdictChange, now: float) -> float:
         return max((mute.until for mute in self.covering(change, now)), default=0)
 
     def end_resolved(self, change: VerdictChange, late_s: float, now: float) -> None:
-        for mute in self._in_force(change, now):
-            if is_ended_by(mute, change, late_s):
+        for mute in self._mutes.ended_by(change, late_s):
+            if mute.until > now:
                 self._outbox.db.execute("REPLACE INTO ended_mutes VALUES (?, ?)", (mute.key, mute.until))
                 self._outbox.hasten(now + UNMUTE_SETTLING_S, Key.of(change).run_id)
 
     def forget_ended(self, now: float) -> None:
         self._outbox.db.execute("DELETE FROM ended_mutes WHERE until <= ?", (now,))
-        self._of_runs = {key: mute for key, mute in self._of_runs.items() if mute.until > now}
-        self._standing = {key: mute for key, mute in self._standing.items() if mute.until > now}
+        for mute in self._mutes.expired(now):
+            self._mutes.discard(mute)
 
-    def enforce(self, mutes: Sequence[AnyMute], now: float) -> None:
+    def enforce(self, mutes: Sequence[Mute], now: float) -> None:
         """Call it once they have been learnt."""
-        run_ids = {mute.run_id if isinstance(mute, Mute) else None for mute in mutes}
+        run_ids = {mute.run_id for mute in mutes}
         for run_id in {None} if None in run_ids else run_ids:
             self._outbox.hasten(now + UNMUTE_SETTLING_S, run_id)  # each may lift or shorten an earlier one
         if not any(mute.until > now for mute in mutes):
@@ -63,11 +59,7 @@ class Muting:
             for receiver, standing in self._outbox.standings(key).items():
                 self._silence(key, receiver, standing, now)
 
-    def _in_force(self, change: VerdictChange, now: float) -> list[AnyMute]:
-        mutes: list[AnyMute | None] = [self._of_runs.get(change.run_id), *self._standing.values()]
-        return [mute for mute in mutes if mute and mute.until > now]
-
-    def _ended(self, mute: AnyMute) -> bool:
+    def _ended(self, mute: Mute) -> bool:
         query = "SELECT * FROM ended_mutes WHERE (key, until) = (?, ?)"
         return self._outbox.db.execute(query, (mute.key, mute.until)).fetchone() is not None
 

@@ -20,7 +20,7 @@ from runvitals.streams.notify.metrics import notifier_metrics
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes import Routes
 from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.mutes import AnyMute
+from runvitals.streams.records.mutes import Mute
 
 UPKEEP_S = 0.5
 EXPIRY_SWEEP_S = 3600
@@ -44,7 +44,7 @@ class Notifier(Collector):
                 log.warning("%s: no longer in the routes, so what waited for it (%d) is dropped", name, count)
         self._dispatcher = Dispatcher(routes, self._outbox, time.time())
         self._deliveries = [delivery_for(name, routes, self._outbox) for name in routes.receiver]
-        self._new_mutes: list[AnyMute] = []
+        self._new_mutes: list[Mute] = []
         if registry is not None:
             registry.register(self)
 
@@ -66,7 +66,7 @@ class Notifier(Collector):
             reached = positions if end >= len(changes) else {}
             await self._write(partial(self._dispatcher.accept, changes[start:end], reached))
 
-    def mute(self, mutes: Iterable[AnyMute]) -> None:
+    def mute(self, mutes: Iterable[Mute]) -> None:
         """Mutes are not stored here: after a start, give all of them at once before the first verdict."""
         mutes = list(mutes)
         self._dispatcher.muting.learn(mutes)

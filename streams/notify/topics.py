@@ -13,7 +13,7 @@ from runvitals.kafka.reader import TopicReader, open_reader, place_of
 from runvitals.streams.notify import log
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.records.lateness import Judged, record_late_s
-from runvitals.streams.records.mutes import AnyMute, decode_any_mute
+from runvitals.streams.records.mutes import Mute, decode_mute
 from runvitals.times import parse_time
 from runvitals.verdicts import decode_verdict
 
@@ -127,5 +127,5 @@ def _judged(record: ConsumerRecord) -> Judged:
     return Judged(change, record_late_s(change, record.headers, record.timestamp / 1000))
 
 
-def _mute(record: ConsumerRecord) -> AnyMute:
-    return decode_any_mute(record.value or b"")
+def _mute(record: ConsumerRecord) -> Mute:
+    return decode_mute(record.value or b"")

@@ -4,7 +4,8 @@ Of the mutes with one `key` the latest stands, so one whose `until` has passed l
 """
 
 import hashlib
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal
 
 import msgspec
 import orjson
@@ -13,35 +14,21 @@ from runvitals.events import Key, Name
 from runvitals.times import parse_time
 from runvitals.verdicts import Incident, VerdictChange
 
-
-class Mute(msgspec.Struct, frozen=True):
-    """Covers one run's alarms, and no incident."""
-
-    run_id: Key
-    until: float
-    by: Name | None = None
-    v: Literal[1] = 1
-    since: float | msgspec.UnsetType = msgspec.UNSET
-    """When it was made. Release 1 does not say."""
-
-    @property
-    def key(self) -> str:
-        return self.run_id
-
-    def covers(self, change: VerdictChange) -> bool:
-        return change.run_id == self.run_id and not isinstance(change, Incident)
+_CONDITIONS = ("agent", "tool", "verdict", "labels", "check", "group")
 
 
-class StandingMute(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Covers all that meets every condition, future runs too. `check` and `group` name one incident.
+class Mute(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """With a `run_id` it covers that run's alarms, and no incident.
 
-    Release 1 skips it, as it has another `v` and no `run_id`.
+    Otherwise it covers all that meets every condition, future runs too. `check` and `group` name an incident.
     """
 
-    v: Literal[2] = 2
+    v: Literal[1, 2, 3] = 3
+    """Version 1 had only runs' mutes, and version 2 only the others."""
     until: float
-    since: float
+    since: float = 0
     by: Name | None = None
+    run_id: Key | None = None
     agent: Key | None = None
     tool: Key | None = None
     verdict: Key | None = None
@@ -52,15 +39,25 @@ class StandingMute(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     def __post_init__(self) -> None:
         if (self.check is None) != (self.group is None):
             raise ValueError("an incident's mute needs both `check` and `group`")
-        if not any(self._conditions()):
+        if self.run_id and self.conditions:
+            raise ValueError("a run's mute needs no other condition")
+        if not self.run_id and not self.conditions:
             raise ValueError("a standing mute needs an `agent`, a `tool`, a `verdict` or `labels`")
 
     @property
     def key(self) -> str:
-        conditions = orjson.dumps(self._conditions(), option=orjson.OPT_SORT_KEYS)
+        if self.run_id:
+            return self.run_id
+        conditions = orjson.dumps([getattr(self, name) for name in _CONDITIONS], option=orjson.OPT_SORT_KEYS)
         return "standing-" + hashlib.sha256(conditions).hexdigest()[:24]
 
+    @property
+    def conditions(self) -> dict[str, Any]:
+        return {name: value for name in _CONDITIONS if (value := getattr(self, name))}
+
     def covers(self, change: VerdictChange) -> bool:
+        if self.run_id:
+            return change.run_id == self.run_id and not isinstance(change, Incident)
         return (
             self.agent in (None, change.agent)
             and self.verdict in (None, change.to)
@@ -70,19 +67,45 @@ class StandingMute(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
             and (self.tool is None or self.tool in _tools_of(change))
         )
 
-    def _conditions(self) -> tuple[object, ...]:
-        return self.agent, self.tool, self.verdict, self.labels, self.check, self.group
 
+class Mutes:
+    """The mutes that one reader knows of. It has no clock: discard those that have `expired`."""
 
-AnyMute = Mute | StandingMute
+    def __init__(self) -> None:
+        self.of_runs: dict[str, Mute] = {}
+        self.standing: dict[str, Mute] = {}
+        """Those of incidents too."""
 
+    def __iter__(self) -> Iterator[Mute]:
+        yield from self.standing.values()
+        yield from self.of_runs.values()
 
-def is_ended_by(mute: AnyMute, change: VerdictChange, late_s: float) -> bool:
-    """A run's or an incident's mute ends with its next resolution, so that new trouble is heard."""
-    if change.to != "resolved" or (isinstance(mute, StandingMute) and mute.group is None):
-        return False
-    # A reader that is catching up meets resolutions from before the mute. `late_s` is rounded down.
-    return mute.covers(change) and parse_time(change.at) + late_s + 1 >= (mute.since or 0)
+    def __len__(self) -> int:
+        return len(self.standing) + len(self.of_runs)
+
+    def add(self, mute: Mute) -> None:
+        (self.of_runs if mute.run_id else self.standing)[mute.key] = mute
+
+    def discard(self, mute: Mute) -> None:
+        (self.of_runs if mute.run_id else self.standing).pop(mute.key, None)
+
+    def covering(self, change: VerdictChange) -> list[Mute]:
+        """The run's own comes first."""
+        candidates = (self.of_runs.get(change.run_id), *self.standing.values())
+        return [mute for mute in candidates if mute and mute.covers(change)]
+
+    def ended_by(self, change: VerdictChange, late_s: float) -> list[Mute]:
+        """A run's or an incident's mute ends with its next resolution, so that new trouble is heard."""
+        if change.to != "resolved":
+            return []
+        # A reader that is catching up meets resolutions from before the mute. `late_s` is rounded down.
+        resolved_at = parse_time(change.at) + late_s + 1
+        return [
+            one for one in self.covering(change) if (one.run_id or one.group) and resolved_at >= one.since
+        ]
+
+    def expired(self, now: float) -> list[Mute]:
+        return [mute for mute in self if mute.until <= now]
 
 
 def _tools_of(change: VerdictChange) -> list[object]:
@@ -91,18 +114,10 @@ def _tools_of(change: VerdictChange) -> list[object]:
     return [change.evidence.get("tool"), *(looped if isinstance(looped, list) else ())]
 
 
-def encode_mute(mute: AnyMute) -> bytes:
+def encode_mute(mute: Mute) -> bytes:
     return msgspec.json.encode(mute)
 
 
 def decode_mute(data: bytes) -> Mute:
-    """Raises `ValueError` if `data` is no run's mute, or one of a newer version."""
-    return msgspec.json.decode(data, type=Mute)
-
-
-def decode_any_mute(data: bytes) -> AnyMute:
     """Raises `ValueError` if `data` is no mute, or one of a newer version."""
-    fields = orjson.loads(data)
-    if isinstance(fields, dict) and fields.get("v") == 2:
-        return msgspec.convert(fields, StandingMute)
-    return msgspec.convert(fields, Mute)
+    return msgspec.json.decode(data, type=Mute)

@@ -90,7 +90,7 @@ async def test_an_alert_returns_after_both_sides_restart_and_a_mute_takes_it_bac
         assert alertmanager.alerts() == []
         async with notifying(tmp_path, routes(alertmanager.url)) as live:
             await until(alertmanager.alerts)
-            live.notifier.mute([Mute("r", time.time() + 3600)])
+            live.notifier.mute([Mute(run_id="r", until=time.time() + 3600)])
             await live.drained()
             await asyncio.sleep(0.5)
             assert alertmanager.alerts() == []

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.records.mutes import Mute, StandingMute, encode_mute
+from runvitals.streams.records.mutes import Mute, encode_mute
 from runvitals.streams.topics.creation import ensure_topics
 from runvitals.tables.run_table import RunTable
 from runvitals.verdicts import encode_verdict
@@ -58,7 +58,9 @@ def test_it_follows_the_workers_and_the_mutes_and_loses_nothing_when_killed(tmp_
     hook.answer = 503
     with notify(tmp_path, kafka) as first, Worker(kafka, tmp_path):
         Records(kafka, kafka.alerts_topic).send(b"no verdict", partition=0)
-        Records(kafka, kafka.mutes_topic).send(encode_mute(Mute("muted", time.time() + 3600)), key="muted")
+        Records(kafka, kafka.mutes_topic).send(
+            encode_mute(Mute(run_id="muted", until=time.time() + 3600)), key="muted"
+        )
         publish(kafka, looping("live"))
         eventually(lambda: hook.requests and "alerts[0]@0: not a verdict change" in first.log(), first.log)
         assert first.get("/readyz")[0] == 200
@@ -84,7 +86,7 @@ def test_it_finds_an_incidents_topic_that_comes_later_and_keeps_its_place_in_it(
         admin.create_topics([NewTopic(topic, 2, 1)])[topic].result()
         Records(kafka, topic).send(encode_verdict(incident()), key="tool:search")
         eventually(lambda: "hook: delivered" in first.log(), first.log)
-    mute = StandingMute(until=time.time() + 3600, since=time.time(), check="tool", group="fetch")
+    mute = Mute(until=time.time() + 3600, since=time.time(), check="tool", group="fetch")
     Records(kafka, kafka.mutes_topic).send(encode_mute(mute), key=mute.key)
     for record in (incident(group="fetch"), incident("cleared")):
         Records(kafka, topic).send(encode_verdict(record), partition=0)

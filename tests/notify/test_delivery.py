@@ -196,7 +196,7 @@ async def test_a_full_disk_is_waited_out_with_nothing_lost_or_doubled(start, hoo
         await live.send(looping("told"))
         await live.drained()
         with live.disk_full():
-            live.notifier.mute([Mute("told", time.time() + 3600)])
+            live.notifier.mute([Mute(run_id="told", until=time.time() + 3600)])
             sending = asyncio.create_task(live.send(failing("waits")))
             await until(lambda: live.notifier.store_error)
             assert not sending.done()

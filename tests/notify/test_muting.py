@@ -1,9 +1,12 @@
 """Mutes of runs, of incidents, and of whatever matches."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from runvitals.streams.notify.muting import UNMUTE_SETTLING_S
-from runvitals.streams.records.mutes import Mute, StandingMute, decode_any_mute, decode_mute, encode_mute
+from runvitals.streams.records.mutes import Mute, decode_mute, encode_mute
 from tests.support.notifying import TO_HOOK, Desk
 from tests.support.timeline import START
 
@@ -95,13 +98,13 @@ def test_a_resolution_ends_the_mute_in_silence_so_that_a_later_duplicate_is_told
     assert desk.at(20).told() == []
     if restarts:
         desk.restart()
-        desk.put(Mute("run", START + DAY, since=START + 10))
+        desk.put(Mute(run_id="run", until=START + DAY, since=START + 10))
     desk.run.effect_probe(operation_id="pay", request_hash="h", matches=2, authoritative=True)
     assert desk.told() == [("once", "duplicate_effect")]
 
 
 def test_a_resolution_from_before_the_mute_does_not_end_it(desk):
-    desk.put(Mute("run", START + DAY, since=START + 60))
+    desk.put(Mute(run_id="run", until=START + DAY, since=START + 60))
     desk.loop()
     resolve(desk)
     desk.run.run_stopped(cause="tool_error")
@@ -141,20 +144,20 @@ def test_a_standing_mute_takes_back_what_is_firing_and_outlasts_a_resolution(tmp
 
 def test_a_stored_mute_of_version_1_opens_and_a_newer_one_is_refused():
     stored = b'{"run_id":"r","until":1800000000.0,"by":"ana","v":1}'
-    assert decode_any_mute(stored) == decode_mute(stored) == Mute("r", 1_800_000_000, "ana")
-    assert encode_mute(decode_mute(stored)) == stored
+    assert decode_mute(stored) == Mute(v=1, run_id="r", until=1_800_000_000, by="ana")
     with pytest.raises(ValueError, match="v"):
-        decode_any_mute(stored.replace(b'"v":1', b'"v":3'))
+        decode_mute(stored.replace(b'"v":1', b'"v":4'))
 
 
-def test_a_reader_of_runs_mutes_refuses_a_standing_one():
-    mute = StandingMute(until=2, since=1, check="tool", group="search")
-    assert decode_any_mute(encode_mute(mute)) == mute
-    with pytest.raises(ValueError, match="v"):
-        decode_mute(encode_mute(mute))
+def test_mutes_that_the_last_release_stored_open_whole_and_under_their_keys():
+    for line in (Path(__file__).parent / "mutes_v2.tsv").read_text().splitlines():
+        key, stored = line.split("\t")
+        mute = decode_mute(stored.encode())
+        assert mute.key == key
+        assert json.loads(stored).items() <= json.loads(encode_mute(mute)).items()
 
 
 @pytest.mark.parametrize("conditions", [{}, {"labels": {}}, {"group": "search"}])
 def test_no_mute_covers_everything(conditions):
     with pytest.raises(ValueError, match="needs"):
-        StandingMute(until=2, since=1, **conditions)
+        Mute(until=2, since=1, **conditions)

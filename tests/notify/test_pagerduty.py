@@ -62,7 +62,7 @@ async def test_a_mute_resolves_the_alert(start, api):
     async with start() as live:
         await live.send(looping("r"))
         await live.drained()
-        live.notifier.mute([Mute("r", time.time() + 3600)])
+        live.notifier.mute([Mute(run_id="r", until=time.time() + 3600)])
         await live.drained()
     assert [event["event_action"] for event in events(api)] == ["trigger", "resolve"]
 

@@ -12,7 +12,7 @@ from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes_file import parse_routes
 from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.mutes import Mute, StandingMute
+from runvitals.streams.records.mutes import Mute
 from runvitals.tables.checks import CHECKS
 from runvitals.tables.run_table import RunTable
 from runvitals.times import format_time
@@ -108,14 +108,14 @@ class Desk:
 
     def stand(self, until, **conditions):
         self.dispatch()
-        self.put(StandingMute(until=START + until, since=START + self.run.now, **conditions))
+        self.put(Mute(until=START + until, since=START + self.run.now, **conditions))
 
     def loop(self):
         self.run.calls("aaaaa", result="nothing")
 
     def mute(self, until):
         self.dispatch()
-        self.put(Mute("run", START + until, since=START + self.run.now))
+        self.put(Mute(run_id="run", until=START + until, since=START + self.run.now))
 
     def put(self, mute):
         with self.outbox.transaction():

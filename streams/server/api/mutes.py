@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 
 from runvitals.events import Key, Name
-from runvitals.streams.records.mutes import AnyMute, Mute, StandingMute
+from runvitals.streams.records.mutes import Mute
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.api.selection import Selection
@@ -41,9 +41,7 @@ class MutesApi:
     async def _list(self, request: web.Request) -> web.Response:
         mutes = self._view.index.mutes
         shown = list(mutes)[: queries.page_size(request, default=queries.MAX_PAGE)]
-        described = [
-            describe_mute(one) | ({"run_id": one.run_id} if isinstance(one, Mute) else {}) for one in shown
-        ]
+        described = [describe_mute(one) | ({"run_id": one.run_id} if one.run_id else {}) for one in shown]
         return json_answer({"mutes": described, "total": len(mutes)})
 
     async def _mute(self, request: web.Request) -> web.Response:
@@ -61,12 +59,12 @@ class MutesApi:
             run_ids = [run.run_id for run in asked.listed_runs(self._view)]
             if not until:  # a mute may outlast its run's place in the list
                 run_ids = list({*run_ids, *(one for one in asked.runs or () if one in in_force.of_runs)})
-            await self._backend.mute([Mute(run_id, until, asked.by, since=now) for run_id in run_ids])
+            await self._backend.mute(
+                [Mute(run_id=one, until=until, since=now, by=asked.by) for one in run_ids]
+            )
             return json_answer({"runs": len(run_ids)})
         try:
-            mutes: list[AnyMute] = [
-                StandingMute(until=until, since=now, by=asked.by, **one) for one in covered
-            ]
+            mutes = [Mute(until=until, since=now, by=asked.by, **one) for one in covered]
         except ValueError as error:
             raise Refusal(400, str(error)) from None
         if until and len({*in_force.standing, *(mute.key for mute in mutes)}) > MAX_STANDING_MUTES:

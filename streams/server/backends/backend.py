@@ -7,7 +7,7 @@ import msgspec
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event
-from runvitals.streams.records.mutes import AnyMute
+from runvitals.streams.records.mutes import Mute
 from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.view.view import View
 from runvitals.tables.policy import Policy
@@ -54,7 +54,7 @@ class Backend(Protocol):
     async def ingest(self, events: Sequence[Event]) -> None:
         """Returns once the events are durable, or raises `Unavailable`."""
 
-    async def mute(self, mutes: Sequence[AnyMute]) -> None:
+    async def mute(self, mutes: Sequence[Mute]) -> None:
         """Returns once the mutes are durable, or raises `Unavailable`."""
 
     async def apply_policy(self, order: LoggedPolicy) -> None:

@@ -13,7 +13,7 @@ from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.producer import open_event_producer
 from runvitals.kafka.reader import open_reader
-from runvitals.streams.records.mutes import AnyMute, encode_mute
+from runvitals.streams.records.mutes import Mute, encode_mute
 from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable, Workers
 from runvitals.streams.server.backends.gateway import Gateway, send
@@ -85,7 +85,7 @@ class BrokerBackend:
     async def ingest(self, events: Sequence[Event]) -> None:
         await self._gateway.send((event.run_id, encode_event(event)) for event in events)
 
-    async def mute(self, mutes: Sequence[AnyMute]) -> None:
+    async def mute(self, mutes: Sequence[Mute]) -> None:
         await send(self._mute_producer, ((mute.key, encode_mute(mute)) for mute in mutes))
 
     async def apply_policy(self, order: LoggedPolicy) -> None:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from runvitals.events import Event
-from runvitals.streams.records.mutes import AnyMute
+from runvitals.streams.records.mutes import Mute
 from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable
 from runvitals.streams.server.backends.publishers import publisher_problems
@@ -60,7 +60,7 @@ class EmbeddedBackend:
         if failure := await asyncio.shield(self._next_turn):
             raise Unavailable(failure)
 
-    async def mute(self, mutes: Sequence[AnyMute]) -> None:
+    async def mute(self, mutes: Sequence[Mute]) -> None:
         try:
             await self.view.in_store(lambda store: store.set_mutes(mutes))
         except sqlite3.Error as error:

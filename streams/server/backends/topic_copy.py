@@ -14,7 +14,7 @@ from runvitals.streams.records import Arrival
 from runvitals.streams.records.changelog import Entry, UnreadableChangelog, read_record
 from runvitals.streams.records.events_topic import observed_at
 from runvitals.streams.records.lateness import Judged, record_late_s
-from runvitals.streams.records.mutes import decode_any_mute
+from runvitals.streams.records.mutes import decode_mute
 from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.view import View
 from runvitals.streams.topics.events import EventDecoder
@@ -113,7 +113,7 @@ class MuteCopy:
 
     async def step(self) -> None:
         if records := await self.reader.poll():
-            mutes = _readable(records, lambda record: decode_any_mute(record.value or b""))
+            mutes = _readable(records, lambda record: decode_mute(record.value or b""))
             self._view.show_mutes([mute for _, mute in mutes])
 
 

@@ -10,7 +10,7 @@ import orjson
 
 from runvitals.streams.records import Arrival
 from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.mutes import AnyMute, decode_any_mute, encode_mute
+from runvitals.streams.records.mutes import Mute, decode_mute, encode_mute
 from runvitals.verdicts import Incident, VerdictChange, decode_verdict, encode_verdict
 from runvitals.wire import encode_event, event_from_fields
 
@@ -220,15 +220,15 @@ class Store:
         else:
             self._db.execute("INSERT OR REPLACE INTO group_states VALUES (?, ?)", (key, state))
 
-    def mutes(self) -> list[AnyMute]:
-        return [decode_any_mute(body) for (body,) in self._db.execute("SELECT body FROM mutes")]
+    def mutes(self) -> list[Mute]:
+        return [decode_mute(body) for (body,) in self._db.execute("SELECT body FROM mutes")]
 
-    def set_mutes(self, mutes: Iterable[AnyMute]) -> None:
+    def set_mutes(self, mutes: Iterable[Mute]) -> None:
         self._db.executemany(
             "INSERT OR REPLACE INTO mutes VALUES (?, ?)", ((mute.key, encode_mute(mute)) for mute in mutes)
         )
 
-    def delete_mutes_ended(self, now: float, resolved: Iterable[AnyMute]) -> None:
+    def delete_mutes_ended(self, now: float, resolved: Iterable[Mute]) -> None:
         encoded = set(map(encode_mute, resolved))
         ended = [(mute.key,) for mute in self.mutes() if mute.until <= now or encode_mute(mute) in encoded]
         self._db.executemany("DELETE FROM mutes WHERE key = ?", ended)

@@ -97,7 +97,7 @@ class IncidentIndex:
 
     def describe(self, incident: CurrentIncident, max_runs: int) -> dict[str, Any]:
         latest, members = incident.latest, self.members(incident)
-        mute = self._runs.mutes.covering(latest) if incident.is_open else None
+        mute = next(iter(self._runs.mutes.covering(latest)), None) if incident.is_open else None
         runs = self._runs.first_of(members, max_runs)
         copied = ("check", "group", "severity", "at", "reason", "next_action", "run_id", "agent", "labels")
         return {name: getattr(latest, name) for name in copied} | {

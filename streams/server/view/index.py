@@ -9,9 +9,9 @@ from math import inf
 from typing import Any, NamedTuple
 
 from runvitals.events import RunStarted
-from runvitals.streams.records.mutes import AnyMute, Mute
+from runvitals.streams.records.mutes import Mute, Mutes
 from runvitals.streams.server.storage.store import StoredVerdict
-from runvitals.streams.server.view.mutes import Mutes, describe_mute
+from runvitals.streams.server.view.mutes import describe_mute
 from runvitals.streams.server.view.summary import GROUPS, Group, RunSummary, Term
 
 MAX_ENDED_RUNS = 20_000
@@ -99,9 +99,9 @@ class RunIndex:
                 self._unlisted.popitem(last=False)
         return run
 
-    def regroup(self, changed: Sequence[AnyMute]) -> None:
+    def regroup(self, changed: Sequence[Mute]) -> None:
         """After these mutes began or ended."""
-        run_ids = {mute.run_id for mute in changed if isinstance(mute, Mute)}
+        run_ids = {mute.run_id for mute in changed if mute.run_id}
         for run_id in run_ids if len(run_ids) == len(changed) else self.alarmed():
             run = self.runs.get(run_id)
             if run and run.group != self._group_of(run):
@@ -194,7 +194,7 @@ class RunIndex:
         return heapq.nlargest(limit, counts, key=lambda pair: pair[1])
 
     def describe(self, run: RunSummary, max_verdicts: int = 5) -> dict[str, Any]:
-        covering = filter(None, map(self.mutes.covering, run.alarms))
+        covering = (mute for alarm in run.alarms for mute in self.mutes.covering(alarm))
         mute = self.mutes.of_runs.get(run.run_id) or next(covering, None)
         return run.describe(max_verdicts) | {
             "group": self._group_of(run),

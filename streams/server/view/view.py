@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from runvitals.events import Action, RunStarted
 from runvitals.streams.records import Arrival
-from runvitals.streams.records.mutes import AnyMute
+from runvitals.streams.records.mutes import Mute
 from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.incidents import IncidentIndex
 from runvitals.streams.server.view.index import RunIndex
@@ -42,10 +42,10 @@ class View:
         self.starts = Starts()
         self.slow_clocks = SlowClocks()
         self.trends = TrendsView()
-        self.mute_listeners: list[Callable[[Sequence[AnyMute]], None]] = []
+        self.mute_listeners: list[Callable[[Sequence[Mute]], None]] = []
         self.position = 0
         """Of the last verdict shown."""
-        self._resolved_mutes: list[AnyMute] = []
+        self._resolved_mutes: list[Mute] = []
         self._store = store
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="store")
         self._grew = asyncio.Event()
@@ -87,7 +87,7 @@ class View:
         self.incidents.apply(verdicts)
         self.trends.apply(verdicts)
         self.index.as_of = max(self.index.as_of, *(stored.observed_at for stored in verdicts))
-        resolved = [mute for stored in verdicts for mute in self.index.mutes.ended_by(stored)]
+        resolved = [mute for one in verdicts for mute in self.index.mutes.ended_by(one.change, one.late_s)]
         self._resolved_mutes += resolved
         self._end_mutes(resolved)
         self.next_offsets.update((stored.partition, stored.offset + 1) for stored in verdicts)
@@ -108,12 +108,12 @@ class View:
             elif isinstance(event, RunStarted):
                 self.index.note_start(event, observed_at)
 
-    def _end_mutes(self, mutes: Sequence[AnyMute]) -> None:
+    def _end_mutes(self, mutes: Sequence[Mute]) -> None:
         for mute in mutes:
             self.index.mutes.discard(mute)
         self.index.regroup(mutes)
 
-    def show_mutes(self, mutes: Sequence[AnyMute]) -> None:
+    def show_mutes(self, mutes: Sequence[Mute]) -> None:
         for mute in mutes:
             (self.index.mutes.add if mute.until > time.time() else self.index.mutes.discard)(mute)
         self.index.regroup(mutes)
@@ -127,7 +127,7 @@ class View:
     async def keep_house(self, retention_s: float) -> None:
         for second in count(1):
             await asyncio.sleep(1)
-            self._end_mutes([mute for mute in self.index.mutes if mute.until <= time.time()])
+            self._end_mutes(self.index.mutes.expired(time.time()))
             if second % math.ceil(min(retention_s, _LONGEST_SWEEP_INTERVAL_S)) == 0:
                 try:
                     await self._forget_before(time.time() - retention_s)
