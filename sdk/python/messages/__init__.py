@@ -1,0 +1,1 @@
+"""What models and tools say, in one shape. The adapters and the importers both read through it."""
