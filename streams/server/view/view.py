@@ -43,6 +43,7 @@ class View:
         self.slow_clocks = SlowClocks()
         self.trends = TrendsView()
         self.mute_listeners: list[Callable[[Sequence[Mute]], None]] = []
+        self.event_listeners: list[Callable[[Sequence[Arrival]], None]] = []
         self.position = 0
         """Of the last verdict shown."""
         self._resolved_mutes: list[Mute] = []
@@ -98,6 +99,8 @@ class View:
     def show_events(self, arrivals: Sequence[Arrival]) -> None:
         self.starts.add(arrivals)
         self.slow_clocks.add(arrivals)
+        for listener in self.event_listeners:
+            listener(arrivals)
         self._note(arrivals)
 
     def _note(self, arrivals: Sequence[Arrival]) -> None:
