@@ -10,6 +10,7 @@ from runvitals.events import Action, Event, ModelCall, Outcome, Resolution, RunS
 from runvitals.streams.calibrate.labels import Label, Truth, folded
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
 from runvitals.streams.replay.engine import may_have_lost_start
+from runvitals.tables.policy import Policy
 from runvitals.tables.run_table import resolves_an_incident
 from runvitals.tables.state.rings import REMEMBERED
 
@@ -109,6 +110,12 @@ class History:
     policies: list[ClockReading] = field(default_factory=list)
     """Those that were logged. They say what people saw, and judge no candidate."""
     incident_resolutions: list[Arrival] = field(default_factory=list)
+
+    @property
+    def logged_policies(self) -> list[Policy]:
+        """The last is in force."""
+        readings = sorted(self.policies, key=lambda reading: reading.observed_at)
+        return [reading.policy.policy for reading in readings if reading.policy]
 
     @property
     def has_sample(self) -> bool:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -49,8 +48,10 @@ def read_labels(path: Path) -> tuple[list[Label], list[Rejection]]:
         data = file.read(MAX_LABEL_FILE_BYTES + 1)
     if len(data) > MAX_LABEL_FILE_BYTES:
         raise RunvitalsError(f"{path}: over the limit of {MAX_LABEL_FILE_BYTES // 2**20} MiB for labels")
-    # Stray bytes do no harm in a notes column, and in a run id they are reported as an unknown run.
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise RunvitalsError(f"{path}: not UTF-8 text. From a spreadsheet, save as CSV UTF-8") from None
     labels: dict[str, Label] = {}
     rejections, disputed = [], set()
     for place, cells in _records(text, path):

@@ -16,11 +16,10 @@ class Recommendation(NamedTuple):
 
 def recommend(calibration: Calibration) -> Recommendation:
     found = _choose(calibration)
-    latest = max(calibration.history.policies, key=lambda reading: reading.observed_at, default=None)
-    if latest and latest.policy and (logged := latest.policy.policy) != calibration.start:
+    if (logged := calibration.history.logged_policies) and logged[-1] != calibration.start:
         return found._replace(
-            reason=f"{found.reason} But this began from {calibration.start.id}, and the log's latest policy "
-            f"is {logged.id}. To keep its settings, give its file as --policy."
+            reason=f"{found.reason} But this began from {calibration.start.id}, and the policy in force "
+            f"is {logged[-1].id}. To keep its settings, give no --policy."
         )
     return found
 

@@ -1,5 +1,6 @@
 """`runvitals calibrate`."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,17 +16,19 @@ from runvitals.streams.calibrate.cores import available_cores
 from runvitals.streams.calibrate.feedback.advice import remedied_text
 from runvitals.streams.calibrate.history import read_history
 from runvitals.streams.calibrate.labels import read_labels
-from runvitals.streams.calibrate.policy_file import policy_text
+from runvitals.streams.calibrate.policy_file import is_draft, policy_text
 from runvitals.streams.calibrate.report.page import render_report
 from runvitals.streams.cli.calibrate_report import Files, print_results
 from runvitals.streams.cli.options import EXISTING_FILE, read_policy, since_option, until_option
+from runvitals.streams.cli.outputs import check_html_output, check_output, is_among, numbered
 from runvitals.streams.cli.source_options import format_option
 from runvitals.streams.records import Item, Rejection
 from runvitals.streams.server.logged_history import read_log
 from runvitals.streams.sources import read_sources
 from runvitals.streams.terminal import counted, progress_bar, warn
-from runvitals.tables.policy import DEFAULT_POLICY
+from runvitals.tables.policy import DEFAULT_POLICY, Policy
 
+_CALIBRATED = Path("calibrated.toml")
 _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -64,11 +67,9 @@ def _to_share(ctx: click.Context, param: click.Parameter, text: str) -> float:
     "start_path",
     type=EXISTING_FILE,
     envvar="RUNVITALS_POLICY",
-    help="The policy to start from. Without one, the defaults.",
+    help="The policy to start from. Without one, the policy in force, or else the defaults.",
 )
-@click.option(
-    "--out", type=_OUTPUT_FILE, default="calibrated.toml", show_default=True, help="Where the policy goes."
-)
+@click.option("--out", type=_OUTPUT_FILE, help="Where the policy goes. Default: calibrated.toml.")
 @click.option(
     "--remedied",
     type=_OUTPUT_FILE,
@@ -94,7 +95,7 @@ def command(
     labels_path: Path | None,
     budget: float,
     start_path: Path | None,
-    out: Path,
+    out: Path | None,
     remedied: Path | None,
     report: Path,
     since: float | None,
@@ -111,11 +112,9 @@ def command(
     """
     if bool(sources) == bool(data):
         raise click.UsageError("give either a SOURCE or --data")
-    inputs = [labels_path, start_path, *map(Path, sources)]
-    outputs = {"--out": out, "--report": report}
-    _check_outputs(outputs | ({"--remedied": remedied} if remedied else {}), inputs)
-    remedied = remedied or _unused(out.with_name("remedied.toml"), [*inputs, *outputs.values()])
-    start = read_policy(start_path) if start_path else DEFAULT_POLICY
+    inputs = [labels_path, start_path, os.environ.get("RUNVITALS_POLICY"), *sources]
+    check_html_output("--report", report, [*inputs, out or _CALIBRATED, remedied])
+    given = read_policy(start_path) if start_path else None
     labels, bad_rows = read_labels(labels_path) if labels_path else ([], [])
     for row in bad_rows:
         warn(str(row))
@@ -135,6 +134,16 @@ def command(
         raise RunvitalsError(f"this history has no run to calibrate on{cut if history.without_start else ''}")
     for stray in history.stray_labels:
         warn(str(stray))
+    logged = history.logged_policies
+    start = given or (logged[-1] if logged else DEFAULT_POLICY)
+    for option, path, other in (("--out", out, None), ("--remedied", remedied, out or _CALIBRATED)):
+        if path:
+            check_output(option, path, [*inputs, other])
+            _check_policy_output(option, path, logged)
+    taken = [*inputs, report, remedied]
+    out = out or next(
+        one for one in numbered(_CALIBRATED) if not is_among(one, taken) and _is_free(one, logged)
+    )
 
     with progress_bar("Trying policies") as progress:
         calibration = calibrate(
@@ -143,6 +152,11 @@ def command(
         report.write_text(render_report(calibration, sources), encoding="utf-8")
     out.write_text(policy_text(calibration), encoding="utf-8")
     if text := remedied_text(calibration.remedies):
+        # It is made to be put in force as it is, so an older one may be in use where no log shows it.
+        names = (one for one in numbered(out.with_name("remedied.toml")) if not is_among(one, [report]))
+        remedied = remedied or next(
+            one for one in names if not one.exists() or one.read_bytes() == text.encode()
+        )
         remedied.write_text(text, encoding="utf-8")
     if as_json:
         click.echo(orjson.dumps(results(calibration)))
@@ -153,23 +167,25 @@ def command(
         sys.exit(1)
 
 
-def _check_outputs(outputs: dict[str, Path], inputs: Iterable[Path | None]) -> None:
-    """Before the long work, not after it."""
-    taken = {path.resolve() for path in inputs if path}
-    for option, path in outputs.items():
-        if path.resolve() in taken:
-            raise RunvitalsError(f"{path} is in use by another argument. Name another file with {option}")
-        if not path.resolve().parent.is_dir():
-            raise RunvitalsError(f"{option}: there is no folder {path.parent}")
-        taken.add(path.resolve())
+def _check_policy_output(option: str, path: Path, logged: list[Policy]) -> None:
+    """A file that was named replaces only a policy, and none that the log has had in force."""
+    if not path.is_file() or not path.stat().st_size or _is_free(path, logged):
+        return
+    try:
+        held = read_policy(path)
+    except RunvitalsError:
+        raise RunvitalsError(
+            f"{path} holds something other than a policy. Name another with {option}"
+        ) from None
+    if held in logged:
+        raise RunvitalsError(f"{path} is in use, as {held.id}. Name another file with {option}")
 
 
-def _unused(path: Path, others: Iterable[Path | None]) -> Path:
-    """The last remedied policy may well be this run's --policy."""
-    taken = {other.resolve() for other in others if other}
-    while path.resolve() in taken:
-        path = path.with_stem(f"{path.stem}-again")
-    return path
+def _is_free(path: Path, logged: list[Policy]) -> bool:
+    try:
+        return not path.exists() or is_draft(path.read_text(encoding="utf-8"), logged)
+    except (RunvitalsError, UnicodeDecodeError):
+        return False
 
 
 def _reported(items: Iterable[Item], rejected: Counter[str]) -> Iterator[Item]:

@@ -25,13 +25,13 @@ class Files(NamedTuple):
     data: Path | None
     start: Path | None
     out: Path
-    remedied: Path
+    remedied: Path | None
     report: Path
 
 
 def print_results(calibration: Calibration, sources: Sequence[str], files: Files) -> None:
     advised, advice, reason = recommend(calibration)
-    stdout.print(printable(f"{extent(calibration.history, sources)}."))
+    stdout.print(printable(f"{extent(calibration.history, sources)}, starting from {calibration.start.id}."))
     stdout.print(Text.assemble("\n", (advice, "bold"), f" {reason}"))
     for grid in summary(calibration):
         print_grid(grid)
@@ -48,7 +48,7 @@ def print_results(calibration: Calibration, sources: Sequence[str], files: Files
     if remedies.policy != remedies.start:
         stdout.print(f"Remedied policy: {printable(str(files.remedied))}")
     if advised != "starting":
-        _print_next_steps(files.out if advised == "calibrated" else files.remedied, sources, files)
+        _print_next_steps((advised == "remedied" and files.remedied) or files.out, sources, files)
 
 
 def _print_next_steps(policy: Path, sources: Sequence[str], files: Files) -> None:

@@ -12,7 +12,13 @@ from rich.text import Text
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Action, UserInput
-from runvitals.streams.cli.explain_summary import amounts, print_guard, print_incidents, print_spend
+from runvitals.streams.cli.explain_summary import (
+    amounts,
+    own_incidents,
+    print_guard,
+    print_incidents,
+    print_spend,
+)
 from runvitals.streams.cli.options import (
     json_option,
     policy_option,
@@ -76,8 +82,7 @@ def command(
     Digests are numbered as they first appear, so that repeats stand out. SOURCE is as for replay.
     """
     given = unless_defaulted(policy)
-    # Incidents depend on every run, and --json has none.
-    replay = None if as_json else Replay(given, until, incidents=True)
+    replay = Replay(given, until, incidents=True)  # incidents depend on every run
     with progress_bar("Reading") as report:
         items = read_sources(sources, format=source_format, since=since, until=until, report_progress=report)
         history, latest, rejections = _find_run(run_id, items, replay)
@@ -85,8 +90,11 @@ def command(
     entries = list(
         timeline(history if given is None else arrivals, policy, latest if until is None else until)
     )
-    if replay is None:
-        for entry in entries:
+    incidents = own_incidents(
+        (one for one in replay.end() if isinstance(one, Incident)), arrivals, replay.policy
+    )
+    if as_json:
+        for entry in (*entries, *(record for episode in incidents for record in episode)):
             click.echo(encode_event(*entry.arrival) if isinstance(entry, Applied) else encode_verdict(entry))
     else:
         used = dict.fromkeys(entry.policy for entry in entries if isinstance(entry, VerdictChange))
@@ -95,20 +103,19 @@ def command(
         _print_timeline(entries)
         print_spend(arrival.event for arrival in arrivals)
         print_guard(entries)
-        print_incidents((one for one in replay.end() if isinstance(one, Incident)), arrivals, replay.policy)
+        print_incidents(incidents)
     sys.exit(1 if rejections else 0)
 
 
 def _find_run(
-    run_id: str, items: Iterable[Item], replay: Replay | None
+    run_id: str, items: Iterable[Item], replay: Replay
 ) -> tuple[list[Arrival | ClockReading], float, int]:
     """The run's events among the log's policies, when the history ends, and how much was rejected."""
     history: list[Arrival | ClockReading] = []
     others: set[str] = set()
     latest, rejections = 0.0, 0
     for item in items:
-        if replay is not None:
-            replay.feed(item)
+        replay.feed(item)
         if isinstance(item, Rejection):
             rejections += 1
             warn(str(item))

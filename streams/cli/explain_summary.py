@@ -59,8 +59,13 @@ def print_guard(entries: list[Applied | VerdictChange]) -> None:
         stdout.print(line + " unaided" * bool(act.shadow and recovered))
 
 
-def print_incidents(incidents: Iterable[Incident], arrivals: list[Arrival], policy: Policy) -> None:
-    own = [episode for episode in _episodes(incidents) if _concerns(episode, arrivals, policy)]
+def own_incidents(
+    incidents: Iterable[Incident], arrivals: list[Arrival], policy: Policy
+) -> list[list[Incident]]:
+    return [episode for episode in _episodes(incidents) if _concerns(episode, arrivals, policy)]
+
+
+def print_incidents(own: list[list[Incident]]) -> None:
     if own:
         stdout.print(f"\nPart of {counted(len(own), 'incident')}:")
     for record in (record for episode in own for record in episode):

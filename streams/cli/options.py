@@ -5,12 +5,16 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from runvitals.errors import RunvitalsError
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, parse_policy
 from runvitals.times import LATEST_TIME, parse_time
 
 
 def read_policy(path: Path) -> Policy:
-    return parse_policy(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
+    try:
+        return parse_policy(path.read_text(encoding="utf-8-sig"), str(path))
+    except UnicodeDecodeError:
+        raise RunvitalsError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
 def to_policy(ctx: click.Context, param: click.Parameter, path: Path | None) -> Policy:
@@ -42,7 +46,7 @@ policy_option = click.option(
     type=EXISTING_FILE,
     envvar="RUNVITALS_POLICY",
     callback=to_policy,
-    help="A policy file. Without one, the defaults apply, or in a replay the log's own.",
+    help="A policy file. Without one, the policy in force applies, or else the defaults.",
 )
 since_option = click.option(
     "--since", metavar="TIME", callback=_to_time, help="Skip what was observed before this time."

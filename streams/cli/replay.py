@@ -7,6 +7,7 @@ import click
 import msgspec
 import orjson
 
+from runvitals.errors import RunvitalsError
 from runvitals.streams.cli import replay_report
 from runvitals.streams.cli.guard_report import print_trial
 from runvitals.streams.cli.options import (
@@ -19,7 +20,7 @@ from runvitals.streams.cli.options import (
     until_option,
 )
 from runvitals.streams.cli.source_options import format_option, sources_argument
-from runvitals.streams.records import Arrival
+from runvitals.streams.records import Arrival, ClockReading
 from runvitals.streams.replay.comparison import Difference, compare
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.guard_trial import GuardTrial
@@ -82,37 +83,32 @@ def command(
     """Judge recorded history, and write to no topic.
 
     A SOURCE is a file (plain or gzip), a folder, - or kafka://HOST:PORT/TOPIC. The clock stops at the
-    last record, or runs on to --until. Exits 1 if any input was rejected.
+    last record, or runs on to --until. Exits 1 if any input was rejected, or if --fail-on finds no run.
     """
     if guard and (against or incidents or fail_on):
         raise click.UsageError("--guard cannot be combined with --against, --incidents or --fail-on")
-    # A person sees incidents unasked. A program, which may have been written before them, has to ask.
-    with_incidents = incidents or not (as_json or against)
-    replay = Replay(
-        unless_defaulted(policy),
-        until,
-        lambda rejection: warn(str(rejection)),
-        since is not None,
-        with_incidents,
-    )
+    given = unless_defaulted(policy)
+    replay = Replay(given, until, lambda rejection: warn(str(rejection)), since is not None, incidents=True)
     tally = Tally()
     with progress_bar("Replaying") as report:
         items = read_sources(sources, format=source_format, since=since, until=until, report_progress=report)
         if guard:
-            trial = GuardTrial(policy, Permission(stop_after=stop_after, stop_over_budget=True))
+            trial = GuardTrial(given, Permission(stop_after=stop_after, stop_over_budget=True))
             for item in items:
-                if not isinstance(item, Arrival):
+                if not isinstance(item, Arrival | ClockReading):
                     replay.feed(item)
                 elif until is None or item.observed_at <= until:
                     trial.feed(item)
             print_trial(trial, stop_after, as_json)
         elif against is not None:
-            differences = compare(items, replay, Replay(against, until, incidents=incidents))
-            differences = [one for one in differences if isinstance(one.changes[0], Incident) == incidents]
+            differences = compare(items, replay, Replay(against, until, incidents=True))
+            differences = [
+                one for one in differences if isinstance(one.changes[0], Incident) or not incidents
+            ]
             seen = _show_differences(differences, as_json, show_all)
         else:
             changes = (one for one in replay.run(items) if isinstance(one, Incident) or not incidents)
-            seen = _write_changes(changes) if as_json else _show_changes(changes, tally, show_all, incidents)
+            seen = _write_changes(changes) if as_json else _show_changes(changes, tally, show_all)
     if not (as_json or guard):
         if against is None:
             replay_report.print_summary(replay, tally)
@@ -121,6 +117,8 @@ def command(
     replay_report.print_caveats(replay)
     if replay.rejections:
         sys.exit(INPUT_REJECTED)
+    if fail_on and not replay.runs:
+        raise RunvitalsError("nothing was judged, as no run was read")
     if fail_on and any(SEVERITY_RANK[severity] >= SEVERITY_RANK[fail_on] for severity in seen):
         sys.exit(SEVERITY_REACHED)
 
@@ -134,13 +132,10 @@ def _write_changes(changes: Iterable[VerdictChange]) -> set[Severity]:
     return seen
 
 
-def _show_changes(
-    changes: Iterable[VerdictChange], tally: Tally, show_all: bool, incidents: bool
-) -> set[Severity]:
+def _show_changes(changes: Iterable[VerdictChange], tally: Tally, show_all: bool) -> set[Severity]:
     seen: set[Severity] = set()
     for change in changes:
-        if isinstance(change, Incident) == incidents:
-            seen.add(change.severity)
+        seen.add(change.severity)
         if tally.add(change) or show_all:
             print_change(change)
     return seen

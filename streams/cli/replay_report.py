@@ -12,7 +12,7 @@ from runvitals.streams.terminal import SEVERITY_STYLE, check_name, counted, prin
 from runvitals.tables.policy import Policy
 from runvitals.tables.verdicts.writing import needs_a_person
 from runvitals.times import parse_time
-from runvitals.verdicts import SEVERITY_RANK, VerdictChange
+from runvitals.verdicts import SEVERITY_RANK, Incident, VerdictChange
 
 _KIND_STYLE = {"added": "red", "dropped": "green", "moved": "yellow"}
 
@@ -43,7 +43,7 @@ def print_difference(difference: Difference) -> None:
     stdout.print(
         Text.assemble(
             (f"{difference.kind:8}", _KIND_STYLE[difference.kind]),
-            (f"{printable(change.run_id)} ", "bold"),
+            (f"{'incident' if isinstance(change, Incident) else printable(change.run_id)} ", "bold"),
             f"{check_name(change)} {change.to} ({places}): {printable(change.reason)}",
         )
     )

@@ -14,6 +14,7 @@ from runvitals.streams.calibrate.wording import listed, share_text
 from runvitals.streams.cli import replay_report
 from runvitals.streams.cli.calibrate_report import print_grid
 from runvitals.streams.cli.options import policy_option, since_option, unless_defaulted, until_option
+from runvitals.streams.cli.outputs import check_html_output
 from runvitals.streams.cli.report_history import InspectedReplay, from_events, from_store
 from runvitals.streams.cli.source_options import format_option
 from runvitals.streams.sources import read_sources
@@ -84,6 +85,8 @@ def command(
         raise click.UsageError("--json and --csv both print to standard output; give one")
     if url and not (html and url.lower().startswith(("http://", "https://"))):
         raise click.UsageError("--url goes with --html, and begins with http:// or https://")
+    if html:
+        check_html_output("--html", html, sources)
     question = Question(*span_of(last, since, until, round(time.time(), 3)), agent, labels, compare or ())
     # All of the history is judged, as a run cut at either end of the span would be judged otherwise.
     replay = InspectedReplay(unless_defaulted(policy), on_rejection=lambda rejection: warn(str(rejection)))

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from runvitals.events import Action, Event, ModelCall, Outcome, RunStopped, UserInput
-from runvitals.streams.records import Arrival, Item
+from runvitals.streams.records import Arrival, ClockReading, Item
 from runvitals.streams.replay.spilling import SpillingRunTable
 from runvitals.tables.guarding import GuardState, Permission
-from runvitals.tables.policy import Policy
+from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
 from runvitals.tables.run_table import RunFold, resolves_an_incident
 
@@ -35,14 +35,17 @@ class GuardTrial:
     A stop saves what the run did from there until it ended, or until a person spoke.
     """
 
-    def __init__(self, policy: Policy, permission: Permission = USUAL_PERMISSION) -> None:
+    def __init__(self, policy: Policy | None, permission: Permission = USUAL_PERMISSION) -> None:
+        """With no `policy`, those in the log judge."""
         self.nudged: set[str] = set()
         self.stopped: set[str] = set()
         self.cut_short: set[str] = set()
         """The stopped runs that went on to leave their loop, or to a verified outcome."""
         self.spent, self.saved = Spend(), Spend()
         self._permission = permission
-        self._table = SpillingRunTable(RunFold(policy))
+        self._follows_the_log = policy is None
+        self._fold = RunFold(policy or DEFAULT_POLICY)
+        self._table = SpillingRunTable(self._fold)
         self._tried: dict[str, _Tried] = {}
 
     @property
@@ -55,7 +58,9 @@ class GuardTrial:
         return self
 
     def feed(self, item: Item) -> None:
-        if isinstance(item, Arrival) and not resolves_an_incident(item.event):
+        if isinstance(item, ClockReading) and item.policy and self._follows_the_log:
+            self._fold.adopt(item.policy.policy, item.policy.live)
+        elif isinstance(item, Arrival) and not resolves_an_incident(item.event):
             run_id = item.event.run_id
             self._apply(*item, self._tried.get(run_id) or self._tried.setdefault(run_id, _Tried()))
 

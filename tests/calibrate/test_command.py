@@ -10,6 +10,8 @@ from click.testing import CliRunner
 
 from runvitals.streams.cli.main import main
 from runvitals.streams.cli.options import read_policy
+from runvitals.streams.records.policies import encode_policy, order_of
+from runvitals.tables.policy import parse_policy
 from tests.calibrate.histories import NOON, fresh, many, marked, pollers, run, same, write_history
 from tests.server import scenes
 from tests.support.broker_records import Records
@@ -65,7 +67,7 @@ def test_bad_lines_are_reported_and_the_rest_is_still_used():
     assert result.exit_code == 1
     assert "events.ndjson:9: tool: missing" in result.stderr
     assert "labels.csv:4: label: expected" in result.stderr
-    assert result.stdout.startswith("2 runs from events.ndjson, 2 labelled.")
+    assert result.stdout.startswith("2 runs from events.ndjson, 2 labelled, starting from default@")
     assert Path("calibration.html").exists()
 
 
@@ -123,24 +125,86 @@ def test_a_false_alarm_yields_a_policy_that_never_replaces_the_one_it_began_from
     write_history(Path(), marked(run("r", same(5)), "loop"))
     Path("remedied.toml").write_text("silence_s = 77")
     result = runvitals("calibrate", "events.ndjson", "--policy", "remedied.toml")
-    rules = read_policy(Path("remedied-again.toml")).defaults
+    rules = read_policy(Path("remedied-2.toml")).defaults
 
-    assert "1 labelled (1 by resolutions).\n\nAdopt the remedied policy." in result.stdout
+    assert (
+        "1 labelled (1 by resolutions), " in result.stdout and "\nAdopt the remedied policy." in result.stdout
+    )
     assert "Change confirm_windows from 2 to 4." in result.stdout
     assert "Change confirm_windows from 2 to 4." in Path("calibration.html").read_text()
-    assert result.stdout.endswith("runvitals policy apply remedied-again.toml\n")
+    assert result.stdout.endswith("runvitals policy apply remedied-2.toml\n")
     assert (rules.confirm_windows, rules.silence_s) == (4, 77)
 
 
-def test_a_servers_store_gives_labels_and_its_logged_policy_judges_nothing(tmp_path):
+def log_policy(text):
+    with Path("events.ndjson").open("ab") as events:
+        events.write(encode_policy(order_of(parse_policy(text))) + b"\n")
+
+
+def policy_files():
+    return {path.name: path.read_text() for path in Path().glob("*.toml")}
+
+
+def test_it_starts_from_the_policy_in_force_and_warns_if_given_another():
+    write_history(Path(), SMALL)
+    log_policy("silence_s = 11")
+    log_policy("silence_s = 77")
+    Path("other.toml").write_text("")
+
+    assert "To keep its settings" not in runvitals("calibrate", "events.ndjson").stdout
+    assert read_policy(Path("calibrated.toml")).defaults.silence_s == 77
+    assert "To keep its settings" in runvitals("calibrate", "events.ndjson", "--policy", "other.toml").stdout
+    assert policy_files().keys() == {"calibrated.toml", "other.toml"}
+
+
+def test_an_older_remedied_policy_is_kept_and_an_equal_one_is_not_written_twice():
+    write_history(Path(), marked(run("r", same(5)), "loop"))
+    Path("remedied.toml").write_text("silence_s = 77")
+    for _ in range(2):
+        assert "Remedied policy: remedied-2.toml" in runvitals("calibrate", "events.ndjson").stdout
+
+    assert Path("remedied.toml").read_text() == "silence_s = 77"
+
+
+@pytest.mark.parametrize("use", ["logged", "edited", "given", "in the environment"])
+def test_a_calibrated_policy_that_is_in_use_is_kept(use, monkeypatch):
+    write_history(Path(), many(20, "r", fresh(1), gap_s=1))
+    runvitals("calibrate", "events.ndjson")
+    path, options = Path("calibrated.toml"), []
+    if use == "logged":
+        log_policy(path.read_text())
+    elif use == "edited":
+        path.write_text(path.read_text() + "silence_s = 77\n")
+    elif use == "given":
+        options = ["--policy", path.name]
+    else:
+        monkeypatch.setenv("RUNVITALS_POLICY", path.name)
+    before = path.read_text()
+
+    assert "Policy: calibrated-2.toml" in runvitals("calibrate", "events.ndjson", *options).stdout
+    if use != "edited":
+        assert "in use" in runvitals("calibrate", "events.ndjson", *options, "--out", path.name).stderr
+    assert path.read_text() == before
+
+
+@pytest.mark.parametrize("option", ["--out", "--remedied", "--report"])
+def test_a_file_in_a_folder_that_is_read_is_kept(option):
+    write_history(Path(), marked(run("r", same(5)), "loop"))
+    before = Path("events.ndjson").read_text()
+
+    assert f"with {option}" in runvitals("calibrate", ".", option, "events.ndjson").stderr
+    assert Path("events.ndjson").read_text() == before
+
+
+def test_a_servers_store_gives_labels_and_the_starting_policy(tmp_path):
     with Server(tmp_path, policy="confirm_windows = 1") as server:
         server.send(*scenes.looping("r")[:-1])
         server.wait_for_verdict("r", "stuck_loop")
         server.post("/v1/resolutions", by="ana", runs=["r"], feedback="real")
         results = json.loads(runvitals("calibrate", "--data", str(server.data), "--json").stdout)
 
-    assert results["starting"]["missed"]["count"] == 1
-    assert "To keep its settings, give its file as --policy." in results["recommendation"]["reason"]
+    assert results["starting"]["caught"]["count"] == 1
+    assert results["policy"] == parse_policy("confirm_windows = 1").id
 
 
 def test_a_topic_is_read_between_two_times_without_the_runs_that_began_earlier(kafka):

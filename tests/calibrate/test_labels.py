@@ -11,7 +11,7 @@ EXPECTED = [("r-1", "stuck", 7), ("ré-2", "fine", None), ("r-3", "unclear", Non
 SAVED = {
     "clean": CLEAN.encode(),
     "excel utf-8": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-    "excel unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "tabs": CLEAN.replace(",", "\t").encode(),
     "old mac": CLEAN.replace("\n", "\r").encode(),
     "semicolons, decimal comma": ("sep=;\n" + CLEAN.replace(",", ";").replace("7", "7,00")).encode(),
     "title and empty rows": ("Review of May,,\n,,\n" + CLEAN.replace("\n", "\n,,\n\n")).encode(),
@@ -68,6 +68,8 @@ def test_two_labels_that_disagree_are_both_set_aside(read):
         (b"", "no header row"),
         (b"r-1,stuck\n", "no header row"),
         (b"PK\x03\x04\x14\x00\x06\x00", "save as CSV"),
+        (CLEAN.encode("cp1252"), "not UTF-8 text"),
+        (CLEAN.encode("utf-16"), "not UTF-8 text"),
         (b"run_id,label,label\n", "l.csv:1: two columns"),
         (b'run_id,label,note\nr-1,stuck,"oops\nr-2,fine,\n', "l.csv:2: a quotation mark opens here"),
     ],

@@ -98,7 +98,7 @@ def test_it_shows_an_incident_to_each_of_its_runs_and_to_no_other(runvitals, eve
         _, incident = runvitals("explain", run_id, path).stdout.split("Part of 1 incident:")
         assert "tool/crm outage" in incident and "tool/crm cleared" in incident
     assert not any("incident" in runvitals("explain", run_id, path).stdout for run_id in ("fine", "late"))
-    assert "outage" not in runvitals("explain", "r0", path, "--json").stdout
+    assert '"to":"outage"' in runvitals("explain", "r0", path, "--json").stdout
     assert "and 1 incident needed a person." in runvitals("replay", path).stdout
 
 

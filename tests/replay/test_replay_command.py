@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from runvitals.streams.records.policies import encode_policy, order_of
+from runvitals.tables.policy import parse_policy
 from tests.support.paths import EXAMPLE_POLICY, EXAMPLE_RUNS
 
 START = 1_800_000_000
@@ -69,6 +71,37 @@ def test_fail_on_sets_the_exit_status(runvitals, events_file, steps, status):
     assert runvitals("replay", events_file(*looping("r", steps)), "--fail-on", "warning").exit_code == status
 
 
+@pytest.mark.parametrize("options", [[], ["--json"], ["--incidents"], ["--against", EXAMPLE_POLICY]])
+def test_fail_on_fails_when_nothing_was_judged(runvitals, events_file, options):
+    result = runvitals("replay", events_file(), "--fail-on", "critical", *options)
+    assert (result.exit_code, "nothing was judged" in result.stderr) == (1, True)
+
+
+def test_a_program_gets_incidents_unasked_and_alone_if_it_asks(runvitals, events_file, tmp_path):
+    failure = {"type": "action", "tool": "crm", "error_class": "Timeout"}
+    path = events_file(*(failure | {"run_id": f"r{n}", "ts": START + n} for n in range(6)))
+    (tmp_path / "calm.toml").write_text("outage = false")
+    everything, filtered = (
+        records(runvitals("replay", path, "--json", *more)) for more in ([], ["--incidents"])
+    )
+    against = records(runvitals("replay", path, "--json", "--against", tmp_path / "calm.toml"))
+
+    assert [record["to"] for record in filtered] == ["outage"]
+    assert everything[-1:] == filtered != everything
+    assert [(one["kind"], one["before"]["to"]) for one in against] == [("dropped", "outage")]
+    for options in ([], ["--json"]):
+        assert runvitals("replay", path, "--fail-on", "critical", *options).exit_code == 3
+
+
+def test_the_guard_trial_follows_a_policy_in_the_log(runvitals, events_file):
+    logged = encode_policy(order_of(parse_policy("tool.search.loop = false"))).decode()
+    plain, lenient = (
+        records(runvitals("replay", events_file(*first, *looping("r", 9)), "--guard", "--json"))[0]
+        for first in ([], [logged])
+    )
+    assert (plain["stopped"], lenient["stopped"]) == (["r"], [])
+
+
 def test_since_says_how_many_runs_may_have_lost_their_start(runvitals):
     result = runvitals("replay", EXAMPLE_RUNS, "--since", "2026-03-02T09:00:10Z")
     assert "3 runs may have begun before" in result.stderr
@@ -89,9 +122,10 @@ def test_a_policy_saved_on_windows_is_the_same_policy(runvitals, tmp_path):
     assert records(clean)[0]["policy"].startswith("team@")
 
 
-def test_a_policy_in_utf_16_is_refused_by_name(runvitals, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_policy_in_another_encoding_is_refused_by_name(runvitals, tmp_path, encoding):
     saved = tmp_path / "policy.toml"
-    saved.write_text(EXAMPLE_POLICY.read_text(), encoding="utf-16")
+    saved.write_text('agent."café".budget_usd = 1', encoding=encoding)
     result = runvitals("replay", EXAMPLE_RUNS, "--policy", saved)
     assert (result.exit_code, result.stderr) == (1, f"Error: {saved}: not UTF-8 text; save it as UTF-8\n")
 

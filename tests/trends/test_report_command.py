@@ -75,6 +75,24 @@ def test_every_form_gives_the_same_figure(tmp_path, history):
     assert (row["name"], int(row["runs"]), float(row["low"])) == ("any", alarmed["runs"], alarmed["low"])
 
 
+def test_the_html_file_replaces_an_older_report_and_nothing_else(tmp_path, history):
+    (tmp_path / "policy.toml").write_text("stall_s = 9")
+    (tmp_path / "linked.html").hardlink_to(history)
+    data = write_store(tmp_path / "data", RUNS[:2])
+    for kept, arguments in (
+        (history, [history]),
+        (history, [tmp_path]),
+        (tmp_path / "linked.html", [history]),
+        (tmp_path / "policy.toml", [history, "--policy", tmp_path / "policy.toml"]),
+        (data / "store.sqlite3", ["--data", data]),
+    ):
+        before = kept.read_bytes()
+        assert "with --html" in report(*arguments, "--html", kept, status=1).stderr
+        assert kept.read_bytes() == before
+    for _ in range(2):
+        report("--data", data, "--html", tmp_path / "weekly")
+
+
 def test_names_stay_text(tmp_path):
     names = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "a;=1", "\x1b[2J<script>"]
     runs = [run(name, END, "looped", tool=name, agent=name) for name in names]

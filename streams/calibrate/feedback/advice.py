@@ -17,7 +17,7 @@ def remedied_text(remedies: Remedies) -> str | None:
     """A whole policy, since `policy apply` replaces the one in force."""
     if remedies.policy == remedies.start:
         return None
-    return as_toml(remedies.policy, f"{remedies.start.id}, changed so as to prevent false alarms.")
+    return as_toml(remedies.policy, f"which is {remedies.start.id} changed so as to prevent false alarms")
 
 
 def title(remedy: Remedy) -> str:
