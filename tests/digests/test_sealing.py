@@ -27,6 +27,7 @@ WITH_DIGESTS = [
     events.EffectIntent(operation_id="o", request_hash=VALUE, idempotency_key=VALUE, **COMMON),
     events.EffectTransport(operation_id="o", status="ok", receipt_hash=VALUE, **COMMON),
     events.EffectProbe(operation_id="o", matches=1, authoritative=True, request_hash=VALUE, **COMMON),
+    events.Heartbeat(id=f"#{VALUE}.7", **COMMON),
     events.Outcome(verified=True, source="checker", receipt_ref=VALUE, **COMMON),
 ]
 each_event = pytest.mark.parametrize("event", WITH_DIGESTS, ids=lambda event: type(event).__name__)
@@ -50,7 +51,7 @@ def test_sealing_depends_on_the_secret_and_happens_once(event):
 
 
 def test_what_was_equal_across_events_stays_equal():
-    action, call, *_, retry, _, intent, transport, probe, _ = map(Sealer("one").seal, WITH_DIGESTS)
+    action, call, *_, retry, _, intent, transport, probe, _, _ = map(Sealer("one").seal, WITH_DIGESTS)
     assert intent.request_hash == transport.receipt_hash == probe.request_hash
     assert [action.error_class] == [call.error_class] == retry.errors
 
@@ -64,7 +65,7 @@ def test_a_digest_tells_its_key():
 
 
 def test_names_and_absent_digests_are_kept():
-    action = events.Action(tool="t", signature="", error_class="TimeoutError", **COMMON)
-    assert Sealer("one").seal(action) == action
-    named = msgspec.structs.replace(action, error_class="error:timeout")
-    assert Sealer("one").seal(named) == named
+    sealer = Sealer("one")
+    for error_class in ("TimeoutError", "error:timeout"):
+        action = events.Action(tool="t", id=VALUE, signature="", error_class=error_class, **COMMON)
+        assert sealer.seal(action) == msgspec.structs.replace(action, normalizer=f"@{sealer.key_id}")

@@ -4,9 +4,8 @@ Agents digest under a key that is public by default, so that all hosts agree. An
 guess at an argument. Sealing keeps equal digests equal, and takes that away.
 """
 
+import os
 import re
-import secrets
-from copy import copy
 from hashlib import blake2s
 
 from runvitals import events
@@ -25,13 +24,17 @@ _DIGEST_FIELDS: dict[type[Event], tuple[str, ...]] = {
     events.EffectProbe: ("request_hash",),
     events.Outcome: ("receipt_ref",),
 }
+_WITH_ERROR = (events.Action, events.ModelCall)
+_WITH_NORMALIZER = (events.Action, events.Progress)
 _SEALED = re.compile(r"(?:[0-9a-f]{16}|error:[0-9a-f]{8})@[0-9a-f]{6}").fullmatch
 _SEALED_NORMALIZER = re.compile(r"@[0-9a-f]{6}\Z").search
 _DIGESTED_ERROR = re.compile(r"error:[0-9a-f]{8}").fullmatch
+# An imported event's id: a digest of how its run began, and its number.
+_NUMBERED_ID = re.compile(r"#([0-9a-f]{16})\.([0-9]{1,20})").fullmatch
 
 
 def new_secret() -> str:
-    return secrets.token_hex(32)
+    return os.urandom(32).hex()
 
 
 def key_of(digest: str) -> str:
@@ -49,18 +52,18 @@ class Sealer:
 
     def seal(self, event: Event) -> Event:
         """A sealed copy. What any secret has sealed is kept, so an export can be published again."""
-        if isinstance(event, events.RetryPolicy):
-            event = copy(event)
+        event = event.__copy__()  # type: ignore[attr-defined]  # every Struct has it, and `copy` is slower
+        for field in _DIGEST_FIELDS.get(type(event), ()):
+            if (digest := getattr(event, field)) and not key_of(digest):
+                setattr(event, field, self._hash(digest) + self._suffix)
+        if isinstance(event, _WITH_ERROR) and event.error_class:
+            event.error_class = self._error_class(event.error_class)
+        if isinstance(event, _WITH_NORMALIZER):
+            event.normalizer = self._normalizer(event.normalizer or "")
+        elif isinstance(event, events.RetryPolicy):
             event.errors = [self._error_class(name) for name in event.errors]
-        elif fields := _DIGEST_FIELDS.get(type(event)):
-            event = copy(event)
-            for field in fields:
-                if (digest := getattr(event, field)) and not key_of(digest):
-                    setattr(event, field, self._hash(digest) + self._suffix)
-            if isinstance(event, events.Action | events.ModelCall) and event.error_class:
-                event.error_class = self._error_class(event.error_class)
-            if isinstance(event, events.Action | events.Progress) and event.normalizer:
-                event.normalizer = self._normalizer(event.normalizer)
+        if event.id and (numbered := _NUMBERED_ID(event.id)):
+            event.id = f"#{self._hash(numbered[1])}{self._suffix}.{numbered[2]}"
         return event
 
     def _error_class(self, name: str) -> str:
