@@ -74,13 +74,17 @@ def command(
 
 
 def _test(routes: Routes, tested: str) -> None:
-    from runvitals.streams.notify.trial import send_tests
+    from runvitals.streams.notify.notifier import send_test
 
     if tested not in (*routes.receiver, _EVERY_RECEIVER):
         raise click.BadParameter(f"no such receiver; {hint(tested, routes.receiver)}", param_hint="--test")
     names = list(routes.receiver) if tested == _EVERY_RECEIVER else [tested]
-    problems = asyncio.run(send_tests(routes, names))
-    for name, problem in problems.items():
+
+    async def send_all() -> list[str | None]:
+        return await asyncio.gather(*(send_test(routes, name) for name in names))
+
+    problems = asyncio.run(send_all())
+    for name, problem in zip(names, problems, strict=True):
         click.echo(printable(f"{name}: {problem or 'delivered'}"))
-    if failed := sum(problem is not None for problem in problems.values()):
+    if failed := sum(problem is not None for problem in problems):
         raise RunvitalsError(f"{failed} of {len(names)} tests were not delivered")

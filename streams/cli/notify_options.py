@@ -6,11 +6,14 @@ import click
 
 from runvitals.streams.cli.options import EXISTING_FILE
 from runvitals.streams.notify.routes import Routes
-from runvitals.streams.notify.routes_file import read_routes
 
 
 def _to_routes(ctx: click.Context, param: click.Parameter, path: Path | None) -> Routes | None:
-    return read_routes(path) if path else None
+    if path is None:
+        return None
+    from runvitals.streams.notify.routes_file import read_routes  # needs extras, which --help does not
+
+    return read_routes(path)
 
 
 routes_option = click.option(

@@ -2,19 +2,21 @@
 
 import asyncio
 import contextlib
-import math
+import os
 import random
 import time
 from collections import Counter
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
+from http.client import responses
 
 import aiohttp
+from msgspec import Struct
 
 from runvitals.streams.notify import log
 from runvitals.streams.notify.notices import Message
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes import Routes
-from runvitals.streams.notify.sending import NotDelivered, new_session, send
 
 FIRST_RETRY_S = 0.5
 LONGEST_RETRY_S = 60
@@ -28,16 +30,29 @@ SET_ASIDE_S = 900
 IDLE_S = 30
 
 
+class NotDelivered(Exception):
+    """Its message is safe to log: it has no address, and nothing that the receiver wrote."""
+
+    def __init__(self, problem: str, status: int | None = None, retry_after_s: float = 0) -> None:
+        super().__init__(problem)
+        self.status = status
+        self.retry_after_s = retry_after_s
+
+
+class PartlyDelivered(NotDelivered):
+    """Some of the receiver's targets have the message, so it is not sent again."""
+
+
+class ReceiverStatus(Struct):
+    name: str
+    kind: str
+    pending: int
+    failing_since: float | None
+    last_error: str | None
+
+
 class ReceiverDelivery:
-    def __init__(
-        self,
-        name: str,
-        routes: Routes,
-        outbox: Outbox,
-        max_notices: int,
-        group_s: float = 0,
-        max_bytes: float = math.inf,
-    ) -> None:
+    def __init__(self, name: str, routes: Routes, outbox: Outbox) -> None:
         self.name = name
         self.receiver = routes.receiver[name]
         self.outcomes = Counter[str]()
@@ -46,11 +61,14 @@ class ReceiverDelivery:
         self.work = asyncio.Event()
         self._routes = routes
         self._outbox = outbox
-        self._limit = self._max_notices = max_notices
-        self._group_s = group_s
-        self._max_bytes = max_bytes
+        self._limit = self.receiver.max_notices
+        self._group_s: float = getattr(self.receiver, "group_s", 0)
         self._failures = 0
         self._refusals = 0
+
+    def status(self) -> ReceiverStatus:
+        pending, _ = self._outbox.backlog(self.name)
+        return ReceiverStatus(self.name, self.receiver.kind, pending, self.failing_since, self.last_error)
 
     async def run(self) -> None:
         async with new_session() as session:
@@ -63,13 +81,16 @@ class ReceiverDelivery:
     async def _take_turn(self, session: aiohttp.ClientSession) -> None:
         self.work.clear()
         message = await self._outbox.write(
-            self._outbox.next_message, self.name, self._limit, time.time(), self._max_bytes
+            self._outbox.next_message, self.name, self._limit, time.time(), self.receiver.max_bytes
         )
         if message is None:
             await self._await_work()
             return
         try:
             await self._send(session, message)
+        except PartlyDelivered as failure:
+            self._note(failure)
+            log.error("%s: %s", self.name, failure)
         except NotDelivered as failure:
             if self._shrinks(failure, len(message.notices)):
                 await self._outbox.write(self._outbox.unpack, self.name, message)
@@ -92,7 +113,7 @@ class ReceiverDelivery:
             await asyncio.sleep(min(GATHER_S, self._group_s))
 
     async def _send(self, session: aiohttp.ClientSession, message: Message) -> None:
-        await send(session, self._routes, self.name, message)
+        await self.receiver.send(session, self._routes, message)
         self._failures, self.failing_since, self.last_error = 0, None, None
 
     def _shrinks(self, failure: NotDelivered, count: int) -> bool:
@@ -100,7 +121,7 @@ class ReceiverDelivery:
         if failure.status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             return False
         # One notice that is too large by itself says nothing of how many fit.
-        self._limit = count // 2 or self._max_notices
+        self._limit = count // 2 or self.receiver.max_notices
         return count > 1
 
     async def _refused(self, message: Message, failure: NotDelivered) -> None:
@@ -133,3 +154,48 @@ class ReceiverDelivery:
         if dropped := await self._outbox.write(self._outbox.drop_older, self.name, time.time() - GIVE_UP_S):
             self.outcomes["dropped"] += dropped
             log.error("%s: gave up on %d notices that it would not take for 3 days", self.name, dropped)
+
+
+def new_session() -> aiohttp.ClientSession:
+    headers = {"Content-Type": "application/json", "User-Agent": "runvitals"}
+    return aiohttp.ClientSession(headers=headers, trust_env=True, cookie_jar=aiohttp.DummyCookieJar())
+
+
+async def post(
+    session: aiohttp.ClientSession, url: str, body: bytes, headers: dict[str, str], timeout_s: float
+) -> None:
+    timeout = aiohttp.ClientTimeout(total=timeout_s)
+    try:
+        async with session.post(
+            url, data=body, headers=headers, timeout=timeout, allow_redirects=False
+        ) as answer:
+            status, retry_after = answer.status, answer.headers.get("Retry-After", "")
+    except TimeoutError:
+        raise NotDelivered(f"no answer in {timeout.total:g} s") from None
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise NotDelivered(_cause(error)) from None
+    if not 200 <= status < 300:
+        problem = f"answered {status} {responses.get(status, '')}".strip()
+        raise NotDelivered(problem, status, _seconds(retry_after))
+
+
+def _cause(error: Exception) -> str:
+    """Not `str(error)`, which can hold the URL."""
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host name was not found"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "its TLS certificate is not trusted"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return f"the request failed ({type(error).__name__})"
+
+
+def _seconds(retry_after: str) -> float:
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0

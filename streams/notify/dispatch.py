@@ -1,16 +1,16 @@
-"""Turns verdict changes and incidents into queued notices. It is handed the time, and sends nothing."""
+"""Gathers the facts for each decision, and writes its result to the outbox. It is handed the time."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 
-from runvitals.streams.notify import log, outages
-from runvitals.streams.notify.muting import Muting
-from runvitals.streams.notify.notices import AlertState, Notice, stays_firing
-from runvitals.streams.notify.outbox import Key, Outbox
+from runvitals.streams.notify import deciding, log
+from runvitals.streams.notify.deciding import SETTLING_S, Facts, News, Reason, decide, failed_tool
+from runvitals.streams.notify.notices import Alert, AlertKey, Notice, evidence_text, stays_firing
+from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes import Routes
-from runvitals.streams.notify.telling import Teller
 from runvitals.streams.records.lateness import Judged
+from runvitals.streams.records.mutes import Mute, Mutes
 from runvitals.times import format_duration, parse_time
 from runvitals.verdicts import Incident, VerdictChange
 
@@ -29,12 +29,11 @@ class Dispatcher:
     def __init__(self, routes: Routes, outbox: Outbox, now: float) -> None:
         self.suppressed = Counter(history=0, backlog=0, muted=0, incident=0)
         """Routed verdict changes that were not told at once, by reason."""
-        self.muting = Muting(routes, outbox)
+        self.mutes = Mutes()
+        """They are read again at each start. Only the fact that a resolution has ended one is stored."""
         self._routes = routes
         self._outbox = outbox
-        self._outages = outages.Outages(outbox.db)
-        self._teller = Teller(routes, outbox, self.muting, self._outages, self.suppressed)
-        self._backlog_before = outbox.created_at - routes.max_late_s
+        self._hear_outages = routes.receivers_of_outages()
         self._backlog_settles_at = now + BACKLOG_SETTLING_S
         self._history_logged_at = -inf
 
@@ -47,55 +46,123 @@ class Dispatcher:
 
     def release_held(self, now: float) -> bool:
         """Announce the trouble that has outlasted whatever held it. Returns whether more may be due."""
-        due = [] if now < self._backlog_settles_at else self._outbox.due(now, CHANGES_PER_TRANSACTION)
-        for key, receiver, standing in due:
-            self._teller.review(key, receiver, standing, now)
+        due = {} if now < self._backlog_settles_at else self._outbox.due(now, CHANGES_PER_TRANSACTION)
+        for (key, receiver), alert in due.items():
+            self._decide(key, receiver, alert, None, now)
         return len(due) == CHANGES_PER_TRANSACTION
 
+    def enforce(self, added: Sequence[Mute], now: float) -> None:
+        """What new `mutes` do to alerts that are already out, or on their way."""
+        run_ids = {mute.run_id for mute in added} if all(mute.run_id for mute in added) else {None}
+        for run_id in run_ids:
+            self._outbox.hasten(now + SETTLING_S, run_id)  # each may lift or shorten an earlier one
+        if not any(mute.until > now for mute in added):
+            return
+
+        def is_unwanted(receiver: str, notice: Notice) -> bool:
+            stops_paging = self._routes.receiver[receiver].keeps_paging and not notice.opens
+            return not stops_paging and bool(self._mutes_over(notice.trouble, now))
+
+        for receiver, notice in self._outbox.recall(is_unwanted):
+            if notice.opens:
+                key = AlertKey.of(notice.change)
+                self._decide(key, receiver, self._outbox.alert(key, receiver), notice, now)
+        for run_id in run_ids:
+            alerts = self._outbox.alerts_of_run(run_id) if run_id else self._outbox.alerts_firing()
+            for (key, receiver), alert in alerts.items():
+                if alert.firing and self._mutes_over(alert.firing, now):
+                    self._decide(key, receiver, alert, None, now)
+
     def expire_forgotten(self, now: float) -> None:
-        for key in self._outbox.keys_unchanged_since(now - LONGEST_ALERT_S):
-            for receiver, standing in self._outbox.standings(key).items():
-                self._outbox.save_standing(key, receiver, AlertState(), now)
-                if firing := standing.firing:
-                    self._teller.enqueue(receiver, Notice("expired", firing, firing), now)
-        self._outages.forget_before(now - LONGEST_ALERT_S)
-        self.muting.forget_ended(now)
+        for (key, receiver), alert in self._outbox.alerts_unchanged_since(now - LONGEST_ALERT_S).items():
+            self._outbox.save_alert(key, receiver, Alert(), now)
+            if firing := alert.firing:
+                self._enqueue(receiver, Notice("expired", firing, firing), now)
+        self._outbox.forget(outages_before=now - LONGEST_ALERT_S, mutes_before=now)
+        for mute in self.mutes.expired(now):
+            self.mutes.discard(mute)
         self._outbox.hasten(now)  # the mutes, too, may have changed while no notifier ran
 
     def _apply(self, change: VerdictChange, late_s: float, now: float) -> None:
+        own = AlertKey.of(change)
         wanting = set() if change.to in ("expired", "resolved") else self._routes.receivers_of(change)
-        silenced_by = self._silenced_by(change, late_s, now)
-        if wanting and silenced_by:
-            self.suppressed[silenced_by] += 1
-        if wanting and silenced_by == "history":
-            self._log_history(change, late_s, now)
-            wanting = set()
-        if silenced_by == "backlog":
+        alerts = self._outbox.alerts_of_run(own.run_id) if own.run_id else self._outbox.alerts_at(own)
+        is_backlog = parse_time(change.at) < self._outbox.created_at - self._routes.max_late_s
+        if is_backlog and late_s <= self._routes.max_late_s:
             self._backlog_settles_at = now + BACKLOG_SETTLING_S
-        key = Key.of(change)
-        standings = self._outbox.standings(key)
         if isinstance(change, Incident) and change.check == "tool":
-            self._follow_outage(change, wanting, set(standings), now)
-        for receiver in wanting | standings.keys():
-            standing = standings.get(receiver, AlertState())
-            if receiver not in wanting or (silenced_by and not stays_firing(change)):
-                self._teller.close(key, receiver, standing, change, now)
-            elif silenced_by == "backlog":
-                self._teller.hold(key, receiver, standing, change, now)
-            else:
-                self._teller.offer(key, receiver, standing, change, now)
-        self._close_others(change, now)
-        if change.to == "resolved":
-            self.muting.end_resolved(change, late_s, now)
+            self._follow_outage(change, wanting, {receiver for _, receiver in alerts}, now)
+        reasons = set()
+        alerts = {(own, receiver): Alert() for receiver in wanting} | alerts
+        for (key, receiver), alert in sorted(alerts.items(), key=lambda entry: entry[0][0] != own):
+            reason = self._decide(
+                key, receiver, alert, News(change, late_s, receiver in wanting, is_backlog), now
+            )
+            reasons |= {reason} if key == own else set()
+        self.suppressed.update(reasons & {"history", "backlog", "muted"})
+        if "history" in reasons:
+            self._log_history(change, late_s, now)
+        for mute in self.mutes.ended_by(change, late_s):
+            self._outbox.end_mute(mute)
+            self._outbox.hasten(now + SETTLING_S, own.run_id)
 
-    def _silenced_by(self, change: VerdictChange, late_s: float, now: float) -> str | None:
-        at = parse_time(change.at)
-        # History never counts towards an incident, so a late one has only waited for the workers.
-        if not isinstance(change, Incident) and (late_s > self._routes.max_late_s or at == 0):
-            return "history"
-        if at < self._backlog_before:
-            return "backlog"
-        return "muted" if self.muting.covering(change, now) else None
+    def _decide(
+        self, key: AlertKey, receiver: str, alert: Alert, news: News | Notice | None, now: float
+    ) -> Reason:
+        decision = decide(alert, news, self._facts(key, receiver, alert, news, now))
+        log.debug("%s: %s: %s", receiver, key, decision.reason)
+        if decision.reason != "no_news":
+            self._outbox.save_alert(key, receiver, decision.alert, now, decision.due_at)
+        for notice in decision.notices:
+            self._enqueue(receiver, notice, now)
+        self.suppressed["incident"] += decision.reason == "incident" and alert.wait_until > 0
+        return decision.reason
+
+    def _facts(self, key: AlertKey, name: str, alert: Alert, news: News | Notice | None, now: float) -> Facts:
+        changes = [change for change in (alert.told, alert.held, news and news.change) if change]
+        loop = None
+        if any(change.to == "stalled" for change in changes):
+            loop_alert = self._outbox.alert(AlertKey(key.run_id, "loop", ""), name)
+            loop = loop_alert.held or loop_alert.firing
+        tools = {tool for change in (*changes, loop) if change and (tool := failed_tool(change))}
+        return Facts(
+            now,
+            key,
+            self._routes.receiver[name],
+            self._routes.max_late_s,
+            hears_outages=name in self._hear_outages,
+            mutes=[mute for change in changes for mute in self._mutes_over(change, now)],
+            outages=[outage for tool in tools for outage in self._outbox.outages(tool, name)],
+            loop=loop,
+        )
+
+    def _mutes_over(self, change: VerdictChange, now: float) -> list[Mute]:
+        covering = self.mutes.covering(change)
+        return [mute for mute in covering if mute.until > now and not self._outbox.has_ended(mute)]
+
+    def _enqueue(self, name: str, notice: Notice, now: float) -> None:
+        receiver = self._routes.receiver[name]
+        ahead = receiver.takes_incidents_first and isinstance(notice.trouble, Incident)
+        for part in receiver.split(notice):
+            self._outbox.enqueue(name, part, now, ahead=ahead)
+        if notice.opens:
+            self._begin_outage(notice.change, name)
+
+    def _follow_outage(self, change: Incident, wanting: set[str], knowing: set[str], now: float) -> None:
+        for receiver in knowing - wanting if _is_outage(change) else knowing:
+            self._outbox.end_outage(change.group, receiver, parse_time(change.at), now + deciding.RECOVERY_S)
+            self._outbox.hasten(now + deciding.RECOVERY_S)
+        # A muted outage still explains alarms, unless it is muted only for the sake of its first run:
+        # then other agents' alarms are all that would tell of it.
+        mutes = self._mutes_over(change, now)
+        if not mutes or not all(mute.agent or mute.labels for mute in mutes):
+            for receiver in wanting:
+                self._begin_outage(change, receiver)
+
+    def _begin_outage(self, change: VerdictChange, receiver: str) -> None:
+        if isinstance(change, Incident) and _is_outage(change):
+            began_at = parse_time(evidence_text(change, "since") or change.at)
+            self._outbox.begin_outage(change.group, receiver, began_at)
 
     def _log_history(self, change: VerdictChange, late_s: float, now: float) -> None:
         """An agent whose clock is far behind looks like history too, and someone should know."""
@@ -108,26 +175,6 @@ class Dispatcher:
             )
             log.warning("run %r is taken for history, and notifies nobody: %s", change.run_id, why)
 
-    def _follow_outage(self, change: Incident, wanting: set[str], knowing: set[str], now: float) -> None:
-        sent = wanting if outages.is_outage(change) else set()
-        if ended := knowing - sent:
-            self._outages.end(change, ended, now)
-            self._outbox.hasten(now + outages.AFTER_S)
-        # A muted outage still explains alarms, unless it is muted only for the sake of its first run:
-        # then other agents' alarms are all that would tell of it.
-        mutes = self.muting.covering(change, now)
-        if not mutes or not all(m.agent or m.labels for m in mutes):
-            for receiver in sent:
-                self._outages.begin(change, receiver)
 
-    def _close_others(self, change: VerdictChange, now: float) -> None:
-        """Some alerts get no last record of their own."""
-        is_closed = change.check == "loop" and "run_closed" in change.evidence
-        if not is_closed and (change.check, change.to) != ("loop", "ended"):
-            return
-        for key in self._outbox.keys_of(change.run_id):
-            for receiver, standing in self._outbox.standings(key).items():
-                latest = standing.held or standing.told
-                # `deadline_exceeded` outlives the run's stop, but from then on there is nothing to wait for.
-                if is_closed or (latest and latest.to == "deadline_exceeded"):
-                    self._teller.close(key, receiver, standing, change, now)
+def _is_outage(change: Incident) -> bool:
+    return change.to == "outage" and stays_firing(change)

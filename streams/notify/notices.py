@@ -1,4 +1,4 @@
-"""What one receiver should be told when a verdict changes. No clock and no I/O."""
+"""The notifier's records: what a receiver knows of an alert, and the news that it is sent."""
 
 import hashlib
 from typing import Literal, NamedTuple
@@ -6,15 +6,42 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from runvitals.tables.checks import CHECKS
-from runvitals.verdicts import SEVERITY_RANK, VerdictChange
+from runvitals.verdicts import SEVERITY_RANK, Incident, VerdictChange
 
 Status = Literal[
     "firing", "once", "recovered", "covered", "ended", "changed", "resolved", "expired", "muted", "test"
 ]
 
-# A late receipt can still overturn a final verdict, and that is worth hearing.
-_VERIFIED = {"verified_complete", "verified_applied"}
-_UNPROVEN = {"pending", "accepted", "verifying"}
+
+class AlertKey(NamedTuple):
+    """What a verdict is about. An incident has no run, and its group is the subject."""
+
+    run_id: str
+    check: str
+    subject: str
+
+    @classmethod
+    def of(cls, change: VerdictChange) -> "AlertKey":
+        if isinstance(change, Incident):
+            return cls("", change.check, change.group)
+        return cls(change.run_id, change.check, change.subject or "")
+
+
+class Alert(Struct):
+    """One check of a run or a group, as one receiver knows it. `held` is trouble it has yet to hear of."""
+
+    told: VerdictChange | None = None
+    held: VerdictChange | None = None
+    late_s: float = 0
+    """How late the events behind `held` came. It is 0 again once their run is on time."""
+    wait_until: float = 0
+    """Until then an outage may yet come to explain `held`."""
+    muted: bool = False
+    """`told` is under a mute, or was until a moment ago."""
+
+    @property
+    def firing(self) -> VerdictChange | None:
+        return self.told if self.told and stays_firing(self.told) else None
 
 
 class Notice(Struct):
@@ -35,8 +62,8 @@ class Notice(Struct):
         return self.status in ("firing", "once", "test")
 
     @property
-    def alert(self) -> VerdictChange:
-        """The trouble that the notice is about."""
+    def trouble(self) -> VerdictChange:
+        """What the notice is about."""
         return self.change if self.opens or self.closes is None else self.closes
 
 
@@ -46,21 +73,6 @@ class Message(NamedTuple):
     id: str
     notices: list[Notice]
     is_full: bool = False
-
-
-class AlertState(Struct):
-    """One check of a run or a group, as one receiver knows it. `held` is trouble it has yet to hear of."""
-
-    told: VerdictChange | None = None
-    held: VerdictChange | None = None
-    wait_until: float = 0
-    """Until then an outage may yet come to explain `held`."""
-    muted: bool = False
-    """`told` is under a mute, or was until a moment ago."""
-
-    @property
-    def firing(self) -> VerdictChange | None:
-        return self.told if self.told and stays_firing(self.told) else None
 
 
 def is_trouble(change: VerdictChange) -> bool:
@@ -73,33 +85,6 @@ def stays_firing(change: VerdictChange) -> bool:
     return is_trouble(change) and change.to not in (*final, "test")
 
 
-def announce(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice]:
-    """The receiver is to hear of this verdict now."""
-    notice = Notice("firing" if stays_firing(change) else "once", change, standing.firing)
-    return AlertState(told=change if is_trouble(change) else None), notice
-
-
-def close(standing: AlertState, change: VerdictChange) -> tuple[AlertState, Notice | None]:
-    """This verdict is not for the receiver, so whatever it was told before is over."""
-    told, held = standing.told, standing.held
-    # A run that starts again has still failed, so a `once` that is waiting keeps its turn.
-    is_owed = held and not stays_firing(held) and change.to not in ("resolved", *_VERIFIED)
-    after = AlertState(held=held, wait_until=standing.wait_until) if is_owed else AlertState()
-    if told and (standing.firing or change.to in _VERIFIED):
-        return after, Notice(_ending(told, change), change, told)
-    return after, None
-
-
-def _ending(told: VerdictChange, change: VerdictChange) -> Status:
-    cleared_by = change.evidence.get("cleared_by")
-    if change.to == "expired":
-        return "expired"
-    if change.to == "resolved":
-        return "resolved"
-    if is_trouble(change) or change.to == told.to or change.to in _UNPROVEN:
-        return "changed"
-    if change.to == "ended" or (change.check, change.to) == ("stop", "uncertain"):
-        return "ended"
-    if cleared_by == "lease" or (told.to == "stuck_loop" and cleared_by not in ("progress", "results")):
-        return "covered"
-    return "recovered"
+def evidence_text(change: VerdictChange, name: str) -> str | None:
+    value = change.evidence.get(name)
+    return value if isinstance(value, str) else None

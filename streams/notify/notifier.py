@@ -1,6 +1,7 @@
 """The notifier, as `runvitals notify` and `runvitals serve` both run it."""
 
 import asyncio
+import secrets
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,30 +9,26 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from msgspec import Struct
 from prometheus_client import CollectorRegistry
-from prometheus_client.core import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from runvitals.streams.notify import log
-from runvitals.streams.notify.delivery_kinds import delivery_for
+from runvitals.streams.notify.delivery import NotDelivered, ReceiverStatus, new_session
 from runvitals.streams.notify.dispatch import CHANGES_PER_TRANSACTION, Dispatcher
-from runvitals.streams.notify.metrics import notifier_metrics
+from runvitals.streams.notify.notices import Message, Notice
 from runvitals.streams.notify.outbox import Outbox
+from runvitals.streams.notify.receivers import KINDS
 from runvitals.streams.notify.routes import Routes
 from runvitals.streams.records.lateness import Judged
 from runvitals.streams.records.mutes import Mute
+from runvitals.times import format_time
+from runvitals.verdicts import VerdictChange
 
 UPKEEP_S = 0.5
 EXPIRY_SWEEP_S = 3600
-
-
-class ReceiverStatus(Struct):
-    name: str
-    kind: str
-    pending: int
-    failing_since: float | None
-    last_error: str | None
+_PREFIX = "runvitals_notify_"
+_OUTCOMES = {"delivered": "Notices delivered", "failures": "Requests failed", "dropped": "Notices given up"}
 
 
 class Notifier(Collector):
@@ -39,17 +36,20 @@ class Notifier(Collector):
 
     def __init__(self, routes: Routes, path: Path, registry: CollectorRegistry | None = None) -> None:
         self._outbox = Outbox(path, time.time())
-        with self._outbox.transaction():
+        with self._outbox.db:
             for name, count in self._outbox.keep_only(routes.receiver).items():
                 log.warning("%s: no longer in the routes, so what waited for it (%d) is dropped", name, count)
         self._dispatcher = Dispatcher(routes, self._outbox, time.time())
-        self._deliveries = [delivery_for(name, routes, self._outbox) for name in routes.receiver]
+        self._deliveries = []
+        for name, receiver in routes.receiver.items():
+            _, delivery = KINDS[receiver.kind]
+            self._deliveries.append(delivery(name, routes, self._outbox))
         self._new_mutes: list[Mute] = []
         if registry is not None:
             registry.register(self)
 
     def close(self) -> None:
-        self._outbox.close()
+        self._outbox.db.close()
 
     @property
     def store_error(self) -> str | None:
@@ -68,9 +68,9 @@ class Notifier(Collector):
 
     def mute(self, mutes: Iterable[Mute]) -> None:
         """Mutes are not stored here: after a start, give all of them at once before the first verdict."""
-        mutes = list(mutes)
-        self._dispatcher.muting.learn(mutes)
-        self._new_mutes += mutes
+        for mute in mutes:
+            self._dispatcher.mutes.add(mute)
+            self._new_mutes.append(mute)
         with suppress(sqlite3.OperationalError):  # `run` tries again
             self._enforce_mutes()
 
@@ -88,19 +88,36 @@ class Notifier(Collector):
                         await asyncio.sleep(UPKEEP_S)
 
     def status(self) -> list[ReceiverStatus]:
-        return [
-            ReceiverStatus(
-                delivery.name,
-                delivery.receiver.kind,
-                self._outbox.backlog(delivery.name)[0],
-                delivery.failing_since,
-                delivery.last_error,
-            )
-            for delivery in self._deliveries
-        ]
+        return [delivery.status() for delivery in self._deliveries]
 
     def collect(self) -> Iterator[Metric]:
-        return notifier_metrics(self._deliveries, self._outbox, self._dispatcher.suppressed)
+        now, labels = time.time(), ["receiver"]
+        pending = GaugeMetricFamily(f"{_PREFIX}pending", "Notices not yet delivered", labels=labels)
+        age = GaugeMetricFamily(
+            f"{_PREFIX}oldest_pending_seconds", "Age of the oldest of them", labels=labels
+        )
+        failing = GaugeMetricFamily(f"{_PREFIX}failing", "1 if the last request failed", labels=labels)
+        outcomes = {
+            name: CounterMetricFamily(_PREFIX + name, text, labels=labels) for name, text in _OUTCOMES.items()
+        }
+        for delivery in self._deliveries:
+            count, oldest = self._outbox.backlog(delivery.name)
+            pending.add_metric([delivery.name], count)
+            age.add_metric([delivery.name], now - (oldest or now))
+            failing.add_metric([delivery.name], delivery.failing_since is not None)
+            for name, counter in outcomes.items():
+                counter.add_metric([delivery.name], delivery.outcomes[name])
+        silenced = CounterMetricFamily(
+            f"{_PREFIX}suppressed", "Routed verdicts not told at once", labels=["reason"]
+        )
+        for reason, total in self._dispatcher.suppressed.items():
+            silenced.add_metric([reason], total)
+        stuck = GaugeMetricFamily(
+            f"{_PREFIX}store_failing",
+            "1 while the outbox cannot be written",
+            value=self._outbox.error is not None,
+        )
+        yield from (pending, age, failing, *outcomes.values(), silenced, stuck)
 
     async def _write(self, step: Callable[[float], object]) -> object:
         written = self._outbox.db.total_changes
@@ -112,11 +129,44 @@ class Notifier(Collector):
 
     def _enforce_mutes(self) -> None:
         if self._new_mutes:
-            with self._outbox.transaction():
-                self._dispatcher.muting.enforce(self._new_mutes, time.time())
+            with self._outbox.db:
+                self._dispatcher.enforce(self._new_mutes, time.time())
             self._new_mutes = []
             self._wake()
 
     def _wake(self) -> None:
         for delivery in self._deliveries:
             delivery.work.set()
+
+
+async def send_test(routes: Routes, name: str) -> str | None:
+    """One made-up verdict, straight to the receiver. Returns why it was not delivered, if it was not."""
+    now, test_id = time.time(), secrets.token_hex(8)
+    change = VerdictChange(
+        id=test_id,
+        run_id=f"test-{test_id[:6]}",
+        seq=1,
+        at=format_time(now),
+        check="loop",
+        subject=None,
+        previous=None,
+        to="test",
+        severity="warning",
+        run_severity="warning",
+        agent="runvitals",
+        task_class=None,
+        parent_run_id=None,
+        trace_id=None,
+        labels={},
+        reason=f"this is a test of the receiver {name}",
+        next_action="Nothing to do.",
+        evidence={},
+        policy="none",
+    )
+    message = Message(f"msg_{test_id}", [Notice("test", change, None, now)])
+    try:
+        async with new_session() as session:
+            await routes.receiver[name].send(session, routes, message)
+    except NotDelivered as failure:
+        return str(failure)
+    return None

@@ -4,44 +4,75 @@ import asyncio
 import hashlib
 import sqlite3
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager
 from itertools import accumulate
 from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import orjson
 
 from runvitals.streams.notify import log
-from runvitals.streams.notify.notices import AlertState, Message, Notice
-from runvitals.streams.notify.outbox_file import open_outbox_file
-from runvitals.verdicts import Incident, VerdictChange, verdict_from_fields
+from runvitals.streams.notify.deciding import Outage
+from runvitals.streams.notify.notices import Alert, AlertKey, Message, Notice
+from runvitals.streams.records.mutes import Mute
+from runvitals.streams.sqlite_files import naming_errors, open_database
+from runvitals.verdicts import VerdictChange, verdict_from_fields
 
 T = TypeVar("T")
+Alerts = dict[tuple[AlertKey, str], Alert]
+"""By key and receiver."""
 
 WRITE_RETRY_S = 1
 # By count and not by age: a repeat is close in the stream, however long the worker was down.
 REMEMBERED_IDS = 1_000_000
 
-
-class Key(NamedTuple):
-    """What a verdict is about. An incident has no run, and its group is the subject."""
-
-    run_id: str
-    check: str
-    subject: str
-
-    @classmethod
-    def of(cls, change: VerdictChange) -> "Key":
-        if isinstance(change, Incident):
-            return cls("", change.check, change.group)
-        return cls(change.run_id, change.check, change.subject or "")
+# Each step makes the next format of the one before.
+_MIGRATIONS = [
+    """
+CREATE TABLE origin (created_at REAL NOT NULL);
+CREATE TABLE positions (source TEXT PRIMARY KEY, position INTEGER NOT NULL);
+CREATE TABLE seen (n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE);
+CREATE TABLE standings (
+    run_id TEXT, "check" TEXT, subject TEXT, receiver TEXT,
+    standing BLOB NOT NULL, firing INTEGER NOT NULL, held INTEGER NOT NULL, changed_at REAL NOT NULL,
+    PRIMARY KEY (run_id, "check", subject, receiver));
+CREATE INDEX standings_held ON standings (run_id) WHERE held;
+CREATE INDEX standings_firing ON standings (receiver) WHERE firing;
+CREATE TABLE notices (
+    n INTEGER PRIMARY KEY AUTOINCREMENT, receiver TEXT NOT NULL, notice BLOB NOT NULL,
+    queued_at REAL NOT NULL, message TEXT, not_before REAL NOT NULL DEFAULT 0);
+CREATE INDEX notices_in_order ON notices (receiver, not_before, n, queued_at);
+CREATE INDEX notices_by_message ON notices (receiver, message);
+""",
+    """
+ALTER TABLE standings ADD COLUMN due_at REAL;
+UPDATE standings SET due_at = 0 WHERE held;
+DROP INDEX standings_held;
+CREATE INDEX standings_due ON standings (due_at) WHERE due_at IS NOT NULL;
+CREATE TABLE outages (
+    tool TEXT NOT NULL, receiver TEXT NOT NULL,
+    began_at REAL NOT NULL, ended_at REAL NOT NULL, holds_until REAL NOT NULL);
+CREATE INDEX outages_by_tool ON outages (tool, receiver);
+CREATE TABLE ended_mutes (key TEXT PRIMARY KEY, until REAL NOT NULL);
+""",
+]
+# No fsync is needed: a power cut takes the position back too, so it costs only repeats.
+_PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+_AT_KEY = '(run_id, "check", subject) = (?, ?, ?)'
 
 
 class Outbox:
+    """Each method that writes is called in a transaction: `write`, or `with db`."""
+
     def __init__(self, path: Path, now: float) -> None:
-        self.db = open_outbox_file(path, now)
+        # It stays locked, as two notifiers would each send everything.
+        self.db = open_database(
+            path, _MIGRATIONS, pragmas=_PRAGMAS, in_use=f"{path}: another notifier is using it"
+        )
+        with naming_errors(path), self.db:
+            self.db.execute("INSERT INTO origin SELECT ? WHERE NOT EXISTS (SELECT * FROM origin)", (now,))
+            self.db.execute("UPDATE notices SET not_before = 0 WHERE not_before > 0")
         self.created_at: float = self.db.execute("SELECT created_at FROM origin").fetchone()[0]
         self._errors: dict[object, str] = {}
 
@@ -66,13 +97,6 @@ class Outbox:
         finally:
             self._errors.pop(writer, None)
 
-    def close(self) -> None:
-        self.db.close()
-
-    def transaction(self) -> AbstractContextManager[object]:
-        """Every method that writes is called inside one."""
-        return self.db
-
     def positions(self) -> dict[str, int]:
         return dict(self.db.execute("SELECT source, position FROM positions"))
 
@@ -83,55 +107,84 @@ class Outbox:
     def first_sight(self, change_id: str) -> bool:
         return self.db.execute("INSERT OR IGNORE INTO seen (id) VALUES (?)", (change_id,)).rowcount == 1
 
-    def standings(self, key: Key) -> dict[str, AlertState]:
-        """By receiver."""
-        query = 'SELECT receiver, standing FROM standings WHERE (run_id, "check", subject) = (?, ?, ?)'
-        return {receiver: _standing(data) for receiver, data in self.db.execute(query, key)}
+    def alert(self, key: AlertKey, receiver: str) -> Alert:
+        return self.alerts_at(key).get((key, receiver), Alert())
 
-    def save_standing(
-        self, key: Key, receiver: str, standing: AlertState, now: float, due_at: float | None = None
+    def alerts_at(self, key: AlertKey) -> Alerts:
+        return self._alerts(f"WHERE {_AT_KEY}", *key)
+
+    def alerts_of_run(self, run_id: str) -> Alerts:
+        return self._alerts("WHERE run_id = ?", run_id)
+
+    def alerts_firing(self) -> Alerts:
+        return self._alerts("WHERE firing")
+
+    def alerts_unchanged_since(self, moment: float) -> Alerts:
+        return self._alerts("WHERE changed_at < ?", moment)
+
+    def due(self, now: float, limit: int) -> Alerts:
+        """Incidents come first, as they may explain the rest."""
+        return self._alerts(
+            "INDEXED BY standings_due WHERE due_at <= ? ORDER BY run_id != '' LIMIT ?", now, limit
+        )
+
+    def _alerts(self, clauses: str, *values: object) -> Alerts:
+        query = f'SELECT run_id, "check", subject, receiver, standing FROM standings {clauses}'
+        rows = self.db.execute(query, values)
+        return {(AlertKey(*key), receiver): _decoded(Alert, data) for *key, receiver, data in rows}
+
+    def save_alert(
+        self, key: AlertKey, receiver: str, alert: Alert, now: float, due_at: float | None = None
     ) -> None:
-        """`due_at` is when to look at it again. If infinite, that is left to `hasten`."""
-        if standing.told or standing.held:
-            data, firing, held = msgspec.json.encode(standing), bool(standing.firing), bool(standing.held)
-            query = "REPLACE INTO standings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            self.db.execute(query, (*key, receiver, data, firing, held, now, due_at))
+        if alert.told or alert.held:
+            row = (
+                *key,
+                receiver,
+                msgspec.json.encode(alert),
+                bool(alert.firing),
+                bool(alert.held),
+                now,
+                due_at,
+            )
+            self.db.execute("REPLACE INTO standings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         else:
-            query = 'DELETE FROM standings WHERE (run_id, "check", subject, receiver) = (?, ?, ?, ?)'
-            self.db.execute(query, (*key, receiver))
-
-    def due(self, now: float, limit: int) -> list[tuple[Key, str, AlertState]]:
-        """With their receivers. Incidents come first, as they may explain the rest."""
-        query = 'SELECT run_id, "check", subject, receiver, standing FROM standings INDEXED BY standings_due'
-        rows = self.db.execute(f"{query} WHERE due_at <= ? ORDER BY run_id != '' LIMIT ?", (now, limit))
-        return [(Key(*key), receiver, _standing(data)) for *key, receiver, data in rows]
+            self.db.execute(f"DELETE FROM standings WHERE {_AT_KEY} AND receiver = ?", (*key, receiver))
 
     def hasten(self, moment: float, run_id: str | None = None) -> None:
         """What is held or muted, of one run or of all, falls due by then."""
-        query = "UPDATE standings SET due_at = ?1 WHERE due_at > ?1"
-        if run_id is None:
-            self.db.execute(query, (moment,))
-        else:
-            self.db.execute(f"{query} AND run_id = ?2", (moment, run_id))
-
-    def keys_of(self, run_id: str) -> list[Key]:
-        return self._keys("run_id = ?", run_id)
-
-    def keys_firing(self) -> list[Key]:
-        return self._keys("firing")
-
-    def keys_unchanged_since(self, moment: float) -> list[Key]:
-        return self._keys("changed_at < ?", moment)
-
-    def _keys(self, condition: str, *values: object) -> list[Key]:
-        query = f'SELECT DISTINCT run_id, "check", subject FROM standings WHERE {condition}'
-        return [Key(*row) for row in self.db.execute(query, values)]
+        of_run = "?2 IS NULL" if run_id is None else "run_id = ?2"
+        self.db.execute(f"UPDATE standings SET due_at = ?1 WHERE due_at > ?1 AND {of_run}", (moment, run_id))
 
     def firing(self, receiver: str, after: int, limit: int) -> dict[int, VerdictChange]:
         """A page of the alerts that are firing. Pass its last key as `after` to get the next."""
         query = "SELECT rowid, standing FROM standings WHERE firing AND receiver = ? AND rowid > ?"
         rows = self.db.execute(f"{query} ORDER BY rowid LIMIT ?", (receiver, after, limit))
-        return {row: change for row, data in rows if (change := _standing(data).told)}
+        return {row: change for row, data in rows if (change := _decoded(Alert, data).told)}
+
+    def outages(self, tool: str, receiver: str) -> list[Outage]:
+        query = "SELECT tool, began_at, ended_at, holds_until FROM outages WHERE (tool, receiver) = (?, ?)"
+        return [Outage(*row) for row in self.db.execute(query, (tool, receiver))]
+
+    def begin_outage(self, tool: str, receiver: str, at: float) -> None:
+        if all(outage.ended_at < inf for outage in self.outages(tool, receiver)):
+            self.db.execute("INSERT INTO outages VALUES (?, ?, ?, ?, ?)", (tool, receiver, at, inf, inf))
+
+    def end_outage(self, tool: str, receiver: str, at: float, holds_until: float) -> None:
+        query = (
+            "UPDATE outages SET ended_at = ?, holds_until = ? WHERE (tool, receiver, ended_at) = (?, ?, ?)"
+        )
+        self.db.execute(query, (at, holds_until, tool, receiver, inf))
+
+    def end_mute(self, mute: Mute) -> None:
+        self.db.execute("REPLACE INTO ended_mutes VALUES (?, ?)", (mute.key, mute.until))
+
+    def has_ended(self, mute: Mute) -> bool:
+        query = "SELECT * FROM ended_mutes WHERE (key, until) = (?, ?)"
+        return self.db.execute(query, (mute.key, mute.until)).fetchone() is not None
+
+    def forget(self, *, outages_before: float, mutes_before: float) -> None:
+        self.db.execute("DELETE FROM outages WHERE began_at < ?", (outages_before,))
+        self.db.execute("DELETE FROM ended_mutes WHERE until <= ?", (mutes_before,))
 
     def enqueue(self, receiver: str, notice: Notice, now: float, *, ahead: bool = False) -> None:
         data = msgspec.json.encode(msgspec.structs.replace(notice, queued_at=now))
@@ -148,12 +201,14 @@ class Outbox:
         query = f"SELECT n, notice FROM notices WHERE receiver = ? AND message IS ? {order}"
         rows = self.db.execute(query, (receiver, first[0], -1 if first[0] else limit + 1)).fetchall()
         if first[0]:
-            return Message(first[0], [_notice(data) for _, data in rows], is_full=len(rows) >= limit)
+            return Message(first[0], [_decoded(Notice, data) for _, data in rows], is_full=len(rows) >= limit)
         sizes = accumulate(len(data) for _, data in rows[:limit])
         taken = rows[: max(1, sum(size <= max_bytes for size in sizes))]
         message_id = "msg_" + hashlib.sha256(b"".join(data for _, data in taken)).hexdigest()[:24]
         self.db.executemany("UPDATE notices SET message = ? WHERE n = ?", [(message_id, n) for n, _ in taken])
-        return Message(message_id, [_notice(data) for _, data in taken], is_full=len(taken) < len(rows))
+        return Message(
+            message_id, [_decoded(Notice, data) for _, data in taken], is_full=len(taken) < len(rows)
+        )
 
     def unpack(self, receiver: str, message: Message) -> None:
         """Its notices keep their places, and go into new messages."""
@@ -163,7 +218,7 @@ class Outbox:
     def recall(self, is_unwanted: Callable[[str, Notice], bool]) -> list[tuple[str, Notice]]:
         """Takes notices out of the queues, and returns them with their receivers, newest first."""
         rows = self.db.execute("SELECT n, receiver, notice FROM notices ORDER BY n DESC")
-        queued = ((n, (receiver, _notice(data))) for n, receiver, data in rows)
+        queued = ((n, (receiver, _decoded(Notice, data))) for n, receiver, data in rows)
         recalled = {n: entry for n, entry in queued if is_unwanted(*entry)}
         self.db.executemany("DELETE FROM notices WHERE n = ?", [(n,) for n in recalled])
         return list(recalled.values())
@@ -198,15 +253,7 @@ class Outbox:
         return lost
 
 
-def _standing(data: bytes) -> AlertState:
-    return AlertState(**_with_changes(data))
-
-
-def _notice(data: bytes) -> Notice:
-    return Notice(**_with_changes(data))
-
-
-def _with_changes(data: bytes) -> dict[str, Any]:
+def _decoded(kind: Callable[..., T], data: bytes) -> T:
     """Decoding to a declared type would lose an incident's group, and the fields of a newer release."""
     fields = orjson.loads(data).items()
-    return {name: verdict_from_fields(value) if isinstance(value, dict) else value for name, value in fields}
+    return kind(**{name: verdict_from_fields(one) if isinstance(one, dict) else one for name, one in fields})

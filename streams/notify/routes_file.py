@@ -5,37 +5,21 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
-from runvitals.streams.notify.receivers import apprise
-from runvitals.streams.notify.routes import (
-    Alertmanager,
-    AnyReceiver,
-    Apprise,
-    PagerDuty,
-    Route,
-    Routes,
-    Slack,
-    Webhook,
-    listed,
-)
+from runvitals.streams.notify.receivers import KINDS
+from runvitals.streams.notify.routes import Receiver, Route, Routes, is_web_address, listed
 from runvitals.tables.checks import CHECKS, GROUP_CHECKS
 from runvitals.tables.policy.toml_settings import InvalidSettings, check_keys, converted, hint, parse_settings
-from runvitals.verdicts import SEVERITY_RANK
+from runvitals.verdicts import SEVERITY_RANK, Severity
 
 MAX_ROUTES_CHARACTERS = 1_000_000
 
-_KINDS: dict[str, type[AnyReceiver]] = {
-    "alertmanager": Alertmanager,
-    "apprise": Apprise,
-    "pagerduty": PagerDuty,
-    "slack": Slack,
-    "webhook": Webhook,
-}
-_RECEIVER_KEYS = sorted({"kind", *(key for kind in _KINDS.values() for key in kind.__struct_fields__)})
+_RECEIVER_KEYS = sorted({"kind", *(key for kind, _ in KINDS.values() for key in kind.__struct_fields__)})
 _VERDICTS = sorted({row.partition(":")[0] for check in CHECKS.values() for row in check.rows})
+_INCIDENT_VERDICTS = {row for check in GROUP_CHECKS.values() for row in check.rows}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _Table = TypeVar("_Table", bound=msgspec.Struct)
 
@@ -59,69 +43,50 @@ def _routes(document: dict[str, Any]) -> Routes:
         raise InvalidSettings("receiver: expected one or more [receiver.NAME] tables")
     if not isinstance(routes, list):
         raise InvalidSettings("route: expected one or more [[route]] tables")
-    checked = {
-        "receiver": {name: _receiver(table, f"receiver.{name}.") for name, table in receivers.items()},
-        "route": [_route(table, receivers, f"route[{n}].") for n, table in enumerate(routes, 1)],
-    }
-    result = _complete(document | checked, Routes, "")
-    if result.page_url is not None:
-        _check_url(result.page_url, "page_url")
-    return result
+    checked = {name: _receiver(table, f"receiver.{name}.") for name, table in receivers.items()}
+    routes = [one for n, table in enumerate(routes, 1) for one in _route(table, receivers, f"route[{n}].")]
+    result = _complete(document | {"receiver": {}, "route": routes}, Routes, "")
+    if result.page_url is not None and not is_web_address(result.page_url):
+        raise InvalidSettings("page_url: expected an http:// or https:// address")
+    return replace(result, receiver=checked)
 
 
-def _receiver(table: Any, prefix: str) -> AnyReceiver:
+def _receiver(table: Any, prefix: str) -> Receiver:
     check_keys(table, _RECEIVER_KEYS, prefix)
-    kind = _KINDS[_chosen(table.pop("kind", ""), _KINDS, f"{prefix}kind")]
+    kind, _ = KINDS[_chosen(table.pop("kind", ""), KINDS, f"{prefix}kind")]
     receiver = _complete(table, kind, prefix)
-    if not isinstance(receiver, Apprise):
-        _check_url(receiver.url, f"{prefix}url")
-    elif problem := apprise.problem_with(receiver):
-        raise InvalidSettings(f"{prefix}url: {problem}")
-    if isinstance(receiver, PagerDuty) and not re.fullmatch(r"[!-~]{32}", receiver.routing_key):
-        raise InvalidSettings(f"{prefix}routing_key: expected the 32 characters of an integration key")
-    if isinstance(receiver, Alertmanager):
-        if receiver.hold_s < 2 * receiver.resend_s:
-            raise InvalidSettings(f"{prefix}hold_s: under twice resend_s, so firing alerts would lapse")
-        if receiver.token is not None and not re.fullmatch(r"[!-~]+", receiver.token):
-            raise InvalidSettings(f"{prefix}token: expected printable ASCII with no spaces")
-    if isinstance(receiver, Webhook) and not _has_sound_keys(receiver):
-        raise InvalidSettings(f"{prefix}secret: expected whsec_ and then 24 to 64 bytes in base64")
+    if problem := next(receiver.problems(), None):
+        raise InvalidSettings(prefix + problem)
     return receiver
 
 
-def _has_sound_keys(webhook: Webhook) -> bool:
-    try:
-        return all(24 <= len(key) <= 64 for key in webhook.signing_keys())
-    except ValueError:
-        return False
-
-
-def _route(table: Any, receivers: Iterable[str], prefix: str) -> Route:
+def _route(table: Any, receivers: Iterable[str], prefix: str) -> list[Route]:
     check_keys(table, Route.__struct_fields__, prefix)
     if "severity" in table:
         table["severity"] = _chosen(table["severity"], SEVERITY_RANK, f"{prefix}severity")
     route = _complete(table, Route, prefix)
     route.to = [_chosen(name, receivers, f"{prefix}to") for name in listed(route.to)]
-    if route.check is not None:
-        route.check = [_chosen(name, CHECKS, f"{prefix}check") for name in listed(route.check)]
+    checks = [_chosen(name, CHECKS, f"{prefix}check") for name in listed(table.get("check", []))]
+    route.check = checks or None
     if route.verdict is not None:
         route.verdict = [_chosen(name, _VERDICTS, f"{prefix}verdict") for name in listed(route.verdict)]
-        _check_verdicts(route.verdict, listed(route.check or []), prefix)
+        for name in route.verdict:
+            if checks and not any(name in CHECKS[check].rows for check in checks):
+                raise InvalidSettings(
+                    f"{prefix}verdict: {name} is no verdict of the check {' or '.join(checks)}"
+                )
     elif route.severity == "ok":
         raise InvalidSettings(
             f"{prefix}severity: ok would send every change of every run; name a verdict too"
         )
-    if route.incidents is False and GROUP_CHECKS.keys() & listed(route.check or []):
+    if not route.incidents and GROUP_CHECKS.keys() & checks:
         raise InvalidSettings(f"{prefix}incidents: false, but the route names a check of incidents")
-    return route
-
-
-def _check_verdicts(verdicts: list[str], checks: list[str], prefix: str) -> None:
-    for verdict in verdicts:
-        if checks and not any(verdict in CHECKS[check].rows for check in checks):
-            raise InvalidSettings(
-                f"{prefix}verdict: {verdict} is no verdict of the check {' or '.join(checks)}"
-            )
+    names_an_incident = GROUP_CHECKS.keys() & checks or _INCIDENT_VERDICTS & set(route.verdict or [])
+    if table.get("incidents") and (checks or route.verdict) and not names_an_incident:
+        # Whoever wrote `incidents = true` beside the verdicts of runs wants both, which is two routes.
+        severity: Severity = "critical" if route.severity == "critical" else "warning"
+        return [route, replace(route, check=list(GROUP_CHECKS), verdict=None, severity=severity)]
+    return [route]
 
 
 def _complete(table: Any, kind: type[_Table], prefix: str) -> _Table:
@@ -138,16 +103,6 @@ def _chosen(value: Any, choices: Iterable[str], key: str) -> str:
         if candidate in choices:
             return candidate
     raise InvalidSettings(f"{key}: {'unknown value' if value else 'missing'}; {hint(str(value), choices)}")
-
-
-def _check_url(url: str, key: str) -> None:
-    try:
-        parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        sound = False
-    if not sound or re.search(r"[\s<>|]", url):
-        raise InvalidSettings(f"{key}: expected an http:// or https:// address")
 
 
 def _expanded(value: Any, key: str) -> Any:

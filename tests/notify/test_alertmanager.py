@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from runvitals.streams.notify import dispatch, notifier, outages, sending
+from runvitals.streams.notify import deciding, dispatch, notifier
+from runvitals.streams.notify.receivers import alertmanager as sender
 from runvitals.streams.notify.receivers.alertmanager import BACKDATE_S
 from runvitals.streams.records.mutes import Mute
 from runvitals.times import parse_time
@@ -115,7 +116,7 @@ async def test_it_takes_any_label_and_a_clock_that_is_ahead(tmp_path, alertmanag
 @pytest.mark.parametrize("ahead_s", [0.02, 30, BACKDATE_S + 1])
 async def test_a_recovery_resolves_though_our_clock_is_ahead(tmp_path, alertmanager, monkeypatch, ahead_s):
     ahead = SimpleNamespace(time=lambda: time.time() + ahead_s, monotonic=time.monotonic)
-    for module in (sending, notifier):
+    for module in (sender, notifier):
         monkeypatch.setattr(module, "time", ahead)
     async with notifying(tmp_path, routes(alertmanager.url)) as live:
         await live.send(looping("r"))
@@ -147,9 +148,9 @@ async def test_alerts_are_renewed_while_the_disk_is_full(tmp_path, people):
 async def test_an_outage_is_one_alert_and_what_outlasts_it_names_the_tool(
     tmp_path, alertmanager, people, monkeypatch
 ):
-    for module, name in [(dispatch, "BACKLOG_SETTLING_S"), (outages, "AFTER_S")]:
+    for module, name in [(dispatch, "BACKLOG_SETTLING_S"), (deciding, "RECOVERY_S")]:
         monkeypatch.setattr(module, name, 0)
-    monkeypatch.setattr(outages, "WAIT_S", 0.1)
+    monkeypatch.setattr(deciding, "OUTAGE_WAIT_S", 0.1)
     async with notifying(tmp_path, routes(alertmanager.url)) as live:
         await live.report(incident())
         await live.send([event for n in range(40) for event in failing_on_a_tool(f"r{n}")])

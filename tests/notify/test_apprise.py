@@ -1,6 +1,7 @@
 """The real Apprise, whose `json://` service posts to a local mock."""
 
 import json
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -20,7 +21,7 @@ def routes(url):
 async def test_an_outage_and_its_end_are_delivered_through_a_failure(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(delivery, "FIRST_RETRY_S", 0.01)
     caplog.set_level("DEBUG")
-    with Mock(500) as service:
+    with Mock(*[500] * (1 + apprise.TARGET_RETRIES)) as service:
         async with notifying(tmp_path, routes(service.url)) as live:
             for to in ("outage", "cleared"):
                 await live.report(incident(to))
@@ -56,3 +57,19 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setattr(apprise, "find_spec", lambda name: None)
     with pytest.raises(RunvitalsError, match=r"pip install '\.\[apprise\]'"):
         parse_routes(routes("json://127.0.0.1/"))
+
+
+async def test_a_bad_target_neither_repeats_nor_holds_up_the_alerts_of_a_good_one(tmp_path):
+    class Topics(Mock):
+        def respond(self, request):
+            self.answer = 200 if json.loads(request.body)["topic"] == "good" else 403
+            return super().respond(request)
+
+    with Topics() as ntfy:
+        address = urlsplit(ntfy.url).netloc
+        async with notifying(tmp_path, routes(f"ntfy://{address}/good/bad?mode=private&image=no")) as live:
+            for run_id in ("first", "second"):
+                await live.send(looping(run_id))
+                await live.drained()
+            assert "only some targets" in live.notifier.status()[0].last_error
+    assert [json.loads(request.body)["title"].split()[-1] for request in ntfy.taken()] == ["first", "second"]

@@ -65,10 +65,10 @@ def test_sixty_muted_runs_end_in_silence_and_a_duplicate_after_the_resolution_is
     assert hook.news()[60:] == [("r0", "once", "duplicate_effect")]
 
 
-def test_an_outage_is_one_notice_to_a_webhook_that_asks_and_every_alarm_to_another(tmp_path, hook, routes):
+def test_an_outage_is_one_notice_to_a_webhook_and_every_alarm_to_one_that_takes_none(tmp_path, hook, routes):
     with Mock() as asking:
-        asks = asking.as_webhook("asking") + '[[route]]\nto = "asking"\nincidents = true\n'
-        routes.write_text(routes.read_text() + asks)
+        asks = asking.as_webhook("asking") + '[[route]]\nto = "asking"\n'
+        routes.write_text(routes.read_text() + "incidents = false\n" + asks)
         with Server(tmp_path, "--routes", routes) as server:
             server.send(*(event for n in range(40) for event in failing_on_a_tool(f"r{n}")))
             eventually(lambda: asking.news() and len(hook.news()) == 40, server.output)

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from runvitals.streams.notify.outages import AFTER_S, WAIT_S
+from runvitals.streams.notify.deciding import OUTAGE_WAIT_S, RECOVERY_S
 from tests.support.notifying import TO_HOOK, Desk, slack_receivers
 from tests.support.receivers import SECRET
 
@@ -25,10 +25,10 @@ def give_up(desk):
 
 
 @pytest.mark.parametrize("alarm", [Desk.fail, give_up])
-@pytest.mark.parametrize(("alarm_at", "outage_at"), [(T, T + WAIT_S - 1), (T + 1, T), (3600, T)])
+@pytest.mark.parametrize(("alarm_at", "outage_at"), [(T, T + OUTAGE_WAIT_S - 1), (T + 1, T), (3600, T)])
 def test_an_alarm_just_before_or_at_any_time_after_its_outage_is_spared(desk, alarm, alarm_at, outage_at):
     for at in sorted([alarm_at, outage_at]):
-        (alarm if at == alarm_at else Desk.incident)(desk.at(at))
+        alarm(desk.at(at)) if at == alarm_at else desk.at(at).incident(since=T)
     assert desk.at(4000).told() == [OUTAGE]
     assert desk.dispatcher.suppressed["incident"] == 1
 
@@ -38,13 +38,13 @@ def test_an_alarm_that_no_outage_explains_goes_after_the_wait_even_across_a_rest
     desk.incident(group="another")
     alarm(desk)
     desk.at(T + 1).restart()
-    assert desk.at(T + WAIT_S - 1).told() == [OUTAGE]
-    assert desk.at(T + WAIT_S).told() == [notice]
+    assert desk.at(T + OUTAGE_WAIT_S - 1).told() == [OUTAGE]
+    assert desk.at(T + OUTAGE_WAIT_S).told() == [notice]
 
 
 def test_an_alarm_that_was_sent_before_its_outage_is_still_ended(desk):
     desk.fail()
-    assert desk.at(T + WAIT_S).told() == [LOOP]
+    assert desk.at(T + OUTAGE_WAIT_S).told() == [LOOP]
     desk.incident()
     desk.run.progress(progress="moved")
     assert desk.told() == [OUTAGE, ("recovered", "stuck_loop")]
@@ -65,8 +65,8 @@ def test_an_alarm_that_outlasts_the_outage_is_sent_a_little_after_it_even_across
     desk.at(100).restart()
     desk.at(200).incident("cleared")
     desk.restart()
-    assert desk.at(200 + AFTER_S - 1).told() == [OUTAGE, CLEARED]
-    assert desk.at(200 + AFTER_S).told() == [LOOP]
+    assert desk.at(200 + RECOVERY_S - 1).told() == [OUTAGE, CLEARED]
+    assert desk.at(200 + RECOVERY_S).told() == [LOOP]
 
 
 def test_a_once_from_within_the_outage_is_never_sent_and_one_from_after_it_is(desk):
@@ -109,7 +109,7 @@ def test_an_alarm_that_ends_while_held_sends_no_recovery(desk, has_outage):
 def test_a_failure_is_not_lost_when_its_run_starts_again_during_the_wait(desk):
     give_up(desk)
     desk.at(T + 1).run.run_started()
-    assert desk.at(T + WAIT_S).told() == [FAILED]
+    assert desk.at(T + OUTAGE_WAIT_S).told() == [FAILED]
 
 
 def test_a_failure_is_not_lost_to_other_trouble_in_its_check(desk):
@@ -125,14 +125,14 @@ def test_a_failure_that_is_resolved_during_the_wait_is_not_sent(desk):
     assert desk.at(100).told() == []
 
 
-@pytest.mark.parametrize(("failed_at", "told"), [(5000, []), (5200, [FAILED]), (T, [FAILED])])
+@pytest.mark.parametrize(("failed_at", "told"), [(4985, []), (5000, []), (5200, [FAILED]), (4970, [FAILED])])
 @pytest.mark.parametrize("incidents_first", [False, True])
 def test_a_notifier_that_is_behind_goes_by_when_things_happened(desk, failed_at, told, incidents_first):
     give_up(desk.at(failed_at))
     alarms, desk.run.changes = desk.run.changes, []
     desk.run.now = 6000
     desk.run.changes += [] if incidents_first else alarms
-    desk.incident(at=4990)
+    desk.incident(at=4990, since=4980)
     desk.incident("cleared", at=5100)
     desk.run.changes += alarms if incidents_first else []
     assert desk.at(6100).told() == [OUTAGE, CLEARED, *told]
@@ -141,7 +141,7 @@ def test_a_notifier_that_is_behind_goes_by_when_things_happened(desk, failed_at,
 @pytest.mark.parametrize(
     ("receiver", "route"),
     [
-        (WEBHOOK, ""),
+        (WEBHOOK, "incidents = false"),
         (slack_receivers("hook"), "incidents = false"),
         (slack_receivers("hook"), 'verdict = "stuck_loop"'),
     ],
@@ -156,21 +156,23 @@ def test_a_receiver_that_gets_no_incidents_gets_its_alarms_at_once(tmp_path, rec
 @pytest.mark.parametrize(
     "route",
     [
+        "",
         "incidents = true",
         'check = ["loop", "tool"]',
         'verdict = ["stuck_loop", "outage"]',
         'verdict = "stuck_loop"\nincidents = true',
     ],
 )
-def test_a_webhook_whose_route_asks_gets_the_outage_in_their_place(tmp_path, route):
+def test_a_webhook_gets_the_outage_in_their_place(tmp_path, route):
     desk = Desk(tmp_path, WEBHOOK + TO_HOOK + route)
     desk.fail()
     desk.incident()
     assert desk.at(50).told() == [OUTAGE]
 
 
-def test_a_route_that_stops_at_a_webhook_keeps_no_incident_from_later_ones(tmp_path):
-    desk = Desk(tmp_path, f'{WEBHOOK}{slack_receivers("chat")}{TO_HOOK}stop = true\n[[route]]\nto = "chat"')
+def test_a_route_that_stops_and_takes_no_incidents_keeps_none_from_later_ones(tmp_path):
+    routes = f'{TO_HOOK}stop = true\nincidents = false\n[[route]]\nto = "chat"'
+    desk = Desk(tmp_path, WEBHOOK + slack_receivers("chat") + routes)
     desk.incident()
     assert (desk.told(), desk.told("chat")) == ([], [OUTAGE])
 
@@ -181,7 +183,7 @@ def test_a_team_that_is_not_sent_the_outage_gets_its_own_alarms(tmp_path):
     desk.incident(labels={"team": "a"})
     desk.run.run_started(labels={"team": "b"})
     desk.fail()
-    assert (desk.at(T + WAIT_S).told("a"), desk.told("b")) == ([OUTAGE], [LOOP])
+    assert (desk.at(T + OUTAGE_WAIT_S).told("a"), desk.told("b")) == ([OUTAGE], [LOOP])
 
 
 @pytest.mark.parametrize("mute", [{"check": "tool", "group": "search"}, {"verdict": "outage"}])
@@ -223,3 +225,18 @@ def test_a_closed_run_ends_all_its_alerts(desk):
     closing = {"id": "last", "to": "expired", "severity": "info", "evidence": {"run_closed": "unreadable"}}
     desk.run.changes.append(replace(desk.run.last("loop"), **closing))
     assert desk.told() == [("expired", "stuck_loop"), ("expired", "indeterminate")]
+
+
+@pytest.mark.parametrize(("alarm", "notice"), [(Desk.fail, LOOP), (give_up, FAILED)])
+def test_an_alarm_from_before_the_tools_last_success_is_not_held_by_a_later_outage(desk, alarm, notice):
+    alarm(desk)
+    desk.at(T + 5).incident(since=T + 3)
+    assert desk.at(T + OUTAGE_WAIT_S).told() == [OUTAGE, notice]
+
+
+def test_a_new_count_of_an_outage_is_no_news_but_each_further_repeat_of_an_effect_is(desk):
+    for previous in (None, "outage"):
+        desk.incident(**{"from": previous})
+    for previous in (None, "repeated_effect"):
+        desk.incident("repeated_effect", check="operation", **{"from": previous})
+    assert desk.told() == [OUTAGE, *[("once", "repeated_effect")] * 2]

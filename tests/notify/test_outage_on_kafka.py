@@ -6,7 +6,7 @@ from contextlib import closing
 from math import inf
 
 from runvitals.streams.notify.outbox import Outbox
-from runvitals.streams.notify.outbox_file import OUTBOX_FILE
+from runvitals.streams.sqlite_files import OUTBOX_FILE
 from tests.support.broker_records import Records
 from tests.support.notify_process import notify
 from tests.support.notifying import TO_HOOK, failing, failing_on_a_tool

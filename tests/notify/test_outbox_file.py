@@ -7,8 +7,10 @@ import pytest
 from runvitals.errors import RunvitalsError
 from runvitals.streams.notify import dispatch
 from runvitals.streams.notify.outbox import Outbox
-from tests.support.notifying import TO_HOOK, notifying, progressing, until
+from runvitals.streams.records.mutes import Mute
+from tests.support.notifying import TO_HOOK, Desk, notifying, progressing, until
 from tests.support.receivers import Mock
+from tests.support.timeline import START
 
 
 @pytest.fixture
@@ -48,14 +50,14 @@ async def test_a_receiver_that_left_the_routes_is_forgotten_aloud(path, caplog):
 
 
 def test_a_second_notifier_is_kept_out(path):
-    with closing(Outbox(path, 0)), pytest.raises(RunvitalsError, match="another notifier is using it"):
+    with closing(Outbox(path, 0).db), pytest.raises(RunvitalsError, match="another notifier is using it"):
         Outbox(path, 0)
 
 
 def test_a_newer_format_is_refused(path):
     with closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 99")
-    with pytest.raises(RunvitalsError, match="format 99 is newer"):
+    with pytest.raises(RunvitalsError, match="version 99, newer"):
         Outbox(path, 0)
 
 
@@ -63,3 +65,22 @@ def test_a_file_that_is_no_outbox_is_named(path):
     path.write_text("some other file, long enough to have a header")
     with pytest.raises(RunvitalsError, match=r"outbox\.sqlite3: file is not a database"):
         Outbox(path, 0)
+
+
+def test_version_2_opens_with_its_queue_its_outage_and_its_ended_mute(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "outbox.sqlite3")) as db:
+        db.executescript((Path(__file__).parent / "outbox_v2.sql").read_text())
+    desk = Desk(tmp_path).at(100)
+    assert desk.outbox.positions() == {"runvitals.alerts/0": 3}
+    assert desk.told() == [("once", "repeated_effect")]
+    desk.put(Mute(check="chain", group="job", until=START + 5000))
+    desk.incident("circling", check="chain", group="job")
+    desk.incident("cleared")
+    assert desk.at(200).told() == [("firing", "circling"), ("recovered", "outage"), ("firing", "stuck_loop")]
+
+
+def test_the_outbox_and_its_side_files_are_their_owners_alone(path):
+    path.chmod(0o644)
+    with closing(Outbox(path, 0).db):
+        modes = {file.name: file.stat().st_mode & 0o777 for file in path.parent.iterdir()}
+    assert modes == {"outbox.sqlite3": 0o600, "outbox.sqlite3-wal": 0o600}

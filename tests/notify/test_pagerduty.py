@@ -6,7 +6,8 @@ import time
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.notify import delivery, delivery_kinds
+from runvitals.streams.notify import delivery
+from runvitals.streams.notify.receivers import pagerduty
 from runvitals.streams.notify.routes_file import parse_routes
 from runvitals.streams.records.mutes import Mute
 from tests.support.doc_examples import example
@@ -79,8 +80,8 @@ async def test_429_and_5xx_are_tried_again_and_400_is_not(start, api, caplog):
 
 
 async def test_a_storm_keeps_to_the_rate_limit_and_an_incident_goes_ahead_of_it(start, api, monkeypatch):
-    monkeypatch.setattr(delivery_kinds, "PAGERDUTY_EVENTS", 5)
-    monkeypatch.setattr(delivery_kinds, "PAGERDUTY_WINDOW_S", 0.5)
+    monkeypatch.setattr(pagerduty, "EVENTS_PER_WINDOW", 5)
+    monkeypatch.setattr(pagerduty, "WINDOW_S", 0.5)
     async with start() as live:
         await live.send([event for n in range(14) for event in failing(f"r{n}")])
         await until(lambda: api.requests)

@@ -104,3 +104,9 @@ def test_secrets_come_from_the_environment_and_stay_out_of_reprs(monkeypatch):
     assert routes == parse_routes(CLEAN)
     assert SECRET not in repr(routes)
     assert "T0P5ECRET" not in repr(routes)
+
+
+def test_a_file_saved_in_cp1252_is_refused_and_not_misread(tmp_path):
+    (tmp_path / "routes.toml").write_text(CLEAN + 'agent = "café"\n', encoding="cp1252")
+    with pytest.raises(RunvitalsError, match="save it as UTF-8"):
+        read_routes(tmp_path / "routes.toml")

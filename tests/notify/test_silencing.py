@@ -67,3 +67,26 @@ def test_a_new_notifier_tells_only_what_still_stands_of_days_past(tmp_path):
     assert desk.told() == []
     desk.run.at(DAY + BACKLOG_SETTLING_S)
     assert desk.told() == [("firing", "indeterminate")]
+
+
+@pytest.mark.parametrize("created_at", [0, 660])
+def test_what_stands_of_a_late_queue_is_told_once_its_run_is_on_time(tmp_path, created_at):
+    desk = Desk(tmp_path, created_at=created_at, policy="stall_s = 9000")
+    desk.run.at(660).effect_intent(operation_id="pay", request_hash="h", ts=0)
+    desk.run.effect_probe(operation_id="pay", request_hash="h", matches=2, authoritative=True, ts=0)
+    desk.run.calls("aaaaa", result="nothing", ts=0)
+    desk.run.progress(progress="moved", ts=0)
+    desk.dispatch(late_s=660)
+    desk.restart()
+    assert desk.at(670).told() == []
+    desk.run.run_stopped(cause="natural")
+    assert desk.at(675).told() == [("once", "duplicate_effect")]
+
+
+def test_resolving_one_alarm_of_history_does_not_send_the_others(desk):
+    desk.run.at(DAY).effect_intent(operation_id="pay", request_hash="h", ts=0)
+    desk.run.effect_probe(operation_id="pay", request_hash="h", matches=2, authoritative=True, ts=0)
+    desk.run.run_stopped(cause="tool_error", ts=0)
+    desk.dispatch(late_s=DAY)
+    desk.run.resolution(check="stop", by="ana")
+    assert desk.at(DAY + 10).told() == []

@@ -1,7 +1,5 @@
 """What a Slack message says."""
 
-import json
-
 from msgspec.structs import replace
 
 from runvitals.streams.notify.notices import Notice
@@ -22,7 +20,7 @@ def stopped(run_id, cause="tool_error", **identity):
 
 
 def message(*notices):
-    return json.loads(slack.request(ROUTES.receiver["hook"], ROUTES, list(notices)).body)
+    return slack.payload(ROUTES, list(notices))
 
 
 def texts(message, kind):

@@ -11,7 +11,7 @@ from runvitals.streams.notify.dispatch import Dispatcher
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes_file import parse_routes
-from runvitals.streams.records.lateness import Judged
+from runvitals.streams.records.lateness import Judged, run_late_s
 from runvitals.streams.records.mutes import Mute
 from runvitals.tables.checks import CHECKS
 from runvitals.tables.run_table import RunTable
@@ -84,12 +84,12 @@ class Desk:
     def _start(self, now):
         self.outbox = Outbox(self._path, now)
         self.dispatcher = Dispatcher(self._routes, self.outbox, now)
-        with self.outbox.transaction():
+        with self.outbox.db:
             self.dispatcher.expire_forgotten(now)
 
     def restart(self):
         self.dispatch()
-        self.outbox.close()
+        self.outbox.db.close()
         self._start(START + self.run.now)
 
     def at(self, seconds):
@@ -98,8 +98,11 @@ class Desk:
         self.run.at(seconds)
         return self
 
-    def incident(self, to="outage", at=None, **fields):
-        self.run.changes.append(incident(to, START + (self.run.now if at is None else at), **fields))
+    def incident(self, to="outage", at=None, since=None, **fields):
+        record = incident(to, START + (self.run.now if at is None else at), **fields)
+        if since is not None:
+            record.evidence["since"] = format_time(START + since)
+        self.run.changes.append(record)
         self.dispatch()
 
     def fail(self, tool="search", times=5):
@@ -118,25 +121,27 @@ class Desk:
         self.put(Mute(run_id="run", until=START + until, since=START + self.run.now))
 
     def put(self, mute):
-        with self.outbox.transaction():
-            self.dispatcher.muting.learn([mute])
-            self.dispatcher.muting.enforce([mute], START + self.run.now)
+        with self.outbox.db:
+            self.dispatcher.mutes.add(mute)
+            self.dispatcher.enforce([mute], START + self.run.now)
 
-    def dispatch(self, late_s=0):
+    def dispatch(self, late_s=None):
+        if late_s is None:
+            late_s = run_late_s(self.run.state) if self.run.now or self.run.changes else 0
         changes, self._given = self.run.changes[self._given :], len(self.run.changes)
-        with self.outbox.transaction():
+        with self.outbox.db:
             self.dispatcher.accept([Judged(change, late_s) for change in changes], {}, START + self.run.now)
             self.dispatcher.release_held(START + self.run.now)
 
     def told(self, receiver="hook"):
         """The status and the trouble of each notice since the last call."""
         self.dispatch()
-        with self.outbox.transaction():
+        with self.outbox.db:
             message = self.outbox.next_message(receiver, 1000, START)
             if message is None:
                 return []
             self.outbox.remove(receiver, message)
-        return [(notice.status, notice.alert.to) for notice in message.notices]
+        return [(notice.status, notice.trouble.to) for notice in message.notices]
 
 
 class Live:

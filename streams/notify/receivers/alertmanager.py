@@ -1,19 +1,26 @@
 """Alertmanager's v2 API. Labels are an alert's identity, so all that may vary is an annotation."""
 
+import asyncio
 import re
+import time
+from collections.abc import Iterator
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
 import orjson
+from aiohttp import ClientSession
 
-from runvitals.streams.notify.notices import Notice, stays_firing
-from runvitals.streams.notify.receivers.request import Request
+from runvitals.streams.notify import log
+from runvitals.streams.notify.delivery import NotDelivered, ReceiverDelivery, new_session, post
+from runvitals.streams.notify.notices import Message, Notice, evidence_text, stays_firing
+from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.receivers.wording import cost
-from runvitals.streams.notify.routes import Alertmanager, Routes, evidence_text
+from runvitals.streams.notify.routes import Period, Receiver, Routes
 from runvitals.times import format_time, parse_time
 from runvitals.verdicts import Incident, VerdictChange
 
-MAX_NOTICES = 500
+RENEWAL_RETRY_S = 5
 # An end that lies in Alertmanager's future resolves nothing, and its clock may be behind ours.
 BACKDATE_S = 60
 _PATH = "/api/v2/alerts"
@@ -21,26 +28,106 @@ _PATH = "/api/v2/alerts"
 Identity = frozenset[tuple[str, str]]
 
 
-def request(receiver: Alertmanager, routes: Routes, notices: list[Notice], now: float) -> Request:
-    alerts: dict[Identity, dict[str, Any]] = {}
-    for notice in notices:
-        parts = []
-        if notice.closes:
-            ending = "changed" if notice.opens else notice.status
-            ends_at = min(now, notice.queued_at or now) - BACKDATE_S
-            parts.append(_alert(notice.closes, routes, now, ends_at, status=ending, now_is=notice.change.to))
-        if notice.opens:
-            lasts_s = receiver.hold_s if notice.status == "firing" else receiver.once_s
-            parts.append(_alert(notice.change, routes, now, now + lasts_s, status=notice.status))
-        # Of two reports of one alert, the later must win.
-        alerts |= {frozenset(part["labels"].items()): part for part in parts}
-    url = urlsplit(receiver.url)
-    url = url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
-    headers = {"Authorization": f"Bearer {receiver.token}"} if receiver.token else {}
-    return Request(url.geturl(), orjson.dumps(list(alerts.values())), headers)
+class Alertmanager(Receiver, kw_only=True):
+    token: str | None = None
+    resend_s: Period = 60
+    # Outlasts a restart of ours, and Alertmanager's default group_interval of 5 minutes.
+    hold_s: Period = 900
+    # Just over that interval, within which an alert could end before anyone had been told.
+    once_s: Period = 360
+    kind = "alertmanager"
+    max_notices = 500
+    keeps_paging = True
+
+    def problems(self) -> Iterator[str]:
+        yield from super().problems()
+        if self.hold_s < 2 * self.resend_s:
+            yield "hold_s: under twice resend_s, so firing alerts would lapse"
+        if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
+            yield "token: expected printable ASCII with no spaces"
+
+    async def send(self, session: ClientSession, routes: Routes, message: Message) -> None:
+        now = time.time()
+        alerts: dict[Identity, dict[str, Any]] = {}
+        for notice in message.notices:
+            parts = []
+            if notice.closes:
+                ending = "changed" if notice.opens else notice.status
+                ends_at = min(now, notice.queued_at or now) - BACKDATE_S
+                parts.append(
+                    _alert(notice.closes, routes, now, ends_at, status=ending, now_is=notice.change.to)
+                )
+            if notice.opens:
+                lasts_s = self.hold_s if notice.status == "firing" else self.once_s
+                parts.append(_alert(notice.change, routes, now, now + lasts_s, status=notice.status))
+            # Of two reports of one alert, the later must win.
+            alerts |= {frozenset(part["labels"].items()): part for part in parts}
+        url = urlsplit(self.url)
+        url = url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        await post(session, url.geturl(), orjson.dumps(list(alerts.values())), headers, self.timeout_s)
 
 
-def identity(change: VerdictChange) -> Identity:
+class RenewingDelivery(ReceiverDelivery):
+    """Alertmanager keeps alerts only in memory, and resolves those that it stops hearing of."""
+
+    receiver: Alertmanager
+
+    def __init__(self, name: str, routes: Routes, outbox: Outbox) -> None:
+        super().__init__(name, routes, outbox)
+        # It ignores an end that its own clock has not reached, so recent ends are sent again too.
+        self._ended: dict[Identity, Notice] = {}
+        self._in_order = asyncio.Lock()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_renewing())
+            await super().run()
+
+    async def _send(self, session: ClientSession, message: Message) -> None:
+        async with self._in_order:
+            await super()._send(session, message)
+            for notice in message.notices:
+                if closed := notice.closes:
+                    status = "changed" if notice.opens else notice.status
+                    ending = Notice(status, notice.change, closed, notice.queued_at)
+                    self._ended[_identity(closed)] = ending
+                if notice.opens:
+                    self._ended.pop(_identity(notice.change), None)
+
+    async def _keep_renewing(self) -> None:
+        """It writes nothing, so alerts outlast a full disk."""
+        async with new_session() as session:
+            while True:
+                wait_s = self.receiver.resend_s
+                try:
+                    async with self._in_order:
+                        await self._renew(session)
+                except NotDelivered as failure:
+                    self._note(failure)
+                    if failure.status == HTTPStatus.GONE:
+                        return
+                    if self._shrinks(failure, self._limit):
+                        continue
+                    log.warning("%s: %s, so its alerts were not renewed", self.name, failure)
+                    wait_s = min(wait_s, RENEWAL_RETRY_S)
+                await asyncio.sleep(wait_s)
+
+    async def _renew(self, session: ClientSession) -> None:
+        recent = time.time() - self.receiver.hold_s
+        self._ended = {alert: notice for alert, notice in self._ended.items() if notice.queued_at > recent}
+        after = 0
+        while page := self._outbox.firing(self.name, after, self._limit):
+            for change in page.values():
+                self._ended.pop(_identity(change), None)
+            await super()._send(session, Message("", [Notice("firing", change) for change in page.values()]))
+            after = max(page)
+        ended = list(self._ended.values())
+        for start in range(0, len(ended), self._limit):
+            await super()._send(session, Message("", ended[start : start + self._limit]))
+
+
+def _identity(change: VerdictChange) -> Identity:
     return frozenset(_labels(change).items())
 
 

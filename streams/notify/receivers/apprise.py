@@ -1,49 +1,73 @@
 """Email, Teams and the other services that Apprise reaches. It is an extra, and slow to import."""
 
+import asyncio
 import logging
 import re
+from collections.abc import Iterator
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import Any
 
-from runvitals.streams.notify.notices import Notice
+from aiohttp import ClientSession
+
+from runvitals.streams.notify.delivery import (
+    NotDelivered,
+    PartlyDelivered,
+)
+from runvitals.streams.notify.notices import Message
 from runvitals.streams.notify.receivers.wording import digest, facts_line, most_urgent, one_line
-from runvitals.streams.notify.routes import Apprise, Routes
+from runvitals.streams.notify.routes import Receiver, Routes, Seconds
 
-if TYPE_CHECKING:
-    import apprise
-
+TARGET_RETRIES = 2
 _TYPES = {"critical": "failure", "warning": "warning"}
 # Apprise escapes markup for each service, but chat services find mentions and links in plain text too.
 _MENTION_OR_LINK = re.compile(r"[@<]|\](?=\()")
 
 
-def problem_with(receiver: Apprise) -> str | None:
-    if find_spec("apprise") is None:
-        return "this needs the `apprise` extra. In the runvitals checkout, run: pip install '.[apprise]'"
-    # With several services, a retry for one would repeat the message to the others.
-    return None if len(_service(receiver)) == 1 else "expected the Apprise URL of one service"
+class Apprise(Receiver, kw_only=True):
+    group_s: Seconds = 10
+    kind = "apprise"
 
+    def problems(self) -> Iterator[str]:
+        if find_spec("apprise") is None:
+            yield "url: needs the `apprise` extra. In the runvitals checkout, run: pip install '.[apprise]'"
+        elif len(self._services()) != 1:  # or a retry for one would repeat the message to the others
+            yield "url: expected the Apprise URL of one service"
 
-def deliver(receiver: Apprise, routes: Routes, notices: list[Notice]) -> bool:
-    """It blocks."""
-    headline, paragraphs, total = digest(notices)
-    parts = [
-        _text([*lines, facts_line(change)], routes.link(change)) if change else _text(lines, None)
-        for lines, change in paragraphs
-    ]
-    if total:
-        parts.append(_text([total], routes.link()))
-    worst = most_urgent(notices)
-    kind = _TYPES.get(worst.change.severity, "info") if worst.opens else "success"
-    body, title = "\n\n".join(parts), _inert(headline)
-    return bool(_service(receiver).notify(body, title, kind, body_format="text", timeout=receiver.timeout_s))
+    async def send(self, session: ClientSession, routes: Routes, message: Message) -> None:
+        headline, paragraphs, total = digest(message.notices)
+        parts = [
+            _text([*lines, facts_line(change)], routes.link(change)) if change else _text(lines, None)
+            for lines, change in paragraphs
+        ]
+        if total:
+            parts.append(_text([total], routes.link()))
+        worst = most_urgent(message.notices)
+        kind = _TYPES.get(worst.change.severity, "info") if worst.opens else "success"
+        await asyncio.to_thread(self._notify, "\n\n".join(parts), _inert(headline), kind)
 
+    def _notify(self, body: str, title: str, kind: str) -> None:
+        """Apprise's own retries skip the targets that have the message, but its result does not name them."""
+        services, reached = self._services(), []
+        service = services[0]
+        mark_delivered = service.mark_delivered
 
-def _service(receiver: Apprise) -> "apprise.Apprise":
-    logging.getLogger("apprise").propagate = False  # it logs addresses and answers
-    import apprise
+        def note_target(key: object, per_message: bool = False) -> None:
+            reached.extend([] if per_message else [key])  # an icon, say, is no message
+            mark_delivered(key, per_message)
 
-    return apprise.Apprise(receiver.url)
+        service.mark_delivered = note_target
+        service.retry = max(service.retry, TARGET_RETRIES)
+        if services.notify(body, title, kind, body_format="text", timeout=self.timeout_s):
+            return
+        if reached:
+            raise PartlyDelivered("Apprise reached only some targets; `apprise -vv -b test URL` says why")
+        raise NotDelivered("Apprise could not deliver; `apprise -vv -b test URL` says why")
+
+    def _services(self) -> Any:
+        logging.getLogger("apprise").propagate = False  # it logs addresses and answers
+        import apprise
+
+        return apprise.Apprise(self.url)
 
 
 def _text(lines: list[str], link: str | None) -> str:

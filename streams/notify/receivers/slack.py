@@ -4,11 +4,14 @@ import html
 from typing import Any
 
 import orjson
+from aiohttp import ClientSession
 
-from runvitals.streams.notify.notices import Notice
-from runvitals.streams.notify.receivers.request import Request
+from runvitals.streams.notify.delivery import (
+    post,
+)
+from runvitals.streams.notify.notices import Message, Notice
 from runvitals.streams.notify.receivers.wording import digest, facts_line, one_line
-from runvitals.streams.notify.routes import Routes, Slack
+from runvitals.streams.notify.routes import Receiver, Routes, Seconds
 from runvitals.verdicts import Incident
 
 MAX_TEXT = 3000  # Slack's limit for a block
@@ -16,7 +19,15 @@ MAX_TEXT = 3000  # Slack's limit for a block
 Block = dict[str, Any]
 
 
-def request(receiver: Slack, routes: Routes, notices: list[Notice]) -> Request:
+class Slack(Receiver, kw_only=True):
+    group_s: Seconds = 10
+    kind = "slack"
+
+    async def send(self, session: ClientSession, routes: Routes, message: Message) -> None:
+        await post(session, self.url, orjson.dumps(payload(routes, message.notices)), {}, self.timeout_s)
+
+
+def payload(routes: Routes, notices: list[Notice]) -> dict[str, Any]:
     headline, paragraphs, total = digest(notices)
     blocks: list[Block] = []
     for lines, change in paragraphs:
@@ -26,7 +37,7 @@ def request(receiver: Slack, routes: Routes, notices: list[Notice]) -> Request:
             blocks.append(_context(facts_line(change), routes.link(change), label))
     if total:
         blocks.append(_context(total, routes.link(), "Open the page"))
-    message = {
+    return {
         "text": _escaped(headline),
         "blocks": blocks,
         "mrkdwn": False,
@@ -34,7 +45,6 @@ def request(receiver: Slack, routes: Routes, notices: list[Notice]) -> Request:
         "unfurl_links": False,
         "unfurl_media": False,
     }
-    return Request(receiver.url, orjson.dumps(message), {})
 
 
 def _context(text: str, url: str | None, label: str) -> Block:

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from runvitals.streams.notify.notices import Notice, Status
-from runvitals.streams.notify.routes import evidence_text
+from runvitals.amounts import tokens_and_dollars
+from runvitals.streams.notify.notices import Notice, Status, evidence_text
 from runvitals.verdicts import SEVERITY_RANK, Incident, VerdictChange
 
-MAX_NOTICES = 5000
 SHOWN_IN_FULL = 5
 MAX_GROUPS = 15  # two blocks each, and Slack refuses a message of over 50
 NAMED_RUNS = 3
@@ -45,8 +44,8 @@ def digest(notices: list[Notice]) -> Digest:
     # A paragraph for each kind of news, worst first, so that one critical run is not lost among warnings.
     groups: dict[tuple[object, ...], list[Notice]] = defaultdict(list)
     for notice in notices:
-        own = notice.id if isinstance(notice.alert, Incident) else None
-        groups[_title(notice), notice.change.agent, evidence_text(notice.alert, "tool"), own].append(notice)
+        own = notice.id if isinstance(notice.trouble, Incident) else None
+        groups[_title(notice), notice.change.agent, evidence_text(notice.trouble, "tool"), own].append(notice)
     ranked = sorted(groups.values(), key=lambda group: (_urgency(group[0]), len(group)), reverse=True)
     shown = [_in_full(group[0]) if len(group) == 1 else _summary(group) for group in ranked[:MAX_GROUPS]]
     left_out = sum(len(group) for group in ranked[MAX_GROUPS:])
@@ -84,9 +83,8 @@ def facts_line(change: VerdictChange) -> str:
 def cost(*changes: VerdictChange) -> str | None:
     """What loops have spent on nothing."""
     tokens, usd = (_total(changes, f"{unit}_since_evidence") for unit in ("tokens", "usd"))
-    amounts = [f"{tokens:,.0f} tokens"] if tokens else []
-    amounts += [f"${usd:,.2f}" if usd >= 0.01 else "under $0.01"] if usd else []
-    return f"{' and '.join(amounts)} since the last new evidence" if amounts else None
+    spent = tokens_and_dollars(round(tokens) or None, usd or None)
+    return f"{spent} since the last new evidence" if spent else None
 
 
 def one_line(text: str) -> str:
@@ -102,7 +100,7 @@ def _in_full(notice: Notice) -> Paragraph:
     change, lines = notice.change, [_heading(notice)]
     if notice.opens:
         lines += [change.reason, f"Next: {change.next_action}"]
-    elif change.to != notice.alert.to:
+    elif change.to != notice.trouble.to:
         lines.append(f"Now {change.to}: {change.reason}")
     return Paragraph(lines, change)
 
@@ -131,8 +129,8 @@ def _heading(notice: Notice) -> str:
 def _title(notice: Notice) -> str:
     if notice.opens:
         return f"{_MARKS[notice.change.severity]}: {notice.change.to}"
-    return _ENDINGS[notice.status].format(notice.alert.to)
+    return _ENDINGS[notice.status].format(notice.trouble.to)
 
 
 def _urgency(notice: Notice) -> tuple[bool, int, bool]:
-    return notice.opens, SEVERITY_RANK[notice.alert.severity], isinstance(notice.alert, Incident)
+    return notice.opens, SEVERITY_RANK[notice.trouble.severity], isinstance(notice.trouble, Incident)

@@ -1,0 +1,231 @@
+"""Whether one receiver hears of one alert, and why or why not. No clock and no I/O."""
+
+from collections.abc import Sequence
+from math import inf
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from runvitals.streams.notify.notices import (
+    Alert,
+    AlertKey,
+    Notice,
+    Status,
+    evidence_text,
+    is_trouble,
+    stays_firing,
+)
+from runvitals.streams.notify.routes import Receiver
+from runvitals.streams.records.mutes import Mute
+from runvitals.times import parse_time
+from runvitals.verdicts import Incident, VerdictChange
+
+OUTAGE_WAIT_S = 15
+"""An alarm that an outage would explain waits this long for one."""
+RECOVERY_S = 15
+"""Runs have this long to recover after an outage has ended."""
+SETTLING_S = 2
+"""One event can make several records, and all must come before what it set free is told."""
+
+# A late receipt can still overturn a final verdict, and that is worth hearing.
+_VERIFIED = {"verified_complete", "verified_applied"}
+_UNPROVEN = {"pending", "accepted", "verifying"}
+_NEW_EVIDENCE = {"progress", "results", "replies"}
+
+Reason = Literal["told", "over", "no_news", "on_time", "history", "backlog", "muted", "waiting", "incident"]
+
+
+class News(NamedTuple):
+    """A record of the alert's own check, or of another check of its run."""
+
+    change: VerdictChange
+    late_s: float
+    is_routed: bool
+    is_backlog: bool
+    """It is from well before this notifier's first start."""
+
+
+class Outage(NamedTuple):
+    """One that the receiver was sent. Ended ones count, since the two topics are read in no common order."""
+
+    tool: str
+    began_at: float
+    ended_at: float
+    holds_until: float
+
+
+class Facts(NamedTuple):
+    """All else that bears on a decision."""
+
+    now: float
+    key: AlertKey
+    receiver: Receiver
+    max_late_s: float
+    hears_outages: bool
+    mutes: Sequence[Mute]
+    outages: Sequence[Outage]
+    loop: VerdictChange | None
+    """The run's loop alarm, held or firing."""
+
+    def muted_until(self, change: VerdictChange | None) -> float:
+        return max((mute.until for mute in self.mutes if change and mute.covers(change)), default=0)
+
+
+class Decision(NamedTuple):
+    reason: Reason
+    alert: Alert
+    notices: Sequence[Notice] = ()
+    due_at: float | None = None
+    """When to decide again. If it is infinite, that waits for an outage to end."""
+
+
+def decide(alert: Alert, news: News | Notice | None, facts: Facts) -> Decision:
+    """`news` may be a notice that a mute has recalled unsent, or None if only time or the mutes moved."""
+    if news is None:
+        return _review(alert, facts)
+    if isinstance(news, Notice):
+        return _unsay(alert, news, facts)
+    if AlertKey.of(news.change) != facts.key:
+        return _follow_run(alert, news, facts)
+    if not news.is_routed:
+        return _close(alert, news.change, facts)
+    return _offer(alert, news, facts)
+
+
+def _offer(alert: Alert, news: News, facts: Facts) -> Decision:
+    change = news.change
+    if alert.told and not alert.held and _repeats(change, alert.told):
+        return Decision("no_news", alert)
+    # History never counts towards an incident, so a late one has only waited for the workers.
+    late_s = 0 if isinstance(change, Incident) else news.late_s if parse_time(change.at) else inf
+    if late_s > facts.max_late_s:
+        closed = _close(alert, change, facts)
+        kept = Alert(held=change, late_s=late_s) if is_trouble(change) and late_s < inf else Alert()
+        return closed._replace(reason="history", alert=closed.alert if closed.alert.held else kept)
+    if not stays_firing(change) and (news.is_backlog or facts.muted_until(change)):
+        return _close(alert, change, facts)._replace(reason="backlog" if news.is_backlog else "muted")
+    owed: Sequence[Notice] = ()
+    if alert.held and not stays_firing(alert.held) and alert.held.to != change.to:
+        # A waiting `once` has to make room, and would otherwise be lost.
+        _, alert, owed, _ = _review(replace(alert, wait_until=0), facts)
+    alert = replace(alert, held=change, late_s=late_s, wait_until=_wait_until(alert, change, facts))
+    if news.is_backlog:
+        return Decision("backlog", alert, owed, facts.now)
+    decision = _review(alert, facts)
+    return decision._replace(notices=[*owed, *decision.notices])
+
+
+def _repeats(change: VerdictChange, told: VerdictChange) -> bool:
+    """An effect that yet another run repeats is news, though the verdict is the same."""
+    is_same = change.previous == change.to == told.to and change.severity == told.severity
+    return is_same and (stays_firing(change) or not isinstance(change, Incident))
+
+
+def _wait_until(alert: Alert, change: VerdictChange, facts: Facts) -> float:
+    if not facts.hears_outages or failed_tool(change) is None:
+        return 0
+    return alert.wait_until if alert.held and alert.wait_until > facts.now else facts.now + OUTAGE_WAIT_S
+
+
+def _follow_run(alert: Alert, news: News, facts: Facts) -> Decision:
+    """Some alerts get no record of their own when they end, or when their run is on time again."""
+    change, held, latest = news.change, alert.held, alert.held or alert.told
+    # `deadline_exceeded` outlives the run's stop, but from then on there is nothing to wait for.
+    is_past_deadline = change.to == "ended" and latest and latest.to == "deadline_exceeded"
+    if change.check == "loop" and (is_past_deadline or "run_closed" in change.evidence):
+        return _close(alert, change, facts)
+    # A person can resolve history at any time, which does not bring it to life.
+    is_on_time = news.late_s <= facts.max_late_s and change.to not in ("resolved", "expired")
+    if held and alert.late_s > facts.max_late_s and is_on_time:
+        if news.is_backlog and not stays_firing(held):
+            return Decision("backlog", Alert())
+        return Decision("on_time", replace(alert, late_s=0), due_at=facts.now + SETTLING_S)
+    return Decision("no_news", alert)
+
+
+def _unsay(alert: Alert, unsent: Notice, facts: Facts) -> Decision:
+    """The receiver still knows only what came before the notice."""
+    before, opened = unsent.closes, unsent.change
+    if facts.receiver.keeps_paging:
+        # Its request may be under way, so the review takes this alert back as well as the one before.
+        decision = _review(alert, facts)
+        taken_back = [Notice("muted", before, before)] if before else []
+        return decision._replace(notices=[*taken_back, *decision.notices])
+    if alert.told and alert.told.id == opened.id:
+        alert = replace(alert, told=before, held=alert.held or (opened if stays_firing(opened) else None))
+    return _review(alert, facts)
+
+
+def _review(alert: Alert, facts: Facts) -> Decision:
+    """Tell what is held, drop it, or say when to look again."""
+    firing, notices = alert.firing, []
+    told_muted_until = facts.muted_until(firing)
+    alert = replace(alert, muted=bool(told_muted_until))
+    if firing and alert.muted and facts.receiver.keeps_paging:
+        notices = [Notice("muted", firing, firing)]
+        alert = replace(alert, told=None, held=alert.held or firing)
+    held = alert.held
+    if held is None:
+        return Decision("muted" if alert.muted else "over", alert, due_at=told_muted_until or None)
+    if alert.late_s > facts.max_late_s:
+        return Decision("history", alert, notices)
+    muted_until, explained_until = facts.muted_until(held), _explained_until(held, alert.late_s, facts)
+    if alert.wait_until > facts.now:
+        return Decision("muted" if muted_until else "waiting", alert, notices, alert.wait_until)
+    if (due_at := max(muted_until, explained_until)) <= facts.now:
+        opening = Notice("firing" if stays_firing(held) else "once", held, alert.firing)
+        return Decision("told", Alert(told=held if is_trouble(held) else None), [*notices, opening])
+    reason: Reason = "muted" if muted_until else "incident"
+    if stays_firing(held):
+        return Decision(reason, replace(alert, wait_until=0), notices, due_at)
+    dropped = _close(replace(alert, held=None), held, facts)
+    return Decision(reason, dropped.alert, [*notices, *dropped.notices])
+
+
+def failed_tool(alarm: VerdictChange) -> str | None:
+    """The tool whose outage would explain the alarm."""
+    is_explainable = alarm.check in ("loop", "stop") and is_trouble(alarm)
+    # A loop of good answers names a tool too, but no error.
+    return evidence_text(alarm, "tool") if is_explainable and evidence_text(alarm, "error_class") else None
+
+
+def _explained_until(alarm: VerdictChange, late_s: float, facts: Facts) -> float:
+    """A lasting alarm from within an outage is held until a little after it, and a `once` for ever."""
+    # A run that loops on a dead tool for long enough stalls too, which is no further news.
+    tool = failed_tool((facts.loop or alarm) if alarm.to == "stalled" else alarm)
+    arrived_at = parse_time(alarm.at) + late_s
+    since = [outage for outage in facts.outages if outage.tool == tool and outage.ended_at >= arrived_at]
+    if not any(outage.began_at < arrived_at + 1 for outage in since):  # `late_s` is rounded down
+        return 0
+    return max(outage.holds_until for outage in since) if stays_firing(alarm) else inf
+
+
+def _close(alert: Alert, change: VerdictChange, facts: Facts) -> Decision:
+    """This verdict is not for the receiver, so whatever it was told before is over."""
+    told, held, is_resolved = alert.told, alert.held, change.to == "resolved"
+    notices = []
+    # A run that starts again has still failed, so a `once` that is waiting keeps its turn.
+    is_waiting = held and not stays_firing(held) and alert.late_s <= facts.max_late_s
+    is_owed = is_waiting and not is_resolved and change.to not in _VERIFIED
+    if told and (alert.firing or change.to in _VERIFIED or (is_resolved and facts.receiver.keeps_once_open)):
+        is_muted = (alert.muted and is_resolved) or facts.muted_until(told)
+        if facts.receiver.keeps_paging or not is_muted:
+            notices = [Notice(_ending(told, change), change, told)]
+    if is_owed:
+        return Decision("waiting", replace(alert, told=None, muted=False), notices, alert.wait_until)
+    return Decision("over", Alert(), notices)
+
+
+def _ending(told: VerdictChange, change: VerdictChange) -> Status:
+    cleared_by = change.evidence.get("cleared_by")
+    if change.to == "expired":
+        return "expired"
+    if change.to == "resolved":
+        return "resolved"
+    if is_trouble(change) or change.to == told.to or change.to in _UNPROVEN:
+        return "changed"
+    if change.to == "ended" or (change.check, change.to) == ("stop", "uncertain"):
+        return "ended"
+    if cleared_by == "lease" or (told.to == "stuck_loop" and cleared_by not in _NEW_EVIDENCE):
+        return "covered"
+    return "recovered"
