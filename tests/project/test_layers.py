@@ -9,7 +9,7 @@ from tests.support.paths import ROOT
 PURE_MODULES = """
     collections copy cronsim datetime difflib fnmatch functools hashlib heapq importlib itertools logging
     math msgspec operator orjson re tomllib types typing xxhash zlib zoneinfo
-    runvitals.errors runvitals.events runvitals.tables runvitals.times runvitals.verdicts
+    runvitals.amounts runvitals.errors runvitals.events runvitals.tables runvitals.times runvitals.verdicts
 """
 
 
