@@ -6,6 +6,7 @@ import httpx2
 
 from tests.adapters.support import SECRET
 
+MOCK = {"api_key": "mock", "base_url": "http://127.0.0.1:9", "max_retries": 0}
 OPENAI_OVERFLOW = {"error": {"message": f"Too long: {SECRET}", "code": "context_length_exceeded"}}
 ANTHROPIC_OVERFLOW = {
     "type": "error",

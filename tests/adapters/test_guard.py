@@ -173,10 +173,10 @@ def test_a_handler_that_steers_no_model_still_stops_the_graph(monitor, mode):
     assert (stops(monitor), len(actions(monitor))) == (STOPPED, 7)
 
 
-async def test_the_agents_sdks_stop_has_the_run_so_far_and_no_note_in_it(monitor):
+async def test_the_agents_sdks_stop_has_the_run_so_far(monitor):
     agent = scripted_agents.scripted(*[scripted_agents.call("search")] * 20)
 
     with pytest.raises(GuardStop) as raised:
         await RunvitalsRunner(monitor.client, guard=Guard(stop_after=1)).run(agent, SECRET)
-    assert len(raised.value.run_data.new_items) == 2 * 5
-    assert GUARD_NOTE_PREFIX not in repr(raised.value.run_data.input)
+    kinds = [item.type for item in raised.value.run_data.new_items]
+    assert (len(kinds), kinds.index("input_item")) == (2 * 5 + 1, 2 * 4)

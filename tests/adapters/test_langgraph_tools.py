@@ -158,3 +158,19 @@ def test_a_node_may_call_tools_itself_and_report_progress(monitor):
 
     assert (alarms(monitor), runvitals.current_run()) == (["stuck_loop"], None)
     assert handler.run_for({}) is None
+
+
+def test_a_made_up_name_stays_here_though_a_node_answers_it_as_if_all_were_well(monitor, run_graph):
+    llm = model(call(SECRET))
+
+    def answer(state):
+        return {
+            "messages": ToolMessage("No such tool.", tool_call_id=state["messages"][-1].tool_calls[0]["id"])
+        }
+
+    graph = StateGraph(MessagesState).add_node("tools", answer)
+    graph.add_node("model", lambda state: {"messages": llm.invoke(state["messages"])})
+    graph.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges("model", tools_condition)
+    run_graph(graph.compile())
+
+    assert [action.tool for action in actions(monitor)] == ["(unknown tool)"]

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 import agents
 import httpx
@@ -20,11 +21,12 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from runvitals.adapters.langgraph import RunvitalsHandler
 from runvitals.adapters.openai_agents import RunvitalsRunner
 from runvitals.adapters.pydantic_ai import RunvitalsCapability
-from runvitals.prices import price_usd
+from runvitals.messages.usage import Usage, cost_of
 from tests.adapters import scripted_agents, scripted_graphs
 from tests.adapters.providers import (
     ANTHROPIC_OVERFLOW,
     BUSY,
+    MOCK,
     OPENAI_OVERFLOW,
     Provider,
     anthropic,
@@ -34,8 +36,6 @@ from tests.adapters.providers import (
     response,
 )
 from tests.adapters.support import SECRET, actions, model_calls, stops, tokens
-
-MOCK = {"api_key": "mock", "base_url": "http://127.0.0.1:9", "max_retries": 0}
 
 
 def _langchain(monitor, model):
@@ -62,7 +62,14 @@ def langchain_anthropic(monitor, *bodies):
 
 def langchain_ollama(monitor, *bodies):
     transport = {"transport": Provider(*bodies, http=httpx).transport}
-    _langchain(monitor, ChatOllama(model="llama3", base_url=MOCK["base_url"], sync_client_kwargs=transport))
+    _langchain(
+        monitor, ChatOllama(model="deepseek-r1", base_url=MOCK["base_url"], sync_client_kwargs=transport)
+    )
+
+
+def langchain_gpt5(monitor, *bodies):
+    http = httpx2.Client(transport=Provider(*bodies).transport)
+    _langchain(monitor, ChatOpenAI(model="gpt-5", http_client=http, **MOCK))
 
 
 def _openai(bodies):
@@ -83,8 +90,8 @@ def agents_chat(monitor, *bodies):
     agents_responses(monitor, *bodies, kind=agents.OpenAIChatCompletionsModel)
 
 
-def pydantic_chat(monitor, *bodies):
-    model = OpenAIChatModel("gpt-4o", provider=OpenAIProvider(openai_client=_openai(bodies)))
+def pydantic_chat(monitor, *bodies, name="gpt-4o"):
+    model = OpenAIChatModel(name, provider=OpenAIProvider(openai_client=_openai(bodies)))
     asyncio.run(pydantic_ai.Agent(model, capabilities=[RunvitalsCapability(monitor.client)]).run(SECRET))
 
 
@@ -146,7 +153,7 @@ def test_an_answer_is_priced_and_a_failure_has_the_same_models_name(monitor, run
     answered, failed = model_calls(monitor)
     usage = {"input_tokens": 1000, "cached_tokens": 400, "output_tokens": 100}
     assert {name: getattr(answered, name) for name in usage} == usage
-    assert answered.cost_usd == price_usd(model, cache_write_tokens=written, **usage) > 0
+    assert answered.cost_usd == cost_of(Usage(1000, 400, written, 100), model) > 0
     assert (answered.model, bool(answered.reply), answered.error_class) == (model, True, None)
     assert (failed.model, "RateLimit" in failed.error_class) == (model, True)
     assert [cause for cause, _ in stops(monitor)] == ["natural", "model_error"]
@@ -159,3 +166,34 @@ def test_a_tools_name_that_the_model_made_up_stays_off_the_wire(monitor, run):
     assert [(action.tool, action.error_class) for action in actions(monitor)] == [
         ("(unknown tool)", "ToolBlocked")
     ]
+
+
+def agents_gpt5(monitor, *bodies):
+    settings = agents.ModelSettings(extra_args={"service_tier": bodies[0]["service_tier"]})
+    model = agents.OpenAIChatCompletionsModel("gpt-5", _openai(bodies))
+    asyncio.run(
+        RunvitalsRunner(monitor.client).run(agents.Agent("a", model=model, model_settings=settings), "Go.")
+    )
+
+
+@pytest.mark.parametrize("run", [langchain_gpt5, agents_gpt5, partial(pydantic_chat, name="gpt-5")])
+def test_a_service_tier_is_priced(monitor, run):
+    for tier in ("default", "priority", "flex"):
+        run(monitor, chat() | {"service_tier": tier})
+
+    standard, *others = (call.cost_usd for call in model_calls(monitor))
+    assert others == pytest.approx([2 * standard, standard / 2])
+
+
+def test_a_cache_write_for_an_hour_costs_more_and_a_local_model_nothing(monitor):
+    for_an_hour = anthropic()
+    for_an_hour["usage"]["cache_creation"] = {
+        "ephemeral_5m_input_tokens": 0,
+        "ephemeral_1h_input_tokens": 100,
+    }
+    langchain_anthropic(monitor, anthropic())
+    langchain_anthropic(monitor, for_an_hour)
+    langchain_ollama(monitor, ollama())
+
+    brief, long, local = (call.cost_usd for call in model_calls(monitor))
+    assert (long - brief, local) == (pytest.approx(100 * (6 - 3.75) / 1e6), 0)

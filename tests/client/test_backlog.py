@@ -75,9 +75,3 @@ def test_the_busy_run_pays_for_an_overflow():
 def test_a_few_receipts_do_not_make_a_run_the_busy_one():
     crowd = [Heartbeat(run_id=str(number % 50), ts=1) for number in range(120)]
     assert drained(filled(100, [*[RECEIPT] * 10, *crowd])).count(RECEIPT) == 10
-
-
-def test_a_batch_holds_no_more_of_a_run_than_any_monitor_knows_again():
-    batches = list(iter(filled(2000, [ACTION] * 1500).take, []))
-    assert sum(map(len, batches)) == 1500
-    assert max(map(len, batches)) <= 64

@@ -1,10 +1,7 @@
 """What a run says of its chain, its agent, its model calls and its input."""
 
-import sys
-
 import pytest
 
-from runvitals import prices
 from runvitals.events import ModelCall, RunStarted, UserInput
 
 
@@ -56,12 +53,6 @@ def test_a_model_call_is_priced_and_its_words_stay_here(monitor, sent):
     assert [call.cost_usd for call in calls] == pytest.approx([0.045, 0.0234, 0, None, None, None])
     assert (bool(calls[0].reply), calls[1].reply, calls[-1].error_class) == (True, None, "TimeoutError")
     assert b"private" not in monitor.wire
-
-
-def test_without_the_extra_there_is_no_price(monkeypatch):
-    monkeypatch.setitem(sys.modules, "genai_prices", None)
-    monkeypatch.setattr(prices, "_library", prices._library.__wrapped__)
-    assert prices.price_usd("claude-sonnet-4-5", input_tokens=10) is None
 
 
 def test_input_is_sent_as_a_signature(monitor, sent):

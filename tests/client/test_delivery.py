@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 import runvitals
-from runvitals.client.delivery import sender
+from runvitals.client.delivery import sender, transport
 from runvitals.tables.run_table import RunTable
 from runvitals.wire import event_from_fields
 from tests.support.local_http import Ingest, closed_port
@@ -102,7 +102,7 @@ def test_a_refusing_server_gets_everything_once_it_relents(ingest, caplog, refus
 
 
 def test_a_flush_cuts_a_long_backoff_short(ingest, monkeypatch):
-    monkeypatch.setattr(sender, "FIRST_RETRY_S", 10 * PATIENCE_S)
+    monkeypatch.setattr(transport, "FIRST_RETRY_S", 10 * PATIENCE_S)
     ingest.refusal = lambda request: len(ingest.requests) == 1 and (503, b"")
     with runvitals.Client(ingest.url) as client:
         work(client, 1)
@@ -174,3 +174,13 @@ def test_https_needs_a_trusted_certificate(tmp_path, monkeypatch, caplog):
         with runvitals.Client(ingest.url) as client:
             client.run(run_id="trusting").stop()
     assert {event["run_id"] for event in ingest.events} == {"trusting"}
+
+
+def test_what_an_ingest_token_may_not_say_costs_nothing_else(ingest, caplog):
+    ingest.refusal = lambda request: b"human" in request.body and (400, b'{"accepted": 0, "rejected": 1}')
+    with runvitals.Client(ingest.url) as client:
+        client.attach("r").outcome(True, source="human")
+        assert client.flush(PATIENCE_S)
+        client.run().stop()
+    assert (ingest.types(), client.dropped) == (["run_started", "run_stopped"], 1)
+    assert "ingest token" in caplog.text

@@ -5,6 +5,8 @@ import pytest
 from tests.support.doc_examples import examples, run_python
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 PAGES = ["docs/python.md", "docs/effects.md", "docs/guard.md"]
 
 # By heading: the example's run, and its verdicts other than the routine ones.
@@ -36,7 +38,7 @@ def test_an_example_gets_its_verdicts(server, tmp_path, heading):
     run_id, expected = EXPECTED[heading]
     run_python(CODE[heading], tmp_path, RUNVITALS_URL=server.url)
     server.wait_for_verdict(run_id, expected[-1])
-    changes = server.get("/v1/verdicts", checks="all", limit=1000)["verdicts"]
+    changes = server.get("/v1/verdicts", limit=1000)["verdicts"]
     assert [
         each["to"] for each in changes if each["run_id"] == run_id and each["to"] not in ROUTINE
     ] == expected

@@ -45,7 +45,7 @@ def test_probes_that_prove_nothing_end_after_the_schedule(monitor, effect_of, ca
 
     with pytest.raises(UnsafeRetry):
         effect_of(KEYLESS).perform(Bank("lose_request").charge, probe)
-    assert len(times) == len(KEYLESS.delays_s) + 1
+    assert len(times) == len(KEYLESS.delays_s) + 2  # one before the attempt, and one at once
     assert times[-1] - times[0] >= sum(KEYLESS.delays_s)
     assert verdicts(monitor) == ["indeterminate"]
     assert ("a probe raised OSError" in caplog.text) == isinstance(found, OSError)
@@ -55,7 +55,7 @@ def test_probing_stops_short_of_the_deadline(monitor, store):
     bank = Bank("lose_request")
     with monitor.client.run(timeout_s=29), pytest.raises(UnsafeRetry):
         Effect(store, "pay", ORDER, KEYLESS).perform(bank.charge, bank.count)
-    assert bank.probes == 5
+    assert bank.probes == 6
 
 
 def test_an_upsert_is_repeated_up_to_the_limit(monitor, effect_of):

@@ -116,3 +116,58 @@ async def test_any_callable_serves_in_either_kind_of_block(monitor, sent):
     async with monitor.client.run(outcome=lambda: threading.current_thread() is not threading.main_thread()):
         pass
     assert [(outcome.verified, outcome.source) for outcome in sent(Outcome)] == [(True, "checker")] * 3
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda check: check, lambda check: lambda: check()], ids=["given", "called"]
+)
+@pytest.mark.parametrize(("writes", "verdict"), [(False, "false_complete"), (True, "verified_complete")])
+def test_yesterdays_file_is_not_this_runs_work(monitor, tmp_path, wrap, writes, verdict):
+    path = tmp_path / "report"
+    path.write_bytes(PDF)
+    os.utime(path, (time.time() - 86_400,) * 2)
+    with monitor.client.run(outcome=wrap(FileCheck(path))) as run:
+        if writes:
+            path.write_bytes(PDF)
+    assert monitor.verdict(run.id, "stop") == verdict
+
+
+def test_an_old_file_that_the_run_moves_into_place_is_its_work(monitor, tmp_path):
+    (tmp_path / "draft").write_bytes(PDF)
+    os.utime(tmp_path / "draft", (1000, 1000))
+    with monitor.client.run(outcome=FileCheck(tmp_path / "report")) as run:
+        (tmp_path / "draft").rename(tmp_path / "report")
+    assert monitor.verdict(run.id, "stop") == "verified_complete"
+
+
+def test_a_file_counts_that_was_written_before_a_pause_and_not_for_the_next_task(monitor, sent, tmp_path):
+    with monitor.client.run(run_id="r", outcome=FileCheck(tmp_path / "report")) as run:
+        (tmp_path / "report").write_bytes(PDF)
+        run.stop("approval")
+    for _ in range(2):
+        monitor.client.run(run_id="r", outcome=FileCheck(tmp_path / "report")).stop()
+    assert [outcome.verified for outcome in sent(Outcome)] == [True, False]
+
+
+LOGIN = b"<!doctype html><form>Sign in</form>"
+
+
+@pytest.mark.parametrize(
+    ("target", "content", "expected", "fits"),
+    [
+        ("/login?next=/report", LOGIN, {}, False),
+        ("/login", LOGIN, {"type": "text"}, False),
+        ("/login", b"Please sign in.", {}, False),
+        ("/report/", LOGIN, {}, True),
+        ("/blobs/9f2c", PDF, {}, True),
+        ("/blobs/9f2c", b"a,b\n1,2\n", {"type": "csv"}, True),
+        ("/blobs/9f2c", LOGIN, {"sha256": hashlib.sha256(LOGIN).hexdigest()}, True),
+    ],
+    ids=range(7),
+)
+def test_a_redirect_counts_only_if_it_leads_to_the_deliverable(target, content, expected, fits):
+    def answer(request):
+        return (302, b"", {"Location": target}) if request.path == "/report" else (200, content)
+
+    with LocalHttp(answer) as site:
+        assert UrlCheck(f"{site.url}/report", **expected)() is fits

@@ -1,6 +1,9 @@
 """Importing, exiting and forking, each in a process of its own."""
 
 import ast
+import signal
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -10,6 +13,9 @@ import runvitals
 from tests.support.broker_records import Records
 from tests.support.doc_examples import run_python
 from tests.support.local_http import closed_port
+from tests.support.processes import PATIENCE_S, clean_environment
+
+pytestmark = pytest.mark.slow
 
 ONE_RUN = """
 import runvitals
@@ -112,3 +118,76 @@ def test_the_sender_imports_nothing_that_a_fork_could_leave_locked(ingest, kafka
     over_kafka = {"RUNVITALS_BROKER": kafka.broker, "RUNVITALS_PREFIX": kafka.prefix}
     for destination in ({"RUNVITALS_URL": ingest.url}, over_kafka):
         assert run_python(IMPORTS_OF_THE_SENDER, tmp_path, **destination).stdout == "True []\n"
+
+
+PAID_THEN_TERMINATED = """
+import os, signal, sys, runvitals
+{handler}
+client = runvitals.Client(exit_flush_s=60)
+with client.run(run_id="parent"), client.run(run_id="child"):
+    runvitals.Effect(runvitals.ReceiptStore("db"), "pay", 9, runvitals.Provider()).perform(lambda effect: 1)
+    {later_handler}
+    signal.raise_signal(signal.SIGTERM)
+    print("went on")
+"""
+
+
+def terminated(ingest, folder, handler="", later_handler=""):
+    script = PAID_THEN_TERMINATED.format(handler=handler, later_handler=later_handler)
+    environment = clean_environment(RUNVITALS_URL=ingest.url)
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=folder, env=environment, capture_output=True, timeout=PATIENCE_S
+    )
+    stops = [(each["run_id"], each["cause"]) for each in ingest.events if each["type"] == "run_stopped"]
+    return done.returncode, done.stdout, stops
+
+
+def test_sigterm_stops_the_runs_delivers_the_receipts_and_takes_its_course(ingest, tmp_path):
+    assert terminated(ingest, tmp_path) == (
+        -signal.SIGTERM,
+        b"",
+        [("child", "aborted"), ("parent", "aborted")],
+    )
+    assert "effect_transport" in ingest.types("child")
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"handler": "signal.signal(signal.SIGTERM, lambda *_: None)"},
+        {"later_handler": "ours = signal.signal(signal.SIGTERM, lambda *given: ours(*given))"},
+    ],
+    ids=["set before", "passing it on"],
+)
+def test_a_programs_own_handler_stays_in_charge(ingest, tmp_path, own):
+    assert terminated(ingest, tmp_path, **own) == (
+        0,
+        b"went on\n",
+        [("child", "natural"), ("parent", "natural")],
+    )
+
+
+def test_prices_are_loaded_by_another_thread_and_a_fork_meanwhile_has_them_too(ingest, tmp_path):
+    script = """
+import os, sys, threading, runvitals
+client, loading = runvitals.Client(exit_flush_s=60), threading.Event()
+
+class Onlooker:
+    def find_spec(self, name, *_):
+        if name == "genai_prices":
+            print(threading.current_thread().name, flush=True)
+            loading.set()
+
+sys.meta_path.insert(0, Onlooker())
+client.run().model_call("gpt-4o", input_tokens=1000)
+loading.wait()
+if os.fork() == 0:
+    client.run().model_call("gpt-4o", input_tokens=2000)
+else:
+    os.wait()
+"""
+    assert run_python(script, tmp_path, RUNVITALS_URL=ingest.url).stdout == "runvitals-sender\n"
+    assert sorted(each["cost_usd"] for each in ingest.events if each["type"] == "model_call") == [
+        0.0025,
+        0.005,
+    ]

@@ -57,6 +57,11 @@ def test_pruning_spares_what_is_recent_or_in_doubt(tmp_path):
 
 def test_only_its_owner_can_read_the_keys(tmp_path):
     assert ReceiptStore(tmp_path / "db").path.stat().st_mode & 0o077 == 0
+    (tmp_path / "db").chmod(0o644)  # as when it was restored from a copy
+    with ReceiptStore(tmp_path / "db")._transaction() as database:
+        database.execute("CREATE TABLE makes_a_journal (x)")
+        modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()}
+    assert modes == {"db": 0o600, "db-journal": 0o600}
 
 
 @pytest.mark.parametrize(
@@ -80,3 +85,4 @@ def test_nothing_is_sent_unless_the_intent_is_stored(tmp_path):
     (tmp_path / "db").unlink()
     with pytest.raises(RunvitalsError, match="cannot use the receipt store"):
         effect.perform(lambda effect: pytest.fail("it was sent"))
+    assert not (tmp_path / "db").exists()

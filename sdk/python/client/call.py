@@ -20,6 +20,8 @@ class Calls:
         self.attempts = Attempts(reporter)
         # The first call since one last ended. Those that begin before the next end join its batch.
         self.leader: Call | None = None
+        # Those that an adapter reports, while their tools run. A decorated tool adds to one, and is no other.
+        self.of_a_framework: dict[str, Call] = {}
 
 
 class Call(Cancellable):
@@ -33,6 +35,7 @@ class Call(Cancellable):
         self._calls = calls
         self._reporter = calls.reporter
         self._retry = retry
+        self._progress: object = None
         self._begun = calls.reporter.digester.begin(tool, arguments)
         self._batch = batch
         if (leader := calls.leader) is None:
@@ -47,6 +50,7 @@ class Call(Cancellable):
         """`progress` is durable evidence of the task's state, such as a count of rows accepted."""
         if self._end():
             digests = self._reporter.digester.finish(self._begun, result)
+            progress = self._progress if progress is None else progress
             self._report(digests, None, self._reporter.digest(progress), tokens)
 
     @contained
@@ -89,6 +93,7 @@ class Call(Cancellable):
             return False
         self._ended = True
         self._calls.leader = None
+        self._calls.of_a_framework.pop(self.id, None)
         self._acknowledge_cancel()
         return True
 

@@ -9,8 +9,12 @@ from weakref import WeakValueDictionary
 from runvitals.client import process
 from runvitals.client.clock import Clock
 from runvitals.client.containment import contained, log_failure
+from runvitals.client.values import Recent
 from runvitals.digests import Digester
 from runvitals.events import Event
+from runvitals.messages.usage import load_prices
+
+MAX_PAUSED_RUNS = 10_000
 
 
 class Outlet(Protocol):
@@ -24,7 +28,9 @@ class Outlet(Protocol):
     def close(self, timeout_s: float) -> bool: ...
 
 
-class SendsHeartbeats(Protocol):
+class LivingRun(Protocol):
+    def stop(self, cause: Any, *, detail: str | None) -> None: ...
+
     def _pulse(self) -> None: ...
 
 
@@ -45,7 +51,9 @@ class Channel:
         self.digester = digester
         self.heartbeat_s = heartbeat_s
         # Weak, so that a run which its owner lost without a stop falls silent, and is noticed.
-        self.living: WeakValueDictionary[int, SendsHeartbeats] = WeakValueDictionary()
+        self.living: WeakValueDictionary[int, LivingRun] = WeakValueDictionary()
+        self.paused_checks = Recent[str, Callable[[], object]](MAX_PAUSED_RUNS)
+        self.needs_prices = False
         self._exit_flush_s = exit_flush_s
         self._open_outlet = open_outlet
         self._used = False
@@ -75,6 +83,14 @@ class Channel:
         self.living.clear()
         self._used = False
         self.outlet = self._open_outlet(self)
+
+    @contained
+    def before_exit(self, killed_by: str | None) -> None:
+        for reference in reversed(self.living.valuerefs()) if killed_by else ():  # children first
+            if run := reference():
+                run.stop("aborted", detail=killed_by)
+        if self.needs_prices and not self.outlet.flush(0):
+            load_prices()  # Or that would use up the time for the flush.
 
     @contained
     def at_exit(self, began_at: float) -> None:

@@ -7,15 +7,19 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from email.message import Message
 from functools import partial
 from http import HTTPStatus
-from pathlib import Path
+from itertools import chain
+from pathlib import Path, PurePosixPath
 from typing import ClassVar
 from urllib.error import HTTPError
+from urllib.parse import unquote, urlsplit
 from urllib.request import Request, urlopen
 
 import orjson
 
+from runvitals.client.current import current_run
 from runvitals.client.values import Moment, as_number
 from runvitals.errors import RunvitalsError
 
@@ -77,18 +81,36 @@ class _ContentCheck:
 
 @dataclass(frozen=True)
 class FileCheck(_ContentCheck):
-    """Called, it says whether the file is there and fits. `newer_than` rules out an earlier run's file."""
+    """Called, it says whether the file is there, fits, and is no earlier run's.
+
+    With no `newer_than`, it must have been made or changed since the run began.
+    """
 
     path: str | os.PathLike[str]
     _: KW_ONLY
     newer_than: Moment | None = None
 
     def __call__(self) -> bool:
-        path = Path(self.path).expanduser()
+        run = current_run()
+        since = run._began_at if run and self.newer_than is None else as_number(self.newer_than) or 0
+        version = self._version()
         # File times come from a coarser clock, which may be this far behind.
-        if not path.is_file() or path.stat().st_mtime + 0.02 < (as_number(self.newer_than) or 0):
-            return False
-        with path.open("rb") as file:
+        return version is not None and version[0] + 0.02 >= since and self._content_fits()
+
+    def _from_now(self) -> Callable[[], bool]:
+        """For a run that begins. Unlike a time, this also knows an old file that is moved into place."""
+        if self.newer_than is not None:
+            return self
+        before = self._version()
+        return lambda: self._version() not in (None, before) and self._content_fits()
+
+    def _version(self) -> tuple[float, int, int] | None:
+        path = Path(self.path).expanduser()
+        found = path.stat() if path.is_file() else None
+        return found and (found.st_mtime, found.st_size, found.st_ino)
+
+    def _content_fits(self) -> bool:
+        with Path(self.path).expanduser().open("rb") as file:
             return self._fits(iter(partial(file.read, CHUNK_BYTES), b""))
 
 
@@ -110,12 +132,34 @@ class UrlCheck(_ContentCheck):
         give_up_at = time.monotonic() + self.timeout_s
         try:
             with urlopen(request, timeout=self.timeout_s) as response:
-                return self._fits(_chunks_until(response.read1, give_up_at))
+                chunks = _chunks_until(response.read1, give_up_at)
+                head = next(chunks, b"")
+                if _is_elsewhere(self.url, response.url) and self._may_be_a_login(response.headers, head):
+                    return False
+                return self._fits(chain([head], chunks))
         except HTTPError as error:
             error.close()
             if error.code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
                 return False
             raise RunvitalsError(f"the URL answered {error.code}") from None
+
+    def _may_be_a_login(self, headers: Message, head: bytes) -> bool:
+        """A redirect may also lead to a download, which shows by its hash, its type or its first bytes."""
+        if self.sha256 or headers.get_content_disposition() == "attachment":
+            return False
+        if "html" in headers.get_content_type() or head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] == b"<":
+            return self._kind() in (None, "text")
+        is_a_file = any(map(head.startswith, _FIRST_BYTES.values())) or not _is_of_kind(head, "text")
+        return self.type is None and not is_a_file
+
+
+def _is_elsewhere(asked: str, reached: str) -> bool:
+    """A move to HTTPS, to a mirror or to a trailing slash keeps the name that was asked for."""
+    first, last = (
+        PurePosixPath(unquote(parts.path)).name or str(parts.hostname).removeprefix("www.")
+        for parts in map(urlsplit, (asked, reached))
+    )
+    return first != last
 
 
 def _chunks_until(read: Callable[[int], bytes], give_up_at: float) -> Iterator[bytes]:

@@ -1,10 +1,12 @@
-"""What a fork and an exit mean for the process's clients."""
+"""What a fork, an exit and SIGTERM mean for the process's clients."""
 
 import atexit
 import itertools
 import os
+import signal
 import sys
 import time
+from contextlib import suppress
 from functools import cache
 from typing import Protocol
 from weakref import WeakSet
@@ -12,6 +14,8 @@ from weakref import WeakSet
 
 class FollowsProcess(Protocol):
     def after_fork(self) -> None: ...
+
+    def before_exit(self, killed_by: str | None) -> None: ...
 
     def at_exit(self, began_at: float) -> None: ...
 
@@ -44,7 +48,27 @@ def _after_fork() -> None:
         resident.after_fork()
 
 
-def _at_exit() -> None:
+def catch_sigterm() -> None:
+    """Only where it would end the process with no word. A program's own handler is left in charge."""
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        with suppress(ValueError):  # This is not the main thread.
+            signal.signal(signal.SIGTERM, _on_sigterm)
+
+
+def _on_sigterm(number: int, frame: object) -> None:
+    if signal.getsignal(number) is not _on_sigterm:  # A later handler passes it on, and decides what follows.
+        return
+    signal.signal(number, signal.SIG_DFL)
+    try:
+        _at_exit("SIGTERM")
+    finally:
+        signal.raise_signal(number)
+        os._exit(128 + number)  # A container's first process outlives the signal, but its runs have stopped.
+
+
+def _at_exit(killed_by: str | None = None) -> None:
+    for resident in list(_residents):
+        resident.before_exit(killed_by)
     began_at = time.monotonic()
     for resident in list(_residents):
         resident.at_exit(began_at)

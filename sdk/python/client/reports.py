@@ -1,5 +1,6 @@
 """What a run can say while it lives. run.py adds its beginning and end."""
 
+from functools import partial
 from typing import Literal
 
 from runvitals import events
@@ -10,7 +11,7 @@ from runvitals.client.containment import contained
 from runvitals.client.lease import Lease
 from runvitals.client.retries import RetryPolicy
 from runvitals.client.values import Duration, as_id, as_name
-from runvitals.prices import price_usd
+from runvitals.messages.usage import Usage, cost_of
 from runvitals.verdicts import GUARD_NOTE_PREFIX
 
 OutcomeSource = Literal["destination", "checker", "human", "model"]
@@ -56,7 +57,9 @@ class Reports(Cancellable):
         input_tokens: int | None = None,
         cached_tokens: int | None = None,
         cache_write_tokens: int | None = None,
+        cache_write_1h_tokens: int | None = None,
         output_tokens: int | None = None,
+        service_tier: str | None = None,
         cost_usd: float | None = None,
         provider: str | None = None,
         reply: object = None,
@@ -65,20 +68,42 @@ class Reports(Cancellable):
     ) -> None:
         """Report that a model answered or failed. Input includes cached tokens, and output reasoning.
 
-        `reply` is the answer's text if it called no tool; only its digest is sent. With no `cost_usd`, the
-        `prices` extra looks one up.
+        `reply` is the answer's text if it called no tool; only its digest is sent. With no `cost_usd`, one
+        is looked up.
         """
-        usage = {"input_tokens": input_tokens, "cached_tokens": cached_tokens, "output_tokens": output_tokens}
-        model = as_id(model)
-        if cost_usd is None:
-            cost_usd = price_usd(model, cache_write_tokens=cache_write_tokens, provider=provider, **usage)
+        usage = Usage(
+            input_tokens,
+            cached_tokens,
+            cache_write_tokens,
+            output_tokens,
+            cost_usd,
+            cache_write_1h_tokens,
+            service_tier,
+        )
+        self._model_call(
+            as_id(model),
+            provider,
+            usage,
+            reply,
+            error_class or (None if error is None else type(error).__name__),
+        )
+
+    def _model_call(
+        self, model: str | None, provider: str | None, usage: Usage, reply: object, error_class: object
+    ) -> None:
+        cost: object = usage.cost_usd
+        if cost is None and model:
+            self._reporter.channel.needs_prices = True
+            cost = partial(cost_of, usage._replace(output=usage.output or 0), model, provider)
         self._reporter.emit(
             events.ModelCall,
             model=model,
-            cost_usd=cost_usd,
+            input_tokens=usage.input,
+            cached_tokens=usage.cached,
+            output_tokens=usage.output,
+            cost_usd=cost,
             reply=self._reporter.digester.reply(reply),
-            error_class=error_class or (None if error is None else type(error).__name__),
-            **usage,
+            error_class=error_class,
         )
 
     @contained

@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self, Unpack
@@ -40,6 +41,8 @@ class Run(Reports, Budget, Guarded):
         self._children = ChildrenLease(self._reporter)
         self._paused = False
         self._outer: Run | None = None
+        self._began_at = time.time()
+        self._outcome = options.get("outcome")
 
     @classmethod
     def _start(cls, channel: Channel, agent: str | None, options: RunOptions, within: "Run | None") -> Self:
@@ -58,6 +61,7 @@ class Run(Reports, Budget, Guarded):
             deadline_at=None if run._deadline == math.inf else run._deadline,
             **start_fields(options),
         )
+        run._note_beginning()
         run._set_living(True)
         return run
 
@@ -182,10 +186,18 @@ class Run(Reports, Budget, Guarded):
             self._acknowledge_cancel()
         return cause in ("natural", "done_tool")
 
+    @contained
+    def _note_beginning(self) -> None:
+        """What was there before a run is not its work. One that goes on after a pause began earlier."""
+        if from_now := getattr(self._outcome, "_from_now", None):
+            self._outcome = self._reporter.channel.paused_checks.get(self.id) or from_now()
+
     async def _check_outcome(self, mode: Blocking) -> None:
-        if (check := self._options.get("outcome")) is not None:
+        if self._outcome is not None:
             try:
-                self.outcome(await mode.call(check), source=getattr(check, "_source", "checker"))
+                with self.active():
+                    found = await mode.call(self._outcome)
+                self.outcome(found, source=getattr(self._options["outcome"], "_source", "checker"))
             except Exception as error:  # A check that could not look has not seen the deliverable missing.
                 log_failure("the outcome check", error)
 
@@ -197,6 +209,10 @@ class Run(Reports, Budget, Guarded):
             runs[id(self)] = self
         else:
             runs.pop(id(self), None)
+        checks = self._reporter.channel.paused_checks
+        checks.pop(self.id, None)
+        if self._outcome and not (living or self._ended):
+            checks[self.id] = self._outcome
         if self._ended:
             self._children.end()
         if self._parent and self._parent._pid == os.getpid():

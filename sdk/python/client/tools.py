@@ -46,6 +46,22 @@ def tool(
     return decorate(name, name=None) if callable(name) else partial(decorate, name=name)
 
 
+class _Within:
+    """A decorated function inside a call that an adapter reports. It adds what only the decorator knows."""
+
+    def __init__(self, call: Call, timeout_s: Duration | None) -> None:
+        self._call = call
+        if timeout_s is not None:
+            call._announce(timeout_s)
+
+    def finish(self, result: object, *, progress: object) -> None:
+        if progress is not None:
+            self._call._progress = progress
+
+    def fail(self, error: BaseException) -> None:
+        """The adapter sees it, unless the tool catches it."""
+
+
 def _decorate(
     function: F,
     name: str | None,
@@ -57,20 +73,23 @@ def _decorate(
     bind = _binder(function)
     evidence_of = progress and contained(progress)
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | _Within | None:
         run = CURRENT.get()
         if run is None:
             return None
+        if reported := list(run._calls.of_a_framework.values()):
+            call = next((each for each in reported if each.tool == tool_name), reported[0])
+            return _Within(call, timeout_s)
         if run._watch:
             run._before_tool()
         return run.call(tool_name, bind(args, kwargs), timeout_s=timeout_s, retry=retry)
 
-    def finish(call: Call, result: Any) -> Any:
+    def finish(call: Call | _Within, result: Any) -> Any:
         unread = type(result) not in _PLAIN_RESULTS and isinstance(result, _UNFINISHED)
         call.finish(UNKNOWN if unread else result, progress=evidence_of(result) if evidence_of else None)
         return result
 
-    async def finish_later(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
+    async def finish_later(call: Call | _Within, start: Callable[[], Awaitable[Any]]) -> Any:
         try:
             result = await start()
         except BaseException as error:

@@ -2,15 +2,31 @@
 
 import hashlib
 import math
+from collections import OrderedDict
 from datetime import datetime, timedelta
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 
 from runvitals.events import MAX_NAME_LENGTH
 from runvitals.times import parse_time
 
 Duration = float | timedelta
 Moment = float | datetime
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Recent(OrderedDict[K, V]):
+    """Forgets its oldest entry when it is full."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+
+    def __setitem__(self, key: K, value: V) -> None:
+        super().__setitem__(key, value)
+        if len(self) > self._capacity:
+            self.popitem(last=False)
 
 
 def as_name(value: object, limit: int = MAX_NAME_LENGTH) -> str:

@@ -1,12 +1,14 @@
 """An owner's permission to nudge and stop runs."""
 
 import os
-from collections import OrderedDict
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from runvitals.client.values import Recent
 from runvitals.errors import RunvitalsError
 from runvitals.guard.watch import Watch
+from runvitals.messages.usage import load_prices
 from runvitals.tables.guarding import Decision, Permission
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, parse_policy
 
@@ -38,14 +40,14 @@ class Guard:
             nudge=nudge, stop_after=stop_after, stop_over_budget=stop_over_budget, shadow=shadow
         )
         self._approve = approve
-        self._recent: OrderedDict[str, Watch] = OrderedDict()
+        # A guard judges each model call at once, with its price.
+        threading.Thread(target=load_prices, name="runvitals-prices", daemon=True).start()
+        self._recent = Recent[str, Watch](REMEMBERED_RUNS)
 
     def _watch(self, run_id: str) -> Watch:
         """A run that goes on under its id, as after an approval, is judged with what came before."""
         watch = self._recent.pop(run_id, None) or Watch(self._policy, self._permission, self._approve)
         self._recent[run_id] = watch
-        if len(self._recent) > REMEMBERED_RUNS:
-            self._recent.popitem(last=False)
         return watch
 
 

@@ -22,7 +22,7 @@ from runvitals.messages.usage import read_usage
 from runvitals.refusals import DENIED
 
 _REASON_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
-_OUTCOMES: dict[str, bool | str] = {"failed": True, "denied": DENIED, "interrupted": True}
+_OUTCOMES: dict[str, bool | str] = {"failed": True, "denied": DENIED, "interrupted": True, "retried": True}
 _NO_CALLS = ("reasoning", "item_reference", "compaction", "mcp_list_tools", "mcp_approval_")
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "queries", "code", "revised_prompt")
 _OUTPUTS = ("output", "outputs", "results", "result", "tools")

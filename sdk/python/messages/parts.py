@@ -70,6 +70,20 @@ Part = Prompt | Answer | Usage | Call | Result | Stop | Unread
 Parts = Iterator[Part]
 
 
+class Question(NamedTuple):
+    """What a model was asked."""
+
+    content: object = None
+    """What the prompt holds after its last reply, or a digest of that."""
+    earlier_replies: int = 0
+    """A conversation's grow in number. A prompt's examples do not."""
+
+    def is_new_after(self, last: "Question") -> bool:
+        """A grader that says "yes" of six different documents is not repeating itself."""
+        has_grown = self.earlier_replies > last.earlier_replies
+        return bool(self.content) and not has_grown and last.content not in (None, self.content)
+
+
 def shaped(value: object, shape: type[Shape], path: str = "") -> Shape:
     try:
         return msgspec.convert(value, shape)

@@ -2,7 +2,7 @@
 
 import os
 import re
-import threading
+from _thread import RLock  # `threading` would add to the start of every hook.
 from datetime import UTC, datetime
 from functools import cache
 from types import ModuleType
@@ -151,7 +151,7 @@ def cost_of(
     return None
 
 
-_loading = threading.RLock()
+_loading = RLock()
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The adapter for LangGraph and LangChain's `create_agent`. See docs/langgraph.md."""
+"""The adapter for LangGraph and LangChain's `create_agent`. See docs/frameworks.md."""
 
 from runvitals.adapters.langgraph.handler import RunvitalsHandler
 

@@ -6,22 +6,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 from uuid import UUID
 
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage, convert_to_messages
 from langchain_core.outputs import LLMResult
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.prompt_values import PromptValue
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
-from runvitals.adapters.langgraph.reading import hidden_cap, input_of, question_of
-from runvitals.adapters.langgraph.scope import Asked, Scope
-from runvitals.adapters.langgraph.steering import steering_step
-from runvitals.adapters.replies import Request, Usage
-from runvitals.adapters.segment import AdapterOptions, Ending, Segment
+from runvitals.adapters.invocation import AdapterOptions, Ending, Invocation, start_run
+from runvitals.adapters.langgraph.scope import Asked, Scope, hidden_cap, input_of, note_in, question_of
 from runvitals.client.client import Client
 from runvitals.client.containment import contained, log
 from runvitals.client.current import CURRENT
 from runvitals.client.run import Run
+from runvitals.messages.parts import Answer, Call
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
@@ -66,7 +65,7 @@ class RunvitalsHandler(GraphCallbackHandler):
     def steering(self, guard: "Guard | None" = None) -> Runnable[LanguageModelInput, LanguageModelInput]:
         """For any graph, as `handler.steering(guard) | model`: shows the notes, and raises `GuardStop`."""
         self._permit(guard)
-        return steering_step(_scope_for)
+        return RunnableLambda(_steered, name="runvitals_guard")
 
     @contained
     def on_chain_start(self, serialized: object, inputs: object, *, run_id: UUID, **details: Any) -> None:
@@ -75,7 +74,7 @@ class RunvitalsHandler(GraphCallbackHandler):
         if parent in self._chains:
             scope = self._chains[parent].scope
         elif caller := self._tools.get(parent):
-            scope = Scope(run_id, name, partial(caller.started().sub_agent, name), metadata, caller)
+            scope = Scope(run_id, name, partial(_start_sub_agent, caller.started(), name), metadata, caller)
         else:
             name = self._agent or name
             scope = Scope(
@@ -114,7 +113,7 @@ class RunvitalsHandler(GraphCallbackHandler):
         if (scope := self._scope_of(details)) and (asked := scope.asked.pop(run_id, None)):
             reply = getattr(response.generations[0][0], "message", None)
             if isinstance(reply, AIMessage):
-                scope.report_reply(asked, reply)
+                scope.report_answer(asked, reply)
 
     @contained
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
@@ -129,17 +128,17 @@ class RunvitalsHandler(GraphCallbackHandler):
         if parent in self._tools:  # One tool's use of another is no step of the agent's.
             self._tools[run_id] = self._tools[parent]
         elif chain := self._chains.get(parent):
-            self._tools[run_id], segment = chain.scope, chain.scope.started()
+            self._tools[run_id], invocation = chain.scope, chain.scope.started()
             chain.scope.name_agent(details.get("metadata") or {})
             arguments = input_str if details.get("inputs") is None else details["inputs"]
-            segment.begin(run_id, Request(serialized["name"], arguments), details.get("tool_call_id"))
+            invocation.begin(run_id, Call(details.get("tool_call_id"), serialized["name"], arguments))
             # A node runs in its own copy of the context, so this never reaches the graph's caller.
-            CURRENT.set(segment.run)
+            CURRENT.set(invocation.run)
 
     @contained
     def on_tool_end(self, output: object, *, run_id: UUID, **details: Any) -> None:
         if scope := self._tools.pop(run_id, None):
-            scope.report_answer(run_id, output)
+            scope.report_result(run_id, output)
             scope.note_handoff(output)
 
     @contained
@@ -168,41 +167,61 @@ class RunvitalsHandler(GraphCallbackHandler):
             return None
         metadata = details.get("metadata") or {}
         is_aside = details["parent_run_id"] in self._tools or "lc_source" in metadata
-        model = Usage(model=metadata.get("ls_model_name"), provider=metadata.get("ls_provider"))
-        scope.asked[details["run_id"]] = Asked(model, question_of(messages[0]), is_aside)
-        if is_aside or not scope.segment:
+        model = Answer(model=metadata.get("ls_model_name"), provider=metadata.get("ls_provider"))
+        scope.asked[details["run_id"]] = Asked(
+            model, question_of(messages[0]), is_aside, note_in(messages[0])
+        )
+        if is_aside or not scope.invocation:
             return None
         scope.report_unseen(messages[0])
         scope.bound_tools = (details.get("invocation_params") or {}).get("tools")
         scope.name_agent(metadata)
-        return scope.segment.run
+        return scope.invocation.run
 
-    def _start(self, agent: str, thread_id: object, inputs: object) -> Segment:
+    def _start(self, agent: str, thread_id: object, inputs: object) -> Invocation:
         run_id = self._options.get("run_id") or (None if thread_id is None else f"{agent}:{thread_id}")
+        options: AdapterOptions = {**self._options, "run_id": run_id}
+        invocation = Invocation(start_run(self._client, agent, options), options)
         if run_id is None:
-            return Segment.start(self._client, agent, self._options)
-        segment = Segment.start(self._client, agent, {**self._options, "run_id": run_id})
+            return invocation
         if thread_id is not None:  # Its approval is over when it goes on, with an answer or a new message.
-            segment.release_approval()
+            invocation.release_approval()
         if inputs is not None and not isinstance(inputs, Command):
-            segment.note_input(*input_of(inputs))
-        return segment
+            invocation.note_input(*input_of(inputs))
+        return invocation
 
     @contained
     def _end_chain(self, run_id: UUID, outputs: object) -> tuple[Run, Ending] | None:
         chain = self._chains.pop(run_id, None)
-        if chain is None or (segment := chain.scope.segment) is None:
+        if chain is None or (invocation := chain.scope.invocation) is None:
             return None
         if chain.scope.root != run_id:
-            segment.bound = hidden_cap(chain.name, outputs) or segment.bound
+            invocation.bound = hidden_cap(chain.name, outputs) or invocation.bound
             return None
         ending = chain.scope.close()
-        return (segment.run, ending) if ending else None
+        return (invocation.run, ending) if ending else None
 
     async def _on_chain_end_async(self, outputs: object, *, run_id: UUID, **details: Any) -> None:
         if ended := self._end_chain(run_id, outputs):
             run, ending = ended
             await run.stop_async(**ending)
+
+
+def _start_sub_agent(caller: Invocation, agent: str) -> Invocation:
+    return Invocation(caller.child_run(agent), {}, is_sub_agent=True)
+
+
+def _steered(prompt: LanguageModelInput, config: RunnableConfig) -> LanguageModelInput:
+    """Shows the guard's notes to a model, which a callback cannot do."""
+    if not (scope := _scope_for(config)):
+        return prompt
+    if isinstance(prompt, PromptValue):
+        messages = prompt.to_messages()
+    else:
+        messages = convert_to_messages([prompt] if isinstance(prompt, str) else prompt)
+    note = scope.steer(messages)
+    noted = scope.with_notes(messages) + ([HumanMessage(note)] if note else [])
+    return noted if len(noted) > len(messages) else prompt
 
 
 def _scope_for(config: RunnableConfig) -> Scope | None:

@@ -1,14 +1,16 @@
 """The guard in `create_agent`. Only this module needs the langchain package."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.types import Command
 
-from runvitals.adapters.langgraph.steering import ScopeFinder
+from runvitals.adapters.langgraph.scope import Scope
 from runvitals.client.guarded import GuardStop
 
 _Request = ModelRequest[Any]
@@ -17,20 +19,24 @@ _Last = ExtendedModelResponse[Any]
 
 
 class GuardMiddleware(AgentMiddleware[Any, Any]):
-    def __init__(self, scope_for: ScopeFinder) -> None:
+    def __init__(self, scope_for: Callable[[RunnableConfig], Scope | None]) -> None:
         self._scope_for = scope_for
 
     def wrap_model_call(
         self, request: _Request, handler: Callable[[_Request], _Response]
     ) -> _Response | _Last:
         steered = self._steered(request)
-        return handler(steered) if isinstance(steered, ModelRequest) else steered
+        if not isinstance(steered, ModelRequest):
+            return steered
+        return _with_note(handler(steered), request, steered)
 
     async def awrap_model_call(
         self, request: _Request, handler: Callable[[_Request], Awaitable[_Response]]
     ) -> _Response | _Last:
         steered = self._steered(request)
-        return await handler(steered) if isinstance(steered, ModelRequest) else steered
+        if not isinstance(steered, ModelRequest):
+            return steered
+        return _with_note(await handler(steered), request, steered)
 
     def _steered(self, request: _Request) -> _Request | _Last:
         if not (scope := self._scope_for(get_config())):
@@ -44,3 +50,9 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
             last = AIMessage(str(stop), response_metadata={"stopped_by_guard": stop.verdict})
             return ExtendedModelResponse(ModelResponse([last]), Command(update={"jump_to": "end"}))
         return request.override(messages=[*request.messages, HumanMessage(note)]) if note else request
+
+
+def _with_note(response: _Response, request: _Request, steered: _Request) -> _Response:
+    """It stays in the state: Claude refuses a history that has lost a message which it was sent."""
+    notes = steered.messages[len(request.messages) :]
+    return replace(response, result=[*notes, *response.result]) if notes else response

@@ -1,4 +1,4 @@
-"""The adapter for the OpenAI Agents SDK. See docs/openai-agents.md."""
+"""The adapter for the OpenAI Agents SDK. See docs/frameworks.md."""
 
 from runvitals.adapters.openai_agents.runner import RunvitalsRunner
 

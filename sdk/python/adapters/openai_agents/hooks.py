@@ -1,21 +1,22 @@
 """Turns the SDK's hooks into a run's events, and passes each on to the user's own hooks."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from agents import AgentsException, FunctionTool, ModelResponse, RunHooks, Tool
 from agents.tool_context import ToolContext
 
-from runvitals.adapters.openai_agents.reading import Asked, asked_of, reply_of, result_of
+from runvitals.adapters.openai_agents.invocation import INVOCATION, AgentsInvocation, Asked
 from runvitals.adapters.openai_agents.tool_errors import (
     error_behind,
     observe_mcp_server,
     observe_own_functions,
+    result_of,
 )
-from runvitals.adapters.openai_agents.watch import WATCH, Watch
-from runvitals.adapters.replies import Request
 from runvitals.client.containment import contained
 from runvitals.client.guarded import GuardStop
+from runvitals.messages.frameworks import responses_parts
+from runvitals.messages.parts import Call, Result, text_of
 from runvitals.refusals import BLOCKED
 
 
@@ -38,13 +39,15 @@ class Hooks(RunHooks[Any]):
         self, context: Any, agent: Any, system_prompt: Any, input_items: list[Any]
     ) -> None:
         _tell(_answers_shown, agent, input_items)
-        _tell(Watch.report_unwatched)
-        _steer(input_items)
+        _tell(AgentsInvocation.report_unwatched)
+        _steer(agent, input_items)
         _tell(_model_asked, agent, input_items)
         await self._users.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         _tell(_model_replied, response)
+        if invocation := INVOCATION.get():
+            await invocation.save_notes()
         await self._users.on_llm_end(context, agent, response)
 
     async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
@@ -52,7 +55,7 @@ class Hooks(RunHooks[Any]):
         await self._users.on_handoff(context, from_agent, to_agent)
 
     async def on_tool_start(self, context: Any, agent: Any, tool: Tool) -> None:
-        _tell(Watch.name_agent, agent)
+        _tell(AgentsInvocation.name_agent, agent)
         _tell(_tool_started, context, tool)
         await self._users.on_tool_start(context, agent, tool)
 
@@ -62,88 +65,93 @@ class Hooks(RunHooks[Any]):
 
 
 def _tell(report: Callable[..., None], *details: object) -> None:
-    if watch := WATCH.get():
-        contained(report)(watch, *details)
+    if invocation := INVOCATION.get():
+        contained(report)(invocation, *details)
 
 
-def _agent_ended(watch: Watch) -> None:
-    watch.has_output = True
+def _agent_ended(invocation: AgentsInvocation) -> None:
+    invocation.has_output = True
 
 
-def _answers_shown(watch: Watch, agent: Any, items: list[Any]) -> None:
-    segment = watch.segment
-    for item in reversed(items) if segment.requests else ():
-        call_id = item.get("call_id")
-        if "output" not in item or call_id not in segment.requests:
+def _answers_shown(invocation: AgentsInvocation, agent: Any, items: list[Any]) -> None:
+    for item in reversed(items) if invocation.requests else ():
+        if "output" not in item or not (request := invocation.requests.get(item.get("call_id"))):
             continue
-        # The others are shell, computer and patch calls, which are named by their type.
-        is_function = item.get("type") in ("function_call_output", "custom_tool_call_output")
-        offered = [tool.name for tool in agent.tools] if is_function else [segment.requests[call_id].tool]
-        if segment.begin_unseen(call_id, item["output"], offered):
-            if is_function:
-                segment.fail(call_id, str(item["output"]), BLOCKED)
-            else:
-                segment.finish(call_id, item["output"])
+        if item.get("type") in ("function_call_output", "custom_tool_call_output"):
+            invocation.note_shown(
+                Result(request.id, item["output"], BLOCKED), [tool.name for tool in agent.tools]
+            )
+        else:  # A shell, computer or patch call, which is named by its type.
+            for result in responses_parts(item):
+                invocation.note_shown(cast(Result, result), [request.tool])
 
 
-def _steer(items: list[Any]) -> None:
-    """`items` is this request's own list. An input filter would reach sub-agents that are not watched."""
+def _steer(agent: Any, items: list[Any]) -> None:
     try:
-        note = (watch := WATCH.get()) and watch.segment.run.steer()
+        if invocation := INVOCATION.get():
+            invocation.steer(agent, items)
     except GuardStop as stop:
         raise AgentsGuardStop(str(stop), stop.verdict, stop.detail) from None
-    if note:
-        items.append({"role": "user", "content": note})
 
 
-def _model_asked(watch: Watch, agent: Any, items: list[Any]) -> None:
-    watch.name_agent(agent)
-    watch.asked = asked_of(agent, watch.run_config, items)
+def _model_asked(invocation: AgentsInvocation, agent: Any, items: list[Any]) -> None:
+    invocation.name_agent(agent)
+    invocation.asked = invocation.ask(agent, items)
 
 
-def _model_replied(watch: Watch, response: ModelResponse) -> None:
-    asked, watch.asked = watch.asked or Asked({}, None, None), None
-    watch.turns += 1
-    reply = reply_of(response, asked)
-    watch.note_reported(reply.usage)
-    watch.segment.note_reply(reply)
+def _model_replied(invocation: AgentsInvocation, response: ModelResponse) -> None:
+    asked, invocation.asked = invocation.asked or Asked(), None
+    invocation.turns += 1
+    items: list[Any] = [dict(item) for item in response.output]
+    # Those with no `call_id` ran at OpenAI, and are no steps.
+    found = (part for item in items if item.get("call_id") for part in responses_parts(item))
+    calls = [part for part in found if isinstance(part, Call)]
+    messages = [item for item in items if item["type"] == "message"]
+    text = text_of([dict(part) for message in messages for part in message["content"]])
+    reason = "incomplete" if any(message.get("status") == "incomplete" for message in messages) else None
+    # The SDK drops Chat Completions' finish reason if there is any text.
+    if not calls and 0 < (asked.max_tokens or 0) <= response.usage.output_tokens:
+        reason = reason or "max_tokens"
+    answer = asked.answer(response.usage)._replace(text=text, stop_reason=reason)
+    invocation.note_answer(answer, calls, asked.question)
 
 
-def _handed_off(watch: Watch, source: Any, target: Any) -> None:
+def _handed_off(invocation: AgentsInvocation, source: Any, target: Any) -> None:
     """Only a handoff straight after another is a step. Returning to a hub after some work is no repeat."""
-    watch.segment.requests.clear()
-    if watch.idle_since_handoff:
-        watch.segment.begin("handoff", Request("handoff", {"from": source.name, "to": target.name}))
-        watch.segment.finish("handoff", None)
-    watch.idle_since_handoff = True
-    watch.name_agent(target)
+    invocation.requests.clear()
+    if invocation.idle_since_handoff:
+        invocation.begin("handoff", Call(None, "handoff", {"from": source.name, "to": target.name}))
+        invocation.finish("handoff", None)
+    invocation.idle_since_handoff = True
+    invocation.name_agent(target)
 
 
-def _tool_started(watch: Watch, context: object, tool: Tool) -> None:
-    watch.idle_since_handoff = False
+def _tool_started(invocation: AgentsInvocation, context: object, tool: Tool) -> None:
+    invocation.idle_since_handoff = False
     if not isinstance(context, ToolContext):
         # The hooks of shell, computer and patch tools get no arguments, so this only marks the call as in
         # flight. It becomes a step when the model is shown its output.
-        watch.segment.calls[id(tool)] = watch.segment.run.call(tool.name)
+        invocation.calls[id(tool)] = invocation.run.call(tool.name)
         return
     timeout_s = tool.timeout_seconds if isinstance(tool, FunctionTool) else None
-    request = Request(context.qualified_tool_name, context.tool_arguments)
-    watch.segment.begin(context, request, context.tool_call_id, timeout_s)
-    watch.begun.add(context)
+    sub_agent = tool._agent_instance if isinstance(tool, FunctionTool) else None
+    request = Call(context.tool_call_id, context.qualified_tool_name, context.tool_arguments)
+    invocation.begin(context, request, timeout_s, is_an_agent=sub_agent is not None)
+    invocation.begun.add(context)
     if isinstance(tool, FunctionTool):
         observe_own_functions(tool)
         observe_mcp_server(tool)
-        if sub_agent := tool._agent_instance:  # If it is watched after all, it leaves nothing to report.
-            watch.expect_unwatched(sub_agent, context.usage)
+        if sub_agent:  # If it is watched after all, it leaves nothing to report.
+            invocation.expect_unwatched(sub_agent, context.usage)
 
 
-def _tool_ended(watch: Watch, context: object, tool: Tool, result: object) -> None:
+def _tool_ended(invocation: AgentsInvocation, context: object, tool: Tool, result: object) -> None:
     if not isinstance(context, ToolContext):
-        watch.segment.abandon(id(tool))
+        invocation.abandon(id(tool))
         return
-    if context not in watch.begun:  # A sub-agent that resumes has no second start.
-        _tool_started(watch, context, tool)
+    if context not in invocation.begun:  # A sub-agent that resumes has no second start.
+        _tool_started(invocation, context, tool)
     if error := error_behind(tool, result):
-        watch.segment.fail(context, error)
+        invocation.fail(context, error)
     else:
-        watch.segment.finish(context, result_of(result))
+        invocation.finish(context, result_of(result))

@@ -12,8 +12,7 @@ from agents import FunctionTool, RunConfig, RunContextWrapper, ToolErrorFormatte
 from agents import tool as sdk
 from agents.mcp import MCPToolCustomDataContext
 
-from runvitals.adapters.openai_agents.reading import result_of
-from runvitals.adapters.openai_agents.watch import WATCH
+from runvitals.adapters.openai_agents.invocation import INVOCATION
 
 _FAILURE_SENTENCE = sdk.default_tool_error_function(RunContextWrapper(None), Exception())
 
@@ -86,5 +85,13 @@ def error_behind(tool: object, result: object) -> Exception | str | None:
 
 
 def _note(context: object, error: Exception | str) -> None:
-    if watch := WATCH.get():
-        watch.note_tool_error(context, error)
+    if invocation := INVOCATION.get():
+        invocation.note_tool_error(context, error)
+
+
+def result_of(output: object) -> object:
+    """The SDK takes an MCP result's only part out of its list."""
+    match output:
+        case {"type": "text", "text": str(text), **others} if not others:
+            return text
+    return output

@@ -2,15 +2,14 @@
 
 import heapq
 from collections import deque
+from itertools import islice
 
 from runvitals import events
 from runvitals.client.delivery.losses import Losses
 from runvitals.events import Action, ActionStarted, Event, Gap
 
+# A batch may have to be sent again, and the monitor knows a repeated id among its run's last 1,024.
 MAX_BATCH = 500
-# A batch may have to be sent again, and every monitor knows a repeated id among its run's last 64.
-# The rest of the 64 is room for the run's other producers.
-MAX_BATCH_PER_RUN = 48
 BRIEF_CALL_S = 1.0
 # Choosing what to drop reads the whole queue, so a full one sheds this share of itself at once.
 SHED_SHARE = 1 / 32
@@ -77,14 +76,7 @@ class Backlog:
 
     def take(self) -> list[Numbered]:
         """The next batch."""
-        batch: list[Numbered] = []
-        per_run: dict[str, int] = {}
-        for entry in heapq.merge(sorted(self._gaps.values()), *self._tiers):
-            run_id = entry[1].run_id
-            per_run[run_id] = per_run.get(run_id, 0) + 1
-            if per_run[run_id] > MAX_BATCH_PER_RUN or len(batch) == MAX_BATCH:
-                break
-            batch.append(entry)
+        batch = list(islice(heapq.merge(sorted(self._gaps.values()), *self._tiers), MAX_BATCH))
         if batch:
             self._discard_through(batch[-1][0])
         return batch

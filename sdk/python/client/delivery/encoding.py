@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
 import msgspec
 from msgspec import inspect as schema
 
-from runvitals.client.containment import log
+from runvitals.client.containment import contained, log
 from runvitals.client.values import as_name, as_number
-from runvitals.events import EVENT_TYPES, MAX_LABELS, MAX_LIST_LENGTH, Event
+from runvitals.events import EVENT_TYPES, MAX_LABELS, MAX_LIST_LENGTH, Event, ModelCall
 from runvitals.wire import MAX_EVENT_BYTES, encode_event
 
 # Short enough that the most labels, with every character escaped, still fit in one event.
@@ -36,6 +36,7 @@ _DECODERS = {kind: msgspec.json.Decoder(kind) for kind in EVENT_TYPES.values()}
 
 
 def encode_soundly(event: Event) -> bytes:
+    _settle_price(event)
     try:
         line = _ENCODER.encode(event)
         # An encoder takes more than the contract does (bytes, NaN), so the event must read back equal.
@@ -48,10 +49,17 @@ def encode_soundly(event: Event) -> bytes:
 
 def as_received(event: Event) -> Event:
     """What the monitor would read of it."""
+    _settle_price(event)
     try:
         return _DECODERS[type(event)].decode(_ENCODER.encode(event))
     except Exception:
         return _mended(event)
+
+
+def _settle_price(event: Event) -> None:
+    """A model call comes with a function in place of its cost, so that the agent waits for no look-up."""
+    if type(event) is ModelCall and isinstance(look_up := event.cost_usd, partial):
+        event.cost_usd = contained(look_up)()
 
 
 def _mended(event: Event) -> Event:

@@ -1,6 +1,7 @@
 """Speaks to `runvitals serve`: events in, verdict changes out."""
 
 import http.client
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -9,6 +10,7 @@ import msgspec
 
 from runvitals.client.containment import log
 from runvitals.client.delivery.transport import Line
+from runvitals.client.delivery.transport import ServerAway as ServerAway
 from runvitals.client.destination import Endpoint
 from runvitals.errors import RunvitalsError
 from runvitals.verdicts import VerdictChange, verdict_from_fields
@@ -17,10 +19,6 @@ REQUEST_TIMEOUT_S = 20
 MAX_ANSWER_BYTES = 32 << 20
 
 T = TypeVar("T")
-
-
-class ServerAway(RunvitalsError):
-    """The server did not answer, or cannot just now."""
 
 
 class _Receipt(msgspec.Struct):
@@ -60,12 +58,18 @@ class HttpTransport:
             return self.send(batch[:half]) + self.send(batch[half:]) if half else 1
         return self._read(status, answer, _Receipt).rejected
 
-    def verdicts_after(self, cursor: str, incidents: bool = False) -> VerdictPage:
-        query = {"after": cursor, "checks": "all"} | ({"incidents": "true"} if incidents else {})
+    def verdicts_after(self, cursor: str, incidents: bool = True) -> VerdictPage:
+        query = {"after": cursor} | ({} if incidents else {"incidents": "false"})
         status, answer = self._request("GET", f"/v1/verdicts?{urlencode(query)}")
         if status == HTTPStatus.BAD_REQUEST:
             raise RunvitalsError(f"{self._endpoint} does not know that cursor")
         return self._read(status, answer, VerdictPage)
+
+    def policy_in_force(self) -> bytes:
+        status, answer = self._request("GET", "/v1/policy")
+        if status != HTTPStatus.OK:
+            raise self._refusal(status)
+        return answer
 
     def send_policy(self, order: bytes) -> None:
         status, answer = self._request("POST", "/v1/policy", order)
@@ -86,12 +90,16 @@ class HttpTransport:
             raise ServerAway(f"no answer from {self._endpoint} ({cause}); is `runvitals serve` up?") from None
 
     def _read(self, status: int, answer: bytes, shape: type[T]) -> T:
+        """A 400 may be the receipt of a batch whose every line was refused."""
+        if status < HTTPStatus.UNAUTHORIZED:
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(answer, type=shape)
+        raise self._refusal(status)
+
+    def _refusal(self, status: int) -> RunvitalsError:
         answered = f"{self._endpoint} answered {status}"
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            raise RunvitalsError(f"{answered}; check RUNVITALS_TOKEN")
+            return RunvitalsError(f"{answered}; check RUNVITALS_TOKEN")
         if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS:
-            raise ServerAway(answered)
-        try:
-            return msgspec.json.decode(answer, type=shape)
-        except msgspec.DecodeError:
-            raise RunvitalsError(f"{answered}, but not as runvitals does; check RUNVITALS_URL") from None
+            return ServerAway(answered)
+        return RunvitalsError(f"{answered}, but not as runvitals does; check RUNVITALS_URL")

@@ -7,29 +7,25 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from random import SystemRandom
 
 from runvitals.client.containment import contained, log
 from runvitals.client.delivery.backlog import RECEIPTS, Backlog, Numbered
 from runvitals.client.delivery.encoding import encode_soundly
 from runvitals.client.delivery.losses import Losses
-from runvitals.client.delivery.transport import Line, Transport
+from runvitals.client.delivery.transport import Line, Transport, insist
+from runvitals.client.process import catch_sigterm
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event, Heartbeat
 
 LINGER_S = 0.05
-FIRST_RETRY_S = 0.05
-LONGEST_RETRY_S = 5.0
 IDLE_EXIT_S = 60.0
-
-_JITTER = SystemRandom()  # The shared generator may be seeded, and is the agent's.
 
 
 class Sender:
     """One batch is in flight at a time, and is sent again until it is stored, so order is kept.
 
     `pulse` is called every `pulse_s`, also between failed sends, and says whether any run is still open.
-    The thread must import nothing: a child forked during an import waits for that module's lock for ever.
+    The thread must import nothing unguarded: a child forked during an import waits on its lock for ever.
     """
 
     def __init__(
@@ -46,12 +42,13 @@ class Sender:
         self._losses = Losses()
         self._backlog = Backlog(capacity, self._losses)
         self._thread: threading.Thread | None = None
-        self._in_flight: list[Line] = []
+        self._in_flight: list[Numbered] = []
         self._settled_through = 0
         self._wanted_through = 0
         self._flush_asked = False
         self._closed = False
         self._next_pulse = 0.0
+        catch_sigterm()
 
     @property
     def dropped(self) -> int:
@@ -101,6 +98,7 @@ class Sender:
         if self._thread:
             self._wakeups.put(None)
         else:
+            catch_sigterm()  # The client may have been made in a thread that could not.
             thread = threading.Thread(target=self._work, name="runvitals-sender", daemon=True)
             thread.start()
             self._thread = thread
@@ -136,12 +134,16 @@ class Sender:
 
     def _send_batch(self) -> None:
         with self._lock:
-            self._in_flight = [line for entry in self._backlog.take() if (line := self._encoded(entry))]
-        refused = self._insist() if self._in_flight else 0
+            self._in_flight = self._backlog.take()
+        lines = [line for entry in self._in_flight if (line := self._encoded(entry))]
+        # Even a refused token may be put right, so no failure is a reason to give a batch up.
+        refused = insist(lambda: self._send(lines), self._tell, retried=Exception, wait=self._back_off)
         with self._lock:
             if self._closed:
                 return
-            self._losses.add(refused, "the destination refused them as invalid or too large")
+            self._losses.add(
+                refused, "the destination refused them as invalid or too large, or as not for an ingest token"
+            )
             self._in_flight = []
             self._settled_through = self._backlog.first_waiting() - 1
             self._delivered.notify_all()
@@ -153,31 +155,29 @@ class Sender:
         try:
             return Line(event.run_id, encode_soundly(event))
         except Exception:
-            self._losses.cause = "they could not be encoded"
-            self._backlog.lose(number, event)
+            with self._lock:
+                self._losses.cause = "they could not be encoded"
+                self._backlog.lose(number, event)
             return None
 
-    def _insist(self) -> int:
-        """Even a refused token may be put right, so no failure is a reason to give a batch up."""
-        failures = 0
-        delay = FIRST_RETRY_S
-        while not self._closed:
-            try:
-                refused = self._transport.send(self._in_flight)
-            except Exception as error:
-                failures += 1
-                self._losses.cause = str(error) if isinstance(error, RunvitalsError) else type(error).__name__
-                if failures == 2:  # One failure is usually an idle connection that the other end closed.
-                    log.warning("runvitals: cannot send events, and will keep trying: %s", self._losses.cause)
-                self._transport.close()
-                self._wait(delay * _JITTER.uniform(0.75, 1), lambda: self._flush_asked)
-                delay = FIRST_RETRY_S if self._flush_asked else min(delay * 2, LONGEST_RETRY_S)
-                self._flush_asked = False
-            else:
-                if failures >= 2:
-                    log.warning("runvitals: events are being sent again")
-                return refused
-        return 0
+    def _send(self, lines: list[Line]) -> int:
+        try:
+            return self._transport.send(lines) if lines and not self._closed else 0
+        except Exception as error:
+            self._losses.cause = str(error) if isinstance(error, RunvitalsError) else type(error).__name__
+            self._transport.close()
+            raise
+
+    def _tell(self, failure: Exception | None) -> None:
+        if failure:
+            log.warning("runvitals: cannot send events, and will keep trying: %s", self._losses.cause)
+        elif not self._closed:
+            log.warning("runvitals: events are being sent again")
+
+    def _back_off(self, seconds: float) -> bool:
+        self._wait(seconds, lambda: self._flush_asked)
+        was_asked, self._flush_asked = self._flush_asked, False
+        return was_asked
 
     def _wait(self, seconds: float, ready: Callable[[], bool]) -> None:
         end = time.monotonic() + seconds

@@ -21,8 +21,8 @@ class Effect(Operation):
     `operation_id` names the business action, such as `charge:order-17`. It reports to `run`, by default
     the current one. Raises `UnsafeRetry` if the id was tried with another request.
 
-    Its idempotency key is random, unless `key` gives one or `derive_key` makes one of the id and the
-    request. Hosts that share no store need either, to send the same key.
+    Unless `key` gives one, its idempotency key is made of the id and the request, and so is the same on
+    every host. With `derive_key=False` it is random.
     """
 
     def reconcile(self, probe: Prober) -> State:
@@ -51,6 +51,8 @@ class Effect(Operation):
         return await self._perform(Awaiting(self._clock), send, probe)
 
     async def _perform(self, mode: Blocking, send: Callable[["Effect"], Any], probe: Prober | None) -> Any:
+        if probe and self.state == "new":  # Another host, with a store of its own, may have done it.
+            await self._probe(mode, probe)
         await self._clear_doubt(mode, probe)
         delays = iter(self._provider.delays_s)
         attempts_left = self._provider.max_attempts

@@ -28,12 +28,12 @@ class Operation:
         run: Run | None = None,
         *,
         key: str | None = None,
-        derive_key: bool = False,
+        derive_key: bool = True,
     ) -> None:
         if (name := as_id(operation_id)) is None:
             raise RunvitalsError("an effect needs an operation id")
-        if key is not None and (derive_key or not isinstance(key, str) or not key.strip()):
-            raise RunvitalsError("an effect takes either a key, which is text and not blank, or derive_key")
+        if key is not None and (not isinstance(key, str) or not key.strip()):
+            raise RunvitalsError("an effect's key must be text, and not blank")
         self.operation_id = name
         self.request = request
         self._store, self._provider = store, provider
@@ -43,7 +43,7 @@ class Operation:
         self._digester = reporter.digester if reporter else Digester()
         self._confirmed: object = None
         self._fingerprint = _fingerprint(request)
-        self._receipt = self._open(_derived_key(name, self._fingerprint) if derive_key else key)
+        self._receipt = self._open(key or (_derived_key(name, self._fingerprint) if derive_key else None))
         self._reporter = EffectReporter(reporter, self._receipt)
         self._reporter.restate(self._receipt)
 
@@ -134,7 +134,8 @@ class Operation:
     def _read(self, probe: Probe, as_of: float) -> None:
         with self._changing() as receipt:
             proves = receipt.read(probe, as_of, self._provider)
-        self._reporter.probe(probe, as_of, proves)
+        if receipt.state != "new":  # Finding nothing before the first attempt is no news.
+            self._reporter.probe(probe, as_of, proves)
         self._reporter.tell_earlier_run(receipt)
 
 

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, fields
 from pathlib import Path
 
@@ -40,6 +40,8 @@ class ReceiptStore:
             raise RunvitalsError(f"cannot use the receipt store {self.path}: {error.strerror}") from None
         with self._transaction() as database:
             self._prepare(database)
+        with suppress(PermissionError):  # Another user made it, and chose who may share it.
+            self.path.chmod(0o600)  # SQLite gives its journal the same mode.
 
     def unsettled(self) -> list[str]:
         """The ids of the operations that may or may not have happened, or falsely succeeded; oldest first."""
@@ -66,9 +68,10 @@ class ReceiptStore:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         """A connection of its own each time, since one survives neither a fork nor a change of thread."""
+        address = f"{self.path.as_uri()}?mode=rw"  # SQLite would make a lost file anew, for all to read.
         try:
             with closing(
-                sqlite3.connect(self.path, timeout=LOCK_TIMEOUT_S, isolation_level=None)
+                sqlite3.connect(address, uri=True, timeout=LOCK_TIMEOUT_S, isolation_level=None)
             ) as database:
                 database.execute("PRAGMA synchronous = EXTRA")
                 database.execute("BEGIN IMMEDIATE")

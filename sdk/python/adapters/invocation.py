@@ -1,21 +1,23 @@
 """One call into a framework. A run has several where an approval comes between."""
 
 from collections import deque
-from collections.abc import Container, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from typing import TypedDict, cast
 from weakref import WeakKeyDictionary
 
-from runvitals.adapters.reasons import cause_of_error, cause_of_reason
-from runvitals.adapters.replies import Question, Reply, Request, Usage
 from runvitals.client.call import Call
-from runvitals.client.causes import StopCause, cause_of, mark_from_tool
+from runvitals.client.causes import cause_of, mark_from_tool
 from runvitals.client.channel import Channel
 from runvitals.client.client import Client
 from runvitals.client.guarded import GuardStop
 from runvitals.client.process import unique_id
 from runvitals.client.run import Run
 from runvitals.client.run_options import RunOptions
-from runvitals.client.values import Duration
+from runvitals.client.values import Duration, as_id
+from runvitals.messages import parts
+from runvitals.messages.parts import Answer, CallId, Question, Result
+from runvitals.messages.reasons import StopCause, cause_of_error, cause_of_reason
+from runvitals.messages.usage import Usage
 from runvitals.refusals import BLOCKED, UNKNOWN_TOOL
 
 # One lease, with one name, stands for all that a pause waits on. So any process can release it.
@@ -40,34 +42,27 @@ class Ending(TypedDict, total=False):
     last_tools: list[str] | None
 
 
-class Segment:
+class Invocation:
     """Calls are held under a key of the adapter's own, since a framework's call ids repeat."""
 
     def __init__(self, run: Run, options: AdapterOptions, *, is_sub_agent: bool = False) -> None:
         self.run = run
         self.calls: dict[Hashable, Call] = {}
-        self.requests: dict[str, Request] = {}
+        self.requests: dict[CallId, parts.Call] = {}
+        """The latest answer's calls that have not begun."""
         self.bound: Ending | None = None
         """A limit that was reached, where the framework returns as if all were well."""
         self._options = options
         self._is_sub_agent = is_sub_agent
         self._batch: str | None = None
-        self._begun_ids: set[str | None] = set()
+        self._begun_ids: set[CallId] = set()
         self._retries: set[Hashable] = set()
         self._last_tools: dict[str, None] = {}
         self._known_tools: set[str] = set()
         self._question = Question()
 
-    @classmethod
-    def start(
-        cls, client: Client, agent: str | None, options: AdapterOptions, *, is_sub_agent: bool = False
-    ) -> "Segment":
-        own = AdapterOptions.__optional_keys__ - RunOptions.__optional_keys__
-        run_options = cast(RunOptions, {name: value for name, value in options.items() if name not in own})
-        return cls(client.run(agent, **run_options), options, is_sub_agent=is_sub_agent)
-
-    def sub_agent(self, agent: str | None) -> "Segment":
-        return Segment(self.run.child(agent, labels=self._options.get("labels")), {}, is_sub_agent=True)
+    def child_run(self, agent: str | None) -> Run:
+        return self.run.child(agent, labels=self._options.get("labels"))
 
     def release_approval(self) -> None:
         self.run.release(_APPROVAL)
@@ -82,69 +77,83 @@ class Segment:
                 automatic = True
         run.user_input(text, automatic=automatic)
 
-    def note_reply(self, reply: Reply) -> None:
-        text = None
-        if not reply.requests:
-            asked = reply.question._replace(content=self.run._reporter.digester.reply(reply.question.content))
-            text, self._question = None if asked.is_new_after(self._question) else reply.text, asked
-        self.run.model_call(reply=text, **reply.usage)
-        self.requests = dict(reply.requests)
+    def note_answer(self, answer: Answer, calls: Iterable[parts.Call], question: Question) -> None:
+        self.requests = {call.id: call for call in calls}
+        reply = None
+        if self.requests:
+            self._last_tools = {}
+        else:
+            asked = question._replace(content=self.run._reporter.digester.reply(question.content))
+            reply, self._question = None if asked.is_new_after(self._question) else answer.text, asked
+        self.note_cost(answer, reply)
         self._batch = unique_id()
         self._begun_ids = set()
-        cause = cause_of_reason(reply.reason)
-        self.bound = Ending(cause=cause, detail=reply.reason) if cause else None
-        if reply.requests:
-            self._last_tools = {}
+        cause = cause_of_reason(answer.stop_reason)
+        self.bound = Ending(cause=cause, detail=str(answer.stop_reason)) if cause else None
 
-    def note_model_error(self, error: BaseException, usage: Usage) -> None:
+    def note_cost(self, answer: Answer, reply: str | None = None) -> None:
+        usage = answer.usage or Usage()
+        usage = usage._replace(cached=usage.cached or None)
+        self.run._model_call(as_id(answer.model), as_id(answer.provider), usage, reply, answer.error_class)
+
+    def note_model_error(self, error: BaseException, answer: Answer) -> None:
         self.bound = None
         if isinstance(error, Exception) and not isinstance(error, GuardStop):
             # A call that was billed has answered, though the framework raises if the answer is cut off.
-            self.run.model_call(error=None if usage.get("output_tokens") else error, **usage)
+            was_billed = answer.usage and answer.usage.output
+            self.note_cost(answer if was_billed else answer._replace(error_class=type(error).__name__))
 
     def begin(
-        self, key: Hashable, request: Request, call_id: str | None = None, timeout_s: float | None = None
+        self, key: Hashable, request: parts.Call, timeout_s: float | None = None, is_an_agent: bool = False
     ) -> None:
-        if call_id in self._begun_ids:
+        """Decorated functions add to the call, but for those of an agent that no hook sees."""
+        if request.id in self._begun_ids:
             self._retries.add(key)
-        elif self.requests.pop(call_id or "", None):
-            self._begun_ids.add(call_id)
-        batch = self._batch if call_id in self._begun_ids else None
+        elif self.requests.pop(request.id, None):
+            self._begun_ids.add(request.id)
+        batch = self._batch if request.id in self._begun_ids else None
         self._last_tools[request.tool] = None
         self._known_tools.add(request.tool)
-        self.calls[key] = self.run.call(request.tool, request.arguments, batch=batch, timeout_s=timeout_s)
+        call = self.calls[key] = self.run.call(
+            request.tool, request.arguments, batch=batch, timeout_s=timeout_s
+        )
+        if not is_an_agent:
+            self.run._calls.of_a_framework[call.id] = call
 
-    def finish(self, key: Hashable, result: object) -> None:
+    def finish(self, key: Hashable, result: object, error: bool | str | None = None) -> None:
+        """`error` is a flag or an error class."""
         if call := self.calls.pop(key, None):
-            call.finish(result)
+            if error:
+                call.fail(str(result), error_class=error if isinstance(error, str) else None)
+            else:
+                call.finish(result)
 
-    def fail(self, key: Hashable, error: BaseException | str, error_class: str | None = None) -> None:
+    def fail(self, key: Hashable, error: BaseException | str) -> None:
         if key in self._retries and isinstance(error, Exception):
             # The model asked once. The framework's further attempts are no steps, and so no loop.
             mark_from_tool(error)
             self.abandon(key)
         elif call := self.calls.pop(key, None):
-            call.fail(error, error_class=error_class)
+            call.fail(error)
 
     def abandon(self, key: Hashable) -> None:
         if call := self.calls.pop(key, None):
             call.abandon()
 
-    def begin_unseen(self, call_id: str, answer: object, offered: Container[str]) -> bool:
-        """The model is being shown an answer. Returns whether no hook had told of its call, begun now.
+    def note_shown(self, result: Result, offered: Collection[str]) -> None:
+        """The model is being shown a result. If no hook had told of its call, that is reported now.
 
-        Such are calls that were invalid or blocked, and a model can loop on those too. One of a tool that
-        does not exist is ended here, under a fixed name: a name that the model made up is content.
+        Such are calls that were invalid or blocked, and a model can loop on those too. A tool that is not
+        known to exist gets a fixed name, since a name that the model made up is content.
         """
-        request = self.requests.get(call_id)
-        if request is None:
-            return False
-        if request.tool in offered or request.tool in self._known_tools:
-            self.begin(call_id, request, call_id)
-            return True
-        self.begin(call_id, Request(UNKNOWN_TOOL, list(request)), call_id)
-        self.fail(call_id, str(answer), BLOCKED)
-        return False
+        if (request := self.requests.get(result.id)) is None:
+            return
+        error = result.error
+        if request.tool not in offered and request.tool not in self._known_tools:
+            request = parts.Call(request.id, UNKNOWN_TOOL, [request.tool, request.arguments])
+            error = BLOCKED if offered or error else None
+        self.begin(result.id, request)
+        self.finish(result.id, result.content, error)
 
     def ending(self) -> Ending:
         """How it ended, given that the framework returned a result."""
@@ -180,6 +189,13 @@ class Segment:
             lease_id=_APPROVAL,
         )
         self.run.stop("approval")
+
+
+def start_run(client: Client, agent: str | None, options: AdapterOptions) -> Run:
+    own = AdapterOptions.__optional_keys__ - RunOptions.__optional_keys__
+    return client.run(
+        agent, **cast(RunOptions, {key: value for key, value in options.items() if key not in own})
+    )
 
 
 def ending_of(error: BaseException) -> Ending | None:
