@@ -1,3 +1,4 @@
+import { signalTasks, watchSignals } from "./delivery/exit.ts";
 import { endpointAt } from "./delivery/http.ts";
 import { Sender } from "./delivery/sender.ts";
 import { Digester } from "./digests/digester.ts";
@@ -50,13 +51,15 @@ export class Client {
       digester: options.digester ?? new Digester(),
       log,
       heartbeatS,
-      pulses: new Set(),
+      openRuns: new Set(),
       checks: new Set(),
       emitterFor: (runId) => (type, fields) =>
         log.contain(() => sender.send({ type, run_id: runId, ts: now(), ...fields })),
       verdictsOf: (runId, waitS) => sender.verdictsOf(runId, waitS),
     };
     this.#heartbeats = setInterval(() => this.#beat(), heartbeatS * 1000).unref();
+    signalTasks.add(this.#abortRuns);
+    watchSignals();
   }
 
   /** How many events will never reach the server. */
@@ -90,6 +93,8 @@ export class Client {
     clearInterval(this.#heartbeats);
     const delivered = await this.flush(timeoutS);
     this.#sender.close();
+    signalTasks.delete(this.#abortRuns);
+    watchSignals();
     return delivered;
   }
 
@@ -99,11 +104,18 @@ export class Client {
   }
 
   #beat(): void {
-    const { pulses } = this.#services;
-    for (const reference of pulses) {
-      const pulse = reference.deref();
-      if (pulse) pulse();
-      else pulses.delete(reference);
+    const { openRuns } = this.#services;
+    for (const reference of openRuns) {
+      const presence = reference.deref();
+      if (presence) presence.beat();
+      else openRuns.delete(reference);
     }
   }
+
+  /** Children first, as they would stop of themselves. */
+  readonly #abortRuns = (signal: string): void => {
+    for (const reference of [...this.#services.openRuns].reverse()) {
+      void reference.deref()?.run.stop("aborted", { detail: signal });
+    }
+  };
 }

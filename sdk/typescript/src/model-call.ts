@@ -1,6 +1,6 @@
 /** What is reported of one request to a model. */
 
-import { createRequire } from "node:module";
+import { calcPrice } from "@pydantic/genai-prices";
 import type { Digester } from "./digests/digester.ts";
 import { className } from "./errors.ts";
 import type { Fields } from "./events.ts";
@@ -10,12 +10,16 @@ export interface ModelCallOptions {
   inputTokens?: number;
   cachedTokens?: number;
   cacheWriteTokens?: number;
+  /** Those of `cacheWriteTokens` that are kept for an hour. */
+  cacheWrite1hTokens?: number;
   /** Including reasoning. */
   outputTokens?: number;
-  /** Default: looked up in `@pydantic/genai-prices`, if that is installed. */
+  /** Default: looked up in `@pydantic/genai-prices`. */
   costUsd?: number;
   /** Whose prices apply. */
   provider?: string;
+  /** Such as `priority` or `flex`. */
+  serviceTier?: string;
   /** The answer, if it called no tool. Only its digest is sent. */
   reply?: unknown;
   /** Whatever was thrown. Only its class is sent. */
@@ -24,9 +28,10 @@ export interface ModelCallOptions {
   errorClass?: string;
 }
 
-type Prices = typeof import("@pydantic/genai-prices");
-
-let prices: Prices | null | undefined;
+const LOCAL_PROVIDER = /^(ollama|lm[-_ ]?studio|llama[-_.]?cpp)/i;
+// Ollama names a model with a tag, such as `:8b` or `:latest`.
+const LOCAL_MODEL = /^(ollama(_chat)?[/:].*|[^:]+:(latest|e?[\d.x]+[bm])(-.*)?)$/i;
+const BEDROCK_MODEL = /^([a-z-]+\.){1,2}[a-z][\w-]+(:\d+)?$/;
 
 export function modelCallFields(
   digester: Digester,
@@ -47,29 +52,26 @@ export function modelCallFields(
 /** Of one request, since prices have tiers. The prices come with the package: nothing is fetched. */
 function priceUsd(model: string | undefined, call: ModelCallOptions): number | undefined {
   if (!model || !(call.inputTokens || call.outputTokens)) return undefined;
+  if (LOCAL_PROVIDER.test(call.provider ?? "") || LOCAL_MODEL.test(model)) {
+    return model.endsWith("cloud") ? undefined : 0; // Ollama's hosted models have no list price.
+  }
   const usage = {
     input_tokens: call.inputTokens ?? 0,
     cache_read_tokens: call.cachedTokens ?? 0,
-    cache_write_tokens: call.cacheWriteTokens ?? 0,
+    cache_write_tokens: call.cacheWriteTokens ?? call.cacheWrite1hTokens ?? 0,
+    cache_write_1h_tokens: call.cacheWrite1hTokens ?? 0,
     output_tokens: call.outputTokens ?? 0,
   };
-  // A gateway's models are called `maker/model`, and its own name may be one that the list lacks.
-  const makersName = model.slice(model.indexOf("/") + 1);
+  const tier = String(call.serviceTier).toLowerCase();
+  const priceContext = { service_tier: tier, speed: tier, processing: tier };
   try {
-    const list = priceList();
-    return (
-      list?.calcPrice(usage, model, { providerId: call.provider }) ?? list?.calcPrice(usage, makersName)
-    )?.total_price;
+    // A gateway's models are called `maker/model`, and its own name may be one that the list lacks.
+    const price =
+      calcPrice(usage, model, { priceContext, providerId: call.provider }) ??
+      (BEDROCK_MODEL.test(model) ? calcPrice(usage, model, { priceContext, providerId: "aws" }) : null) ??
+      calcPrice(usage, model.slice(model.indexOf("/") + 1), { priceContext });
+    return price?.total_price;
   } catch {
     return undefined; // The counts make no sense.
   }
-}
-
-function priceList(): Prices | null {
-  try {
-    if (prices === undefined) prices = createRequire(import.meta.url)("@pydantic/genai-prices") as Prices;
-  } catch {
-    prices = null;
-  }
-  return prices;
 }

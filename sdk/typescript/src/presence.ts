@@ -1,6 +1,7 @@
 import type { Emit } from "./events.ts";
 import { now } from "./events.ts";
 import { Lease } from "./lease.ts";
+import type { Run } from "./run.ts";
 import type { Services } from "./services.ts";
 
 const SHORTEST_CHILDREN_LEASE_S = 600;
@@ -8,6 +9,8 @@ const SHORTEST_CHILDREN_LEASE_S = 600;
 /** What an open run keeps up: its heartbeats, and one lease for as long as it has any open child. */
 export class Presence {
   isOpen = false;
+  readonly run: Run;
+  readonly #reference = new WeakRef(this);
   readonly #services: Services;
   readonly #emit: Emit;
   readonly #parent: Presence | undefined;
@@ -15,7 +18,8 @@ export class Presence {
   #lease: Lease | undefined;
   #replaceLeaseAt = 0;
 
-  constructor(services: Services, emit: Emit, parent: Presence | undefined) {
+  constructor(services: Services, run: Run, emit: Emit, parent: Presence | undefined) {
+    this.run = run;
     this.#services = services;
     this.#emit = emit;
     this.#parent = parent;
@@ -23,16 +27,21 @@ export class Presence {
 
   open(): void {
     this.isOpen = true;
-    this.#services.pulses.add(this.#weakPulse);
+    this.#services.openRuns.add(this.#reference);
     if (this.#parent) this.#parent.#countChildren(1);
   }
 
   close(): void {
     if (!this.isOpen) return;
     this.isOpen = false;
-    this.#services.pulses.delete(this.#weakPulse);
+    this.#services.openRuns.delete(this.#reference);
     this.#keepLease();
     if (this.#parent) this.#parent.#countChildren(-1);
+  }
+
+  beat(): void {
+    this.#emit("heartbeat");
+    this.#keepLease();
   }
 
   #countChildren(change: number): void {
@@ -51,10 +60,4 @@ export class Presence {
     this.#replaceLeaseAt = now() + timeoutS / 2;
     held?.release();
   }
-
-  readonly #pulse = (): void => {
-    this.#emit("heartbeat");
-    this.#keepLease();
-  };
-  readonly #weakPulse = new WeakRef(this.#pulse);
 }

@@ -17,11 +17,21 @@ export interface StopOptions {
   lastTools?: string[];
 }
 
-const current = new AsyncLocalStorage<Run>();
+const current = new AsyncLocalStorage<{ run: Run; isInCall?: boolean }>();
 
 /** The run whose work is executing here, if any. */
 export function currentRun(): Run | undefined {
-  return current.getStore();
+  return current.getStore()?.run;
+}
+
+/** The current run, unless an adapter is already reporting the call that is executing here. */
+export function runToReportTo(): Run | undefined {
+  return current.getStore()?.isInCall ? undefined : currentRun();
+}
+
+/** Executes a tool whose call an adapter reports. */
+export function inReportedCall<T>(run: Run, execute: () => T): T {
+  return current.run({ run, isInCall: true }, execute);
 }
 
 /** One task of one agent. No method throws, though `track` passes on what its work throws. */
@@ -62,7 +72,7 @@ export class Run extends Reports {
       this.#presence.open();
     };
     this.#calls = new Calls(services.digester, this.emit);
-    this.#presence = new Presence(services, emit, waiter ? waiter.#presence : undefined);
+    this.#presence = new Presence(services, this, emit, waiter ? waiter.#presence : undefined);
   }
 
   /** @internal */
@@ -105,7 +115,7 @@ export class Run extends Reports {
 
   /** Does the work as the current run, and leaves the run open. */
   active<T>(work: () => T): T {
-    return current.run(this, work);
+    return current.run({ run: this }, work);
   }
 
   /** A run for which this one waits without looking stalled. */

@@ -1,6 +1,7 @@
 import type { Digester } from "./digests/digester.ts";
 import type { Emit } from "./events.ts";
 import type { Log } from "./log.ts";
+import type { Presence } from "./presence.ts";
 import type { Verdict } from "./verdicts.ts";
 
 /** What a client lends to its runs. */
@@ -8,8 +9,8 @@ export interface Services {
   readonly digester: Digester;
   readonly log: Log;
   readonly heartbeatS: number;
-  /** Each is called once a heartbeat. Weak, so that a run that nobody can stop any more falls silent. */
-  readonly pulses: Set<WeakRef<() => void>>;
+  /** Weak, so that a run that nobody can stop any more falls silent. */
+  readonly openRuns: Set<WeakRef<Presence>>;
   /** Outcome checks under way, for which a flush waits. */
   readonly checks: Set<Promise<void>>;
   emitterFor(runId: string): Emit;

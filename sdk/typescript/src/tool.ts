@@ -1,4 +1,4 @@
-import { currentRun } from "./run.ts";
+import { runToReportTo } from "./run.ts";
 
 /** Wraps a function, sync or async, so that its calls inside a run are reported. Outside one it only runs. */
 export function tool<Arguments extends unknown[], Result>(
@@ -6,7 +6,7 @@ export function tool<Arguments extends unknown[], Result>(
   implementation: (...input: Arguments) => Result,
 ): (...input: Arguments) => Result {
   return function (this: unknown, ...input) {
-    const call = currentRun()?.call(name, input.length === 1 && isRecord(input[0]) ? input[0] : input);
+    const call = runToReportTo()?.call(name, input.length === 1 && isRecord(input[0]) ? input[0] : input);
     const finish = <T>(result: T): T => {
       call?.finish(result);
       return result;

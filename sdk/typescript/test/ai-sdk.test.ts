@@ -3,7 +3,7 @@ import { getEventListeners } from "node:events";
 import { test } from "node:test";
 import { isStepCount, registerTelemetry, tool } from "ai";
 import { z } from "zod";
-import { currentRun } from "../src/index.ts";
+import { currentRun, tool as reported } from "../src/index.ts";
 import { calls, says, scripted } from "./support/model.ts";
 import { MODES, type Settings } from "./support/modes.ts";
 import { connect, until } from "./support/server.ts";
@@ -189,3 +189,16 @@ for (const [mode, invoke] of Object.entries(MODES)) {
     );
   });
 }
+
+test("a function that `tool` wraps counts once under the adapter", async (t) => {
+  const { server, client, flush } = await connect(t);
+  const execute = reported("lookup", async () => "Nothing.");
+  const model = scripted(calls("search", {}), says("Done."));
+  const search = tool({ inputSchema: z.object({}), execute });
+  await MODES.generateText?.(client, {}, { model, tools: { search }, stopWhen: isStepCount(3) });
+  await flush();
+  assert.deepEqual(
+    server.ofType("action").map((action) => action.tool),
+    ["search"],
+  );
+});

@@ -27,13 +27,14 @@ test("events go out without a flush", async (t) => {
 test("a batch holds no more of a run than the server can recognise as a repeat", async (t) => {
   const { server, client, flush } = await connect(t);
   const run = client.run();
-  for (let step = 0; step < 100; step++) run.call(`tool-${step}`).finish("ok");
+  for (let step = 0; step < 600; step++) run.call(`tool-${step}`).finish("ok");
 
   await flush();
-  assert.ok(server.requests.every(({ body }) => body.split("\n").length <= 64));
+  assert.ok(server.requests.every(({ body }) => body.split("\n").length <= 512));
+  assert.ok(server.requests.length <= 3);
   assert.deepEqual(
     server.ofType("action").map((event) => event.tool),
-    Array.from({ length: 100 }, (_, step) => `tool-${step}`),
+    Array.from({ length: 600 }, (_, step) => `tool-${step}`),
   );
 });
 

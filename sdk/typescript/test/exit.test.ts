@@ -16,7 +16,7 @@ function agent(server: FakeServer, ending: string, exitFlushS = 60) {
       process.execPath,
       ["--input-type=module", "-e", source],
       { timeout: 100_000 },
-      (error, _stdout, stderr) => resolve({ status: error ? error.code : 0, stderr }),
+      (error, _stdout, stderr) => resolve({ status: error ? (error.signal ?? error.code) : 0, stderr }),
     );
   });
 }
@@ -53,3 +53,33 @@ for (const [state, arrange] of [
     assert.match(stderr, /the process exited before they were delivered; 1 so far/);
   });
 }
+
+const terminate = 'setInterval(() => {}, 1000); setImmediate(() => process.kill(process.pid, "SIGTERM"))';
+
+for (const signal of ["SIGTERM", "SIGINT"]) {
+  test(`an unhandled ${signal} stops open runs, delivers, and takes its course`, async (t) => {
+    const server = await startServer(t);
+    const ending = `globalThis.child = run.child(); ${terminate.replace("SIGTERM", signal)}`;
+    assert.equal((await agent(server, ending)).status, signal);
+    const stops = new Map(
+      server.ofType("run_stopped").map((stop) => [stop.run_id, [stop.cause, stop.detail]]),
+    );
+    assert.deepEqual([...stops.values()], Array(2).fill(["aborted", signal]));
+  });
+}
+
+test("a program that handles SIGTERM finishes its run as it likes", async (t) => {
+  const server = await startServer(t);
+  const handler = 'process.once("SIGTERM", () => setTimeout(() => { run.stop(); process.exit(3) }, 20));';
+  assert.equal((await agent(server, handler + terminate)).status, 3);
+  assert.equal(server.ofType("run_stopped")[0]?.cause, "natural");
+});
+
+test("a library that kills the process only if it is the sole listener still does", async (t) => {
+  const server = await startServer(t);
+  const library = `process.on("SIGTERM", function last() {
+    if (process.listenerCount("SIGTERM") > 1) process.exit(9);
+    process.off("SIGTERM", last).kill(process.pid, "SIGTERM");
+  });`;
+  assert.equal((await agent(server, library + terminate)).status, "SIGTERM");
+});

@@ -2,7 +2,18 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { generateText, isStepCount, type ModelMessage, streamText, tool } from "ai";
+import {
+  convertToModelMessages,
+  generateText,
+  isStepCount,
+  type LanguageModelMiddleware,
+  type ModelMessage,
+  readUIMessageStream,
+  streamText,
+  tool,
+  type UIMessage,
+  wrapLanguageModel,
+} from "ai";
 import { z } from "zod";
 import { type GuardOptions, stoppedByGuard, watch } from "../src/ai-sdk/index.ts";
 import { calls, says, scripted } from "./support/model.ts";
@@ -61,6 +72,55 @@ for (const [mode, invoke] of Object.entries(MODES)) {
     );
   });
 }
+
+/** Claude's rule: what came before an answer must come before it in every later request, or that gets a 400. */
+function strictAboutHistory() {
+  const model = scripted(search, calls("search", { query: "x" }), says("Done."));
+  const check = (prompt: object[]) => {
+    const before = promptsOf(model).at(-1)?.slice(0, -1) ?? "";
+    if (!JSON.stringify(prompt).startsWith(before)) throw new Error("400: bound to a different conversation");
+  };
+  const transformParams: LanguageModelMiddleware["transformParams"] = async ({ params }) => {
+    check(params.prompt);
+    return params;
+  };
+  return {
+    model: wrapLanguageModel({ model, middleware: { transformParams } }),
+    prompts: () => promptsOf(model),
+  };
+}
+
+const go: ModelMessage = { role: "user", content: "go" };
+
+for (const [mode, invoke] of Object.entries(MODES)) {
+  test(`${mode}: the note is in the messages that the next turn is made of`, async (t) => {
+    const { server, client } = await connect(t);
+    judge(server, LOOP);
+    const { model, prompts } = strictAboutHistory();
+    const answers = await invoke(
+      client,
+      { guard: { waitS: 60 } },
+      { model, tools, stopWhen, messages: [go] },
+    );
+    await invoke(client, {}, { model, tools, messages: [go, ...answers, go] });
+    assert.deepEqual(
+      prompts().map((prompt) => prompt.split("[runvitals]").length - 1),
+      [0, 0, 1, 1],
+    );
+  });
+}
+
+test("the note is in the history that a chat keeps from the stream", async (t) => {
+  const { server, client } = await connect(t);
+  judge(server, LOOP);
+  const { model, prompts } = strictAboutHistory();
+  const stream = watch(client, streamText, { guard: { waitS: 60 } });
+  const parts = stream({ model, tools, stopWhen, messages: [go] }).toUIMessageStream();
+  let kept: UIMessage[] = [];
+  for await (const message of readUIMessageStream({ stream: parts })) kept = [message];
+  await streamText({ model, tools, messages: [go, ...(await convertToModelMessages(kept)), go] }).text;
+  assert.match(prompts()[3] ?? "", /\[runvitals\]/);
+});
 
 for (const [kind, guard, expected] of [
   ["what it did", {}, ["nudge", "stop"]],

@@ -63,9 +63,9 @@ test("heartbeats last as long as the run", async (t) => {
 test("a run that nobody holds any more falls silent", async (t) => {
   const { client } = await connect(t, { heartbeatS: 0.01 });
   client.run();
-  assert.equal(client.services.pulses.size, 1);
+  assert.equal(client.services.openRuns.size, 1);
   await until(() => {
     global.gc?.();
-    return client.services.pulses.size === 0;
+    return client.services.openRuns.size === 0;
   });
 });

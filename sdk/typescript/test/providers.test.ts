@@ -28,9 +28,11 @@ function message(stop_reason: string): Response {
   return Response.json({ ...opening, content: [{ type: "text", text: "It is" }], stop_reason });
 }
 
-function streamed(...events: object[]): Response {
+const streamed = (...events: object[]) => streamedWith(usage, ...events);
+
+function streamedWith(usage: object, ...events: object[]): Response {
   const all = [
-    { type: "message_start", message: { ...opening, content: [] } },
+    { type: "message_start", message: { ...opening, usage, content: [] } },
     { type: "content_block_start", index: 0, content_block: { type: "text", text: "" } },
     { type: "content_block_delta", index: 0, delta: { type: "text_delta", text: "It is" } },
     ...events,
@@ -136,5 +138,36 @@ for (const [kind, model, cause, more] of [
   test(`${kind} ends the run as ${cause}`, async (t) => {
     const reported = await report(t, model, "generateText", more);
     assert.deepEqual([reported.cause, reported.calls.length], [cause, 1]);
+  });
+}
+
+const forAnHour = {
+  ...usage,
+  cache_creation: { ephemeral_5m_input_tokens: 0, ephemeral_1h_input_tokens: 200 },
+};
+
+for (const [mode, answer] of [
+  [
+    "generateText",
+    () => Response.json({ ...opening, usage: forAnHour, content: [], stop_reason: "end_turn" }),
+  ],
+  ["streamText", () => streamedWith(forAnHour, ...ending)],
+] as const) {
+  test(`${mode}: a cache write for an hour costs twice the input`, async (t) => {
+    const { calls } = await report(t, claude(answer()), mode);
+    assert.equal(Math.round(Number(calls[0]?.cost_usd) * 1e6), 300 + 300 + 1200 + 750);
+  });
+}
+
+for (const [service_tier, cost] of [
+  ["default", 0.135],
+  ["priority", 0.27],
+  ["flex", 0.0675],
+] as const) {
+  test(`the ${service_tier} tier has its own price`, async (t) => {
+    const usage = { input_tokens: 100_000, output_tokens: 1000 };
+    const answer = Response.json({ id: "r", created_at: 1, model: "gpt-5", output: [], service_tier, usage });
+    const { calls } = await report(t, createOpenAI(provider(answer))("gpt-5"));
+    assert.equal(Number(calls[0]?.cost_usd).toFixed(4), cost.toFixed(4));
   });
 }

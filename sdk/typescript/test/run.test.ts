@@ -199,3 +199,21 @@ test("a model call has the caller's cost, else the list's, else none", async (t)
     [7, 0.0025, undefined, undefined],
   );
 });
+
+test("a local model costs nothing, and one on Bedrock its price there", async (t) => {
+  const { server, client, flush } = await connect(t);
+  const run = client.run();
+  const usage = { inputTokens: 100_000, outputTokens: 1000 };
+  run.modelCall("deepseek-r1", { ...usage, provider: "ollama" });
+  for (const model of [
+    "deepseek-r1:8b",
+    "deepseek-v3.1:671b-cloud",
+    "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+  ])
+    run.modelCall(model, usage);
+  await flush();
+  assert.deepEqual(
+    server.ofType("model_call").map((event) => (event.cost_usd as number | undefined)?.toFixed(4)),
+    ["0.0000", "0.0000", undefined, "0.3465"],
+  );
+});

@@ -1,14 +1,24 @@
 /** Carries out a guard's decisions in the SDK's loop. */
 
-import type { PrepareStepFunction, ToolSet } from "ai";
+import type {
+  ModelMessage,
+  PrepareStepFunction,
+  StepResult,
+  TextStreamPart,
+  ToolSet,
+  UserModelMessage,
+} from "ai";
 import { className } from "../errors.ts";
-import type { Run } from "../run.ts";
+import { uniqueId } from "../events.ts";
+import { currentRun, type Run } from "../run.ts";
 import type { Services } from "../services.ts";
 import { type Decision, GuardState, type Permission } from "./guarding.ts";
 
 const DEFAULT_WAIT_S = 0.5;
 const LONGEST_WAIT_S = 60;
 const REMEMBERED_RUNS = 1000;
+
+type StreamPart = TextStreamPart<ToolSet>;
 
 export interface GuardOptions extends Permission {
   /** Only log and report what it would have done. */
@@ -49,9 +59,22 @@ export function checkGuardOptions({ stopAfter, waitS = DEFAULT_WAIT_S }: GuardOp
     throw new RangeError(`runvitals: a guard's waitS must be above 0, and at most ${LONGEST_WAIT_S}`);
 }
 
-/** What a child of `run` inherits. */
-export function guardOptionsOf(run: Run | undefined): GuardOptions | undefined {
-  return run && optionsOf.get(run);
+/** A child inherits its parent's. */
+export function guardOptionsFor({ guard }: { guard?: GuardOptions }): GuardOptions | undefined {
+  const parent = currentRun();
+  return guard ?? (parent && optionsOf.get(parent));
+}
+
+/** A chat keeps its history from the stream, where the SDK has a part for a message between two steps. */
+export function notesInStream(guard: () => Guard | undefined): TransformStream<StreamPart, StreamPart> {
+  let stepNumber = -1;
+  return new TransformStream({
+    transform(part, stream) {
+      const message = part.type === "start-step" && guard()?.noteBefore(++stepNumber);
+      if (message) stream.enqueue({ type: "steering-message", id: uniqueId(), message, stepNumber });
+      stream.enqueue(part);
+    },
+  });
 }
 
 /** Guards one SDK call. If anything in it fails, the agent goes on. */
@@ -104,10 +127,20 @@ export class Guard {
         if (decision) this.#notes.set(0, decision.text);
       }
       const prepared = await theirs?.(step);
-      const content = this.#notes.get(step.stepNumber);
-      if (content === undefined) return prepared;
-      return { ...prepared, messages: [...(prepared?.messages ?? step.messages), { role: "user", content }] };
+      const note = this.noteBefore(step.stepNumber);
+      return note ? { ...prepared, messages: [...(prepared?.messages ?? step.messages), note] } : prepared;
     };
+  }
+
+  noteBefore(stepNumber: number): UserModelMessage | undefined {
+    const content = this.#notes.get(stepNumber);
+    return content === undefined ? undefined : { role: "user", content };
+  }
+
+  /** Claude refuses a history that lacks a message which it has seen, so the caller must get the note back. */
+  keepNote({ stepNumber, response }: StepResult<ToolSet>): void {
+    const note = this.noteBefore(stepNumber);
+    if (note) (response.messages as ModelMessage[]).unshift(note);
   }
 
   /** The call is over. Another may come under its id, if it was given one or has paused. */

@@ -8,8 +8,10 @@ import type {
   ToolSet,
 } from "ai";
 import type { Client } from "../client.ts";
+import { inReportedCall } from "../run.ts";
 import type { LoopEnd } from "./causes.ts";
 import { Conditions } from "./conditions.ts";
+import { guardOptionsFor, notesInStream } from "./guard.ts";
 import { Loop } from "./loop.ts";
 import type { CallSettings, Condition, Step, WatchOptions } from "./options.ts";
 
@@ -31,8 +33,10 @@ export class Hooks {
 
   /** The settings with our callbacks ahead of the caller's. An agent puts its own with them. */
   withCallbacks(settings: CallSettings): CallSettings {
+    const transforms = [settings.experimental_transform ?? [], () => notesInStream(() => this.#loop?.guard)];
     return {
       ...settings,
+      ...(guardOptionsFor(this.#options) && { experimental_transform: transforms.flat() }),
       onToolExecutionStart: this.#before(
         settings.onToolExecutionStart ?? settings.experimental_onToolCallStart,
         (loop, { toolCall }: ToolExecutionStartEvent<ToolSet>) => loop.calls.started(toolCall),
@@ -107,7 +111,7 @@ export class Hooks {
 
   #integration({ run }: Loop): Telemetry {
     return {
-      executeTool: ({ execute }) => run.active(execute),
+      executeTool: ({ execute }) => inReportedCall(run, execute),
       onLanguageModelCallStart: (model) => this.#tell((loop) => loop.models.prepared(model)),
       executeLanguageModelCall: async ({ execute }) => {
         this.#tell((loop) => loop.models.sent());

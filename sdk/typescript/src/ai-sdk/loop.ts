@@ -1,11 +1,11 @@
 import { getTotalTimeoutMs, NoOutputGeneratedError } from "ai";
 import type { Client } from "../client.ts";
 import { className, interruption } from "../errors.ts";
-import { currentRun, type Run } from "../run.ts";
+import type { Run } from "../run.ts";
 import { answeredApprovals, askForApprovals, mayPause, pausedRunId, releaseApprovals } from "./approvals.ts";
 import { type LoopEnd, stopBehind, stopOf } from "./causes.ts";
 import type { Conditions } from "./conditions.ts";
-import { Guard, guardOptionsOf } from "./guard.ts";
+import { Guard, guardOptionsFor } from "./guard.ts";
 import { ModelCalls } from "./model-calls.ts";
 import type { CallSettings, Step, WatchOptions } from "./options.ts";
 import { ToolCalls } from "./tool-calls.ts";
@@ -33,7 +33,7 @@ export class Loop {
     const answered = answeredApprovals(settings);
     const [doneTool, ...otherDoneTools] = [options.doneTool].flat();
     const runId = options.runId ?? pausedRunId(answered);
-    const guard = options.guard ?? guardOptionsOf(currentRun());
+    const guard = guardOptionsFor(options);
     this.run = client.run(
       options.agent ?? (settings.telemetry ?? settings.experimental_telemetry)?.functionId,
       {
@@ -63,6 +63,7 @@ export class Loop {
     for (const { content } of step.experimental_steeringMessages ?? []) this.run.userInput(content);
     if (step.finishReason === "error") this.models.failed(this.lastErrorChunk?.error);
     this.calls.stepEnded(step);
+    this.guard?.keepNote(step);
   }
 
   /** `generateText` parses its output after this, and may yet throw. */

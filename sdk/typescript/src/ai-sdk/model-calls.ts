@@ -7,6 +7,12 @@ interface Model {
   modelId: string;
 }
 
+interface ProviderUsage {
+  speed?: string;
+  service_tier?: string;
+  cache_creation?: { ephemeral_1h_input_tokens?: number };
+}
+
 /** Reports each request to the model once, a retried one for each try. */
 export class ModelCalls {
   readonly #run: Run;
@@ -28,10 +34,15 @@ export class ModelCalls {
     this.#inFlight = true;
   }
 
-  answered({ usage, content, finishReason }: LanguageModelCallEndEvent<ToolSet>): void {
+  answered({ usage, content, finishReason, providerMetadata }: LanguageModelCallEndEvent<ToolSet>): void {
     this.#inFlight = false;
     const isReply = finishReason !== "error" && !content.some((part) => part.type === "tool-call");
+    // The SDK has no common field for these.
+    const raw = (usage.raw ?? {}) as ProviderUsage;
+    const tier = Object.values(providerMetadata ?? {}).find((metadata) => metadata?.serviceTier)?.serviceTier;
     this.#run.modelCall(this.#model?.modelId, {
+      serviceTier: raw.speed === "fast" ? "fast" : ((tier as string | undefined) ?? raw.service_tier),
+      cacheWrite1hTokens: raw.cache_creation?.ephemeral_1h_input_tokens,
       provider: this.#model?.provider.split(".")[0],
       inputTokens: usage.inputTokens,
       cachedTokens: usage.inputTokenDetails.cacheReadTokens,

@@ -38,9 +38,35 @@ export function postAndWait(endpoint: Endpoint, bodies: string[], timeoutS: numb
   return Atomics.load(sent, 0);
 }
 
-/** What to do at exit. It runs after a crash or `process.exit()` too, but not after a fatal signal. */
+/** What to do at exit. It runs after a crash or `process.exit()` too. */
 export const exitTasks = new Set<() => void>();
+/** What to do before that, when a signal that the program does not handle is about to end it. */
+export const signalTasks = new Set<(signal: string) => void>();
 
-process.once("exit", () => {
+const SIGNALS = ["SIGTERM", "SIGINT"];
+
+function runExitTasks(): void {
   for (const task of exitTasks) task();
-});
+}
+
+function dieOf(signal: string): void {
+  for (const task of signalTasks) task(signal);
+  runExitTasks();
+  signalTasks.clear();
+  watchSignals();
+  process.kill(process.pid, signal);
+}
+
+/** Listens only while nobody else does: some libraries count the listeners, and leave the exit to others. */
+export function watchSignals(): void {
+  for (const signal of SIGNALS) {
+    const listeners = process.listenerCount(signal);
+    if (listeners === 0 && signalTasks.size > 0) process.on(signal, dieOf);
+    else if (listeners > 1 || signalTasks.size === 0) process.off(signal, dieOf);
+  }
+}
+
+process.once("exit", runExitTasks);
+for (const change of ["newListener", "removeListener"]) {
+  process.on(change, (event) => SIGNALS.includes(event) && process.nextTick(watchSignals));
+}

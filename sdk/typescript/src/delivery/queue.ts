@@ -2,11 +2,10 @@ import type { Event } from "../events.ts";
 import { encodeEvent } from "./encoding.ts";
 import { Shares } from "./shares.ts";
 
+// A repeated id counts once only within its run's last 1,024. Half of that lets a request that timed out
+// arrive even after the batch that followed its repeat.
 const MAX_BATCH_EVENTS = 500;
 const MAX_BATCH_CHARACTERS = 256 * 1024;
-// A repeated id counts once only within its run's last 1,024, or 64 on a server of release 1. Half of that
-// lets a request that timed out arrive even after the batch that followed its repeat.
-const MAX_BATCH_EVENTS_OF_A_RUN = 32;
 
 export interface Entry {
   readonly order: number;
@@ -67,12 +66,8 @@ export class EventQueue {
   /** Takes the oldest events that fit in one request. */
   takeBatch(): Entry[] {
     const batch: Entry[] = [];
-    const takenByRun = new Map<string, number>();
     let characters = 0;
     for (const entry of this.#entries) {
-      const taken = takenByRun.get(entry.runId) ?? 0;
-      if (taken === MAX_BATCH_EVENTS_OF_A_RUN) continue;
-      takenByRun.set(entry.runId, taken + 1);
       batch.push(this.#take(entry));
       characters += entry.line.length;
       if (batch.length === MAX_BATCH_EVENTS || characters >= MAX_BATCH_CHARACTERS) break;
