@@ -10,11 +10,9 @@ from runvitals.client.clock import Clock
 from runvitals.client.delivery.encoding import encode_soundly
 from runvitals.digests import Digester
 from runvitals.events import Check, Event
-from runvitals.tables.across.group_table import GroupTable
-from runvitals.tables.across.signalling import Signaller
+from runvitals.tables.engine import Engine
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, parse_policy
-from runvitals.tables.run_table import RunTable
-from runvitals.verdicts import SEVERITY_RANK, VerdictChange
+from runvitals.verdicts import Incident, VerdictChange, needs_a_person
 from runvitals.wire import decode_event
 
 __all__ = ["Monitor"]
@@ -34,8 +32,7 @@ class Monitor:
         self.incidents: list[VerdictChange] = []
         """Groups are judged by the whole second, so an incident shows after the next `advance(1)`."""
         policy = parse_policy(policy) if isinstance(policy, str) else policy or DEFAULT_POLICY
-        self._signaller = Signaller(policy)
-        self._table, self._groups = RunTable(policy, self._signaller), GroupTable()
+        self._engine = Engine(policy)
         self._lock = threading.RLock()
         self._clock = _SkippingClock(self)
         self._next_pulse = self.now() + HEARTBEAT_S
@@ -58,11 +55,8 @@ class Monitor:
         if not end < self._next_pulse < math.inf:
             self._next_pulse = end + HEARTBEAT_S
         with self._lock:
-            now = self.now()
-            self.changes += self._table.tick(now)
-            self._groups.waiting.add(self._signaller.take())
-            self._groups.advance(now // 1)
-            self.incidents += self._groups.take_changes()
+            for change in self._engine.advance(self.now()):
+                (self.incidents if isinstance(change, Incident) else self.changes).append(change)
 
     def history(self, run_id: str, check: Check, subject: str | None = None) -> list[str]:
         """One check's verdicts so far. `subject` picks an operation or a target of `effect` or `cancel`."""
@@ -81,7 +75,7 @@ class Monitor:
         return [
             change
             for change in self.changes
-            if SEVERITY_RANK[change.severity] >= SEVERITY_RANK["warning"] and run_id in (None, change.run_id)
+            if needs_a_person(change.severity) and run_id in (None, change.run_id)
         ]
 
     def _take(self, event: Event) -> None:
@@ -89,7 +83,7 @@ class Monitor:
         with self._lock:
             self.wire += line + b"\n"
             self.events.append(decode_event(line))
-            self.changes += self._table.apply(self.events[-1], self.now())
+            self.changes += self._engine.feed(self.events[-1], self.now())
 
 
 class _SkippingClock(Clock):

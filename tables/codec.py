@@ -4,12 +4,14 @@ import zlib
 from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from runvitals.errors import RunvitalsError
 from runvitals.tables.policy import Policy, unpack_policy
 from runvitals.tables.run import Run
+from runvitals.tables.state.window import Cycle
 
-STATE_VERSION = 2
+STATE_VERSION = 3
 """Raised by each release that adds a field, so that an older worker stops and does not drop it."""
 
 Stored = TypeVar("Stored")
@@ -52,4 +54,14 @@ class Codec(Generic[Stored]):
 
 
 _RUNS = Codec[Run](Run, STATE_VERSION, "a run's state")
-encode_run, decode_run = _RUNS.encode, _RUNS.decode
+encode_run = _RUNS.encode
+
+
+def decode_run(data: bytes) -> Run:
+    run = _RUNS.decode(data)
+    loop, span = run.task.window.loop, run.task.span
+    if data[0] < 3 and isinstance(loop, Cycle):  # it did not count its steps
+        steps = max(loop.laps * loop.period, span.last_step - span.first_step + 1 if span else 0)
+        run.task.window.loop = replace(loop, steps=steps, laps=steps // loop.period)
+        run.task.window.cycled_at = run.task.window.steps
+    return run

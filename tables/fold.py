@@ -18,7 +18,7 @@ from runvitals.tables.run import Run
 from runvitals.tables.slow_clock import JITTER_S, follow_lag
 from runvitals.tables.state.event_ids import FULL_BYTES
 from runvitals.tables.verdicts import closing
-from runvitals.tables.verdicts.judging import judge
+from runvitals.tables.verdicts.judging import judge, repeat_alarms
 from runvitals.tables.verdicts.writing import write
 from runvitals.verdicts import VerdictChange
 
@@ -43,17 +43,16 @@ def apply_event(
     if run is None:
         run = Run(event.run_id, policy, observed_at)
     at = event.ts
-    if event.id:
-        event_id, latest, earlier = xxh3_64_digest(event.id.encode()), run.event_ids, run.earlier_ids
-        if latest.rfind(event_id) >= 0 or (at <= earlier.newest_ts and earlier.has(event_id)):
-            return run
-        run.event_ids = latest = latest + event_id
-        if len(latest) >= FULL_BYTES:
-            run.event_ids = earlier.take_oldest(latest, run.clock.now, observed_at)
+    run.resent = resent = _has_had(run, event.id, at, observed_at) if event.id else False
+    if resent:
+        return run
 
     rules, clock = run.rules if run.policy.varies else run.policy.defaults, run.clock
     was = run.loop.row if run.task.stop.final is None else "ended"
-    if not -JITTER_S <= observed_at - at - clock.lag_s <= JITTER_S:
+    kind = type(event)
+    if kind is Resolution and clock.is_late():
+        at = min(at, clock.now_at_arrival + observed_at - clock.arrived_at)  # history stays history
+    elif not -JITTER_S <= observed_at - at - clock.lag_s <= JITTER_S:
         follow_lag(run, at, observed_at, rules)
     if skewed := at > observed_at + rules.max_skew_s:
         run.earlier_ids.newest_ts = max(run.earlier_ids.newest_ts, at)
@@ -62,7 +61,6 @@ def apply_event(
         if not _fire_timer(run, changes):
             return apply_event(None, event, observed_at, policy, changes, signaller)
 
-    kind = type(event)
     if not clock.ticking:
         at = _start_clock(run, at, event)
     clock.arrive(at, observed_at)
@@ -72,7 +70,8 @@ def apply_event(
     elif kind is not Resolution:  # a person closing an alert is no sign that the agent lives
         run.heard_at = clock.now
     HANDLERS[kind](run, event, at, rules)
-    if run.untroubled and kind in ROUTINE_EVENTS and not skewed:
+    is_back = run.alarmed_late and kind not in _FROM_OUTSIDE and clock.ticking and not clock.is_late()
+    if run.untroubled and not is_back and kind in ROUTINE_EVENTS and not skewed:
         run.due_at = clock.observed_wake() + rules.tick_grace_s
         if signaller is not None and kind in _CALLS:
             signaller.note_routine(run, event, observed_at)
@@ -84,6 +83,8 @@ def apply_event(
     if type(event) is Resolution:
         write(run, pending, changes)
         pending = closing.resolve(run, event)
+    if is_back:
+        run.alarmed_late, pending = False, pending + repeat_alarms(run, pending)
     if pending:
         write(run, pending, changes)
     _plan_ahead(run, rules)
@@ -110,6 +111,20 @@ def finish(
         if not _fire_timer(run, changes, signaller):
             return None
     return run
+
+
+def _has_had(run: Run, event_id: str, at: float, observed_at: float) -> bool:
+    """Remembers the id, too."""
+    latest, earlier = run.event_ids, run.earlier_ids
+    if event_id[0] == "#" and (had := earlier.had_numbered(event_id)) is not None:
+        return had
+    mark = xxh3_64_digest(event_id.encode())
+    if latest.rfind(mark) >= 0 or (at <= earlier.newest_ts and earlier.has(mark)):
+        return True
+    run.event_ids = latest = latest + mark
+    if len(latest) >= FULL_BYTES:
+        run.event_ids = earlier.take_oldest(latest, run.clock.now, observed_at)
+    return False
 
 
 def _start_clock(run: Run, at: float, event: Event) -> float:

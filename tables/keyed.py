@@ -110,6 +110,10 @@ class KeyedTable(Generic[State, Item]):
         for key in self.due(now):
             self.fire(key, now)
 
+    def drain(self) -> Iterator[str]:
+        """Every key, for its last step."""
+        return iter(list(self.states))
+
     def unpacked(self, key: str, at: float) -> State | None:
         held = self.states.get(key)
         if not isinstance(held, Packed):

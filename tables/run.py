@@ -56,6 +56,10 @@ class Run(Struct, array_like=True, gc=False):
     spend: Status = field(default_factory=Status)
     links: Links | None = None
     earlier_ids: EarlierIds = field(default_factory=EarlierIds)
+    resent: bool = False
+    """The latest event was one that it had had, and changed nothing."""
+    alarmed_late: bool = False
+    """An alarm was raised while its events came late, which pages nobody."""
 
     @property
     def rules(self) -> Rules:

@@ -1,39 +1,31 @@
 """What an action, a model call or a progress report does to a run's evidence and window."""
 
+from runvitals.digests.sealing import key_of
 from runvitals.events import Action, ModelCall, Progress
 from runvitals.tables.checks import spend
 from runvitals.tables.policy.rules import Rules, ToolRules
-from runvitals.tables.routine import take_plain_step
 from runvitals.tables.run import Run
-from runvitals.tables.state.cost import LoopSpan
 from runvitals.tables.state.rings import ABSENT, fingerprint
 from runvitals.tables.state.step import Basis, Step
-from runvitals.tables.state.window import Cycle
 from runvitals.tables.task import LastAction, Poll, Task
 
 
 def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
-    task = run.task
+    task, now = run.task, run.clock.now
     task.steps += 1
     if event.tokens:
+        task.allowance.note_tokens_of_action(event.tool)
         _add_spend(run, event.tokens, None, rules)
     if event.error_class or task.failure is not None:
         task.note_call(event.tool, event.error_class)
     if event.call_id:
         task.calls.pop(event.call_id, None)
     if task.stop.paused:
-        task.end_pause(run.clock.now)
+        task.end_pause(now)
     if event.normalizer and event.normalizer != task.evidence.normalizer:
-        _switch_normalizer(task, event.normalizer)
-    has_no_evidence = task.evidence.moved_at is None
-    if not (run.untroubled and take_plain_step(run, event, rules)):
-        _take_step(run, event, at, rules)
-    if has_no_evidence:
+        task.follow_normalizer(event.normalizer)
+    if task.evidence.moved_at is None:
         run.untroubled = False  # the first sets a timer, and gives the deadline something to weigh
-
-
-def _take_step(run: Run, event: Action, at: float, rules: Rules) -> None:
-    task, now = run.task, run.clock.now
     step, evidence = _weigh(task, event, rules)
     retry = run.retries.explain(event, at, task.idle_since) if run.retries.policies else None
     counts, poll = retry is None, None
@@ -58,7 +50,7 @@ def _take_step(run: Run, event: Action, at: float, rules: Rules) -> None:
         if window.loop is not None and earlier is None:
             _begin_loop(run, at, window.steps_repeating())
         elif window.loop is not None and not step.is_new:
-            task.extend_loop()
+            task.extend_loop(earlier)
             run.untroubled &= window.loop.row == run.loop.row
     if step.is_new and step.basis == "progress":
         task.note_progress(now, 0, evidence)
@@ -72,33 +64,39 @@ def _take_step(run: Run, event: Action, at: float, rules: Rules) -> None:
 
 
 def model_tool(event: ModelCall) -> str:
-    """The tool of which a model call counts as a call."""
-    return f"model:{event.model or ''}"
+    return event.tool
 
 
 def model_tokens(event: ModelCall) -> int:
-    return (event.input_tokens or event.cached_tokens or 0) + (event.output_tokens or 0)
+    return event.tokens
 
 
 def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
     task = run.task
-    _add_spend(run, model_tokens(event), event.cost_usd, rules)
+    task.allowance.note_model_call(event, tokens := event.tokens)
+    _add_spend(run, tokens, event.cost_usd, rules)
     if event.error_class or task.failure is not None:
-        task.note_call(model_tool(event), event.error_class)
+        task.note_call(event.tool, event.error_class)
     if event.reply:
-        reply, earlier = fingerprint(event.reply), task.window.loop
+        if key := key_of(event.reply):
+            task.follow_normalizer(f"@{key}")
+        reply, earlier, stood = fingerprint(event.reply), task.window.loop, task.standing_loop()
         task.lives.note_reply(reply)
+        if stood is not None and task.standing_loop() is None:
+            task.window.cleared_by = "replies"
         if task.poll_under_way(run.clock) is None:
             task.window.add_reply(reply, rules)
         if task.window.loop is not None and earlier is None:
             _begin_loop(run, at, 1)
+        elif task.window.loop is not None and task.window.replies.count(reply) > 1:
+            task.extend_loop(None)
         run.untroubled &= run.loop.row == "working"
 
 
 def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
     task, now = run.task, run.clock.now
-    if event.normalizer and event.normalizer != task.evidence.normalizer:
-        _switch_normalizer(task, event.normalizer)
+    if event.normalizer:
+        task.follow_normalizer(event.normalizer)
     if event.estimated_remaining_s is not None:
         task.budget.estimate(event.estimated_remaining_s, now)
     if event.progress and task.evidence.progress.is_new(progress := fingerprint(event.progress)):
@@ -169,14 +167,7 @@ def _poll(task: Task, step: Step, tool: ToolRules, now: float) -> Poll | None:
 
 def _begin_loop(run: Run, at: float, steps: int) -> None:
     task, run.untroubled = run.task, False
-    task.span = LoopSpan(task.steps - steps + 1, task.steps, task.at_evidence)
+    task.begin_loop(steps)
     if task.stop.final is not None and run.identity.trace_id and 0 < at <= task.stop.final.at:
         # A call's span came after its agent's. The alarm that it would have raised is told, and ended.
         task.loop_stands_until = max(run.clock.now, task.loop_stands_until or 0.0)
-
-
-def _switch_normalizer(task: Task, normalizer: str) -> None:
-    # A whole lap of a known cycle comes back under new digests, and none of it is recovery.
-    loop = task.window.loop
-    if task.evidence.switch_normalizer(normalizer, baseline=loop.period if isinstance(loop, Cycle) else 1):
-        task.start_fresh_window()

@@ -1,17 +1,25 @@
 """One task of a run. Fields are stored by position: add new ones last, with a default."""
 
+import struct
+
 from msgspec import Struct, field
 
 from runvitals.tables.state.budget import Budget
 from runvitals.tables.state.clock import Clock
 from runvitals.tables.state.cost import Allowance, LoopSpan, Totals
-from runvitals.tables.state.evidence import Evidence
+from runvitals.tables.state.evidence import Evidence, read_normalizer
 from runvitals.tables.state.leases import Leases
 from runvitals.tables.state.lives import Lives, Restart
 from runvitals.tables.state.retries import Retry
+from runvitals.tables.state.rings import WIDTH
+from runvitals.tables.state.sharing import shared_name
 from runvitals.tables.state.stop_receipt import StopReceipt
 from runvitals.tables.state.stores import plain_stores
-from runvitals.tables.state.window import Loop, Window
+from runvitals.tables.state.window import Cycle, Loop, Recovery, Reply, Window
+
+_MARK = struct.Struct("<qqd")
+"""`Totals`, packed."""
+_MARKS_KEPT = 12 * _MARK.size
 
 
 class Poll(Struct, array_like=True, frozen=True, gc=False):
@@ -70,6 +78,8 @@ class Task(Struct, array_like=True, gc=False):
     polling_since: float | None = None
     loop_stands_until: float | None = None
     """Until when a final stop does not cover a loop."""
+    earlier_evidence: bytes = b""
+    """The latest values of `at_evidence`. A loop's first lap may have been new, and is known only later."""
 
     def standing_loop(self) -> Loop | Restart | None:
         """The worst that is confirmed and has not cleared, even if a lease or a stop covers it."""
@@ -101,26 +111,65 @@ class Task(Struct, array_like=True, gc=False):
     def recent_failure(self, steps: int) -> Failure | None:
         return self.failure if self.failure and self.steps - self.failure.step < steps else None
 
-    def extend_loop(self) -> None:
-        if self.span is not None:
-            self.span = LoopSpan(self.span.first_step, self.steps, self.span.before)
+    def begin_loop(self, steps: int) -> None:
+        first_step = self.steps - steps + 1
+        marks = [Totals(*mark) for mark in _MARK.iter_unpack(self.earlier_evidence)] + [self.at_evidence]
+        before_it = [mark for mark in marks if mark.steps < first_step] or marks[:1]
+        self.span = LoopSpan(first_step, self.steps, self.at_evidence, before_it[-1], self.totals())
+
+    def extend_loop(self, earlier: Loop | None) -> None:
+        """`earlier` stood before this step. A cycle that is not that one has a first step of its own."""
+        span, loop = self.span, self.window.loop
+        if span is None:
+            return
+        first_step, last_step = span.first_step, self.steps
+        if type(loop) is Cycle:
+            if loop is earlier or earlier is None:
+                last_step = span.last_step
+            elif type(earlier) is not Cycle or earlier.calls not in (loop.calls, b""):
+                first_step = self.steps - loop.steps + 1
+        self.span = LoopSpan(first_step, last_step, span.before, span.before_first_lap, self.totals())
+
+    def follow_normalizer(self, normalizer: str) -> None:
+        """If it changes, a whole lap of a loop comes back under new digests, and none of it is recovery."""
+        evidence, loop = self.evidence, self.window.loop
+        was, now = read_normalizer(evidence.normalizer), read_normalizer(normalizer)
+        if now.name in (was.name, "") and now.sealed_by == was.sealed_by:
+            return
+        evidence.normalizer = shared_name(normalizer if now.name else was.name + normalizer)
+        was = was if any(was) else read_normalizer(self.lives.normalizer)
+        is_new_key = now.sealed_by != was.sealed_by or "" != was.own_key != now.own_key
+        lap = self.window.lap_of_answers()
+        if evidence.expect_again(lap if is_new_key or isinstance(loop, Cycle) else 1):
+            self.start_fresh_window()
+        if is_new_key and isinstance(loop, Reply):
+            self.window.new_results_in_a_row = -lap
+        if is_new_key and self.lives.loop is not None:
+            self.lives.baseline_left = len(self.lives.shown) // WIDTH
 
     def is_waiting(self) -> bool:
         return self.window_before_wait is not None
 
-    def note_new_evidence(self, now: float, value: bytes | None) -> None:
+    def note_new_evidence(self, now: float, value: bytes | None, cause: Recovery = "results") -> None:
         self.evidence.moved_at = self.idle_since = now
         self.stalled = False
+        if self.tokens or self.usd:
+            last = self.at_evidence
+            marks = self.earlier_evidence + _MARK.pack(last.steps, last.tokens, last.usd)
+            self.earlier_evidence = marks[-_MARKS_KEPT:]
         self.at_evidence = Totals(self.steps, self.tokens, self.usd)
         self.window.replies, self.polling_since = b"", None
         if self.lives.awaits_news:
+            stood = self.standing_loop()
             self.lives.note_evidence(value)
+            if stood is not None and self.standing_loop() is None:
+                self.window.cleared_by = cause
         if self.leases.leased_since_evidence:
             self.leases.forgive_renewals()
 
     def note_progress(self, now: float, steps_excused: int, value: bytes | None = None) -> None:
         """New `progress` or a newly verified effect. A step is excused if its action is still to come."""
-        self.note_new_evidence(now, value)
+        self.note_new_evidence(now, value, "progress")
         self.window.clear("progress", steps_excused)
         if self.window_before_wait is not None:
             self.window_before_wait.clear("progress", steps_excused)

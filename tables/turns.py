@@ -91,8 +91,9 @@ def _count_start(run: Run) -> None:
     if run.clock.ticking and not _is_scheduled(run):
         was_natural = task.stop.final is not None and task.stop.final.cause == "natural"
         task.lives.note_start(run.clock.now, was_natural, task.at_evidence, run.rules)
+        task.lives.at_last_start = task.totals()
         if task.lives.loop is not None and task.window.loop is None:
-            task.span = None  # of a loop that is over
+            task.span = task.window.cleared_by = None  # of a loop that is over
 
 
 def _begin(run: Run) -> None:
@@ -116,7 +117,9 @@ def _next_task(last: Task, now: float) -> Task:
     lives, spent = last.lives, last.totals()
     task = Task(started_at=now, lives=lives, span=last.span and last.span.less(spent))
     lives.remember(last.evidence)
+    lives.normalizer = last.evidence.normalizer or lives.normalizer
     lives.at_news = lives.at_news.less(spent)
+    lives.at_last_start = lives.at_last_start and lives.at_last_start.less(spent)
     was_automatic, lives.next_turn_is_automatic, lives.last_turn = lives.next_turn_is_automatic, None, None
     if was_automatic is not False:
         lives.last_turn = LastTurn(last.window, last.evidence, last.at_evidence.less(spent))

@@ -89,6 +89,20 @@ class ModelCall(Event, tag="model_call", kw_only=True):
     reply: Name | None = None
     error_class: Name | None = None
 
+    @property
+    def tool(self) -> str:
+        """The tool of which it counts as a call."""
+        return f"model:{self.model or ''}"
+
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or self.cached_tokens or 0) + (self.output_tokens or 0)
+
+    @property
+    def is_unpriced(self) -> bool:
+        """A call that failed with no tokens may well have cost nothing."""
+        return self.cost_usd is None and bool(self.tokens or not self.error_class)
+
 
 class Progress(Event, tag="progress", kw_only=True):
     """Durable evidence of the task's state, a new estimate, or both."""
@@ -155,6 +169,7 @@ class EffectTransport(Event, tag="effect_transport", kw_only=True):
     operation_id: Key
     status: Literal["ok", "rejected", "timeout", "error"]
     receipt_hash: Name | None = None
+    attempt: Ordinal | None = None
 
 
 class EffectProbe(Event, tag="effect_probe", kw_only=True):

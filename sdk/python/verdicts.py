@@ -6,10 +6,14 @@ from typing import Any, Literal
 import msgspec
 import orjson
 
+from runvitals.times import parse_time
+
 Severity = Literal["ok", "info", "warning", "critical"]
 SEVERITY_RANK: dict[Severity, int] = {"ok": 0, "info": 1, "warning": 2, "critical": 3}
 RELEASE_1_CHECKS = frozenset({"loop", "deadline", "effect", "stop", "cancel"})
 """Release 1's readers refuse any other check, so over HTTP others go only to those who ask."""
+RECOVERED_BY = ("progress", "results", "replies")
+"""The values of `evidence.cleared_by` with which a loop is over. The others only cover it."""
 GUARD_NOTE_PREFIX = "[runvitals]"
 """Begins whatever a guard says, so that it is never taken for a person's input."""
 
@@ -45,12 +49,42 @@ class Incident(VerdictChange, kw_only=True):
     group: str
 
 
+class IncidentUpdate(msgspec.Struct, kw_only=True, gc=False):
+    """An incident's present figures, and the runs that have joined it. It is no news for subscribers."""
+
+    v: Literal[1] = 1
+    incident: str
+    """The id of the record that opened it. Empty if that came from a release with no updates."""
+    check: str
+    group: str
+    number: int
+    """Counts the group's updates."""
+    at: str
+    reason: str
+    evidence: dict[str, Any]
+    run_ids: list[str]
+    root: str | None
+
+
+def needs_a_person(severity: Severity) -> bool:
+    return severity in ("warning", "critical")
+
+
 _KNOWN_FIELDS = frozenset(Incident.__struct_encode_fields__)
 _encode = msgspec.json.Encoder().encode
 
 
 def encode_verdict(change: VerdictChange) -> bytes:
     return _encode(change)
+
+
+def encode_update(update: IncidentUpdate) -> bytes:
+    return _encode(update)
+
+
+def decode_update(data: bytes) -> IncidentUpdate:
+    """Raises `ValueError` if `data` is no update."""
+    return msgspec.convert(orjson.loads(data), IncidentUpdate)
 
 
 def decode_verdict(data: bytes) -> VerdictChange:
@@ -65,7 +99,12 @@ def verdict_from_fields(fields: Any) -> VerdictChange:
     kind = Incident if "group" in fields else VerdictChange
     if not fields.keys() <= _KNOWN_FIELDS:
         kind = _extended(kind, tuple(name for name in fields if name not in _KNOWN_FIELDS))
-    return msgspec.convert(fields, kind)
+    change = msgspec.convert(fields, kind)
+    try:
+        parse_time(change.at)
+    except ValueError as error:
+        raise ValueError(f"at: {error}") from None
+    return change
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 import orjson
 
+from runvitals.errors import InvalidEvent as InvalidEvent
 from runvitals.events import EVENT_TYPES, Event
 from runvitals.times import LATEST_TIME, parse_time
 
@@ -23,15 +24,6 @@ _READERS = {
 _decode_in_one_pass: Callable[[bytes], Event] = msgspec.json.Decoder(ANY_EVENT).decode
 _LOCATED = re.compile(r"(?P<problem>.*) - at (?:`key` in )?`\$\.(?P<field>.*)`", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(?P<field>.*)`")
-
-
-class InvalidEvent(ValueError):
-    """Why some input is no event. It names the field and never quotes a value, which could be content."""
-
-    def __init__(self, problem: str, field: str | None = None) -> None:
-        super().__init__(f"{field}: {problem}" if field else problem)
-        self.problem = problem
-        self.field = field
 
 
 def decode_event(data: bytes) -> Event:

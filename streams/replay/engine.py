@@ -2,30 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from math import inf
+from typing import cast
 
 from runvitals.events import Action, Event, RunStarted
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
 from runvitals.streams.replay.spilling import SpillingRunTable, SpillingSignalQueue
-from runvitals.tables.across.group_table import GroupTable
-from runvitals.tables.across.signalling import Signaller
+from runvitals.tables.engine import Engine, resolves_an_incident
+from runvitals.tables.engine import judge as judge_run  # noqa: F401
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
-from runvitals.tables.run_table import RunFold, resolves_an_incident
-from runvitals.verdicts import VerdictChange
+from runvitals.tables.run import Run
+from runvitals.verdicts import IncidentUpdate, VerdictChange
 
 
 def may_have_lost_start(first_event: Event, history_is_cut: bool) -> bool:
     return history_is_cut and not isinstance(first_event, RunStarted)
-
-
-def judge_run(arrivals: Iterable[Arrival], policy: Policy, until: float | None = None) -> list[VerdictChange]:
-    """All the verdict changes of one run. Its clock stops at its last event, or runs on to `until`."""
-    changes: list[VerdictChange] = []
-    run, fold = None, RunFold(policy)
-    for event, observed_at in arrivals:
-        run = fold.apply(run, event, observed_at, changes)
-    if run is not None:
-        fold.finish(run, run.clock.arrived_at if until is None else until, changes)
-    return changes
 
 
 class Replay:
@@ -42,19 +32,27 @@ class Replay:
         on_rejection: Callable[[Rejection], None] | None = None,
         history_is_cut: bool = False,
         incidents: bool = False,
+        updates: bool = False,
     ) -> None:
         self._follows_the_log = policy is None
-        self.policy = policy = policy or DEFAULT_POLICY
         self.events = self.actions = self.runs = self.rejections = self.runs_without_start = 0
         self._until = until
         self._on_rejection = on_rejection
         self._history_is_cut = history_is_cut
         self._latest = 0.0
-        self._signaller = Signaller(policy) if incidents else None
-        self._fold = RunFold(policy, self._signaller)
-        self._table = SpillingRunTable(self._fold)
-        self._groups = GroupTable(SpillingSignalQueue())
-        self._table.on_close = self._groups.on_close = self._reject_closed
+        self.engine = engine = Engine(
+            policy or DEFAULT_POLICY,
+            incidents=incidents,
+            updates=updates,
+            table=SpillingRunTable,
+            waiting=SpillingSignalQueue(),
+        )
+        engine.runs.on_close = engine.groups.on_close = self._reject_closed
+        self._recall = cast(SpillingRunTable, engine.runs).recall
+
+    @property
+    def policy(self) -> Policy:
+        return self.engine.policy
 
     def run(self, items: Iterable[Item]) -> Iterator[VerdictChange]:
         for item in items:
@@ -71,9 +69,8 @@ class Replay:
             if isinstance(item, Arrival):
                 return self._apply(item)
             if item.policy is not None and self._follows_the_log:
-                self.policy = item.policy.policy
-                self._fold.adopt(self.policy, item.policy.live, item.policy.schedules, item.observed_at)
-                self._pass_signals_on()
+                logged = item.policy
+                self.engine.adopt(logged.policy, logged.live, logged.schedules, item.observed_at)
         elif isinstance(item, Truncation):
             self._history_is_cut = True
         else:
@@ -82,29 +79,26 @@ class Replay:
 
     def end(self) -> Iterator[VerdictChange]:
         """Run every clock on to the end of the history."""
-        end_at = self._latest if self._until is None else self._until
-        for run_id in self._table.drain():
-            self._table.fire(run_id, end_at, finish=True)
-            self._pass_signals_on()
-            yield from self._table.take_changes()
-        if self._signaller is not None:
-            self._groups.finish(end_at)
-            yield from self._groups.take_changes()
+        return self.engine.finish(self._latest if self._until is None else self._until)
+
+    def state_of(self, run_id: str) -> Run | None:
+        self._recall(run_id)
+        return self.engine.runs.unpacked(run_id, self._latest)
+
+    def take_updates(self) -> list[IncidentUpdate]:
+        return self.engine.take_updates()
 
     def _apply(self, arrival: Arrival) -> list[VerdictChange]:
         event = arrival.event
-        self.events += 1
-        self.actions += type(event) is Action
-        if not self._table.recall(event.run_id) and not resolves_an_incident(event):
+        if not self._recall(event.run_id) and not resolves_an_incident(event):
             self.runs += 1
             self.runs_without_start += may_have_lost_start(event, self._history_is_cut)
-        self._table.feed(event.run_id, event, arrival.observed_at)
-        self._pass_signals_on()
-        return self._table.take_changes()
-
-    def _pass_signals_on(self) -> None:
-        if self._signaller is not None and self._signaller.signals:
-            self._groups.waiting.add(self._signaller.take())
+        changes = self.engine.feed(event, arrival.observed_at)
+        self.events += 1
+        if type(event) is Action:
+            run = self.engine.runs.states.get(event.run_id)
+            self.actions += not (isinstance(run, Run) and run.resent)
+        return changes
 
     def _reject_closed(self, key: str, cause: str, problem: str, at: float) -> None:
         self._reject(Rejection(f"run {key}", f"it was closed, as {problem}"))

@@ -9,9 +9,9 @@ from runvitals.events import Event
 from runvitals.streams.records.signals import SIGNALS
 from runvitals.tables.across.group_table import SignalQueue
 from runvitals.tables.across.signals import Signal
+from runvitals.tables.engine import RunFold
 from runvitals.tables.keyed import KeyedTable, Packed
 from runvitals.tables.run import Run
-from runvitals.tables.run_table import RunFold
 
 FIRST_SWEEP_AFTER = 10_000
 SIGNALS_IN_MEMORY = 20_000

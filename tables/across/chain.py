@@ -5,14 +5,16 @@ from typing import Any
 
 from msgspec import field
 
+from runvitals.amounts import tokens_and_dollars
 from runvitals.tables.across.signals import MemberBegan, MemberHadNews, MemberStopped, RunName, Signal
 from runvitals.tables.across.watch import MAX_NAMED_RUNS, Watch, concerned, keep_latest
-from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.checks.finding import REPORT_USAGE, Finding, figures
 from runvitals.tables.policy import Rules
 from runvitals.tables.state.clock import Clock
-from runvitals.tables.state.rings import WIDTH, pushed
+from runvitals.tables.state.rings import pushed, values_of
 
 MAX_MEMBERS = 256
+MAX_KEYS = 8
 VALUES_REMEMBERED = 512
 ONE_DELIVERY_S = 1
 """Arrivals this close may have travelled together, so the runs' own clocks must say which came first."""
@@ -43,19 +45,31 @@ class ChainWatch(Watch):
     usd: float = 0.0
     budget: str | None = None
     """None, "passed", or "waived" by a resolution."""
+    top: str | None = None
+    """The first run that was seen to have children and no parent. `root` is known only once it stops."""
+    heard_from: str | None = None
+    keys: list[str] = field(default_factory=list)
+    """Those under which evidence and progress have come."""
+    unpriced: str | None = None
+    """The first member whose spend a budget could not count."""
 
     def note(self, signal: MemberBegan | MemberHadNews | MemberStopped, rules: Rules) -> None:
-        run = signal.run
+        run, self.heard_from = signal.run, signal.run.run_id
         if isinstance(signal, MemberBegan):
             self._note_start(signal, rules)
         elif isinstance(signal, MemberStopped):
             self._note_stop(signal, rules)
         elif not signal.progress or signal.progress not in self.progress:
+            if not signal.progress or self._may_end_trouble(signal, self.progress):
+                self._restart_counts(signal, self._depth(run))
             self.progress = pushed(self.progress, signal.progress, VALUES_REMEMBERED)
-            self._restart_counts(signal, self._depth(run))
         is_a_chain = self.members > 1 or run.parent_run_id
         if is_a_chain and self.budget is None and self._is_over_budget(rules):
             self.budget, self.run = "passed", run
+        if is_a_chain and isinstance(signal, MemberStopped) and self._cannot_count(signal, rules):
+            if not (self.trouble or self.unpriced or self.budget == "passed"):
+                self.run = run
+            self.unpriced = self.unpriced or run.run_id
 
     def _note_start(self, signal: MemberBegan, rules: Rules) -> None:
         run = signal.run
@@ -70,7 +84,7 @@ class ChainWatch(Watch):
         elif signal.afresh or (run.run_id == self.root and self.root_has_stopped):
             self._restart_counts(signal, 0)
             self.tokens, self.usd, self.root_has_stopped = 0, 0.0, False
-            self.budget = "passed" if self.budget == "passed" else None
+            self.budget, self.unpriced = "passed" if self.budget == "passed" else None, None
         elif self.members and self.root != run.run_id:
             self._depth(run)
 
@@ -80,16 +94,24 @@ class ChainWatch(Watch):
             self.working = max(0, self.working - 1)
         else:
             self.root, self.root_has_stopped = run.run_id, True
-        values = [signal.evidence[at : at + WIDTH] for at in range(0, len(signal.evidence), WIDTH)]
+        values = values_of(signal.evidence)
         if news := b"".join(value for value in values if value not in self.shown):
+            if self._may_end_trouble(signal, self.shown):
+                self._restart_counts(signal, depth)
             self.shown = pushed(self.shown, news, VALUES_REMEMBERED)
-            self._restart_counts(signal, depth)
         elif signal.heard_a_person:
             self._count_from(signal)
         elif run.parent_run_id and (values or signal.ended_badly) and not signal.late:
             self._count(signal, rules)
         if not signal.late:
             self.tokens, self.usd = min(self.tokens + signal.tokens, 2**53), self.usd + signal.usd
+
+    def _may_end_trouble(self, signal: MemberHadNews | MemberStopped, earlier: bytes) -> bool:
+        """The first digests under a key differ from all before, whatever they stand for."""
+        key = f"{type(signal).__name__} {signal.digest_key}"
+        is_known = key in self.keys or not signal.digest_key
+        self.keys = self.keys if is_known else [*self.keys, key][-MAX_KEYS:]
+        return is_known or not earlier or self.trouble is None
 
     def _count(self, signal: MemberStopped, rules: Rules) -> None:
         run, gap_s = signal.run, signal.began_at - self.counts_from
@@ -123,6 +145,7 @@ class ChainWatch(Watch):
         """Also makes the run a member. A parent that is not known is taken for the root."""
         if (depth := self.depths.get(run.run_id)) is None:
             self.members += 1
+            self.top = self.top or run.parent_run_id or run.run_id
             depth = self.depths.get(run.parent_run_id, 0) + 1 if run.parent_run_id else 0
         return keep_latest(self.depths, run.run_id, depth, MAX_MEMBERS)
 
@@ -130,17 +153,35 @@ class ChainWatch(Watch):
         limits = (self.tokens, rules.chain_budget_tokens), (round(self.usd, 9), rules.chain_budget_usd)
         return any(limit is not None and spent > limit for spent, limit in limits)
 
+    def _cannot_count(self, signal: MemberStopped, rules: Rules) -> bool:
+        limits = (signal.lacks_tokens, rules.chain_budget_tokens), (signal.lacks_usd, rules.chain_budget_usd)
+        return not signal.late and any(lacks and limit is not None for lacks, limit in limits)
+
     def row(self, clock: Clock, rules: Rules) -> str | None:
-        return "over_budget" if self.budget == "passed" else self.trouble
+        if self.budget == "passed":
+            return "over_budget"
+        return self.trouble or ("unpriced" if self.unpriced else None)
+
+    def take_joined(self, opens: bool) -> list[str]:
+        latest, self.heard_from = self.heard_from, None
+        if opens:
+            return list(dict.fromkeys(filter(None, (self.root or self.top, *self.depths, latest))))
+        return [latest] if latest else []
+
+    def root_run(self, group: str) -> str | None:
+        return self.root or self.top
 
     def explain(self, group: str, row: str, rules: Rules) -> Finding:
         spent = figures(tokens=self.tokens or None, usd=round(self.usd, 6) or None)
         members = concerned(reversed(self.depths), self.members)
+        budgets = figures(budget_tokens=rules.chain_budget_tokens, budget_usd=rules.chain_budget_usd)
+        if row == "unpriced":
+            reason = f"the budget of the chain {group} cannot be checked: {self.unpriced} has an unknown cost"
+            return Finding(reason, REPORT_USAGE, spent | budgets | members)
         if row == "over_budget":
-            amounts = [f"{self.tokens:,} tokens"] * bool(self.tokens) + [f"${self.usd:,.2f}"] * bool(self.usd)
-            budgets = figures(budget_tokens=rules.chain_budget_tokens, budget_usd=rules.chain_budget_usd)
+            amounts = tokens_and_dollars(self.tokens or None, self.usd or None)
             return Finding(
-                f"the runs of the chain {group} have spent {' and '.join(amounts)}, which is over its budget",
+                f"the runs of the chain {group} have spent {amounts}, which is over its budget",
                 "Stop the chain at its root, or raise the budget.",
                 spent | budgets | members,
             )

@@ -21,6 +21,7 @@ class ChildrenWatch(Watch):
     stopped_by: str | None = None
     stopped_at: float = 0.0
     orphans: list[str] = field(default_factory=list)
+    earlier_orphans: list[str] = field(default_factory=list)
 
     def note(self, signal: ParentChanged | ChildChanged, rules: Rules) -> None:
         if isinstance(signal, ParentChanged):
@@ -40,8 +41,18 @@ class ChildrenWatch(Watch):
         ]
         return "orphaned" if self.orphans else None
 
+    def take_joined(self, opens: bool) -> list[str]:
+        known, self.earlier_orphans = set(() if opens else self.earlier_orphans), self.orphans
+        joined = [run_id for run_id in self.orphans if run_id not in known]
+        if joined:
+            self.run = self.working[self.orphans[0]][1]
+        return joined
+
+    def root_run(self, group: str) -> str | None:
+        return group
+
     def explain(self, group: str, row: str, rules: Rules) -> Finding:
-        self.run, others = self.working[self.orphans[0]][1], len(self.orphans) - 1
+        others = len(self.orphans) - 1
         who = f"{self.run.run_id} and {others} more are" if others else f"{self.run.run_id} is"
         return Finding(
             f"{who} still at work {format_duration(rules.orphan_grace_s)} or more after "

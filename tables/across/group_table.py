@@ -8,6 +8,7 @@ from math import inf, nextafter
 from runvitals.tables.across.groups import Group, GroupFold
 from runvitals.tables.across.signals import Signal
 from runvitals.tables.keyed import KeyedTable
+from runvitals.verdicts import IncidentUpdate
 
 
 class SignalQueue:
@@ -36,13 +37,19 @@ class SignalQueue:
 
 
 class GroupTable(KeyedTable[Group, Signal]):
-    def __init__(self, waiting: SignalQueue | None = None) -> None:
-        super().__init__(GroupFold())
+    def __init__(self, waiting: SignalQueue | None = None, *, updates: bool = False) -> None:
+        self._updates: list[IncidentUpdate] = []
+        super().__init__(GroupFold(self._updates.append if updates else lambda update: None))
         self.waiting = SignalQueue() if waiting is None else waiting
         self.judged_until = 0.0
         """Every signal and timer before this has had its turn."""
         self.saved_at: dict[str, int] = {}
         """The same, for each group that was restored from further on."""
+
+    def take_updates(self) -> list[IncidentUpdate]:
+        taken = self._updates.copy()
+        self._updates.clear()
+        return taken
 
     def next_due(self) -> float:
         return min(self.waiting.first_stamp(), self.schedule.next_due())

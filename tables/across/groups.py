@@ -1,5 +1,6 @@
 """The second fold: a group's state and one signal in; the new state, incidents and next due time out."""
 
+from collections.abc import Callable
 from math import inf
 from typing import Any
 
@@ -20,9 +21,9 @@ from runvitals.tables.policy import DEFAULT_POLICY, Policy, Rules
 from runvitals.tables.state.clock import Clock
 from runvitals.tables.verdicts.closing import UNWATCHED
 from runvitals.times import format_duration, format_time
-from runvitals.verdicts import Incident, Severity, VerdictChange
+from runvitals.verdicts import Incident, IncidentUpdate, Severity, VerdictChange
 
-GROUP_VERSION = 1
+GROUP_VERSION = 2
 
 AnyWatch = ToolWatch | ChildrenWatch | ChainWatch | OperationWatch | ScheduleWatch
 _WATCHES: dict[str, type[AnyWatch]] = {
@@ -53,6 +54,9 @@ class Group(Struct, array_like=True, gc=False):
     seq: int = 0
     told_at: float = -inf
     due_at: float = inf
+    opened_by: str = ""
+    """The id of the record that opened the latest incident."""
+    updates: int = 0
 
     @property
     def rules(self) -> Rules:
@@ -66,8 +70,9 @@ class Group(Struct, array_like=True, gc=False):
 class GroupFold(Codec[Group]):
     """Signals must come in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_update: Callable[[IncidentUpdate], None]) -> None:
         super().__init__(Group, GROUP_VERSION, "a group's state")
+        self._on_update = on_update
 
     def apply(
         self, group: Group | None, signal: Signal, at: float, changes: list[VerdictChange]
@@ -119,22 +124,17 @@ class GroupFold(Codec[Group]):
         clock.wake_at = inf
         if isinstance(watch, ScheduleWatch) and watch.schedule is None:
             return _expire(group, "the policy no longer has this schedule", {}, changes)
-        if (row := watch.row(clock, rules)) != group.row:
-            if row is not None:
-                _write(
-                    group, row, _severity(group, row), watch.explain(group.name, row, rules), dated, changes
-                )
-            elif group.is_open:
-                reason, latest = watch.explain_clearing(group.name, rules)
-                _end(group, "cleared", _severity(group, "cleared"), reason, latest, dated, changes)
-            group.row = row
+        if (row := watch.row(clock, rules)) is not None:
+            self._follow_trouble(group, row, dated, changes)
+        elif group.is_open:
+            reason, latest = watch.explain_clearing(group.name, rules)
+            _end(group, "cleared", _severity(group, "cleared"), reason, latest, dated, changes)
+        group.row = row
         until = watch.needed_until(group.heard_at, rules)
         if row is not None and until < inf:
             until = group.heard_at + rules.retain_s
         elif group.seq:
-            until = max(
-                until, group.told_at + rules.retain_stopped_s
-            )  # so that a relapse carries on the count
+            until = max(until, group.told_at + rules.retain_stopped_s)  # a relapse carries on the count
         if clock.passed(until):
             reason = (
                 f"forgotten {format_duration(rules.retain_s)} after it last heard of a run" if row else ""
@@ -142,6 +142,34 @@ class GroupFold(Codec[Group]):
             return _expire(group, reason, figures(retain_s=rules.retain_s) if row else {}, changes)
         group.due_at = clock.wake_at
         return group
+
+    def _follow_trouble(self, group: Group, row: str, dated: float, changes: list[VerdictChange]) -> None:
+        """A record if it is news, and an update if it has grown."""
+        watch, opens = group.watch, row != group.row and not group.is_open
+        joined = watch.take_joined(opens)
+        if row == group.row and not joined:
+            return
+        is_news = row != group.row or watch.each_member_is_news
+        finding = watch.explain(group.name, row, group.rules)
+        if is_news:
+            _write(group, row, _severity(group, row), finding, dated, changes)
+        elif group.is_open:
+            group.evidence = finding.evidence
+        if opens:
+            group.opened_by = changes[-1].id
+        group.updates += 1
+        update = IncidentUpdate(
+            incident=group.opened_by,
+            check=group.check,
+            group=group.name,
+            number=group.updates,
+            at=format_time(max(dated, group.told_at)),
+            reason=finding.reason,
+            evidence=finding.evidence,
+            run_ids=joined,
+            root=watch.root_run(group.name),
+        )
+        self._on_update(update)
 
 
 def _severity(group: Group, row: str) -> Severity:

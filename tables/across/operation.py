@@ -4,7 +4,7 @@ from math import inf
 
 from msgspec import Struct, field
 
-from runvitals.tables.across.signals import EffectRead, Intended
+from runvitals.tables.across.signals import EffectRead, Intended, RunName
 from runvitals.tables.across.watch import Watch, concerned, keep_latest
 from runvitals.tables.checks.finding import Finding, figures
 from runvitals.tables.policy import Rules
@@ -13,6 +13,7 @@ from runvitals.times import format_duration
 
 MAX_REQUESTS = 1024
 MAX_RUNS_PER_REQUEST = 8
+MAX_RUNS_TOLD_APART = 256
 
 
 class Attempt(Struct, array_like=True, gc=False):
@@ -22,11 +23,15 @@ class Attempt(Struct, array_like=True, gc=False):
 
 
 class OperationWatch(Watch):
+    each_member_is_news = True
     attempts: dict[str, dict[str, Attempt]] = field(default_factory=dict)
     """By request hash, then by run."""
     repeated: list[str] = field(default_factory=list)
     """The earlier runs, once there is a repeat."""
     apart_s: float = 0.0
+    joined: list[str] = field(default_factory=list)
+    unnamed: int = 0
+    """How many runs `repeated` has had to drop."""
 
     def note(self, signal: Intended | EffectRead, rules: Rules) -> None:
         run_id, by_run = signal.run.run_id, self.attempts.get(signal.request_hash, {})
@@ -43,10 +48,22 @@ class OperationWatch(Watch):
             and not attempt.not_applied
             and (key is None or key != attempt.idempotency_key)
         ]
-        if earlier and rules.repeated_effect and not (signal.repeat_safe or self.repeated):
-            self.run, self.repeated, self.apart_s = signal.run, earlier, now - by_run[earlier[-1]].at
+        if earlier and rules.repeated_effect and not signal.repeat_safe:
+            self._note_repeat(signal.run, earlier, now - by_run[earlier[-1]].at)
         keep_latest(by_run, run_id, Attempt(now, key), MAX_RUNS_PER_REQUEST)
         keep_latest(self.attempts, signal.request_hash, by_run, MAX_REQUESTS)
+
+    def _note_repeat(self, run: RunName, earlier: list[str], apart_s: float) -> None:
+        known = [*self.repeated, self.run.run_id] if self.repeated else []
+        if joined := [run_id for run_id in (*earlier, run.run_id) if run_id not in known]:
+            others = [run_id for run_id in known if run_id not in (*earlier, run.run_id)] + earlier
+            self.unnamed += max(0, len(others) - MAX_RUNS_TOLD_APART)
+            self.run, self.repeated = run, others[-MAX_RUNS_TOLD_APART:]
+            self.joined, self.apart_s = joined, apart_s
+
+    def take_joined(self, opens: bool) -> list[str]:
+        joined, self.joined = self.joined, []
+        return joined
 
     def row(self, clock: Clock, rules: Rules) -> str | None:
         return "repeated_effect" if self.repeated else None
@@ -57,11 +74,11 @@ class OperationWatch(Watch):
             f"{run_ids[0]} sent {group} {format_duration(self.apart_s)} after {run_ids[1]} did, "
             "with the same request and no shared idempotency key",
             "Look at the destination, and undo the second if both went through. Have both send one key.",
-            figures(apart_s=self.apart_s) | concerned(run_ids, len(run_ids)),
+            figures(apart_s=self.apart_s) | concerned(run_ids, len(run_ids) + self.unnamed),
         )
 
     def needed_until(self, heard_at: float, rules: Rules) -> float:
         return heard_at + rules.effect_window_s if self.attempts else -inf
 
     def resolve(self, clock: Clock, rules: Rules) -> None:
-        self.repeated = []
+        self.repeated, self.unnamed = [], 0

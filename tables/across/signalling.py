@@ -10,8 +10,7 @@ from runvitals.tables.across.signals import Links, RunName, Signal
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
 from runvitals.tables.state.rings import WIDTH, fingerprint
-from runvitals.tables.steps import model_tool
-from runvitals.tables.verdicts.writing import needs_a_person
+from runvitals.verdicts import needs_a_person
 
 LATE_S = 600
 """Later than this, an event can end trouble but not count towards it: history would look like one moment."""
@@ -142,6 +141,9 @@ class Signaller:
                 tokens=task.tokens,
                 usd=task.usd,
                 late=late,
+                digest_key=task.evidence.key(),
+                lacks_tokens=task.allowance.no_tokens_from is not None,
+                lacks_usd=task.allowance.no_usd_from is not None,
             )
             self._send(run, chain, signal)
 
@@ -153,7 +155,7 @@ class Signaller:
 
     def _on_model_call(self, run: Run, event: events.ModelCall, late: bool, was: str | None) -> None:
         if event.model:
-            self._note_call(run, model_tool(event), event.error_class, late)
+            self._note_call(run, event.tool, event.error_class, late)
 
     def _note_call(self, run: Run, tool: str, error_class: str | None, late: bool) -> None:
         if not error_class:
@@ -172,7 +174,9 @@ class Signaller:
             links, progress = _links(run), fingerprint(event.progress)
             if progress != links.progress:
                 links.progress = progress
-                self._send(run, chain, said.MemberHadNews(progress=progress))
+                self._send(
+                    run, chain, said.MemberHadNews(progress=progress, digest_key=run.task.evidence.key())
+                )
 
     def _on_user_input(self, run: Run, event: events.UserInput, late: bool, was: str | None) -> None:
         if not run.task.lives.was_automatic(event) and (chain := _chain_of(run)):

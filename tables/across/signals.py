@@ -93,6 +93,7 @@ class MemberHadNews(Signal, kw_only=True):
     check = "chain"
     progress: bytes
     """Empty for a person's input."""
+    digest_key: str = ""
 
 
 class MemberStopped(Signal, kw_only=True):
@@ -105,6 +106,9 @@ class MemberStopped(Signal, kw_only=True):
     tokens: int
     usd: float
     late: bool
+    digest_key: str = ""
+    lacks_tokens: bool = False
+    lacks_usd: bool = False
 
 
 class Intended(Signal, kw_only=True):

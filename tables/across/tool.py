@@ -10,7 +10,7 @@ from runvitals.tables.checks.finding import Finding, figures
 from runvitals.tables.policy import Rules
 from runvitals.tables.state.clock import Clock
 from runvitals.tables.state.rings import fingerprint, pushed
-from runvitals.times import format_duration
+from runvitals.times import format_duration, format_time
 
 MAX_ERROR_CLASSES = 256
 RUNS_TOLD_APART = 1024
@@ -26,6 +26,10 @@ class ToolWatch(Watch):
     run_ids: list[str] = field(default_factory=list)
     runs: int = 0
     counted: bytes = b""
+    joined: list[str] = field(default_factory=list)
+    since: float | None = None
+    failing_since: float | None = None
+    """The first of `failures`. `since` is what it was when the outage began."""
 
     def note(self, signal: Failed | Succeeded, rules: Rules) -> None:
         now = signal.stamp
@@ -38,6 +42,8 @@ class ToolWatch(Watch):
         if now // 1 == self.succeeded_in:
             return
         error_class = signal.error_class
+        if not self.failures:
+            self.failing_since = now
         runs = keep_latest(self.failures, error_class, self.failures.get(error_class, {}), MAX_ERROR_CLASSES)
         keep_latest(runs, signal.run.run_id, now, rules.outage_runs)
         recent = [run_id for run_id, at in runs.items() if now - at <= rules.outage_window_s]
@@ -46,6 +52,7 @@ class ToolWatch(Watch):
             if self.error_class is None:
                 self.error_class, self.run = error_class, signal.run
                 self.run_ids, self.runs, self.counted = [], 0, b""
+                self.since = self.failing_since
             self._count(recent)
         elif error_class == self.error_class:
             self._count(recent)
@@ -55,6 +62,7 @@ class ToolWatch(Watch):
             if (mark := fingerprint(run_id)) not in self.counted:
                 self.counted = pushed(self.counted, mark, RUNS_TOLD_APART)
                 self.runs += 1
+                self.joined.append(run_id)
                 if len(self.run_ids) < MAX_NAMED_RUNS:
                     self.run_ids.append(run_id)
 
@@ -63,11 +71,16 @@ class ToolWatch(Watch):
             self.error_class = self.clears_at = None
         return None if self.error_class is None else "outage"
 
+    def take_joined(self, opens: bool) -> list[str]:
+        joined, self.joined = self.joined, []
+        return joined
+
     def explain(self, group: str, row: str, rules: Rules) -> Finding:
         return Finding(
             f"{group} is failing: {self.runs} runs got {self.error_class}, and no call has succeeded since",
             f"Check {group} and what it depends on. Its runs cannot get past this by themselves.",
-            figures(tool=group, error_class=self.error_class) | concerned(self.run_ids, self.runs),
+            figures(tool=group, error_class=self.error_class, since=self.since and format_time(self.since))
+            | concerned(self.run_ids, self.runs),
         )
 
     def explain_clearing(self, group: str, rules: Rules) -> tuple[str, dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
 
@@ -19,6 +19,7 @@ Value = TypeVar("Value")
 class Watch(Struct, array_like=True, tag=True, gc=False):
     """One check's state for one group. Fields are stored by position: add new ones last, with a default."""
 
+    each_member_is_news: ClassVar[bool] = False
     run: RunName = NO_RUN
     """The run to open first."""
 
@@ -31,6 +32,13 @@ class Watch(Struct, array_like=True, tag=True, gc=False):
 
     def explain(self, group: str, row: str, rules: Rules) -> Finding:
         raise NotImplementedError
+
+    def take_joined(self, opens: bool) -> list[str]:
+        """The runs that have joined the trouble, or added to it, since the last call. All, if it `opens`."""
+        return [self.run.run_id] if opens else []
+
+    def root_run(self, group: str) -> str | None:
+        return None
 
     def explain_clearing(self, group: str, rules: Rules) -> tuple[str, dict[str, Any]]:
         """The reason, and the figures that have changed since the trouble began."""

@@ -83,8 +83,8 @@ RUN_CHECKS = {
         {"pending": "ok", "acknowledged": "ok", "unacknowledged": "warning"}, ledger="cancels", rank=4
     ),
     "spend": Check(
-        {"over_budget": "critical", "budget_risk": "warning", "within_budget": "ok"},
-        final=("over_budget",),
+        {"over_budget": "critical", "budget_risk": "warning", "unpriced": "warning", "within_budget": "ok"},
+        final=("over_budget", "unpriced"),
         rank=5,
     ),
 }
@@ -94,8 +94,14 @@ GROUP_CHECKS = {
     "tool": Check({"outage": "critical", "cleared": "ok"}),
     "children": Check({"orphaned": "warning", "cleared": "ok"}),
     "chain": Check(
-        {"over_budget": "critical", "respawning": "critical", "circling": "warning", "cleared": "ok"},
-        final=("over_budget",),
+        {
+            "over_budget": "critical",
+            "respawning": "critical",
+            "circling": "warning",
+            "unpriced": "warning",
+            "cleared": "ok",
+        },
+        final=("over_budget", "unpriced"),
     ),
     "operation": Check({"repeated_effect": "critical"}, final=("repeated_effect",)),
     "schedule": Check({"missed": "critical", "cleared": "ok"}),

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from runvitals.digests.sealing import key_of
 from runvitals.events import EffectIntent, EffectProbe, EffectTransport
 from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
 from runvitals.tables.policy.rules import Rules
@@ -12,6 +13,11 @@ from runvitals.tables.state.status import Status
 from runvitals.times import format_duration
 
 Hazard = Literal["key_changed", "request_changed", "key_expired", "no_key"]
+
+
+def differ(one: str | None, other: str | None) -> bool:
+    """Whether two digests are known to stand for different things. Under different keys, nobody knows."""
+    return one != other and (one is None or other is None or key_of(one) == key_of(other))
 
 
 class Intent(Struct, array_like=True, frozen=True, gc=False):
@@ -51,12 +57,12 @@ class Effect(Struct, array_like=True, gc=False):
         key = event.idempotency_key or None
         repeat_safe, key_expires_at = event.repeat_safe, event.key_expires_at
         if earlier is not None:
-            is_alike = (earlier.key, earlier.request_hash, earlier.starts) == (
-                key,
-                event.request_hash,
-                starts,
-            )
-            if is_alike and self._has_seen(event.attempt, latest=earlier.attempt):
+            has_changed = differ(earlier.key, key) or differ(earlier.request_hash, event.request_hash)
+            if (
+                not has_changed
+                and earlier.starts == starts
+                and self._has_seen(event.attempt, earlier.attempt)
+            ):
                 return
             if repeat_safe is None:
                 repeat_safe = earlier.repeat_safe
@@ -76,12 +82,17 @@ class Effect(Struct, array_like=True, gc=False):
         self._attempted(at)
 
     def note_transport(self, event: EffectTransport, at: float) -> None:
-        self.transport, self.receipt_hash = event.status, event.receipt_hash or None
+        intent, receipt = self.intent, event.receipt_hash or None
+        if intent and receipt and key_of(receipt) != key_of(intent.request_hash):
+            receipt = None
+        is_overtaken = intent and event.attempt and event.attempt < (intent.attempt or 0)
+        if not (is_overtaken and self.transport == "ok" != event.status):
+            self.transport, self.receipt_hash = event.status, receipt
         self._attempted(at)
 
     def read(self, event: EffectProbe, at: float) -> None:
         as_of = at if event.as_of is None else min(event.as_of, at)
-        if self.intent and event.request_hash and event.request_hash != self.intent.request_hash:
+        if self.intent and event.request_hash and differ(event.request_hash, self.intent.request_hash):
             return
         if event.matches == 0 and (not event.authoritative or as_of < self.last_attempted_at):
             return
@@ -110,9 +121,9 @@ class Effect(Struct, array_like=True, gc=False):
             self.has_receipt = True
 
     def _hazard(self, earlier: Intent, retry: Intent, at: float) -> Hazard | None:
-        if retry.key != earlier.key:
+        if differ(retry.key, earlier.key):
             return "key_changed"
-        if retry.request_hash != earlier.request_hash:
+        if differ(retry.request_hash, earlier.request_hash):
             return "request_changed"
         if retry.key is None:
             is_safe = retry.repeat_safe or self.status.row == "verified_not_applied"

@@ -17,6 +17,7 @@ class Finding(Struct, frozen=True, gc=False):
 
 
 NOTHING_TO_DO = "Nothing to do."
+REPORT_USAGE = "Have the model report its usage, and send cost_usd for one that has no known price."
 
 
 def figures(**values: Any) -> dict[str, Any]:

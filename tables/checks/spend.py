@@ -1,6 +1,7 @@
 """Is the run keeping to its budget?"""
 
-from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
+from runvitals.amounts import dollars
+from runvitals.tables.checks.finding import NOTHING_TO_DO, REPORT_USAGE, Finding, figures
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
 from runvitals.tables.state.cost import Limit
@@ -21,6 +22,8 @@ def row(run: Run, rules: Rules) -> str | None:
         return "over_budget"
     if at_risk and run.task.stop.final is None:
         return "budget_risk"
+    if _uncounted(run.task, rules):
+        return "unpriced"
     return None if run.spend.row is None else "within_budget"
 
 
@@ -35,6 +38,14 @@ def _budgets(task: Task, rules: Rules) -> list[tuple[Limit, float, float]]:
     return budgets
 
 
+def _uncounted(task: Task, rules: Rules) -> tuple[Limit, str] | None:
+    """A budget that cannot be checked, and the tool or model that is the cause."""
+    for limit, _, _ in _budgets(task, rules):
+        if tool := task.allowance.no_usd_from if limit == "budget_usd" else task.allowance.no_tokens_from:
+            return limit, tool
+    return None
+
+
 def explain(run: Run, row: str) -> Finding:
     task, budgets = run.task, _budgets(run.task, run.rules)
     evidence = figures(
@@ -46,6 +57,11 @@ def explain(run: Run, row: str) -> Finding:
     )
     if row == "within_budget":
         return Finding("the run is within its budget", NOTHING_TO_DO, evidence)
+    if row == "unpriced" and (uncounted := _uncounted(task, run.rules)):
+        limit, tool = uncounted
+        lacked = "usage" if tool == task.allowance.no_tokens_from else "cost"
+        reason = f"the run's {limit} cannot be checked: a call of {tool} came with no {lacked}"
+        return Finding(reason, REPORT_USAGE, evidence | {"limit": limit, "tool": tool, "missing": lacked})
     if task.allowance.broken == "max_tokens":
         return Finding(
             f"the run went on past its cap of {task.stop.max_tokens:,} tokens, and has spent {task.tokens:,}",
@@ -54,7 +70,7 @@ def explain(run: Run, row: str) -> Finding:
         )
     limit, spent, budget = max(budgets, key=lambda each: each[1] / (each[2] or _ROUNDING))
     amounts = (
-        f"{_dollars(spent)} of {_dollars(budget)}"
+        f"{dollars(spent)} of {dollars(budget)}"
         if limit == "budget_usd"
         else f"{spent:,} of {budget:,} tokens"
     )
@@ -63,7 +79,3 @@ def explain(run: Run, row: str) -> Finding:
         return Finding(f"the run has spent {amounts}", advice, evidence)
     advice = "Stop it if it is still running, unless the task is worth more."
     return Finding(f"the run is over its budget: it has spent {amounts}", advice, evidence)
-
-
-def _dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.2g}"

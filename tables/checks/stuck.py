@@ -33,10 +33,19 @@ def explain(task: Task, loop: Loop | Restart) -> Finding:
 
 
 def cost_figures(task: Task) -> dict[str, Any]:
-    """What the latest loop has cost, in the units that the run reports."""
-    is_restart = isinstance(task.standing_loop(), Restart)
-    before = task.lives.at_news if is_restart or task.span is None else task.span.before
-    cost = task.totals().less(before)
+    """What the latest loop has cost, in the units that the run reports.
+
+    While it stands, that is all since the last new evidence. Once it is over, its laps are known, first to
+    last, and the steps that got the run out are none of them.
+    """
+    loop, span, lives, end = task.standing_loop(), task.span, task.lives, None
+    if isinstance(loop, Restart) or span is None:
+        before, end = lives.at_news, None if loop else lives.at_last_start
+    elif loop is None:
+        before, end = span.before_first_lap or span.before, span.at_last_repeat
+    else:
+        before = span.before
+    cost = (end or task.totals()).less(before)
     return figures(
         tokens_since_evidence=cost.tokens if task.tokens or before.tokens else None,
         usd_since_evidence=cost.usd if task.usd or before.usd else None,
@@ -44,15 +53,13 @@ def cost_figures(task: Task) -> dict[str, Any]:
 
 
 def loop_so_far(task: Task) -> dict[str, Any] | None:
-    """The loop that stands, even under a lease or a stop: its record's figures, brought up to date."""
+    """The figures of the loop that stands, even under a lease, a stop or a resolution."""
     loop, span = task.standing_loop(), task.span
     if loop is None:
         return None
     found = explain(task, loop).evidence | cost_figures(task)
     if span is not None and not isinstance(loop, Restart):
         found |= {"first_step": max(1, span.first_step), "last_step": max(0, span.last_step)}
-        if isinstance(loop, Cycle):
-            found["laps"] = max(loop.laps, (span.last_step - span.first_step + 1) // loop.period)
     return found
 
 

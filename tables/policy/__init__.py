@@ -7,6 +7,7 @@ from runvitals.tables.policy.document import (
     Policy,
     build_policy,
     parse_policy,
+    read_policy,
     unpack_policy,
 )
 from runvitals.tables.policy.rules import Rules
@@ -21,5 +22,6 @@ __all__ = [
     "Rules",
     "build_policy",
     "parse_policy",
+    "read_policy",
     "unpack_policy",
 ]

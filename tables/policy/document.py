@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from os import PathLike
 from typing import Any
 
 import msgspec
@@ -18,7 +19,9 @@ from runvitals.tables.policy.toml_settings import (
     as_table,
     check_keys,
     converted,
+    least_characters,
     parse_settings,
+    read_settings,
 )
 from runvitals.verdicts import SEVERITY_RANK
 
@@ -72,10 +75,18 @@ class Policy:
         """The shortest document from which `build_policy` makes this policy."""
         document = {"version": POLICY_VERSION, "name": self.name} | _difference(self.defaults, Rules())
         sections = {
-            heading: {name: _difference(rules, self.defaults) for name, rules in section.items()}
+            heading: {name: self._settings_of(rules) for name, rules in section.items()}
             for heading, section in (("task_class", self.task_classes), ("agent", self.agents))
         } | msgspec.to_builtins({"tool": self.tools, "schedule": self.schedules})
         return document | {heading: section for heading, section in sections.items() if section}
+
+    def _settings_of(self, section: Rules) -> dict[str, Any]:
+        """Without the severities that it inherits, which could take a document past the file's limit."""
+        settings = _difference(section, self.defaults)
+        for check, rows in settings.pop("severity", {}).items():
+            if own := dict(sorted(rows.items() - self.defaults.severity.get(check, {}).items())):
+                settings.setdefault("severity", {})[check] = own
+        return settings
 
 
 @lru_cache(maxsize=256)
@@ -84,13 +95,19 @@ def unpack_policy(packed: bytes) -> Policy:
     return Policy(packed)
 
 
+def read_policy(path: str | PathLike[str]) -> Policy:
+    return parse_policy(read_settings(path, MAX_POLICY_CHARACTERS), str(path))
+
+
 def parse_policy(text: str, place: str = "policy") -> Policy:
     """Read TOML. `place` begins each error message."""
     return parse_settings(text, place, MAX_POLICY_CHARACTERS, build_policy)
 
 
-def build_policy(document: Mapping[str, Any]) -> Policy:
-    """Make a policy from a mapping laid out like the TOML file."""
+def build_policy(document: Mapping[str, Any], *, any_size: bool = False) -> Policy:
+    """Make a policy from a mapping laid out like the TOML file. `any_size` is for one already in force."""
+    if not any_size and least_characters(document) > MAX_POLICY_CHARACTERS:
+        raise InvalidSettings(f"over the limit of {MAX_POLICY_CHARACTERS} characters")
     if heading := next(iter(document.keys() & {"default", "defaults"}), None):
         raise InvalidSettings(f"{heading}: unknown key; default settings go at the top, under no heading")
     check_keys(document, (*_HEADER_KEYS, *Rules.__struct_fields__), "")

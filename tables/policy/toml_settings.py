@@ -1,6 +1,7 @@
 """Reading a TOML file of settings, so that each error names the key at fault."""
 
 from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
 from typing import Any, TypeVar
 
 import msgspec
@@ -8,10 +9,22 @@ import msgspec
 from runvitals.errors import RunvitalsError
 
 _Settings = TypeVar("_Settings")
+_NOT_UTF_8 = "not UTF-8 text; save it as UTF-8"
 
 
 class InvalidSettings(RunvitalsError):
     """The message names the key at fault, and quotes no value, which could be a secret."""
+
+
+def read_settings(path: str | PathLike[str], max_characters: int) -> str:
+    """The text of a file, or just enough of one that is too long for `parse_settings` to refuse it."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read(max_characters + 1)
+    except UnicodeDecodeError:
+        raise InvalidSettings(f"{path}: {_NOT_UTF_8}") from None
+    except OSError as error:
+        raise InvalidSettings(f"cannot read {path}: {error.strerror}") from None
 
 
 def parse_settings(
@@ -24,12 +37,21 @@ def parse_settings(
         if len(text) > max_characters:
             raise InvalidSettings(f"over the limit of {max_characters} characters")
         if "\0" in text:
-            raise InvalidSettings("not UTF-8 text; save it as UTF-8")
+            raise InvalidSettings(_NOT_UTF_8)
         return build(tomllib.loads(text))
     except (InvalidSettings, tomllib.TOMLDecodeError) as error:
         raise InvalidSettings(f"{place}: {error}") from None
     except RecursionError:
         raise InvalidSettings(f"{place}: nested too deeply") from None
+
+
+def least_characters(value: Any) -> int:
+    """No TOML file that holds this value is shorter."""
+    if isinstance(value, Mapping):
+        return sum(len(key) + 1 + least_characters(inner) for key, inner in value.items())
+    if isinstance(value, list):
+        return 2 + sum(map(least_characters, value))
+    return len(value) + 2 if isinstance(value, str) else 1
 
 
 def as_table(value: Any, prefix: str) -> Mapping[str, Any]:

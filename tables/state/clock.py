@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from runvitals.tables.state.stores import plain_stores
 
+ON_TIME_S = 60
+
 
 @plain_stores
 class Clock(Struct, array_like=True, gc=False):
@@ -38,6 +40,10 @@ class Clock(Struct, array_like=True, gc=False):
         if observed_at > self.arrived_at:
             self.arrived_at = observed_at
         self.now_at_arrival = self.now
+
+    def is_late(self) -> bool:
+        """Whether its events come so long after their times that a reader may take them for history."""
+        return self.ticking and self.arrived_at - self.now_at_arrival >= ON_TIME_S + 1
 
     def fire(self) -> None:
         self.now = self.wake_at

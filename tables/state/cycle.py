@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.state.rings import ABSENT, WIDTH
+from runvitals.tables.state.rings import ABSENT, WIDTH, values_of
 from runvitals.tables.state.stores import plain_stores
 
 
@@ -53,6 +53,9 @@ class CycleWindow(Struct, array_like=True, gc=False):
         """The tools of one lap, from the call with which the cycle began."""
         lap, into_lap = self.tools[-self.period :], (self.windows_held - 1) % self.period
         return lap[-into_lap:] + lap[:-into_lap]
+
+    def lap_calls(self) -> bytes:
+        return b"".join(sorted(values_of(self.signatures[-WIDTH * self.period :])))
 
     def laps(self) -> int:
         lap = self.signatures[-WIDTH * self.period :]

@@ -6,7 +6,7 @@ from runvitals.events import UserInput
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.state.cost import Totals
 from runvitals.tables.state.evidence import Evidence
-from runvitals.tables.state.rings import WIDTH, fingerprint, pushed, refreshed
+from runvitals.tables.state.rings import fingerprint, pushed, refreshed, values_of
 from runvitals.tables.state.window import Window
 
 REMEMBERED_EVIDENCE = 128
@@ -54,36 +54,43 @@ class Lives(Struct, array_like=True, gc=False):
     """What the input since the final stop says. None if there was none."""
     awaits_news: bool = False
     """False while new evidence would change nothing here, which spares a healthy step the search."""
+    baseline_left: int = 0
+    """After a change of key, how many values may look new and be among those `shown`."""
+    normalizer: str | None = None
+    """The last that an earlier life used."""
+    at_last_start: Totals | None = None
 
     def note_start(self, now: float, after_natural_stop: bool, at_evidence: Totals, rules: Rules) -> None:
         if len(self.starts) < 2:
             self.at_news = at_evidence
+        earlier, last_at = self.loop, self.starts[-1].at if self.starts else now
         recent = (start for start in self.starts if start.at >= now - rules.restart_window_s)
         starts = self.starts = (*recent, Start(now, after_natural_stop))[-rules.restart_runs :]
         self.loop = None
         if len(starts) == rules.restart_runs:
             all_natural = all(start.after_natural_stop for start in starts[1:])
             self.loop = Restart(len(starts), now - starts[0].at, all_natural)
+            if earlier is not None:
+                self.loop = Restart(earlier.starts + 1, earlier.within_s + now - last_at, all_natural)
         self.awaits_news |= len(starts) > 1
 
     def restart_count(self) -> None:
         self.starts, self.loop = (), None
 
     def remember(self, evidence: Evidence) -> None:
-        values = evidence.answers.values + evidence.progress.values
-        for place in range(0, len(values), WIDTH):
-            self._show(values[place : place + WIDTH])
+        for value in values_of(evidence.answers.values + evidence.progress.values):
+            self._show(value)
 
     def note_evidence(self, value: bytes | None) -> None:
         """Of evidence that is new to this life. None stands for what no earlier life can have shown."""
         self.last_turn = None
-        if value is None or value not in self.shown:
+        if value is None or (value not in self.shown and self._is_past_baseline()):
             self.starts, self.loop, self.inputs = self.starts[-1:], None, b""
             self.is_driven = self.awaits_news = False
 
     def note_reply(self, reply: bytes) -> None:
         self.last_turn = None
-        if self._show(reply):
+        if self._show(reply) and self._is_past_baseline():
             self.starts, self.loop = self.starts[-1:], None
 
     def is_automatic(self, event: UserInput) -> bool:
@@ -98,6 +105,11 @@ class Lives(Struct, array_like=True, gc=False):
         if event.automatic or not event.signature:
             return bool(event.automatic)
         return self.inputs.count(fingerprint(event.signature)) >= AUTOMATIC_FROM
+
+    def _is_past_baseline(self) -> bool:
+        left = self.baseline_left if self.loop is not None else 0
+        self.baseline_left = max(0, left - 1)
+        return not left
 
     def _show(self, value: bytes) -> bool:
         is_new = value not in self.shown

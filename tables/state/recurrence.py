@@ -31,21 +31,25 @@ class Recurrence(Struct, array_like=True, gc=False):
         batch_has_counted = self.repeats & ((1 << batch_size - 1) - 1)
         if step.acknowledged or batch_has_counted:
             is_repeat = False  # to save again after each write is ordinary, and parallel calls are one try
-        self.push(answer, is_repeat, is_repeat and step.error is not ABSENT, rules)
-        return has_recurred or is_repeat
-
-    def push(self, answer: bytes, is_repeat: bool, is_repeated_failure: bool, rules: Rules) -> None:
         self.answers = (self.answers + answer)[-WIDTH * rules.recur_window :]
         if self.after_writes or self.has_written or self.repeats or is_repeat:
+            is_repeated_failure = is_repeat and step.error is not ABSENT
             mask = (1 << rules.recur_window) - 1
             self.after_writes = (self.after_writes << 1 | self.has_written) & mask
             self.repeats = (self.repeats << 1 | is_repeat) & mask
             self.repeated_failures = (self.repeated_failures << 1 | is_repeated_failure) & mask
             self.has_written = False
+        return has_recurred or is_repeat
 
     def weight(self) -> int:
         """A failure counts double: a healthy run often reads a thing again, and seldom fails alike."""
         return self.repeats.bit_count() + self.repeated_failures.bit_count()
+
+    def is_first_since_a_write(self, answer: bytes) -> bool:
+        """Whether the latest answer is this one, and `times_despite_writes` would count it."""
+        since_write = (self.after_writes & -self.after_writes).bit_length()
+        recent = self.answers[-WIDTH * since_write :]
+        return bool(since_write and answer) and recent.find(answer) == len(recent) - WIDTH
 
     def times_despite_writes(self) -> int:
         """How often the latest answer has come, counting only one between two writes."""

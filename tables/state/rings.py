@@ -24,3 +24,7 @@ def pushed(ring: bytes, value: bytes, length: int = REMEMBERED) -> bytes:
 def refreshed(ring: bytes, value: bytes) -> bytes:
     """Move a known value to the newest place, so that repeats push nothing else out."""
     return ring if ring.endswith(value) else ring.replace(value, b"", 1) + value
+
+
+def values_of(ring: bytes) -> list[bytes]:
+    return [ring[place : place + WIDTH] for place in range(0, len(ring), WIDTH)]

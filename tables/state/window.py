@@ -4,11 +4,12 @@ from copy import copy
 from typing import ClassVar, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.state.cycle import CycleWindow
 from runvitals.tables.state.recurrence import Recurrence
-from runvitals.tables.state.rings import ABSENT, WIDTH, pushed
+from runvitals.tables.state.rings import ABSENT, WIDTH, pushed, values_of
 from runvitals.tables.state.stale import StaleWindow
 from runvitals.tables.state.step import Basis, Step
 from runvitals.tables.state.stores import plain_stores
@@ -20,6 +21,9 @@ class Cycle(Struct, array_like=True, frozen=True, gc=False, tag="cycle"):
     laps: int
     tools: tuple[str, ...]
     only_acknowledged: bool = False
+    calls: bytes = b""
+    """Those of a lap, sorted, which tell one cycle from the next."""
+    steps: int = 0
 
     @property
     def row(self) -> str:
@@ -35,17 +39,21 @@ class Stale(Struct, array_like=True, frozen=True, gc=False, tag="stale"):
     """Found by the long view, so `steps` leaves out new writes."""
     despite_writes: bool = False
     """`repeats` counts one answer, with a new write before each time."""
+    answer: bytes = b""
 
     row: ClassVar[str] = "stuck_loop:stale"
 
 
 class Reply(Struct, array_like=True, frozen=True, gc=False, tag="reply"):
     repeats: int
+    counts: dict[bytes, int] | None = None
+    """Of each reply in the loop. They go on where the window's memory ends."""
 
     row: ClassVar[str] = "stuck_loop"
 
 
 Loop = Cycle | Stale | Reply
+Recovery = Literal["progress", "results", "replies"]
 
 
 @plain_stores
@@ -56,13 +64,15 @@ class Window(Struct, array_like=True, gc=False):
     new_results_in_a_row: int = 0
     loop: Loop | None = None
     """The confirmed loop. Only new evidence takes it away."""
-    cleared_by: Literal["progress", "results", "replies"] | None = None
+    cleared_by: Recovery | None = None
     acknowledged_in_a_row: int = 0
     replies: bytes = b""
     """The latest since the last new evidence."""
     recurrence: Recurrence = field(default_factory=Recurrence)
     wrote_at: int = 0
     """Which of `steps` was the latest new write."""
+    cycled_at: int = 0
+    """And which was the latest to confirm a cycle."""
 
     def add(self, step: Step, rules: Rules) -> None:
         self.steps += 1
@@ -81,6 +91,8 @@ class Window(Struct, array_like=True, gc=False):
             self.wrote_at, self.recurrence.has_written = self.steps, True
         else:
             has_recurred = self.recurrence.add(step, stale.error_repeated, cycle.batch_size, rules)
+        if type(self.loop) is Stale:
+            self.loop = self._counted_on(self.loop, step, has_recurred)
         is_new_result = step.is_new and step.basis == "result" and not stale.error_repeated
         self.new_results_in_a_row = self.new_results_in_a_row + 1 if is_new_result else 0
         if is_new_result and self.loop is not None and self._has_recovered(rules):
@@ -88,22 +100,9 @@ class Window(Struct, array_like=True, gc=False):
         elif (cycle.period or stale.windows_held or has_recurred) and step.basis and step.signature != ABSENT:
             self._confirm(step, step.basis, has_recurred, rules)
 
-    def add_news(
-        self, tool: str, signature: bytes, result: bytes, batch: str | int | None, rules: Rules
-    ) -> None:
-        """What `add` does, while no loop stands, for a new result that is no failure or acknowledgement."""
-        self.steps += 1
-        self.new_results_in_a_row += 1
-        self.acknowledged_in_a_row = 0
-        self.cycle.add(tool, signature, batch, False, rules)
-        stale = self.stale
-        if stale.errors or stale.repeats:
-            stale.add(result, ABSENT, None, rules)
-        else:
-            stale.results = (stale.results + result)[-WIDTH * rules.stale_lookback :]
-        self.recurrence.push(result, False, False, rules)
-
     def add_reply(self, reply: bytes, rules: Rules) -> None:
+        counts = self.loop.counts or {} if isinstance(self.loop, Reply) else {}
+        counts = {known: count for known, count in counts.items() if known in self.replies}
         self.replies = pushed(self.replies, reply)
         repeats = self.replies.count(reply)
         if isinstance(self.loop, Reply):
@@ -114,9 +113,13 @@ class Window(Struct, array_like=True, gc=False):
         if repeats >= rules.reply_repeats and not (
             isinstance(self.loop, Cycle) and self.loop.row == Reply.row
         ):
-            self.loop, self.new_results_in_a_row = Reply(repeats), 0
+            counts[reply] = max(repeats, counts.get(reply, 0) + 1)
+            self.loop, self.new_results_in_a_row = Reply(counts[reply], counts), 0
 
-    def clear(self, cause: Literal["progress", "results", "replies"], steps_excused: int = 0) -> None:
+    def last_reply_repeats(self) -> bool:
+        return self.replies.count(self.replies[-WIDTH:]) > 1
+
+    def clear(self, cause: Recovery, steps_excused: int = 0) -> None:
         self.cycle.interrupt(steps_excused)
         self.stale.interrupt()
         self.recurrence = Recurrence()
@@ -136,7 +139,14 @@ class Window(Struct, array_like=True, gc=False):
 
     def emptied(self) -> "Window":
         """No steps, and the same verdict."""
-        return Window(loop=self.loop, cleared_by=self.cleared_by)
+        return Window(loop=self.loop, cleared_by=self.cleared_by, cycled_at=self.cycled_at - self.steps)
+
+    def lap_of_answers(self) -> int:
+        """How many different answers or replies a loop that stands may bring before it repeats one."""
+        if isinstance(self.loop, Cycle):
+            return self.loop.period
+        ring = self.replies if isinstance(self.loop, Reply) else self.recurrence.answers
+        return len(set(values_of(ring))) if self.loop else 1
 
     def snapshot(self) -> "Window":
         twin = copy(self)
@@ -154,12 +164,37 @@ class Window(Struct, array_like=True, gc=False):
         if cycle.period and cycle.windows_held >= rules.confirm_windows:
             only_acknowledged = self.acknowledged_in_a_row >= cycle.period
             if not (only_acknowledged and isinstance(self.loop, Reply)):
-                self.loop = Cycle(basis, cycle.period, cycle.laps(), cycle.lap_tools(), only_acknowledged)
+                self.loop, self.cycled_at = self._cycle(basis, only_acknowledged), self.steps
         elif self.loop is None and self.stale.is_confirmed(cycle.batch_size, rules):
             steps = min(self.steps, rules.stale_window)
             self.loop = Stale(self.stale.repeats.bit_count(), steps, step.tool, step.error_class)
         elif self.loop is None and has_recurred and rules.stale and not self.stale.windows_held:
             self.loop = self._thinned_loop(step, rules)
+
+    def _cycle(self, basis: Basis, only_acknowledged: bool) -> Cycle:
+        """The one that stands, counted on, or else a new one."""
+        cycle, known, since = self.cycle, self.loop, self.steps - self.cycled_at
+        period = cycle.period
+        if type(known) is Cycle and known.period == period and since == 1 and known.calls:
+            calls, steps = known.calls, known.steps + 1
+        else:
+            calls, steps = cycle.lap_calls(), cycle.steps_repeating()
+            if not (type(known) is Cycle and known.period == period and known.calls in (calls, b"")):
+                return Cycle(basis, period, cycle.laps(), cycle.lap_tools(), only_acknowledged, calls, steps)
+            steps = known.steps + min(steps, since)
+        return Cycle(basis, period, steps // period, cycle.lap_tools(), only_acknowledged, calls, steps)
+
+    def _counted_on(self, loop: Stale, step: Step, has_recurred: bool) -> Stale:
+        recurrence = self.recurrence
+        if not loop.is_thinned:
+            repeated = self.stale.repeats & 1
+        elif step.acknowledged and step.has_new_result:
+            return loop
+        elif loop.despite_writes:
+            repeated = has_recurred and recurrence.is_first_since_a_write(loop.answer)
+        else:
+            repeated = recurrence.repeats & 1
+        return replace(loop, repeats=loop.repeats + repeated, steps=loop.steps + 1)
 
     def _thinned_loop(self, step: Step, rules: Rules) -> Stale | None:
         recurrence = self.recurrence
@@ -167,7 +202,7 @@ class Window(Struct, array_like=True, gc=False):
         if not step.error_class:  # other calls may well get one answer, such as that nothing was found
             times = min(times, self.cycle.signatures.count(step.signature))
         if times >= rules.recur_writes - bool(step.error_class):
-            return Stale(times, answers, step.tool, step.error_class, True, True)
+            return Stale(times, answers, step.tool, step.error_class, True, True, recurrence.answers[-WIDTH:])
         if recurrence.repeats & 1 and recurrence.weight() >= rules.recur_weight:
             return Stale(recurrence.repeats.bit_count(), answers, step.tool, step.error_class, True)
         return None

@@ -6,11 +6,12 @@ from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
-from runvitals.tables.checks import RUN_CHECKS
+from runvitals.tables.checks import RUN_CHECKS, stuck
+from runvitals.tables.checks.finding import Finding
 from runvitals.tables.checks.ledger import MAX_SUBJECTS, SETTLED, Ledger
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
-from runvitals.tables.verdicts.closing import drop_finding
+from runvitals.tables.verdicts.closing import drop_finding, statuses
 from runvitals.tables.verdicts.writing import PendingChange, change_to, forget_severity, needs_a_person, news
 
 _JUDGES = [
@@ -37,11 +38,35 @@ def judge(run: Run, rules: Rules) -> list[PendingChange]:
     for name, check, status_of in _OF_THE_RUN:
         if (row := check.row(run, rules)) is None:
             continue
-        if row != (status := status_of(run)).row and (to := news(run, name, status, row)):
-            pending.append(change_to(run, name, None, status, to, check.explain(run, row)))
+        if row != (earlier := (status := status_of(run)).row) and (to := news(run, name, status, row)):
+            finding = check.explain(run, row)
+            if status.verdict == "resolved" and (earlier or "").startswith("stuck_loop"):
+                finding.evidence.update(stuck.cost_figures(task))  # it went on, with no record
+            pending.append(change_to(run, name, None, status, to, finding))
     if len(pending) > 1:
         pending.sort(key=lambda made: _RECORD_ORDER[made.check])
     return pending
+
+
+def explain(run: Run, name: str, subject: str | None, row: str) -> Finding:
+    """Where one check stands, with the present figures."""
+    _, check, of_run = _JUDGES[_RECORD_ORDER[name]]
+    held = run if subject is None else of_run(run).entries[subject]
+    finding: Finding = (
+        check.explain(held, row) if subject is None else check.explain(held, row, run.clock.now)
+    )
+    return finding
+
+
+def repeat_alarms(run: Run, pending: list[PendingChange]) -> list[PendingChange]:
+    """Each alarm that stands and is not among `pending`, for those who took it for history."""
+    told, again = {(made.check, made.subject) for made in pending}, []
+    for name, subject, status in statuses(run):
+        if needs_a_person(status.severity) and status.row and status.verdict and (name, subject) not in told:
+            finding = explain(run, name, subject, status.row)
+            finding.evidence["on_time"] = True
+            again.append(change_to(run, name, subject, status, (status.verdict, status.severity), finding))
+    return again
 
 
 def _judge_ledger(

@@ -11,7 +11,7 @@ from runvitals.tables.checks.finding import Finding
 from runvitals.tables.run import Run
 from runvitals.tables.state.status import Status
 from runvitals.times import format_time
-from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange
+from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange, needs_a_person
 
 _pack = msgpack.Encoder().encode
 _FIELDS: dict[str, Any] = dict.fromkeys(VerdictChange.__struct_fields__, "") | {"v": 1}
@@ -61,10 +61,6 @@ def run_severity(run: Run) -> Severity:
     return "critical" if critical else "warning" if warning else "info" if info else "ok"
 
 
-def needs_a_person(severity: Severity) -> bool:
-    return severity in ("warning", "critical")
-
-
 def write(run: Run, pending: list[PendingChange], changes: list[VerdictChange]) -> None:
     identity = run.identity
     of_the_run = replace(
@@ -97,6 +93,8 @@ def write(run: Run, pending: list[PendingChange], changes: list[VerdictChange]) 
         # The id covers every other byte, so two records with one id cannot disagree.
         change.id = xxh3_64_hexdigest(_pack((change, round(run.opened_at * 1000))))
         changes.append(change)
+        if run.clock.is_late() and needs_a_person(made.severity):
+            run.alarmed_late = True
 
 
 def _completed(run: Run, made: PendingChange) -> Finding:

@@ -42,5 +42,10 @@ class Fleet:
         replay = Replay(self._policy, START + (until or self.now + 300), incidents=True)
         return [change for change in replay.run(self._arrivals) if isinstance(change, Incident)]
 
+    def updates(self, until=None):
+        replay = Replay(self._policy, START + (until or self.now + 300), incidents=True, updates=True)
+        list(replay.run(self._arrivals))
+        return replay.take_updates()
+
     def story(self, until=None):
         return [(incident.to, parse_time(incident.at) - START) for incident in self.incidents(until)]

@@ -53,7 +53,8 @@ def test_a_repeat_stays_until_it_is_resolved_and_a_further_one_is_then_news():
         refund(fleet.at(at), run_id)
     fleet.at(10).resolve("operation", "refund:1")
     refund(fleet.at(20), "d")
-    assert fleet.story() == [("repeated_effect", 1), ("resolved", 10), ("repeated_effect", 20)]
+    repeats = [("repeated_effect", at) for at in (1, 2)]
+    assert fleet.story() == [*repeats, ("resolved", 10), ("repeated_effect", 20)]
 
 
 HOURLY = '[schedule.job]\nagent = "job"\ncron = "0 * * * *"\n'

@@ -14,6 +14,7 @@ def test_the_fifth_run_opens_one_outage_that_outlasts_the_runs():
     assert outage.evidence == {
         "tool": "api",
         "error_class": "down",
+        "since": "2027-01-15T08:00:00Z",
         "runs": 5,
         "run_ids": [f"run-{number}" for number in range(5)],
     }

@@ -4,7 +4,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from runvitals.schemas import event_schema, incident_schema, verdict_schema
-from runvitals.streams.replay.engine import judge_run
+from runvitals.tables.engine import judge
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import encode_event
 from tests.support.paths import EXAMPLE_RUNS, ROOT
@@ -26,7 +26,7 @@ def test_real_events_and_verdicts_fit_their_schemas():
     events, verdicts = Draft202012Validator(event_schema()), Draft202012Validator(verdict_schema())
     for line in [*EXAMPLE_RUNS.read_bytes().splitlines(), *(encode_event(*arrival) for arrival in history)]:
         events.validate(json.loads(line))
-    for change in judge_run(history, HASTY_POLICY):
+    for change in judge(history, HASTY_POLICY):
         verdicts.validate(json.loads(encode_verdict(change)))
 
 

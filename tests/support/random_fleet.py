@@ -47,6 +47,7 @@ def fleet_event(rng, run_ids, now, tag=""):
         {"type": "action", "tool": tool, "signature": "s", "result": f"r{rng.randrange(3)}"},
         {"type": "progress", "progress": f"p{rng.randrange(5)}"},
         {"type": "user_input"},
+        {"type": "model_call"},
         {"type": "effect_intent", "operation_id": operation, "request_hash": "h"},
         {"type": "effect_transport", "operation_id": operation, "status": rng.choice(["ok", "rejected"])},
         {"type": "resolution", "check": check, "subject": group, "by": "on-call"},

@@ -187,6 +187,7 @@ def _other(rng, now):
             "operation_id": operation,
             "status": rng.choice(["ok", "rejected", "timeout", "error"]),
             "receipt_hash": rng.choice([None, None, None, "h", "other"]),
+            "attempt": rng.choice([None] * 4 + [1, 2]),
         },
         "effect_probe": {
             "operation_id": operation,

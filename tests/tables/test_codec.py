@@ -54,7 +54,7 @@ def test_a_run_stored_in_version_1_carries_on_as_if_it_had_never_been_stored():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"\x03" + STATE_V1[1:], "has version 3, and this release reads up to 2"),
+        (b"\x04" + STATE_V1[1:], "has version 4, and this release reads up to 3"),
         (STATE_V1[:-9], "is damaged"),
     ],
     ids=["newer", "cut"],

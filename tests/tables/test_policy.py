@@ -1,6 +1,6 @@
 import pytest
 
-from runvitals.tables.policy import DEFAULT_POLICY, build_policy, parse_policy
+from runvitals.tables.policy import DEFAULT_POLICY, build_policy, parse_policy, read_policy
 from runvitals.tables.policy.toml_settings import InvalidSettings
 from tests.support.timeline import Timeline
 
@@ -67,3 +67,28 @@ def test_a_mistake_is_named_with_its_place(text, message):
         parse_policy(text, "team.toml")
     assert str(refusal.value).startswith("team.toml: ")
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+def test_a_file_is_read_as_utf_8_or_refused(tmp_path, encoding):
+    path = tmp_path / "policy.toml"
+    path.write_bytes('[agent."café"]\r\nbudget_usd = 1\r\n'.encode(encoding))
+    if encoding.startswith("utf-8"):
+        assert read_policy(path).rules_for(None, "café").budget_usd == 1
+    else:
+        with pytest.raises(InvalidSettings, match=r"policy\.toml: not UTF-8 text"):
+            read_policy(path)
+
+
+def test_the_files_limit_holds_for_a_document_that_is_not_yet_in_force():
+    document = {"tool": {f"tool_{number}": {"poll_for_s": 60} for number in range(4000)}}
+    with pytest.raises(InvalidSettings, match="over the limit of 65536"):
+        build_policy(document)
+    assert len(build_policy(document, any_size=True).tools) == 4000
+
+
+def test_the_document_of_a_file_at_the_limit_is_within_it():
+    text = "".join(f'severity.stop.{row}="info"\n' for row in ("failed", "stuck", "bounded_stop", "running"))
+    text += "[agent]\n" + "".join(f'a{number}.severity.loop.blocked="ok"\n' for number in range(1900))
+    policy = parse_policy(text)
+    assert len(text) > 60_000 and build_policy(policy.document()) == policy

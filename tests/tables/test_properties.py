@@ -6,14 +6,12 @@ from itertools import pairwise
 import pytest
 
 from runvitals.events import EVENT_TYPES
-from runvitals.streams.replay.engine import Replay, judge_run
-from runvitals.tables import steps
+from runvitals.streams.replay.engine import Replay
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.codec import decode_run, encode_run
+from runvitals.tables.engine import Engine, judge
 from runvitals.tables.fold import apply_event, apply_tick, finish
-from runvitals.tables.policy import DEFAULT_POLICY, build_policy
-from runvitals.tables.routine import take_plain_step
-from runvitals.tables.run_table import RunTable
+from runvitals.tables.policy import build_policy
 from runvitals.times import parse_time
 from runvitals.verdicts import SEVERITY_RANK, encode_verdict
 from tests.support.random_history import HASTY_POLICY, random_history
@@ -25,7 +23,7 @@ END = 1_900_000_000
 @pytest.fixture(scope="module")
 def cases():
     histories = [random_history(seed) for seed in SEEDS]
-    return [(history, judge_run(history, HASTY_POLICY, END)) for history in histories]
+    return [(history, judge(history, HASTY_POLICY, END)) for history in histories]
 
 
 def encoded(changes):
@@ -73,24 +71,7 @@ def test_extra_ticks_change_nothing(cases):
 def test_sparing_routine_events_the_checks_changes_nothing(cases, monkeypatch):
     monkeypatch.setattr("runvitals.tables.fold.is_untroubled", lambda *_: False)
     for history, expected in cases:
-        assert encoded(judge_run(history, HASTY_POLICY, END)) == encoded(expected)
-
-
-def test_the_short_way_for_a_plain_step_leaves_the_same_state(monkeypatch):
-    def states():
-        for seed in range(60):
-            run = None
-            for event, observed_at in random_history(seed):
-                run = apply_event(run, event, observed_at, DEFAULT_POLICY, [])
-                yield encode_run(run)
-
-    taken = []
-    monkeypatch.setattr(
-        steps, "take_plain_step", lambda *args: taken.append(take_plain_step(*args)) or taken[-1]
-    )
-    expected = list(states())
-    monkeypatch.setattr(steps, "take_plain_step", lambda *_: False)
-    assert sum(taken) > 100 and list(states()) == expected
+        assert encoded(judge(history, HASTY_POLICY, END)) == encoded(expected)
 
 
 def test_redelivery_changes_nothing(cases):
@@ -102,7 +83,7 @@ def test_redelivery_changes_nothing(cases):
         for index, (event, observed_at) in enumerate(history):
             copies = rng.choices(history[max(0, index - 63) : index + 1], k=rng.randrange(3))
             delivered += [(event, observed_at), *((copy.event, observed_at) for copy in copies)]
-        assert encoded(judge_run(delivered, policy, END)) == encoded(judge_run(history, policy, END))
+        assert encoded(judge(delivered, policy, END)) == encoded(judge(history, policy, END))
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -110,27 +91,28 @@ def test_batch_boundaries_and_neighbouring_runs_change_nothing(seed):
     rng, run_ids = random.Random(seed), ("a", "b", "c")
     history = random_history(seed, 400, run_ids)
     cuts = [0, *sorted(rng.sample(range(1, 400), rng.randrange(1, 200))), 400]
-    table, changes = RunTable(HASTY_POLICY), []
+    engine, changes = Engine(HASTY_POLICY, incidents=False), []
     for first, last in pairwise(cuts):
-        saved, table = [encode_run(run) for run in table.runs.values()], RunTable(HASTY_POLICY)
-        for state in saved:
-            table.restore(decode_run(state))
-        for event, observed_at in history[first:last]:
-            changes += table.apply(event, observed_at)
-        changes += table.tick(observed_at)
-    changes += table.tick(END)
-    replayed = list(Replay(HASTY_POLICY, END).run(history))
-    assert not table.runs
-    for run_id in run_ids:
-        alone = judge_run(
-            [arrival for arrival in history if arrival.event.run_id == run_id], HASTY_POLICY, END
+        saved, engine = (
+            [encode_run(run) for run in engine.runs.states.values()],
+            Engine(HASTY_POLICY, incidents=False),
         )
+        for state in saved:
+            engine.runs.load(decode_run(state).run_id, state)
+        for event, observed_at in history[first:last]:
+            changes += engine.feed(event, observed_at)
+        changes += engine.advance(observed_at)
+    changes += engine.advance(END)
+    replayed = list(Replay(HASTY_POLICY, END).run(history))
+    assert not engine.runs.states
+    for run_id in run_ids:
+        alone = judge([arrival for arrival in history if arrival.event.run_id == run_id], HASTY_POLICY, END)
         for together in (changes, replayed):
             assert encoded(change for change in together if change.run_id == run_id) == encoded(alone)
 
 
 def under_changing_policies(seed):
-    rng, table, changes = random.Random(seed), RunTable(HASTY_POLICY), []
+    rng, engine, changes = random.Random(seed), Engine(HASTY_POLICY, incidents=False), []
     windows = (
         "max_period",
         "stale_window",
@@ -147,8 +129,8 @@ def under_changing_policies(seed):
                 "restart_runs": rng.choice([2, 9]),
                 "stall_s": rng.choice([1, 900]),
             }
-            table.fold.adopt(build_policy(rng.choice([{}, HASTY_POLICY.document()]) | settings), live=True)
-        changes += table.apply(event, observed_at)
+            engine.adopt(build_policy(rng.choice([{}, HASTY_POLICY.document()]) | settings), live=True)
+        changes += engine.feed(event, observed_at)
     assert not any("run_closed" in change.evidence for change in changes)
     return changes
 
@@ -166,7 +148,8 @@ def test_the_records_of_a_run_tell_one_consistent_story_even_if_its_policy_chang
                 assert parse_time(change.at) >= parse_time(earlier.at)
             last = standing.get((change.check, change.subject))
             assert change.previous == (last and last.to)
-            assert last is None or (last.to, last.severity) != (change.to, change.severity)
+            is_same = last is not None and (last.to, last.severity) == (change.to, change.severity)
+            assert is_same == ("on_time" in change.evidence)
             assert SEVERITY_RANK[change.run_severity] >= SEVERITY_RANK[change.severity]
             assert change.reason and change.next_action and "None" not in change.reason
             standing[change.check, change.subject] = earlier = change

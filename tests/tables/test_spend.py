@@ -1,6 +1,7 @@
 import pytest
 
 from runvitals.tables.checks.stuck import loop_so_far
+from runvitals.tables.codec import decode_run, encode_run
 from tests.support.timeline import Timeline, fresh
 
 
@@ -82,7 +83,7 @@ def test_a_loops_records_say_what_it_has_cost(run):
     assert run.last("loop").evidence.items() >= cost.items()
     for signature in "aabc":
         step(signature, signature)
-    cost = {"cleared_by": "results", "tokens_since_evidence": 700, "usd_since_evidence": 0.7}
+    cost = {"cleared_by": "results", "tokens_since_evidence": 600, "usd_since_evidence": 0.6}
     assert run.last("loop").evidence.items() >= cost.items()
 
 
@@ -98,3 +99,52 @@ def test_the_state_keeps_a_long_loops_start_laps_and_cost(run):
     run.run_stopped(cause="aborted")
     expected = {"first_step": 4, "last_step": 303, "laps": 150, "tokens_since_evidence": 298}
     assert loop_so_far(run.state.task).items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("budget", "call", "missing"),
+    [
+        ("budget_usd", {"input_tokens": 9}, "cost"),
+        ("budget_usd", {}, "usage"),
+        ("budget_tokens", {"input_tokens": 0}, "usage"),
+        ("budget_usd", {"input_tokens": 9, "error_class": "cut_off"}, "cost"),
+        ("budget_usd", {"error_class": "overloaded"}, None),
+        ("budget_tokens", {"error_class": "overloaded"}, None),
+        ("budget_usd", {"input_tokens": 9, "cost_usd": 0}, None),
+        ("budget_tokens", {"reply": "r", "cost_usd": 0}, None),
+        ("budget_tokens", {"input_tokens": 9}, None),
+        ("max_steps", {}, None),
+    ],
+)
+def test_a_budget_that_cannot_be_checked_is_a_warning(budget, call, missing):
+    run = Timeline()
+    run.run_started(**{budget: 100})
+    run.calls("a", result=fresh)
+    run.model_call(model="new", **call)
+    assert run.history("spend") == ["unpriced"] * bool(missing)
+    run.run_stopped(cause="natural")
+    told = [(one.severity, one.evidence["tool"], one.evidence["missing"]) for one in run.records("spend")]
+    assert told == [("warning", "model:new", missing)] * bool(missing)
+
+
+def test_what_is_priced_can_still_pass_the_budget():
+    run = Timeline("budget_usd = 1")
+    run.model_call(input_tokens=9)
+    run.model_call(input_tokens=9, cost_usd=2)
+    assert run.history("spend") == ["unpriced", "over_budget"]
+
+
+def test_a_run_may_report_its_tokens_in_its_actions():
+    run = Timeline("budget_tokens = 100")
+    run.calls("a", result=fresh, tokens=5)
+    run.model_call(reply="done")
+    assert run.history("spend") == []
+
+
+def test_no_sum_of_tokens_is_too_large_to_store():
+    run = Timeline()
+    for _ in range(1100):
+        run.run_started()
+        run.model_call(input_tokens=2**53)
+        run.run_stopped(cause="aborted")
+    assert decode_run(encode_run(run.state)) == run.state

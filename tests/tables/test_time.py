@@ -158,3 +158,37 @@ def test_a_run_keeps_the_policy_that_it_began_under(run):
 def test_a_run_is_due_when_its_next_timer_and_the_grace_have_passed(run):
     run.run_started(deadline_at=100)
     assert run.state.due_at == START + 105
+
+
+def cut_off_with_a_duplicate():
+    run = Timeline().at(700)
+    run.run_started(ts=0)
+    run.effect_probe(ts=10, operation_id="pay", matches=2, authoritative=True)
+    return run
+
+
+def test_an_alarm_that_came_late_is_said_again_once_the_run_is_on_time():
+    run = cut_off_with_a_duplicate()
+    run.heartbeat(ts=500)
+    assert run.history("effect", "pay") == ["duplicate_effect"]
+    for now in (701, 702):
+        run.at(now).heartbeat()
+    first, again = run.records("effect", "pay")
+    assert (again.previous, again.to, again.evidence["on_time"]) == (first.to, first.to, True)
+
+
+def test_a_resolution_does_not_make_history_live():
+    run = cut_off_with_a_duplicate()
+    run.at(701).resolution(check="loop", by="on-call")
+    assert run.history("effect", "pay") == ["duplicate_effect"] and run.state.clock.is_late()
+
+
+def test_numbered_ids_are_known_however_long_the_run():
+    run = Timeline()
+    for _ in range(2):
+        for number in [*range(1, 1500), 1600, 1550]:
+            run.calls("a", result=fresh, id=f"#session.{number}")
+        run.at(run.now + 800)
+    run.calls("a", result=fresh, id="#session.1549")
+    run.calls("a", result=fresh, id="#other.1")
+    assert run.state.task.steps == 1503 and len(run.state.earlier_ids.ranges) == 5

@@ -30,7 +30,22 @@ CHANGED_RULES = {
     "false_complete stays when the run begins afresh": [(1, 45)],
     "the leap of a slow clock that is put right is no time that has passed": [(1, 8)],
 }
+# The same, where only figures and words differ.
+CHANGED_FIGURES = {
+    "a resolved loop's next record says what it has cost": [(2, 5)],
+    "a loop that is told again has its true counts": [(1, 39), (1, 43), (1, 54), (1, 71), (1, 81), (2, 132)],
+    "a loop that has cleared costs what its laps did": [(2, 45), (2, 55), (2, 65)],
+    "a restart loop says what cleared it": [(2, 56), (2, 119), (2, 142)],
+}
 CHANGED = {key for keys in CHANGED_RULES.values() for key in keys}
+REFIGURED = {key for keys in CHANGED_FIGURES.values() for key in keys}
+
+
+@pytest.fixture(autouse=True)
+def without_the_records_that_no_release_wrote(monkeypatch):
+    """Each would shift the `seq` of all that follow it, and leave few histories to compare."""
+    monkeypatch.setattr("runvitals.tables.checks.spend._uncounted", lambda *_: None)
+    monkeypatch.setattr("runvitals.tables.fold.repeat_alarms", lambda *_: [])
 
 
 def judged(history, run=None, skip=0):
@@ -48,6 +63,13 @@ def judged(history, run=None, skip=0):
 def differs(records, released):
     records = list(chain(*records))
     return len(records) != len(released) or not all(map(is_as_released, records, released))
+
+
+def bare(records):
+    return [
+        orjson.loads(record) | {"id": "", "reason": "", "next_action": "", "evidence": {}}
+        for record in records
+    ]
 
 
 def is_as_released(record, released):
@@ -69,7 +91,9 @@ def is_as_released(record, released):
 def test_only_the_listed_histories_differ_from_the_releases():
     assert {
         key for key, history in HISTORIES.items() if differs(judged(history), history["verdicts"])
-    } == CHANGED
+    } == CHANGED | REFIGURED
+    for key in REFIGURED:
+        assert bare(chain(*judged(HISTORIES[key]))) == bare(HISTORIES[key]["verdicts"])
 
 
 @pytest.mark.parametrize("key", HISTORIES, ids=str)
@@ -79,4 +103,8 @@ def test_a_run_saved_by_a_release_goes_on_as_it_would_have(key):
     halfway = history["halfway"]
     rest = judged(history, decode_run(base64.b64decode(halfway["state"])), skip=halfway["events"])
     unbroken = list(chain(*judged(history)[halfway["events"] :]))
-    assert not differs(rest, unbroken if key in CHANGED else history["verdicts"][halfway["verdicts"] :])
+    expected = unbroken if key in CHANGED else history["verdicts"][halfway["verdicts"] :]
+    if key in REFIGURED | {(2, 114), (2, 128)}:  # their state lacks what a loop's figures now rest on
+        assert bare(chain(*rest)) == bare(expected)
+    else:
+        assert not differs(rest, expected)

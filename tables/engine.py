@@ -1,0 +1,139 @@
+"""Both folds, wired together: events, policies and the time in; verdict changes and incidents out."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from runvitals.events import Event, Resolution, RunStarted
+from runvitals.tables.across.group_table import GroupTable, SignalQueue
+from runvitals.tables.across.signalling import Signaller
+from runvitals.tables.checks import GROUP_CHECKS
+from runvitals.tables.codec import decode_run, encode_run
+from runvitals.tables.fold import apply_event, apply_tick, finish
+from runvitals.tables.keyed import CAUSES, KeyedTable
+from runvitals.tables.policy import DEFAULT_POLICY, Policy
+from runvitals.tables.run import Run
+from runvitals.tables.verdicts import closing
+from runvitals.tables.verdicts.writing import write
+from runvitals.verdicts import IncidentUpdate, VerdictChange
+
+
+def resolves_an_incident(event: Event) -> bool:
+    """Such an event neither opens nor touches the run that it names."""
+    return type(event) is Resolution and event.check in GROUP_CHECKS
+
+
+class RunFold:
+    """With no `signaller`, runs tell their groups nothing."""
+
+    encode, decode = staticmethod(encode_run), staticmethod(decode_run)
+
+    def __init__(self, policy: Policy, signaller: Signaller | None = None) -> None:
+        self.policy, self.signaller = policy, signaller
+        self._moves_live_runs = False
+
+    def adopt(self, policy: Policy, live: bool, schedules: Iterable[str] = (), at: float = 0) -> None:
+        """For new runs and those that begin afresh and, if `live`, for the others at their next event."""
+        self.policy, self._moves_live_runs = policy, live
+        if self.signaller is not None:
+            self.signaller.note_policy(policy, schedules, at)
+
+    def apply(self, run: Run | None, event: Event, at: float, changes: list[VerdictChange]) -> Run | None:
+        if type(event) is Resolution and resolves_an_incident(event):
+            if self.signaller is not None:
+                self.signaller.note_resolution(event, at)
+            return run
+        if run is not None and run.policy is not self.policy and run.policy != self.policy:
+            run = self.tick(run, at, changes)
+            if run is not None and (
+                self._moves_live_runs or (type(event) is RunStarted and run.task.stop.final)
+            ):
+                run.policy, run.untroubled = self.policy, False
+        return apply_event(run, event, at, self.policy, changes, self.signaller)
+
+    def tick(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:
+        return apply_tick(run, now, changes, self.signaller)
+
+    def finish(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:
+        return finish(run, now, changes, self.signaller)
+
+    def close(self, key: str, run: Run | None, cause: str, at: float) -> list[VerdictChange]:
+        if run is None:
+            run = Run(
+                key, self.policy, at, seq=-1
+            )  # its count is lost, and a `seq` of 1 would mean a new run
+            run.clock.arrive(at, at)
+        changes: list[VerdictChange] = []
+        write(run, closing.close(run, cause, CAUSES[cause]), changes)
+        if self.signaller is not None:
+            self.signaller.note_closed(run, at)
+        return changes
+
+
+class Engine:
+    """For whoever judges all the runs in one process. A worker has a table of each fold per partition.
+
+    A driver that saves state finds it in `runs` and `groups`, and empties their `unsaved`.
+    """
+
+    def __init__(
+        self,
+        policy: Policy = DEFAULT_POLICY,
+        *,
+        incidents: bool = True,
+        updates: bool = False,
+        table: Callable[[RunFold], KeyedTable[Run, Event]] = KeyedTable,
+        waiting: SignalQueue | None = None,
+    ) -> None:
+        self.signaller = Signaller(policy) if incidents else None
+        self._fold = RunFold(policy, self.signaller)
+        self.runs = table(self._fold)
+        self.groups = GroupTable(waiting, updates=updates)
+
+    @property
+    def policy(self) -> Policy:
+        return self._fold.policy
+
+    def adopt(self, policy: Policy, live: bool = False, schedules: Iterable[str] = (), at: float = 0) -> None:
+        self._fold.adopt(policy, live, schedules, at)
+        self._pass_signals_on()
+
+    def feed(self, event: Event, observed_at: float) -> list[VerdictChange]:
+        """Its run's changes. Groups hear of it at the next `advance`."""
+        self.runs.feed(event.run_id, event, observed_at)
+        self._pass_signals_on()
+        return self.runs.take_changes()
+
+    def advance(self, now: float) -> list[VerdictChange]:
+        """Everything observed before `now` has been fed. Groups are judged up to the last whole second."""
+        self.runs.fire_due(now)
+        self._pass_signals_on()
+        self.groups.advance(now // 1)
+        return self.runs.take_changes() + self.groups.take_changes()
+
+    def finish(self, until: float) -> Iterator[VerdictChange]:
+        """The history is over: run every clock on to `until`, with no grace."""
+        for run_id in self.runs.drain():
+            self.runs.fire(run_id, until, finish=True)
+            self._pass_signals_on()
+            yield from self.runs.take_changes()
+        self.groups.finish(until)
+        yield from self.groups.take_changes()
+
+    def take_updates(self) -> list[IncidentUpdate]:
+        return self.groups.take_updates()
+
+    def _pass_signals_on(self) -> None:
+        if self.signaller is not None and self.signaller.signals:
+            self.groups.waiting.add(self.signaller.take())
+
+
+def judge(
+    arrivals: Iterable[tuple[Event, float]], policy: Policy, until: float | None = None
+) -> list[VerdictChange]:
+    """All the verdict changes of one run. Its clock stops at its last event, or runs on to `until`."""
+    changes: list[VerdictChange] = []
+    run, fold = None, RunFold(policy)
+    for event, observed_at in arrivals:
+        run = fold.apply(run, event, observed_at, changes)
+    if run is not None:
+        finish(run, run.clock.arrived_at if until is None else until, changes)
+    return changes
