@@ -138,7 +138,7 @@ class Task(Struct, array_like=True, gc=False):
             return
         evidence.normalizer = shared_name(normalizer if now.name else was.name + normalizer)
         was = was if any(was) else read_normalizer(self.lives.normalizer)
-        is_new_key = now.sealed_by != was.sealed_by or "" != was.own_key != now.own_key
+        is_new_key = now.sealed_by != was.sealed_by or "" != was.own_key != now.own_key != ""
         lap = self.window.lap_of_answers()
         if evidence.expect_again(lap if is_new_key or isinstance(loop, Cycle) else 1):
             self.start_fresh_window()

@@ -44,8 +44,8 @@ def as_released(lines):
         if record["check"] == "operation":
             del record["seq"]
         if record["to"] in ("cleared", "resolved", "expired") and record["check"] != "schedule":
-            records[records.index(record)] = {name: record[name] for name in ("group", "at", "from", "to")}
-    return records
+            records[records.index(record)] = {name: record[name] for name in ("check", "group", "at", "to")}
+    return sorted(records, key=lambda record: (record["group"], record["check"]))
 
 
 @pytest.mark.parametrize("seed", range(len(FLEETS)))
