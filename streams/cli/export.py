@@ -1,13 +1,16 @@
 """`runvitals export`."""
 
+import asyncio
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 from msgspec.structs import replace
 
+from runvitals.digests.sealing import Sealer, new_secret
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.arrivals import Arrivals
 from runvitals.streams.cli.kafka_options import kafka_options
@@ -28,7 +31,9 @@ from runvitals.wire import encode_event
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Read the store of `runvitals serve` in this folder, and not Kafka. The server may be running.",
 )
-@click.option("--policies", is_flag=True, help="Also write the policies in force, for replay to follow.")
+@click.option(
+    "--policies/--no-policies", default=True, help="Write the policies in force too, for replay to follow."
+)
 @kafka_options
 def command(
     since: float | None, until: float | None, data: Path | None, policies: bool, kafka: KafkaSettings
@@ -42,15 +47,30 @@ def command(
         raise click.UsageError("--data and --broker name two places to read; give one")
     if since is not None and until is not None and since > until:
         raise click.UsageError("--since is after --until")
+    sealer = _sealer(data, kafka)
     with progress_bar("Exporting") as report:
         items = read_log(data, since, until) if data else _read_kafka(kafka, since, until, report)
         arrivals = Arrivals(_writing_policies(items) if policies else items)
-        for arrival in arrivals:
-            sys.stdout.buffer.write(encode_event(*arrival) + b"\n")
+        for event, observed_at in arrivals:
+            sys.stdout.buffer.write(encode_event(sealer.seal(event), observed_at) + b"\n")
         sys.stdout.buffer.flush()
     source = printable(str(data or kafka.events_topic))
     stderr.print(f"Exported {counted(arrivals.count, 'event')} from {source}.")
     arrivals.exit_if_any_were_rejected()
+
+
+def _sealer(data: Path | None, kafka: KafkaSettings) -> Sealer:
+    """For what an earlier release stored, or a raw producer sent, under the public key.
+
+    Its key is not the fleet's own, so that a replay keeps apart the digests that the live fold kept apart.
+    """
+    if data is None:
+        from runvitals.kafka.connection import MissingTopic, TopicForbidden  # needs the kafka extra
+        from runvitals.kafka.secret import fleet_secret
+
+        with suppress(MissingTopic, TopicForbidden):  # a reader may have rights to the events alone
+            return Sealer(f"export:{asyncio.run(fleet_secret(kafka))}")
+    return Sealer(new_secret())
 
 
 def _writing_policies(items: Iterable[Item]) -> Iterator[Item]:

@@ -1,24 +1,25 @@
 """`runvitals publish`."""
 
+import asyncio
 import os
-from typing import TYPE_CHECKING
+from math import inf
 
 import click
 from click.core import ParameterSource
 
+from runvitals.client.delivery.http import HttpTransport, ServerAway
 from runvitals.client.destination import Endpoint
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.arrivals import Arrivals
 from runvitals.streams.cli.kafka_options import kafka_options, topic_options
 from runvitals.streams.cli.options import since_option, until_option
-from runvitals.streams.cli.server_publisher import ServerPublisher
+from runvitals.streams.cli.publisher import Publisher
 from runvitals.streams.cli.source_options import format_option, sources_argument
 from runvitals.streams.sources import read_sources
 from runvitals.streams.sources.following import follow_sources
 from runvitals.streams.terminal import counted, progress_bar, stdout
 
-if TYPE_CHECKING:
-    from runvitals.streams.topics.publishing import Publisher
+PATIENCE_S = 30
 
 
 @click.command()
@@ -69,17 +70,20 @@ def command(
     arrivals.exit_if_any_were_rejected()
 
 
-def _choose_publisher(
-    url: str | None, follow: bool, kafka: KafkaSettings
-) -> tuple["Publisher | ServerPublisher", str]:
+def _choose_publisher(url: str | None, follow: bool, kafka: KafkaSettings) -> tuple[Publisher, str]:
     if url is None:
-        from runvitals.streams.topics.publishing import Publisher  # needs the kafka extra
+        from runvitals.client.delivery.kafka import KafkaTransport  # needs the kafka extra
+        from runvitals.kafka.connection import KafkaUnavailable
+        from runvitals.streams.topics.creation import ensure_events_topic
 
-        return Publisher(kafka), f"{kafka.events_topic} at {kafka.broker}"
+        asyncio.run(ensure_events_topic(kafka))
+        # Kafka's client has been patient already, by the time that it fails.
+        publisher = Publisher(KafkaTransport(kafka), KafkaUnavailable, inf if follow else 0)
+        return publisher, f"{kafka.events_topic} at {kafka.broker}"
     if click.get_current_context().get_parameter_source("broker") is ParameterSource.COMMANDLINE:
         raise click.UsageError("--url and --broker name two places to send to; give one")
     endpoint = Endpoint.parse(url, os.environ.get("RUNVITALS_TOKEN"))
-    return ServerPublisher(endpoint, outlasts_outages=follow), str(endpoint)
+    return Publisher(HttpTransport(endpoint), ServerAway, inf if follow else PATIENCE_S), str(endpoint)
 
 
 def _print_summary(sent: int, destination: str) -> None:

@@ -16,6 +16,8 @@ from runvitals.streams.records.alarms import OpenAlarms
 from runvitals.streams.terminal import SEVERITY_STYLE, counted, print_change, stderr, stdout, warn
 from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange, encode_verdict
 
+_TOPIC_POLL_S = 0.25
+
 
 @click.command()
 @click.option("--from-start", is_flag=True, help="Begin with all that the topic still holds.")
@@ -26,7 +28,7 @@ from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange,
     default="ok",
     help="Show only verdicts this severe or worse, and the changes that end them.",
 )
-@click.option("--incidents", is_flag=True, help="Show only incidents, which --json otherwise leaves out.")
+@click.option("--incidents", is_flag=True, help="Show only incidents.")
 @json_option
 @kafka_options
 def command(
@@ -50,7 +52,6 @@ def command(
 
 class _Screen:
     def __init__(self, lowest: Severity, as_json: bool, only_incidents: bool) -> None:
-        self.wants_incidents = only_incidents or not as_json
         self._only_incidents = only_incidents
         self._as_json = as_json
         self.repeats = 0
@@ -84,18 +85,31 @@ class _Screen:
 
 
 async def _watch(kafka: KafkaSettings, screen: _Screen, from_start: bool, for_ever: bool) -> None:
-    from runvitals.kafka.alerts import open_alerts
-    from runvitals.streams.topics.following import follow, read_to_the_end, wait_for_alerts_topic
+    from runvitals.kafka.follower import NewVerdicts, follow  # needs the `kafka` extra
 
-    if for_ever and await wait_for_alerts_topic(kafka, warn):
-        from_start = True
-    async with open_alerts(
-        kafka, from_start=from_start, incidents=screen.wants_incidents, on_invalid=warn
-    ) as alerts:
+    # All that a topic holds is news, if it had to be waited for.
+    since = 0 if (for_ever and await _waited_for_topics(kafka)) or from_start else None
+    async with follow(kafka, kafka.verdict_topics, new := NewVerdicts(), since=since) as verdicts:
         if for_ever:
             stderr.print(f"Watching {kafka.alerts_topic} at {kafka.broker}. Ctrl-C ends it.", style="dim")
         try:
-            async for changes in follow(alerts, warn) if for_ever else read_to_the_end(alerts):
+            async for changes in verdicts.news(warn) if for_ever else verdicts.backlog():
                 screen.show(changes)
         finally:
-            screen.repeats = alerts.repeats
+            screen.repeats = new.repeats
+
+
+async def _waited_for_topics(kafka: KafkaSettings) -> bool:
+    """For a `watch` that is started before the first worker."""
+    from runvitals.kafka.connection import MissingTopic, partition_counts
+
+    waited = False
+    while True:
+        try:
+            await partition_counts(kafka, kafka.verdict_topics)
+            return waited
+        except MissingTopic as missing:
+            if not waited:
+                warn(f"{missing}. Waiting for it.")
+            waited = True
+        await asyncio.sleep(_TOPIC_POLL_S)

@@ -9,7 +9,7 @@ import click
 
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.kafka_options import kafka_options, topic_options
-from runvitals.streams.cli.options import policy_option
+from runvitals.streams.cli.options import policy_option, unless_defaulted
 from runvitals.tables.policy import Policy
 
 
@@ -67,7 +67,7 @@ def command(
     from runvitals.streams.worker.process import run_worker
 
     _set_up_logging(verbose)
-    run_worker(kafka, policy, host, port, session_timeout, not no_incidents)
+    run_worker(kafka, unless_defaulted(policy), host, port, session_timeout, not no_incidents)
 
 
 def _set_up_logging(verbose: bool) -> None:

@@ -1,21 +1,24 @@
-"""The notifier as a process of its own, beside Kafka, with health and metrics."""
+"""The notifier as a process of its own, fed from the alerts, incidents and mutes topics."""
 
 import asyncio
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
 from aiohttp import web
-from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
-from prometheus_client.exposition import choose_encoder
+from aiokafka import ConsumerRecord, TopicPartition
+from prometheus_client import CollectorRegistry, Gauge
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.listening import bind, url_of
+from runvitals.kafka.connection import KafkaUnavailable
+from runvitals.kafka.follower import Follower, Offsets, follow
+from runvitals.streams.listening import Body, bind, health_routes, serving, url_of
 from runvitals.streams.notify import log
 from runvitals.streams.notify.notifier import Notifier
-from runvitals.streams.notify.outbox_file import OUTBOX_FILE
 from runvitals.streams.notify.routes import Routes
-from runvitals.streams.notify.topics import TopicFeed, open_feed
+from runvitals.streams.records.lateness import Judged, read_judged
+from runvitals.streams.records.mutes import Mute, decode_mute
+from runvitals.streams.sqlite_files import OUTBOX_FILE
 from runvitals.streams.topics.creation import ensure_topics
 
 
@@ -23,41 +26,55 @@ async def notify(routes: Routes, kafka: KafkaSettings, data: Path, host: str, po
     """Until cancelled. It raises if any part fails, so that a broken notifier does not look alive."""
     registry = CollectorRegistry()
     async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
         listener = stack.enter_context(bind(host, port))
         notifier = stack.enter_context(closing(Notifier(routes, data / OUTBOX_FILE, registry)))
         await ensure_topics(kafka)
-        feed = await stack.enter_async_context(open_feed(notifier, kafka))
-        runner = web.AppRunner(_health_application(notifier, feed, registry), access_log=None)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, listener).start()
+        verdicts = await enter(follow(kafka, kafka.verdict_topics, read_judged, resume=_places(notifier)))
+        mutes = await enter(follow(kafka, [kafka.mutes_topic], _read_mute))
+        # All at once, so that one which has since been lifted takes no alert back.
+        notifier.mute([mute async for batch in mutes.backlog() for mute in batch])
+        await enter(serving(listener, _health(notifier, verdicts, registry)))
         receivers = ", ".join(routes.receiver)
         log.info("delivering %s to %s; health at %s/healthz", kafka.alerts_topic, receivers, url_of(listener))
         async with asyncio.TaskGroup() as tasks:
-            for task in (notifier.run(), feed.follow_alerts(), feed.follow_incidents(), feed.watch_kafka()):
-                tasks.create_task(task)
+            tasks.create_task(notifier.run())
+            tasks.create_task(_feed(notifier, verdicts, mutes))
 
 
-def _health_application(notifier: Notifier, feed: TopicFeed, registry: CollectorRegistry) -> web.Application:
-    ProcessCollector(registry=registry)
+async def _feed(notifier: Notifier, verdicts: Follower[Judged], mutes: Follower[Mute]) -> None:
+    """The places in the topics are kept in the outbox, with the notices, and not in a consumer group."""
+    async for judged in verdicts.news(log.warning):
+        with suppress(KafkaUnavailable):
+            if new_mutes := await mutes.poll(0):  # a mute counts before the verdicts read with it
+                notifier.mute(new_mutes)
+        if judged:
+            places = {f"{at.topic}/{at.partition}": offset for at, offset in verdicts.positions.items()}
+            await notifier.accept(judged, places)
+
+
+def _places(notifier: Notifier) -> Offsets:
+    saved = {source.rpartition("/"): offset for source, offset in notifier.positions().items()}
+    return {TopicPartition(topic, int(n)): offset for (topic, _, n), offset in saved.items() if topic}
+
+
+def _read_mute(record: ConsumerRecord) -> Mute:
+    return decode_mute(record.value or b"")
+
+
+def _health(notifier: Notifier, verdicts: Follower[Judged], registry: CollectorRegistry) -> web.Application:
     kafka_up = Gauge("runvitals_notify_kafka_up", "1 while Kafka answers", registry=registry)
-    kafka_up.set_function(lambda: feed.kafka_is_up)
+    kafka_up.set_function(lambda: not verdicts.outage)
     lag = Gauge("runvitals_notify_lag_records", "Verdict changes not yet read", registry=registry)
-    lag.set_function(lambda: feed.lag_records)
+    lag.set_function(lambda: verdicts.lag_records)
 
-    async def alive(request: web.Request) -> web.Response:
-        return web.json_response({"alive": True, "receivers": msgspec.to_builtins(notifier.status())})
+    def alive() -> Body:
+        return {"alive": True, "receivers": msgspec.to_builtins(notifier.status())}
 
-    async def ready(request: web.Request) -> web.Response:
-        is_ready = feed.kafka_is_up and notifier.store_error is None
-        return web.json_response({"ready": is_ready}, status=200 if is_ready else 503)
-
-    async def metrics(request: web.Request) -> web.Response:
-        encode, content_type = choose_encoder("")
-        return web.Response(body=encode(registry), headers={"Content-Type": content_type})
+    def ready() -> tuple[bool, Body]:
+        is_ready = not verdicts.outage and notifier.store_error is None
+        return is_ready, {"ready": is_ready}
 
     application = web.Application()
-    application.add_routes(
-        [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)]
-    )
+    application.add_routes(health_routes(registry, alive, ready))
     return application

@@ -10,7 +10,7 @@ import msgspec
 from aiokafka import ConsumerRecord
 
 from runvitals.errors import RunvitalsError
-from runvitals.kafka.reader import place_of
+from runvitals.kafka.follower import place_of
 from runvitals.tables.codec import STATE_VERSION
 from runvitals.tables.keyed import Packed
 

@@ -9,7 +9,7 @@ from aiokafka import ConsumerRecord
 
 from runvitals.events import Event
 from runvitals.kafka.clients import partition_of
-from runvitals.kafka.reader import place_of
+from runvitals.kafka.follower import place_of
 from runvitals.streams.records.policies import POLICY_HEADER, LoggedPolicy, decode_policy
 from runvitals.times import LATEST_TIME, format_time
 from runvitals.wire import InvalidEvent, decode_event

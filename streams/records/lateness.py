@@ -5,12 +5,15 @@ record, never in it, so that a record stays the same whether a topic or a file w
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
 from runvitals.times import parse_time
-from runvitals.verdicts import VerdictChange
+from runvitals.verdicts import VerdictChange, decode_verdict
+
+if TYPE_CHECKING:
+    from aiokafka import ConsumerRecord
 
 LATE_HEADER = "runvitals.late_s"
 
@@ -36,3 +39,9 @@ def record_late_s(change: VerdictChange, headers: Iterable[tuple[str, bytes]], a
     """Where a mirror has dropped the header, the verdict's age on reaching the topic has to do."""
     stated = dict(headers).get(LATE_HEADER) or b""
     return float(stated) if stated.isdigit() else appended_at - parse_time(change.at)
+
+
+def read_judged(record: "ConsumerRecord") -> Judged:
+    """Of the alerts or incidents topic. Raises `ValueError` if it is no verdict change."""
+    change = decode_verdict(record.value or b"")
+    return Judged(change, record_late_s(change, record.headers, record.timestamp / 1000))

@@ -1,47 +1,17 @@
-"""An outage in the log, which is no agent's silence.
-
-`serve` and the workers put a header on what they write to the events topic: since when they have wanted to
-write there. A record that is appended much later shows the outage itself, so no tick can get in before the
-news. Older readers ignore the header.
-"""
+"""An outage in the log, as writers tell of it with a `SinceStamp`."""
 
 import re
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import inf
 
 from aiokafka import ConsumerRecord
-from aiokafka.structs import RecordMetadata
 
-SINCE_HEADER = "runvitals.since"
-OUTAGE_S = 3
-MAX_HOLD_S = 15
-"""Time for a writer to find the new leaders, and for its clients' next retry."""
+from runvitals.kafka.producer import MAX_HOLD_S, OUTAGE_S, SINCE_HEADER
+
 MAX_LAG_S = 60
 """An event that is older than the outage by more than this did not wait for Kafka."""
 
 _SINCE = re.compile(rb"1:(\d{1,15})")  # version, milliseconds
-_QUICK_S = 1
-
-
-class SinceStamp:
-    """Writes the header in the time of each partition's leader, whatever this machine's clock says."""
-
-    def __init__(self) -> None:
-        self.outage_began_at = inf
-        """By `time.monotonic`. While it is set, each record tells of that outage, however soon it lands."""
-        self._ahead_s: dict[int, float] = {}
-        self._last_ahead_s: float | None = None
-
-    def headers(self, partition: int) -> list[tuple[str, bytes]]:
-        now, ahead_s = time.monotonic(), self._ahead_s.get(partition, self._last_ahead_s)
-        since = min(now, self.outage_began_at) + (time.time() - now if ahead_s is None else ahead_s)
-        return [(SINCE_HEADER, b"1:%d" % (since * 1000))]
-
-    def note(self, receipt: RecordMetadata, sent_at: float) -> None:
-        if time.monotonic() - sent_at < _QUICK_S and receipt.timestamp > 0:
-            self._ahead_s[receipt.partition] = self._last_ahead_s = receipt.timestamp / 1000 - sent_at
 
 
 @dataclass(slots=True)

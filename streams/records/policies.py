@@ -1,11 +1,11 @@
-"""A policy in the log. On the events topic it rides on a tick, which is all that an older reader sees."""
+"""A policy in the log. On the events topic it rides on a tick."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
 
-from runvitals.tables.policy import InvalidSettings, Policy, build_policy
+from runvitals.tables.policy import Policy, build_policy
 
 POLICY_HEADER = "runvitals.policy"
 POLICIES_KEY = "policies"
@@ -60,9 +60,9 @@ def encode_policy(logged: LoggedPolicy) -> bytes:
 
 def decode_policy(data: bytes | dict[str, Any]) -> LoggedPolicy:
     """Raises `ValueError` unless this release can judge by it."""
-    logged = msgspec.convert(msgspec.json.decode(data) if isinstance(data, bytes) else data, LoggedPolicy)
     try:
+        logged = msgspec.convert(msgspec.json.decode(data) if isinstance(data, bytes) else data, LoggedPolicy)
         build_policy(logged.document)
-    except InvalidSettings as error:
+    except Exception as error:  # anyone who may write events may write this, so it can be anything
         raise ValueError(str(error)) from None
     return logged

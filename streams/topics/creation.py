@@ -13,8 +13,8 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import client_options
-from runvitals.kafka.connection import MissingTopic, answered, partition_count
-from runvitals.kafka.failover import leave_hung_brokers
+from runvitals.kafka.connection import answered, existing_topics
+from runvitals.kafka.internals import leave_hung_brokers
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +39,28 @@ class Topic(NamedTuple):
     initial: Mapping[str, str | int]
 
 
-def _events(settings: KafkaSettings) -> Topic:
-    # Twice as long as a run is kept, so that replay can see the start of any live run.
-    return Topic(
-        settings.events_topic,
-        settings.partitions or DEFAULT_PARTITIONS,
-        required={"message.timestamp.type": "LogAppendTime", "cleanup.policy": "delete"},
-        initial={"retention.ms": 14 * DAY_MS},
-    )
+class Shape(NamedTuple):
+    """Of a topic that exists."""
+
+    partitions: int
+    record_limit: int
+
+
+_KEEP_ALL: dict[str, str | int] = {"cleanup.policy": "delete"}
+_FOR_EVER = _KEEP_ALL | {"retention.ms": "-1"}
+
+
+def _publishers_topics(settings: KafkaSettings) -> list[Topic]:
+    return [
+        Topic(settings.secret_topic, 1, _FOR_EVER, {}),
+        Topic(
+            settings.events_topic,
+            settings.partitions or DEFAULT_PARTITIONS,
+            required={"message.timestamp.type": "LogAppendTime"} | _KEEP_ALL,
+            # Twice as long as a run is kept, so that replay can see the start of any live run.
+            initial={"retention.ms": 14 * DAY_MS},
+        ),
+    ]
 
 
 def _changelog(name: str, partitions: int) -> Topic:
@@ -66,86 +80,52 @@ def _changelog(name: str, partitions: int) -> Topic:
     )
 
 
-def _outputs(settings: KafkaSettings, partitions: int) -> list[Topic]:
-    keep_all = {"cleanup.policy": "delete"}
-    keep_latest = {"cleanup.policy": "compact,delete"}
+def _other_topics(settings: KafkaSettings, partitions: int) -> list[Topic]:
+    few, week, month = min(partitions, 6), {"retention.ms": 7 * DAY_MS}, {"retention.ms": 30 * DAY_MS}
     return [
-        Topic(settings.alerts_topic, min(partitions, 6), keep_all, {"retention.ms": 30 * DAY_MS}),
-        Topic(
-            settings.rejects_topic, 1, {}, keep_all | {"retention.ms": 7 * DAY_MS, "retention.bytes": 2**30}
-        ),
-        Topic(settings.mutes_topic, 1, {}, keep_latest | {"retention.ms": 90 * DAY_MS}),
+        _changelog(settings.changelog_topic, partitions),
+        Topic(settings.alerts_topic, few, _KEEP_ALL, month),
+        Topic(settings.rejects_topic, 1, {}, _KEEP_ALL | week | {"retention.bytes": 2**30}),
+        Topic(settings.mutes_topic, 1, {}, {"cleanup.policy": "compact,delete", "retention.ms": 90 * DAY_MS}),
+        Topic(settings.signals_topic, few, _KEEP_ALL, week),
+        _changelog(settings.groups_topic, few),
+        Topic(settings.incidents_topic, 1, _KEEP_ALL, month),
+        Topic(settings.members_topic, 1, _KEEP_ALL, month),
+        Topic(settings.policies_topic, 1, _FOR_EVER, {}),
     ]
 
 
-async def ensure_events_topic(settings: KafkaSettings) -> int:
-    """Returns its number of partitions. This is all that a publisher needs, or needs rights to."""
-    async with open_admin(settings) as admin:
-        (partitions,) = await _ensure(admin, settings, [_events(settings)])
-    if settings.partitions not in (None, partitions):
+async def ensure_events_topic(settings: KafkaSettings) -> dict[str, Shape]:
+    """With the secret's topic. This is all that a publisher needs, or needs rights to."""
+    shapes = await _ensure(settings, _publishers_topics(settings))
+    if settings.partitions not in (None, partitions := shapes[settings.events_topic].partitions):
         raise TopicMismatch(
             f"{settings.events_topic} has {partitions} partitions, not {settings.partitions}. The number "
             "decides where each run lives and can never change: leave out --partitions, or use a new --prefix"
         )
-    return partitions
+    return shapes
 
 
-async def ensure_topics(settings: KafkaSettings) -> int:
-    """Returns the number of partitions of the events topic. Many processes may call it at once."""
-    partitions = await ensure_events_topic(settings)
-    topics = [_changelog(settings.changelog_topic, partitions), *_outputs(settings, partitions)]
-    async with open_admin(settings) as admin:
-        changelog_partitions, *_ = await _ensure(admin, settings, topics)
-    if changelog_partitions != partitions:
-        raise TopicMismatch(
-            f"{settings.changelog_topic} has {changelog_partitions} partitions and {settings.events_topic} "
-            f"has {partitions}. They must be equal, or runs lose their state: use a new --prefix"
-        )
-    return partitions
-
-
-async def ensure_incident_topics(settings: KafkaSettings) -> list[str]:
-    """The second stage's, which only a worker needs. Returns their names."""
-    partitions, keep_all = (
-        min(await partition_count(settings, settings.events_topic), 6),
-        {"cleanup.policy": "delete"},
-    )
-    topics = [
-        Topic(settings.signals_topic, partitions, keep_all, {"retention.ms": 7 * DAY_MS}),
-        _changelog(settings.groups_topic, partitions),
-        Topic(settings.incidents_topic, 1, keep_all, {"retention.ms": 30 * DAY_MS}),
-    ]
-    async with open_admin(settings) as admin:
-        signals, groups, _ = await _ensure(admin, settings, topics)
-    if signals != groups:
-        raise TopicMismatch(
-            f"{settings.signals_topic} has {signals} partitions and {settings.groups_topic} has {groups}, "
-            "and they must be equal"
-        )
-    return [topic.name for topic in topics]
-
-
-async def ensure_policies_topic(settings: KafkaSettings) -> list[str]:
-    for_ever: dict[str, str | int] = {"cleanup.policy": "delete", "retention.ms": "-1"}
-    async with open_admin(settings) as admin:
-        await _ensure(admin, settings, [Topic(settings.policies_topic, 1, for_ever, {})])
-    return [settings.policies_topic]
-
-
-async def record_limit(settings: KafkaSettings, topic: str) -> int:
-    """The most bytes that an existing topic takes in one batch of records."""
-    return (await record_limits(settings, [topic]))[topic]
-
-
-async def record_limits(settings: KafkaSettings, topics: Sequence[str]) -> dict[str, int]:
-    async with open_admin(settings) as admin, answered(settings):
-        return {topic: int((await _configs(admin, topic))["max.message.bytes"]) for topic in topics}
+async def ensure_topics(settings: KafkaSettings) -> dict[str, Shape]:
+    """Many processes may call it at once."""
+    shapes = await ensure_events_topic(settings)
+    shapes |= await _ensure(settings, _other_topics(settings, shapes[settings.events_topic].partitions))
+    for source, changelog in (
+        (settings.events_topic, settings.changelog_topic),
+        (settings.signals_topic, settings.groups_topic),
+    ):
+        if shapes[changelog].partitions != shapes[source].partitions:
+            raise TopicMismatch(
+                f"{changelog} has {shapes[changelog].partitions} partitions and {source} has "
+                f"{shapes[source].partitions}. They must be equal, or state is lost: use a new --prefix"
+            )
+    return shapes
 
 
 @asynccontextmanager
 async def open_admin(settings: KafkaSettings) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(**await client_options(settings))
-    leave_hung_brokers(admin._client)
+    leave_hung_brokers(admin)
     try:
         async with answered(settings):
             await admin.start()
@@ -154,26 +134,19 @@ async def open_admin(settings: KafkaSettings) -> AsyncIterator[AIOKafkaAdminClie
         await admin.close()
 
 
-async def _ensure(admin: AIOKafkaAdminClient, settings: KafkaSettings, topics: Sequence[Topic]) -> list[int]:
-    counts = {topic.name: await _partitions_if_any(settings, topic) for topic in topics}
-    missing = [topic for topic in topics if not counts[topic.name]]
-    async with answered(settings):
-        if missing:
+async def _ensure(settings: KafkaSettings, topics: Sequence[Topic]) -> dict[str, Shape]:
+    names, shapes = [topic.name for topic in topics], {}
+    counts = await existing_topics(settings, names)
+    async with open_admin(settings) as admin, answered(settings):
+        if missing := [topic for topic in topics if topic.name not in counts]:
             await _create(admin, missing, settings.replication or await _replicas(admin, settings, missing))
+        while not all(map(counts.get, names)):  # a new topic takes a moment to be known to every broker
+            await asyncio.sleep(_RETRY_S)
+            counts = await existing_topics(settings, names)
         for topic in topics:
-            # A new topic takes a moment to be known to every broker.
-            while not counts[topic.name]:
-                await asyncio.sleep(_RETRY_S)
-                counts[topic.name] = await _partitions_if_any(settings, topic)
-            _check(topic, await _configs(admin, topic.name), settings)
-    return list(counts.values())
-
-
-async def _partitions_if_any(settings: KafkaSettings, topic: Topic) -> int:
-    try:
-        return await partition_count(settings, topic.name)
-    except MissingTopic:
-        return 0
+            _check(topic, configs := await _configs(admin, topic.name), settings)
+            shapes[topic.name] = Shape(counts[topic.name], int(configs["max.message.bytes"]))
+    return shapes
 
 
 async def _replicas(admin: AIOKafkaAdminClient, settings: KafkaSettings, topics: Sequence[Topic]) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from aiokafka import ConsumerRecord
 
 from runvitals.events import Event
-from runvitals.kafka.reader import place_of
+from runvitals.kafka.follower import place_of
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection
 from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, Tick, classify, observed_at
 from runvitals.streams.records.outages import PartitionClock, dated_back

@@ -7,14 +7,15 @@ import re
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from dataclasses import replace
 from operator import attrgetter
 
-from aiokafka import ConsumerRecord
+from aiokafka import ConsumerRecord, TopicPartition
 
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import ANSWER_TIMEOUT_S, KafkaUnavailable, MissingTopic, TopicForbidden
-from runvitals.kafka.reader import Offsets, TopicReader, open_reader
+from runvitals.kafka.follower import Follower, Offsets, follow, undecoded
 from runvitals.streams.records import Item, Truncation
 from runvitals.streams.topics.events import EventDecoder
 from runvitals.streams.topics.policies import read_policies
@@ -22,6 +23,8 @@ from runvitals.streams.topics.policies import read_policies
 ReportProgress = Callable[[int, int | None], None]
 
 _URL = re.compile(r"(?i:kafka)://(?P<broker>[^/]+)/(?P<topic>[A-Za-z0-9._-]{1,249})/?")
+_Reader = Follower[ConsumerRecord]
+_Queues = dict[TopicPartition, deque[ConsumerRecord]]
 _timestamp = attrgetter("timestamp")
 
 
@@ -32,11 +35,20 @@ def read_topic(
     report_progress: ReportProgress | None = None,
 ) -> Iterator[Item]:
     """Reads `kafka://HOST:PORT/TOPIC`, with the TLS and SASL settings of the RUNVITALS_* variables."""
-    parts = _URL.fullmatch(url)
-    if parts is None:
+    settings, topic = _parse(url)
+    return blocking(read_events(settings, topic, since, until, report_progress))
+
+
+def settings_of(url: str) -> KafkaSettings:
+    """Of the fleet whose events topic this is."""
+    settings, topic = _parse(url)
+    return replace(settings, prefix=topic.removesuffix(".events"))
+
+
+def _parse(url: str) -> tuple[KafkaSettings, str]:
+    if not (parts := _URL.fullmatch(url)):
         raise RunvitalsError("a topic is written kafka://HOST:PORT/TOPIC")
-    settings = KafkaSettings.from_env(broker=parts["broker"])
-    return blocking(read_events(settings, parts["topic"], since, until, report_progress))
+    return KafkaSettings.from_env(broker=parts["broker"]), parts["topic"]
 
 
 def blocking(batches: AsyncGenerator[list[Item], None]) -> Iterator[Item]:
@@ -69,9 +81,9 @@ async def read_events(
         policies = await read_policies(settings, f"{topic.removesuffix('.events')}.policies")
     except (MissingTopic, TopicForbidden):  # a reader may have rights to the events alone
         policies = []
-    async with open_reader(settings, topic, since=since or 0) as reader:
+    async with follow(settings, [topic], undecoded, since=since or 0) as reader:
         ends = reader.ends if until is None else await reader.offsets_at(_next_millisecond(until))
-        total = _unread(reader, ends)
+        total = reader.unread(ends)
         decoder = EventDecoder(len(ends), policies)
         told_of_cut = False
         async for records in _in_time_order(reader, ends):
@@ -80,7 +92,7 @@ async def read_events(
                 yield [Truncation(topic)]
             yield list(decoder.decode(records))
             if report_progress:
-                report_progress(total - _unread(reader, ends), total)
+                report_progress(total - reader.unread(ends), total)
         if ends == reader.ends:  # otherwise their forwarded copies may lie beyond `until`
             yield list(decoder.unforwarded())
 
@@ -89,38 +101,34 @@ def _next_millisecond(seconds: float) -> float:
     return (math.floor(round(seconds * 1000, 3)) + 1) / 1000
 
 
-def _unread(reader: TopicReader, ends: Offsets) -> int:
-    return sum(max(0, end - reader.positions[number]) for number, end in ends.items())
-
-
-async def _in_time_order(reader: TopicReader, ends: Offsets) -> AsyncIterator[Iterator[ConsumerRecord]]:
+async def _in_time_order(reader: _Reader, ends: Offsets) -> AsyncIterator[Iterator[ConsumerRecord]]:
     """Merges the partitions, holding one fetch of each.
 
     Replay has one clock, so a partition read ahead of the others would pass for their runs' silence.
     """
-    queues: dict[int, deque[ConsumerRecord]] = {number: deque() for number in sorted(ends)}
-    read_up_to: dict[int, float] = {}
+    queues: _Queues = {at: deque() for at in sorted(ends)}
+    read_up_to: dict[TopicPartition, float] = {}
     while True:
-        for number in await _refill(reader, ends, queues):
-            read_up_to[number] = max(map(_timestamp, queues[number]))
-        unfinished = [number for number in queues if reader.positions[number] < ends[number]]
-        horizon = min((read_up_to[number] for number in unfinished), default=math.inf)
+        for at in await _refill(reader, ends, queues):
+            read_up_to[at] = max(map(_timestamp, queues[at]))
+        unfinished = [at for at in queues if reader.positions[at] < ends[at]]
+        horizon = min((read_up_to[at] for at in unfinished), default=math.inf)
         yield heapq.merge(*(_take_until(queue, horizon) for queue in queues.values()), key=_timestamp)
         if not unfinished:
             return
 
 
-async def _refill(reader: TopicReader, ends: Offsets, queues: dict[int, deque[ConsumerRecord]]) -> set[int]:
+async def _refill(reader: _Reader, ends: Offsets, queues: _Queues) -> set[TopicPartition]:
     """Fetches until each empty queue has records or its partition has ended. Returns the ones filled."""
     filled = set()
     give_up_at = time.monotonic() + ANSWER_TIMEOUT_S
-    while wanted := [n for n, queue in queues.items() if not queue and reader.positions[n] < ends[n]]:
-        unread = _unread(reader, ends)
+    while wanted := [at for at, queue in queues.items() if not queue and reader.positions[at] < ends[at]]:
+        unread = reader.unread(ends)
         for record in await reader.poll(0.2, only=wanted):
-            if record.offset < ends[record.partition]:
-                queues[record.partition].append(record)
-                filled.add(record.partition)
-        if _unread(reader, ends) < unread:
+            if record.offset < ends[at := (record.topic, record.partition)]:
+                queues[at].append(record)
+                filled.add(at)
+        if reader.unread(ends) < unread:
             give_up_at = time.monotonic() + ANSWER_TIMEOUT_S
         elif time.monotonic() > give_up_at:
             raise KafkaUnavailable(

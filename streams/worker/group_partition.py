@@ -10,7 +10,7 @@ from collections import deque
 from aiokafka import ConsumerRecord, TopicPartition
 
 from runvitals.kafka import KafkaSettings
-from runvitals.kafka.reader import place_of
+from runvitals.kafka.follower import place_of
 from runvitals.streams.records.alarms import alarm_key
 from runvitals.streams.records.changelog import is_newer
 from runvitals.streams.records.signals import SIGNAL_RECORD
@@ -79,6 +79,9 @@ class GroupPartition(Partition):
 
     def is_committed(self, offset: int) -> bool:
         return self.committed is not None and offset <= self.committed.watermark
+
+    def is_home_of(self, key: str) -> bool:
+        return self._output.group_home(key) == self.number
 
     def close_oversized(self, key: str) -> None:
         at = self.table.judged_until

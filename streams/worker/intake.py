@@ -1,43 +1,36 @@
 """Decides what to fetch. The table alone says where each partition stands, whatever Faust has dropped."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
+from itertools import islice
 from math import inf
 
 from aiokafka import TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
+from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable
-from runvitals.streams.records.policies import LoggedPolicy
-from runvitals.streams.worker.mismatches import TopicRewound
+from runvitals.streams.topics.policies import read_policies
+from runvitals.streams.worker.failures import TopicRewound, TopicWidened
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import Batch, GroupReader
 from runvitals.streams.worker.run_partition import RunPartition
 
 FETCH_TIMEOUT_S = 0.5
-
-ReadPolicies = Callable[[], Awaitable[list[LoggedPolicy]]]
+KEYS_SAMPLED = 50
+"""Hashing them all would add a second to a large recovery."""
 
 
 class Intake:
-    def __init__(
-        self,
-        topic_partitions: int,
-        pipeline: Pipeline,
-        read_policies: ReadPolicies | None = None,
-        check_placement: Callable[[Partition], None] = lambda partition: None,
-    ) -> None:
+    def __init__(self, kafka: KafkaSettings, pipeline: Pipeline) -> None:
         self.is_open = asyncio.Event()
         """Clear while the group rebalances."""
         self.is_leaving = False
         self.has_handed_over = True
         self.reader: GroupReader
         """Set once Faust has started the consumer."""
-        self.topic_partitions = topic_partitions
-        self._pipeline = pipeline
-        self._read_policies = read_policies
-        self._check_placement = check_placement
+        self._kafka, self._pipeline = kafka, pipeline
         self._assignments = 0
         self._unverified: set[Partition] = set()
 
@@ -100,21 +93,23 @@ class Intake:
         resume_points = await self.reader.resume_points([partition.source for partition in partitions])
         ends = await self.reader.ends([partition.changelog for partition in partitions])
         try:
-            policies = self._read_policies and await self._read_policies()
+            policies = await read_policies(self._kafka)
         except KafkaUnavailable:
             await asyncio.sleep(FETCH_TIMEOUT_S)  # the partitions stay unlocated, so this is tried again
             return
         if assignment == self._assignments:
             for partition in partitions:
                 partition.resume(resume_points.get(partition.source), ends[partition.changelog])
-                if policies is not None and isinstance(partition, RunPartition):
+                if isinstance(partition, RunPartition):
                     partition.note_policies(policies)
             self._unverified = set(partitions)
 
     async def _verify(self, partitions: list[Partition]) -> None:
         self._unverified.difference_update(partitions)
         for partition in partitions:
-            self._check_placement(partition)
+            # For partitions that were added while no worker ran.
+            if not all(map(partition.is_home_of, islice(partition.offsets, KEYS_SAMPLED))):
+                raise TopicWidened(self._kafka, partition.source.topic)
         # Deleting a topic deletes its commits, so a new one is read from 0 and its events pass for old ones.
         uncommitted = [each for each in partitions if each.committed is None and _highest_offset(each) >= 0]
         if applied := {partition.source: _highest_offset(partition) for partition in uncommitted}:

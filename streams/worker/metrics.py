@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from runvitals.tables.checks import GROUP_CHECKS, RUN_CHECKS, Check
 
-RejectKind = Literal["invalid", "fold_failed", "state_too_large", "retention"]
+RejectKind = Literal["invalid", "fold_failed", "state_too_large", "record_too_large", "retention"]
 
 MAX_AGENTS = 200
 _PREFIX = "runvitals_worker_"
@@ -68,14 +68,14 @@ class WorkerSnapshot:
     incidents_lag_s: float
 
 
-def families(counts: Counts, standing: WorkerSnapshot) -> Iterator[Metric]:
+def families(counts: Counts, snapshot: WorkerSnapshot) -> Iterator[Metric]:
     for name, text, value in (
-        ("ready", "1 while it is judging", standing.not_ready is None),
-        ("partitions", "Partitions assigned to it", standing.partitions),
-        ("topic_partitions", "Partitions of the events topic", standing.topic_partitions),
-        ("live_runs", "Runs in its table", standing.live_runs),
-        ("lag_seconds", "How far its slowest partition is behind", standing.lag_s),
-        ("last_checkpoint_timestamp_seconds", "When its last checkpoint ended", standing.checkpointed_at),
+        ("ready", "1 while it is judging", snapshot.not_ready is None),
+        ("partitions", "Partitions assigned to it", snapshot.partitions),
+        ("topic_partitions", "Partitions of the events topic", snapshot.topic_partitions),
+        ("live_runs", "Runs in its table", snapshot.live_runs),
+        ("lag_seconds", "How far its slowest partition is behind", snapshot.lag_s),
+        ("last_checkpoint_timestamp_seconds", "When its last checkpoint ended", snapshot.checkpointed_at),
     ):
         yield GaugeMetricFamily(_PREFIX + name, text, float(value))
     for name, text, value in (
@@ -88,7 +88,7 @@ def families(counts: Counts, standing: WorkerSnapshot) -> Iterator[Metric]:
     ):
         yield CounterMetricFamily(_PREFIX + name, text, value)
     gauge, counter = GaugeMetricFamily, CounterMetricFamily
-    yield _labelled(gauge, "lag_records", "Records not yet judged", standing.lag_records, "partition")
+    yield _labelled(gauge, "lag_records", "Records not yet judged", snapshot.lag_records, "partition")
     yield _labelled(counter, "verdicts", "Verdict changes", counts.verdicts, "check", "verdict", "severity")
     yield _labelled(counter, "rejects", "Records written to the rejects topic", counts.rejects, "kind")
     yield _labelled(counter, "runs_started", "Runs opened", counts.starts, "agent")
@@ -106,7 +106,7 @@ def families(counts: Counts, standing: WorkerSnapshot) -> Iterator[Metric]:
     yield gauge(
         "runvitals_incidents_lag_seconds",
         "How long groups have waited for a watermark",
-        standing.incidents_lag_s,
+        snapshot.incidents_lag_s,
     )
     incidents = counter("runvitals_incidents", "Incident records", labels=("check", "verdict", "severity"))
     for key, count in counts.incidents.items():

@@ -1,60 +1,74 @@
-"""What judging produces, as records for the topics."""
+"""What judging produces, as records that fit their topics. Kafka would refuse another at every restart."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from aiokafka import ConsumerRecord
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
+from runvitals.streams.records.changelog import Outgoing
 from runvitals.streams.records.events_topic import Bad, Misplaced, encode_reject, origin_headers
 from runvitals.streams.records.lateness import late_headers
 from runvitals.streams.records.policies import LoggedPolicy, encode_policy
 from runvitals.streams.records.signals import SIGNAL_RECORD, Watermarks
+from runvitals.streams.topics.creation import Shape
 from runvitals.streams.worker.metrics import Counts, RejectKind
 from runvitals.streams.worker.sender import Unsent
 from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.across.signals import Signal
 from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
+from runvitals.times import parse_time
 from runvitals.verdicts import VerdictChange, encode_verdict
 
 log = logging.getLogger(__name__)
 
-SIGNALS_PER_RECORD = 16
-"""Each may carry a run's labels and policy, and a record has to fit Kafka's default limit."""
+SIGNALS_PER_RECORD = 64
+_SHORT = 1000
 
 
 class Output:
-    """Gathers until `take`. `partitions` has each topic's number. With no `signaller`, incidents are off."""
+    """Gathers until `take`. With no `signaller`, incidents are off."""
 
     def __init__(
-        self, kafka: KafkaSettings, partitions: Mapping[str, int], counts: Counts, signaller: Signaller | None
+        self, kafka: KafkaSettings, shapes: Mapping[str, Shape], counts: Counts, signaller: Signaller | None
     ) -> None:
         self.counts, self.signaller = counts, signaller
-        self.events_partitions = partitions[kafka.events_topic]
+        self.partitions = {topic: shape.partitions for topic, shape in shapes.items()}
+        self.events_partitions = self.partitions[kafka.events_topic]
+        # Keys, framing, and compression of what will not shrink, add a little to a record.
+        self.max_bytes = {topic: int(shape.record_limit * 0.99) - 2048 for topic, shape in shapes.items()}
         self.watermarks: Watermarks = {}
         self._kafka = kafka
-        self._partitions = partitions
         self._outbox = Unsent()
         self._latest_policy: LoggedPolicy | None = None
 
     def take(self, *, signals: bool = False, watermarks: bool = False) -> Unsent:
         """Signals may wait until a run is saved. Watermarks go behind them, to every partition."""
-        outbox, self._outbox = self._outbox, Unsent()
         if self.signaller is not None and (signals or watermarks):
             topic = self._kafka.signals_topic
-            shares: list[list[Signal]] = [[] for _ in range(self._partitions[topic])]
+            shares: list[list[Signal]] = [[] for _ in range(self.partitions[topic])]
             for signal in self.signaller.take():
-                shares[xxh3_64_intdigest(signal.key.encode()) % len(shares)].append(signal)
+                shares[self.group_home(signal.key)].append(signal)
             marks, self.watermarks = (self.watermarks, {}) if watermarks else ({}, self.watermarks)
             for number, share in enumerate(shares):
-                for start in range(0, len(share) or bool(marks), SIGNALS_PER_RECORD):
-                    end = start + SIGNALS_PER_RECORD
-                    record = share[start:end], marks if end >= len(share) else {}
-                    outbox[topic, number].append((None, SIGNAL_RECORD.encode(record), []))
+                if share or marks:
+                    self._outbox[topic, number] += ((None, value, []) for value in self._packed(share, marks))
+        outbox, self._outbox = self._outbox, Unsent()
         return outbox
+
+    def group_home(self, key: str) -> int:
+        return xxh3_64_intdigest(key.encode()) % self.partitions[self._kafka.signals_topic]
+
+    def fits(self, topic: str, value: bytes) -> bool:
+        return len(value) <= self.max_bytes[topic]
+
+    def can_keep(self, policy: LoggedPolicy) -> bool:
+        return self.fits(self._kafka.policies_topic, encode_policy(policy))
 
     def policy(self, in_force: LoggedPolicy, is_new: bool) -> None:
         if is_new:
@@ -68,17 +82,16 @@ class Output:
 
     def incident(self, key: str, incident: VerdictChange) -> None:
         topic = self._kafka.incidents_topic
-        self._outbox[topic, partition_of(key, self._partitions[topic])].append(
-            (key.encode(), encode_verdict(incident), [])
-        )
+        record: Outgoing = key.encode(), self._encoded(topic, incident), []
+        self._outbox[topic, partition_of(key, self.partitions[topic])].append(record)
         self.counts.incidents[incident.check, incident.to, incident.severity] += 1
 
     def verdicts(self, run_id: str, run: Run | Packed | None, changes: list[VerdictChange]) -> None:
         topic = self._kafka.alerts_topic
-        records = self._outbox[topic, partition_of(run_id, self._partitions[topic])]
+        records = self._outbox[topic, partition_of(run_id, self.partitions[topic])]
         key, headers, counts = run_id.encode(), late_headers(run), self.counts
         for change in changes:
-            records.append((key, encode_verdict(change), headers))
+            records.append((key, self._encoded(topic, change), headers))
             counts.verdicts[change.check, change.to, change.severity] += 1
             if change.seq == 1:
                 counts.note_start(change.agent)
@@ -107,3 +120,33 @@ class Output:
             self._kafka.events_topic, partition, offset, int(at * 1000), 1, None, None, None, 0, 0, ()
         )
         self.reject(kind, place, Bad(problem), run_id)
+
+    def _packed(self, signals: list[Signal], marks: Watermarks) -> Iterator[bytes]:
+        """Each signal may carry its run's labels and policy, so their number says little of their size."""
+        if len(signals) <= SIGNALS_PER_RECORD:
+            with suppress(OverflowError):  # a sum beyond 64 bits
+                if self.fits(self._kafka.signals_topic, value := SIGNAL_RECORD.encode((signals, marks))):
+                    yield value
+                    return
+        if half := len(signals) // 2:
+            yield from self._packed(signals[:half], {})
+            yield from self._packed(signals[half:], marks)
+            return
+        (signal,) = signals
+        self._report_cut(self._kafka.signals_topic, signal.run.run_id, signal.stamp)
+        lighter = [replace(signal, run=replace(signal.run, labels=None))] if signal.run.labels else []
+        yield from self._packed(lighter, marks)
+
+    def _encoded(self, topic: str, change: VerdictChange) -> bytes:
+        """One that is too large keeps what it is routed by, and loses its long texts."""
+        if self.fits(topic, value := encode_verdict(change)):
+            return value
+        self._report_cut(topic, change.run_id, parse_time(change.at))
+        evidence = {name: each for name, each in change.evidence.items() if len(str(each)) < _SHORT}
+        texts = {"reason": change.reason[:_SHORT], "next_action": change.next_action[:_SHORT]}
+        value = encode_verdict(change := replace(change, evidence=evidence, **texts))
+        return value if self.fits(topic, value) else encode_verdict(replace(change, labels={}))
+
+    def _report_cut(self, topic: str, run_id: str, at: float) -> None:
+        problem = f"a record was cut to fit {topic}; raise its max.message.bytes"
+        self.report("record_too_large", partition_of(run_id, self.events_partitions), -1, at, problem, run_id)

@@ -15,8 +15,8 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, EventT
 from faust.types.tuples import ConsumerMessage, Message
 
-from runvitals.kafka.failover import leave_hung_brokers
-from runvitals.streams.worker.exits import failure_is_fatal
+from runvitals.kafka.internals import leave_hung_brokers
+from runvitals.streams.worker.failures import failure_is_fatal
 from runvitals.streams.worker.intake import Intake
 from runvitals.streams.worker.metrics import Counts
 from runvitals.streams.worker.pipeline import Pipeline
@@ -58,7 +58,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
             isolation_level="read_committed",
             auto_offset_reset="none",
         )
-        leave_hung_brokers(consumer._client)
+        leave_hung_brokers(consumer)
         self._reader = GroupReader(consumer, self.thread_loop)
         return consumer
 

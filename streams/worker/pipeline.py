@@ -9,10 +9,9 @@ from contextlib import asynccontextmanager
 from aiokafka import TopicPartition
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.records.changelog import entry_record, tombstone_record
+from runvitals.streams.records.changelog import Outgoing, entry_record, tombstone_record
 from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.worker.broker_clock import BrokerClock
-from runvitals.streams.worker.exits import failure_is_fatal
+from runvitals.streams.worker.failures import failure_is_fatal
 from runvitals.streams.worker.group_partition import GroupPartition
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.partition import Partition
@@ -35,10 +34,28 @@ BUSY_ANSWER_S = 0.5
 ASK_AGAIN_S = 10.0
 
 
+class BrokerClock:
+    """The broker's time, by which runs fall due. It decides when a tick is written, and never a verdict."""
+
+    def __init__(self) -> None:
+        self._ahead_s = 0.0
+
+    def now(self) -> float:
+        return time.time() + self._ahead_s
+
+    def has_passed(self, appended_at: float) -> None:
+        """Any record shows that the broker's clock has come at least this far."""
+        self._ahead_s = max(self._ahead_s, appended_at - time.time())
+
+    def set(self, appended_at: float) -> None:
+        """A record that was only just written shows where it is."""
+        self._ahead_s = appended_at - time.time()
+
+
 class Pipeline:
     """Every write is made inside `_writing`. While one hangs, judging goes on and nothing is saved."""
 
-    def __init__(self, kafka: KafkaSettings, sender: Sender, output: Output, policy: Policy) -> None:
+    def __init__(self, kafka: KafkaSettings, sender: Sender, output: Output, policy: Policy | None) -> None:
         self.partitions: dict[TopicPartition, Partition] = {}
         """Of both stages, by source and by changelog."""
         self.runs: list[RunPartition] = []
@@ -192,15 +209,21 @@ class Pipeline:
         while self._to_save:
             partition, key = self._to_save.pop()
             if key in partition.table.unsaved:
-                record = entry_record(key, partition.entry(key))
-                if len(record[1] or b"") > self._sender.max_bytes[partition.changelog.topic]:
-                    partition.close_oversized(key)  # Kafka would refuse the record at every restart
+                if (record := self._record_of(partition, key)) is None:
+                    partition.close_oversized(key)  # or it would stop the worker at every restart
                     closed.append((partition, key))
                 else:
                     partition.table.unsaved.remove(key)
                     outbox[partition.changelog].append(record)
         await self._sender.deliver(outbox)
         return await self._save(closed) if closed else not self._sender.in_flight
+
+    def _record_of(self, partition: Partition, key: str) -> Outgoing | None:
+        try:
+            record = entry_record(key, partition.entry(key))
+        except OverflowError:  # a sum beyond 64 bits
+            return None
+        return record if self._output.fits(partition.changelog.topic, record[1] or b"") else None
 
     async def _commit(self, reader: GroupReader, resume_points: dict[Partition, ResumePoint]) -> None:
         moved = {partition: mark for partition, mark in resume_points.items() if mark != partition.committed}

@@ -18,8 +18,10 @@ from aiokafka.errors import (
     OffsetOutOfRangeError,
 )
 from aiokafka.structs import OffsetAndMetadata
+from msgspec import Struct
 
 from runvitals.errors import RunvitalsError
+from runvitals.kafka.internals import assignment_of, build_records_with, coordinator_of, hold_fetches
 
 MAX_FETCHED_RECORDS = 10_000
 LINGER_S = 0.023
@@ -36,6 +38,27 @@ _METADATA = re.compile(r"1(?::\d{1,18}){1,4}")  # the version, then a `ResumePoi
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _Method = Callable[Concatenate["GroupReader", _Arguments], Coroutine[Any, Any, _Result]]
+
+
+class Fetched(Struct, gc=False):
+    """What a worker reads of a `ConsumerRecord`, which takes longer to build than its event to decode."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes]]
+
+
+def fetch_light_records() -> None:
+    """For every consumer in the process, so only a worker's own process may call it."""
+
+    def build(batch: object, at: TopicPartition, raw: Any) -> Fetched:
+        return Fetched(at.topic, at.partition, raw.offset, raw.timestamp, raw.key, raw.value, raw.headers)
+
+    build_records_with(build)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +102,6 @@ class GroupReader:
     def __init__(self, consumer: AIOKafkaConsumer, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self._consumer = consumer
-        self._eager_wait_ms: int = consumer._fetch_max_wait_ms
         self._fetched_all_at = 0.0
 
     @_on_its_thread
@@ -90,7 +112,7 @@ class GroupReader:
 
         No verdict waits for the `patient` partitions.
         """
-        assignment = self._assignment()
+        assignment = assignment_of(self._consumer)
         if not wanted or assignment is None or not assignment.tps.issuperset(wanted):
             await asyncio.sleep(timeout_s)  # to aiokafka, no partitions would mean all of them
             return []
@@ -112,7 +134,7 @@ class GroupReader:
             wait_s = min(max(0, answered_at + LINGER_S - time.time()), LINGER_S)
             self._linger(wait_s, [state for source, state in states.items() if source in patient])
         else:
-            self._consumer._fetcher._fetch_max_wait_ms = IDLE_WAIT_MS
+            hold_fetches(self._consumer, wait_ms=IDLE_WAIT_MS)
         return [
             Batch(source, wanted[source], state.position, records.get(source, []))
             for source, state in states.items()
@@ -122,7 +144,7 @@ class GroupReader:
     @_on_its_thread
     async def resume_points(self, sources: Collection[TopicPartition]) -> dict[TopicPartition, ResumePoint]:
         resume_points = {}
-        for source, commit in (await self._consumer._coordinator.fetch_committed_offsets(sources)).items():
+        for source, commit in (await coordinator_of(self._consumer).fetch_committed_offsets(sources)).items():
             noted = _METADATA.fullmatch(commit.metadata or "")  # a reset of the group's offsets leaves none
             numbers = map(int, noted[0].split(":")[1:]) if noted else [0]
             resume_points[source] = ResumePoint(commit.offset, *numbers)
@@ -153,13 +175,13 @@ class GroupReader:
     async def last_seen_ends(self) -> dict[TopicPartition, LogEnd]:
         """As of the latest fetch, without asking Kafka. Raises what stops this worker joining the group."""
         try:
-            self._consumer._coordinator.check_errors()
+            coordinator_of(self._consumer).check_errors()
         except InvalidSessionTimeoutError:
             raise RunvitalsError(
                 "--session-timeout is outside the broker's group.min.session.timeout.ms and "
                 "group.max.session.timeout.ms"
             ) from None
-        assignment = self._assignment()
+        assignment = assignment_of(self._consumer)
         states = {source: assignment.state_value(source) for source in assignment.tps} if assignment else {}
         return {
             source: LogEnd(state.highwater, state.timestamp / 1000)
@@ -169,24 +191,20 @@ class GroupReader:
 
     @_on_its_thread
     async def leave(self) -> None:
-        await self._consumer._coordinator.close()
+        await coordinator_of(self._consumer).close()
 
     def _linger(self, wait_s: float, patient: list[TopicPartitionState]) -> None:
         """Has the broker hold the fetch that aiokafka is about to send. A later one is answered at once."""
-        fetcher, now = self._consumer._fetcher, self.loop.time()
+        now = self.loop.time()
         if now - self._fetched_all_at > PATIENCE_S:
             self._fetched_all_at, patient = now, []
 
         def be_eager() -> None:
-            fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = 1, self._eager_wait_ms
+            hold_fetches(self._consumer)
             for state in patient:
                 state.resume()
 
-        fetcher._fetch_min_bytes, fetcher._fetch_max_wait_ms = LINGER_BYTES, round(wait_s * 1000)
+        hold_fetches(self._consumer, LINGER_BYTES, round(wait_s * 1000))
         for state in patient:
             state.pause()
         self.loop.call_later(LINGER_S / 2, be_eager)
-
-    def _assignment(self) -> Any:
-        subscription = self._consumer._subscription.subscription
-        return subscription and subscription.assignment

@@ -3,9 +3,11 @@
 from collections import defaultdict
 
 from aiokafka import ConsumerRecord, TopicPartition
+from msgspec.structs import replace
 
 from runvitals.events import Action, Event, ModelCall
 from runvitals.kafka import KafkaSettings
+from runvitals.kafka.clients import partition_of
 from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, classify, observed_at
 from runvitals.streams.records.outages import PartitionClock, dated_back
 from runvitals.streams.records.policies import LoggedPolicy, follow_order, in_force_before, order_of
@@ -15,7 +17,7 @@ from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.reader import Batch, ResumePoint
 from runvitals.tables.codec import STATE_VERSION
 from runvitals.tables.keyed import KeyedTable
-from runvitals.tables.policy import Policy
+from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
 from runvitals.tables.run_table import RunFold
 from runvitals.tables.steps import model_tokens
@@ -30,8 +32,8 @@ _Events = list[tuple[Event, int, float]]
 class RunPartition(Partition):
     state_version = STATE_VERSION
 
-    def __init__(self, kafka: KafkaSettings, number: int, policy: Policy, output: Output) -> None:
-        self._fold = RunFold(policy, output.signaller)
+    def __init__(self, kafka: KafkaSettings, number: int, policy: Policy | None, output: Output) -> None:
+        self._fold = RunFold(policy or DEFAULT_POLICY, output.signaller)
         table = KeyedTable[Run, Event](self._fold)
         super().__init__(TopicPartition(kafka.events_topic, number), kafka.changelog_topic, table)
         table.on_close = self._report_closed
@@ -40,9 +42,10 @@ class RunPartition(Partition):
         self.last_tick = -1
         """The offset of the last tick that this worker wrote."""
         self._output = output
-        self._own_policy = policy
-        self._policies: list[LoggedPolicy] | None = None
-        """All that were ever in force. None if they are not logged, and the worker's own applies."""
+        self._first_order = order_of(policy or DEFAULT_POLICY, at_start=policy is not None)
+        """It applies until the log names one."""
+        self._policies: list[LoggedPolicy] = []
+        """All that were ever in force."""
         self._in_force: LoggedPolicy | None = None
         self._watermark = 0
         self._clock = PartitionClock()
@@ -72,13 +75,8 @@ class RunPartition(Partition):
                 self._output.reject("invalid", record, item)
             else:
                 self._tick(record)
-                if item.order is not None and self._policies is not None:
-                    place = {
-                        "partition": self.number,
-                        "offset": record.offset,
-                        "observed_at": observed_at(record),
-                    }
-                    self._adopt(follow_order(self._in_force, item.order, **place), is_new=True)
+                if item.order is not None:
+                    self._follow(item.order, record)
         self._apply_all(by_run)
         self.position = batch.end
         self._count_tokens()
@@ -106,6 +104,9 @@ class RunPartition(Partition):
     def is_committed(self, offset: int) -> bool:
         return self.committed is not None and offset < self.committed.position
 
+    def is_home_of(self, key: str) -> bool:
+        return partition_of(key, self._output.events_partitions) == self.number
+
     def close_oversized(self, run_id: str) -> None:
         self.origins.pop(run_id, None)
         self.table.close(
@@ -114,19 +115,27 @@ class RunPartition(Partition):
         self._send_verdicts(run_id)
 
     def _find_policy(self, position: int) -> None:
-        if self._policies is not None and self._in_force is None:
+        if self._in_force is None:
             logged = in_force_before(self._policies, self.number, position)
-            own = follow_order(None, order_of(self._own_policy, at_start=True), partition=self.number)
+            own = replace(self._first_order, partition=self.number)
             self._adopt(logged or own, is_new=logged is None)
         if self._output.signaller is not None:
             self._output.signaller.policy = self._fold.policy  # the worker's partitions share it
 
-    def _adopt(self, logged: LoggedPolicy | None, *, is_new: bool) -> None:
-        if logged is not None:
-            self._in_force = logged
-            schedules = logged.schedules if is_new and self.number == 0 else ()  # one partition tells them
-            self._fold.adopt(logged.policy, logged.live, schedules, logged.observed_at or 0)
-            self._output.policy(logged, is_new)
+    def _follow(self, order: LoggedPolicy, record: ConsumerRecord) -> None:
+        place = {"partition": self.number, "offset": record.offset, "observed_at": observed_at(record)}
+        if logged := follow_order(self._in_force, order, **place):
+            if self._output.can_keep(logged):
+                self._adopt(logged, is_new=True)
+            else:
+                problem = "the policy is too large for the policies topic, and is not applied"
+                self._output.reject("record_too_large", record, Bad(problem))
+
+    def _adopt(self, logged: LoggedPolicy, *, is_new: bool) -> None:
+        self._in_force = logged
+        schedules = logged.schedules if is_new and self.number == 0 else ()  # one partition tells them
+        self._fold.adopt(logged.policy, logged.live, schedules, logged.observed_at or 0)
+        self._output.policy(logged, is_new)
 
     def _apply_all(self, by_run: dict[str, _Events]) -> None:
         """A run at a time, as most of what its event costs is fetching the run from memory."""

@@ -1,13 +1,19 @@
 """Watches the worker itself: readiness, lag, progress in the log, and ending it if it is stuck."""
 
+import asyncio
 import logging
 import time
+from collections.abc import Iterator
 from math import inf
+
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
 
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.worker.intake import Intake
-from runvitals.streams.worker.metrics import Counts, WorkerSnapshot
+from runvitals.streams.worker.metrics import WorkerSnapshot, families
+from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import LogEnd
 
@@ -17,13 +23,16 @@ SILENCE_S = 10.0
 STUCK_S = 180.0
 """Longer than a rebalance may take, and than any request to Kafka."""
 PROGRESS_S = 10.0
+LOOK_EVERY_S = 0.2
+LOOK_WHEN_READY_S = 1.0
+"""Waking is most of what an idle worker costs."""
 
 _JOINING, _RESTORING, _SILENT = "joining the group", "restoring state", "Kafka is not answering"
 
 
-class StatusServer:
-    def __init__(self, kafka: KafkaSettings, pipeline: Pipeline, intake: Intake, counts: Counts) -> None:
-        self.counts = counts
+class Watchdog(Collector):
+    def __init__(self, kafka: KafkaSettings, pipeline: Pipeline, intake: Intake, output: Output) -> None:
+        self._counts, self._topic_partitions = output.counts, output.events_partitions
         self._kafka = kafka
         self._pipeline = pipeline
         self._intake = intake
@@ -34,24 +43,35 @@ class StatusServer:
         self._logged_state: str | None = ""
         self._logged_totals = (0, 0, 0)
 
-    async def look(self) -> bool:
-        """Call it every second at least. Returns whether it is ready, and raises if it cannot go on."""
+    async def watch(self) -> None:
+        """Raises once the worker cannot go on."""
+        while True:
+            await asyncio.sleep(LOOK_WHEN_READY_S if await self._look() else LOOK_EVERY_S)
+
+    def readiness(self) -> tuple[bool, str]:
+        reason = self._not_ready(time.time())
+        return reason is None, reason or "ready"
+
+    def collect(self) -> Iterator[Metric]:
+        return families(self._counts, self.snapshot())
+
+    async def _look(self) -> bool:
         ends = await self._intake.reader.last_seen_ends() if self._intake.has_reader else {}
         self._ends |= {at.partition: end for at, end in ends.items() if at.topic == self._kafka.events_topic}
         for partition in self._pipeline.runs:
             if (end := self._ends.get(partition.number)) and partition.position >= end.offset:
                 self._caught_up_at[partition.number] = end.answered_at
-        standing, now = self.standing(), time.time()
+        snapshot, now = self.snapshot(), time.time()
         restored = sum(partition.saves.position for partition in self._pipeline.every_partition)
-        if standing.not_ready is None or restored != self._restored:
+        if snapshot.not_ready is None or restored != self._restored:
             self._advanced_at, self._restored = now, restored
         elif now - self._advanced_at > STUCK_S:
-            raise RunvitalsError(f"no progress for {STUCK_S:g} s: {standing.not_ready}")
-        self._log_change(standing)
-        self._log_progress(standing, now)
-        return standing.not_ready is None
+            raise RunvitalsError(f"no progress for {STUCK_S:g} s: {snapshot.not_ready}")
+        self._log_change(snapshot)
+        self._log_progress(snapshot, now)
+        return snapshot.not_ready is None
 
-    def standing(self) -> WorkerSnapshot:
+    def snapshot(self) -> WorkerSnapshot:
         partitions, now = {each.number: each for each in self._pipeline.runs}, time.time()
         groups_wait_for = min((each.waits_for() for each in self._pipeline.groups), default=inf)
         lag = {n: max(0, self._ends[n].offset - p.position) for n, p in partitions.items() if n in self._ends}
@@ -63,7 +83,7 @@ class StatusServer:
         return WorkerSnapshot(
             not_ready=self._not_ready(now),
             partitions=len(partitions),
-            topic_partitions=self._intake.topic_partitions,
+            topic_partitions=self._topic_partitions,
             live_runs=sum(len(partition.table.states) for partition in partitions.values()),
             lag_records=lag,
             lag_s=max(0, now - min(behind_since, default=now)),
@@ -84,24 +104,24 @@ class StatusServer:
         heard_at = [pipeline.ticked_at, *(self._ends[each.number].answered_at for each in pipeline.runs)]
         return _SILENT if now - min(heard_at) > SILENCE_S else None
 
-    def _log_change(self, standing: WorkerSnapshot) -> None:
-        state, partitions = standing.not_ready, f"{standing.partitions} of {standing.topic_partitions}"
+    def _log_change(self, snapshot: WorkerSnapshot) -> None:
+        state, partitions = snapshot.not_ready, f"{snapshot.partitions} of {snapshot.topic_partitions}"
         if state != self._logged_state:
             self._logged_state = state
             level = logging.WARNING if state == _SILENT else logging.INFO
-            log.log(level, state or f"ready: {partitions} partitions, {standing.live_runs:,} live runs")
+            log.log(level, state or f"ready: {partitions} partitions, {snapshot.live_runs:,} live runs")
 
-    def _log_progress(self, standing: WorkerSnapshot, now: float) -> None:
+    def _log_progress(self, snapshot: WorkerSnapshot, now: float) -> None:
         if now - self._logged_at < PROGRESS_S:
             return
-        totals = self.counts.events, self.counts.verdicts.total(), self.counts.rejects.total()
+        totals = self._counts.events, self._counts.verdicts.total(), self._counts.rejects.total()
         events, verdicts, rejects = (new - old for new, old in zip(totals, self._logged_totals, strict=True))
-        if standing.not_ready == _RESTORING:
-            log.info(f"restoring state: {standing.live_runs:,} runs so far")
+        if snapshot.not_ready == _RESTORING:
+            log.info(f"restoring state: {snapshot.live_runs:,} runs so far")
         elif events or verdicts or rejects:
             log.info(
                 f"in {now - self._logged_at:.0f} s: {events:,} events, {verdicts:,} verdicts, "
-                f"{rejects:,} rejects; {standing.live_runs:,} live runs, "
-                f"{sum(standing.lag_records.values()):,} records behind"
+                f"{rejects:,} rejects; {snapshot.live_runs:,} live runs, "
+                f"{sum(snapshot.lag_records.values()):,} records behind"
             )
         self._logged_at, self._logged_totals = now, totals

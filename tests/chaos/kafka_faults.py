@@ -4,8 +4,8 @@ import signal
 import time
 
 from runvitals.kafka.clients import partition_of
+from runvitals.kafka.producer import OUTAGE_S, SINCE_HEADER
 from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.records.outages import OUTAGE_S, SINCE_HEADER
 from runvitals.wire import MAX_EVENT_BYTES
 from tests.support.broker_records import event_value
 from tests.support.processes import eventually

@@ -11,7 +11,7 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.records import Rejection
 from runvitals.streams.records.events_topic import ORIGIN_HEADER
 from runvitals.streams.replay.engine import Replay
-from runvitals.streams.topics.creation import ensure_incident_topics, ensure_topics
+from runvitals.streams.topics.creation import ensure_topics
 from runvitals.streams.topics.history import read_topic
 from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.verdicts import Incident
@@ -60,7 +60,6 @@ def run_suite(broker, folder, plan, seed, report=print, faults=FAULTS, login=Non
     """
     kafka = KafkaSettings(broker=broker.address, prefix="chaos", partitions=6)
     asyncio.run(ensure_topics(kafka))
-    asyncio.run(ensure_incident_topics(kafka))
     theirs = replace(kafka, **login or {})
     settings = {"pipeline.CHECKPOINT_S": plan.checkpoint_s, "partition.MARKER_LIFE_S": plan.marker_life_s}
     with (

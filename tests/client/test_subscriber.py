@@ -7,7 +7,6 @@ import orjson
 import pytest
 
 import runvitals
-from runvitals.kafka import alerts as alert_reading
 from runvitals.verdicts import encode_verdict
 from tests.client.bank import KEYED, ORDER
 from tests.support.broker_records import Records
@@ -19,6 +18,7 @@ from tests.support.server import Server
 
 @pytest.fixture
 def alerts(kafka):
+    Records(kafka, kafka.incidents_topic).create(partitions=1)
     return Records(kafka, kafka.alerts_topic).create()
 
 
@@ -40,7 +40,7 @@ def test_it_yields_typed_changes_and_drops_repeats(kafka, alerts, changes, caplo
     with runvitals.Subscriber(broker=kafka, from_start=True) as subscriber:
         assert list(islice(subscriber, len(changes))) == changes
         assert subscriber.poll(0.1) == []
-    assert "not a verdict change" in caplog.text
+    assert "cannot read it" in caplog.text
 
 
 async def test_it_begins_at_the_present_and_survives_a_cancelled_wait(kafka, alerts, changes):
@@ -102,13 +102,13 @@ def incident_like(change, number):
     return runvitals.Incident(**fields, group="search")
 
 
-def test_incidents_come_only_to_those_who_ask_and_share_the_cursor(kafka, alerts, changes):
-    incidents, (first, second) = Records(kafka, kafka.incidents_topic).create(), changes[:2]
+def test_incidents_come_unless_declined_and_share_the_cursor(kafka, alerts, changes):
+    incidents, (first, second) = Records(kafka, kafka.incidents_topic), changes[:2]
     publish(incidents, [incident_like(first, 1)] * 2)
     publish(alerts, [first])
-    with runvitals.Subscriber(broker=kafka, from_start=True) as plain:
+    with runvitals.Subscriber(broker=kafka, from_start=True, incidents=False) as plain:
         assert [next(iter(plain)), *plain.poll(0.3)] == [first]
-    with runvitals.Subscriber(broker=kafka, from_start=True, incidents=True) as asking:
+    with runvitals.Subscriber(broker=kafka, from_start=True) as asking:
         assert {type(change) for change in islice(asking, 2)} == {type(first), runvitals.Incident}
     publish(incidents, [incident_like(first, 2)])
     publish(alerts, [second])
@@ -118,30 +118,21 @@ def test_incidents_come_only_to_those_who_ask_and_share_the_cursor(kafka, alerts
         assert [next(iter(upgraded)), *upgraded.poll(0.3)] == [second]
 
 
-def test_an_incidents_topic_that_comes_late_is_read_from_its_start(kafka, alerts, changes, monkeypatch):
-    monkeypatch.setattr(alert_reading, "LOOK_FOR_INCIDENTS_S", 0.1)
-    incident = incident_like(changes[0], 1)
-    with runvitals.Subscriber(broker=kafka, incidents=True) as subscriber:
-        publish(alerts, changes[:1])
-        assert next(iter(subscriber)) == changes[0]
-        before_the_topic = subscriber.cursor
-        publish(Records(kafka, kafka.incidents_topic).create(), [incident])
-        assert next(iter(subscriber)) == incident
-    with runvitals.Subscriber(broker=kafka, cursor=before_the_topic, incidents=True) as resumed:
+def test_a_cursor_from_before_the_incidents_topic_reads_that_from_its_start(kafka, alerts, changes):
+    publish(Records(kafka, kafka.incidents_topic), [incident := incident_like(changes[0], 1)])
+    with runvitals.Subscriber(broker=kafka, cursor="kafka2.0.0.0.0_") as resumed:
         assert next(iter(resumed)) == incident
 
 
 def test_what_a_newer_server_says_passes_through(changes, caplog):
     newer = msgspec.to_builtins(changes[0]) | {"check": "mood", "to": "gloomy", "colour": "grey"}
     page = {"verdicts": [{"v": 2}, newer, msgspec.to_builtins(incident_like(changes[0], 1))], "next": "1"}
-    asked = []
     with (
-        LocalHttp(lambda request: asked.append(request.path) or (200, orjson.dumps(page))) as server,
+        LocalHttp(lambda request: (200, orjson.dumps(page))) as server,
         runvitals.Subscriber(server.url, from_start=True, incidents=True) as subscriber,
     ):
         change, incident = subscriber.poll()
     assert (orjson.loads(encode_verdict(change)), incident.group) == (newer, "search")
-    assert asked[-1] == "/v1/verdicts?after=start&checks=all&incidents=true"
     assert "skipped a record" in caplog.text
 
 
@@ -160,15 +151,15 @@ def test_a_subscriber_in_a_daemon_thread_exits_quietly(kafka, alerts, tmp_path):
             assert run_python(FOLLOWS_IN_A_THREAD, tmp_path, **source).stderr == ""
 
 
-def test_a_server_tells_of_a_repeated_effect_only_to_those_who_ask(tmp_path):
+def test_a_server_tells_of_a_repeated_effect_unless_declined(tmp_path):
     with Server(tmp_path) as server, runvitals.Client(server.url) as client:
         for host in "ab":
             with client.run(run_id=host):
                 for name, derive_key in (("refund:shared", True), ("refund:random", False)):
                     store = runvitals.ReceiptStore(tmp_path / host)
                     runvitals.Effect(store, name, ORDER, KEYED, derive_key=derive_key).perform(str)
-        with runvitals.Subscriber(server.url, from_start=True, incidents=True) as asking:
+        with runvitals.Subscriber(server.url, from_start=True) as asking:
             incident = next(change for change in asking if isinstance(change, runvitals.Incident))
-        with runvitals.Subscriber(server.url, from_start=True) as plain:
+        with runvitals.Subscriber(server.url, from_start=True, incidents=False) as plain:
             assert {type(change) for change in plain.poll(PATIENCE_S)} == {runvitals.VerdictChange}
     assert (incident.to, incident.group, incident.run_id) == ("repeated_effect", "refund:random", "b")

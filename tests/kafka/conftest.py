@@ -14,4 +14,5 @@ def events(kafka):
 
 @pytest.fixture
 def alerts(kafka):
+    Records(kafka, kafka.incidents_topic).create(partitions=1)
     return Records(kafka, kafka.alerts_topic).create(partitions=1)

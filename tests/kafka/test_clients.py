@@ -1,26 +1,26 @@
 import socket
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace as replace_fields
 
-from runvitals.events import Heartbeat
-from runvitals.kafka import KafkaSettings, connection
-from runvitals.kafka.alerts import RecentIds
+from runvitals.kafka import KafkaSettings, connection, internals
 from runvitals.kafka.clients import open_producer, partition_of
 from runvitals.kafka.connection import KafkaUnavailable, find_broker
+from runvitals.kafka.follower import NewVerdicts, follow, undecoded
 from runvitals.kafka.producer import open_event_producer
-from runvitals.kafka.reader import open_reader
+from runvitals.verdicts import encode_verdict
 from runvitals.wire import decode_event
 from tests.support.broker import free_ports
-from tests.support.broker_records import run_on
+from tests.support.broker_records import event_value, run_on
+from tests.support.timeline import Timeline
 
 
 async def read_to_the_end(kafka, **start):
-    records = []
-    async with open_reader(kafka, kafka.events_topic, **start) as reader:
-        while not reader.caught_up:
-            records += await reader.poll()
+    async with follow(kafka, [kafka.events_topic], undecoded, **start) as reader:
+        records = [record async for batch in reader.backlog() for record in batch]
         return reader, [(record.key, decode_event(record.value).id) for record in records]
 
 
@@ -31,7 +31,7 @@ def test_runs_are_placed_as_other_clients_murmur2_places_them(events):
 
 async def test_a_runs_events_are_keyed_and_stay_in_order(kafka, events):
     async with open_event_producer(kafka) as producer:
-        await producer.send(Heartbeat(run_id="run", ts=1, id=str(number)) for number in range(6_000))
+        await producer.send(("run", event_value("run", id=str(number))) for number in range(6_000))
 
     _, stored = await read_to_the_end(kafka)
 
@@ -55,7 +55,7 @@ async def test_a_saved_position_outside_the_topic_resumes_at_its_oldest_record(k
         events.send_event(run_on(0), id=name)
     events.delete_before(partition=0, offset=1)
 
-    reader, stored = await read_to_the_end(kafka, resume={0: saved})
+    reader, stored = await read_to_the_end(kafka, resume={(kafka.events_topic, 0): saved})
 
     assert (stored, reader.is_cut) == ([(run_on(0).encode(), "held")], is_cut)
 
@@ -73,9 +73,25 @@ async def test_a_port_that_never_answers_is_given_up_on(monkeypatch):
 
 
 def test_the_memory_of_ids_is_bounded():
-    recent = RecentIds(limit=2)
+    new, first = NewVerdicts(limit=2), Timeline()
+    first.action()
+    values = [encode_verdict(replace_fields(first.records("loop")[0], id=name)) for name in "abacab"]
 
-    assert [recent.is_new(name) for name in "abacab"] == [True, True, False, True, True, True]
+    assert [bool(new(SimpleNamespace(value=value))) for value in values] == [
+        True,
+        True,
+        False,
+        True,
+        True,
+        True,
+    ]
+
+
+def test_a_private_name_that_aiokafka_no_longer_has_is_refused(monkeypatch):
+    monkeypatch.setitem(internals.PRIVATE_NAMES, internals.Fetcher, "_renamed")
+
+    with pytest.raises(ImportError, match="Fetcher lacks _renamed"):
+        internals._check_private_names()
 
 
 async def test_a_client_that_keeps_asking_for_leaders_is_slowed_down(kafka, events):

@@ -4,14 +4,14 @@ from contextlib import suppress
 
 import pytest
 
-from runvitals.events import Heartbeat
 from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.producer import open_event_producer
+from tests.support.broker_records import event_value
 from tests.support.topic_limits import set_record_limit
 
 
 def heartbeats(count):
-    return [Heartbeat(run_id="run", ts=1, id=f"{number:0100}") for number in range(count)]
+    return [("run", event_value("run", id=f"{number:0100}")) for number in range(count)]
 
 
 async def test_batches_fit_the_least_limit_that_workers_accept(kafka, events):

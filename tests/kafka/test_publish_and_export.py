@@ -12,9 +12,10 @@ from tests.support.broker_records import Records, run_on
 from tests.support.processes import PATIENCE_S, clean_environment, command_line, eventually, run_command
 from tests.support.server import Server
 
+SEALED = "5be0a4c1d9377f20@a41c07"
 LOOPS = [
     {"type": "action", "run_id": f"run-{number}", "ts": 1000 + step, "tool": "search"}
-    | {"signature": "same", "result": "same"}
+    | {"signature": SEALED, "result": SEALED, "normalizer": "v2@a41c07"}
     for step in range(5)
     for number in range(6)
 ]
@@ -41,7 +42,7 @@ def test_a_file_comes_back_from_the_topic_with_the_same_events_and_verdicts(kafk
     path.write_text(as_lines(event | {"prompt": "a secret"} for event in LOOPS))
 
     published = run_command("publish", path, "--partitions", 4, kafka=kafka)
-    exported = run_command("export", kafka=kafka)
+    exported = run_command("export", "--no-policies", kafka=kafka)
 
     assert published.returncode == exported.returncode == 0
     assert published.stdout == f"Sent 30 events to {kafka.events_topic} at {kafka.broker}.\n"
@@ -86,7 +87,7 @@ def test_a_send_that_kafka_refuses_says_how_much_was_stored(kafka):
     (error,) = published.stderr.splitlines()
     assert (published.returncode, published.stdout) == (1, "")
     assert "MessageSizeTooLarge" in error
-    assert "events stored: the first 0," in error
+    assert "events known to be stored: the first 0" in error
 
 
 def test_export_keeps_to_its_times_omits_ticks_and_reports_a_bad_record(kafka, events):
@@ -114,7 +115,7 @@ def test_export_reads_a_running_servers_store_with_no_extra_installed(tmp_path):
     )
     with Server(tmp_path) as server:
         server.send(*LOOPS[:3])
-        line = [sys.executable, "-c", without_extras, "export", "--data", server.data]
+        line = [sys.executable, "-c", without_extras, "export", "--no-policies", "--data", server.data]
         exported = subprocess.run(line, capture_output=True, text=True, check=True)
 
     events = parsed(exported.stdout)

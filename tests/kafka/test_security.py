@@ -5,18 +5,22 @@ from dataclasses import replace
 import pytest
 from confluent_kafka.admin import AclBinding, AdminClient
 
+from runvitals import Client
+from runvitals.digests.sealing import Sealer, key_of
 from runvitals.events import Heartbeat
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable, find_broker
+from runvitals.kafka.follower import read_all
 from runvitals.kafka.producer import open_event_producer
+from runvitals.kafka.secret import fleet_secret
 from runvitals.streams.topics.creation import (
     ensure_events_topic,
-    ensure_incident_topics,
-    ensure_policies_topic,
     ensure_topics,
 )
 from runvitals.streams.topics.history import read_events
+from runvitals.wire import decode_event, encode_event
 from tests.support.broker_fixtures import new_broker
+from tests.support.broker_records import event_value
 from tests.support.broker_security import LIMITED_USER, LISTENERS, LOGIN, PASSWORD, USER, secure
 from tests.support.workers import Worker
 
@@ -54,7 +58,7 @@ async def test_topics_are_created_written_and_read(listeners, prefix, listener, 
 
     await ensure_events_topic(kafka)
     async with open_event_producer(kafka) as producer:
-        await producer.send([event])
+        await producer.send([(event.run_id, encode_event(event))])
 
     assert [item.event async for items in read_events(kafka) for item in items] == [event]
 
@@ -64,7 +68,7 @@ async def test_a_worker_logs_in_with_the_settings_from_its_variables(listeners, 
 
     with Worker(kafka, tmp_path) as worker:
         async with open_event_producer(kafka) as producer:
-            await producer.send([Heartbeat(run_id="run", ts=1)])
+            await producer.send([("run", event_value("run"))])
         worker.wait_until(lambda: worker.metric("verdicts_total"))
 
         assert worker.stop() == 0
@@ -91,31 +95,50 @@ def grant(owner, rights):
 
 
 BOTH = ("read", "write")
-NEEDED = {"events": BOTH, "changelog": BOTH, "alerts": ["write"], "rejects": ["write"], "mutes": ["describe"]}
-FURTHER = {"signals": BOTH, "groups": BOTH, "policies": BOTH, "incidents": ["write"]}
+WORKER_RIGHTS = (
+    dict.fromkeys(["events", "changelog", "signals", "groups", "policies", "secret"], BOTH)
+    | dict.fromkeys(["alerts", "rejects", "incidents", "members"], ("write",))
+    | {"mutes": ["describe"]}
+)
 
 
-@pytest.mark.parametrize("further", ["forbidden", "not to be created", "allowed"])
-async def test_a_worker_with_few_rights_judges_runs_and_says_what_is_off(
-    listeners, prefix, tmp_path, further
-):
+@pytest.fixture
+async def users(listeners, prefix):
+    """The owner of a fleet's topics, and a user with no rights to them yet."""
     owner = replace(listeners["PLAINTEXT"], prefix=prefix, partitions=1)
-    grant(owner, NEEDED if further == "forbidden" else NEEDED | FURTHER)
     await ensure_topics(owner)
-    if is_allowed := further == "allowed":
-        await ensure_incident_topics(owner)
-        await ensure_policies_topic(owner)
+    return owner, replace(listeners["LOGIN"], prefix=prefix, sasl_username=LIMITED_USER)
 
-    with Worker(replace(listeners["LOGIN"], prefix=prefix, sasl_username=LIMITED_USER), tmp_path) as worker:
+
+async def test_the_documented_rights_are_enough_for_a_worker(users, tmp_path):
+    owner, limited = users
+    grant(owner, WORKER_RIGHTS)
+
+    with Worker(limited, tmp_path) as worker:
         async with open_event_producer(owner) as producer:
-            await producer.send([Heartbeat(run_id="run", ts=1)])
+            await producer.send([("run", event_value("run"))])
         worker.wait_until(lambda: worker.metric("verdicts_total"))
-
-        assert worker.metric("runvitals_incidents_enabled") == is_allowed
         assert worker.stop() == 0
-    said = [line for line in worker.log().splitlines() if " off, and only " in line]
-    assert len(said) == (0 if is_allowed else 2), worker.log()
-    assert all(prefix in line and "authoriz" in line.lower() for line in said), said
+
+
+async def test_a_worker_that_is_denied_a_topic_names_it_and_ends(users, tmp_path):
+    owner, limited = users
+    grant(owner, {topic: rights for topic, rights in WORKER_RIGHTS.items() if topic != "signals"})
+
+    assert f"refused the topic {owner.signals_topic}" in Worker(limited, tmp_path).run_until_it_fails()
+
+
+async def test_a_client_that_may_not_read_the_secret_still_seals(users, caplog):
+    owner, limited = users
+    grant(owner, {"events": ["write"]})
+
+    with Client(broker=limited) as client, client.run() as run:
+        run.progress("6 digits")
+
+    events = await read_all(owner, owner.events_topic, lambda record: decode_event(record.value))
+    (key,) = {key_of(event.progress) for event in events if getattr(event, "progress", None)}
+    assert key not in ("", Sealer(await fleet_secret(owner)).key_id)
+    assert "a secret of its own" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.topics.creation import TopicMismatch, ensure_events_topic, ensure_topics, record_limit
+from runvitals.streams.topics.creation import TopicMismatch, ensure_events_topic, ensure_topics
 from tests.support.broker import free_ports
 from tests.support.broker_records import Records
 
@@ -12,8 +12,9 @@ DAY_MS = 86_400_000
 
 
 async def test_racing_workers_create_the_topics_with_their_stated_retention(kafka):
-    assert await asyncio.gather(*(ensure_topics(kafka) for _ in range(3))) == [4, 4, 4]
+    shapes, *others = await asyncio.gather(*(ensure_topics(kafka) for _ in range(3)))
 
+    assert others == [shapes, shapes]
     kept_days = {kafka.events_topic: 14, kafka.alerts_topic: 30, kafka.rejects_topic: 7}
     for topic, days in kept_days.items():
         configs = Records(kafka, topic).configs()
@@ -21,13 +22,13 @@ async def test_racing_workers_create_the_topics_with_their_stated_retention(kafk
     assert Records(kafka).configs()["message.timestamp.type"] == "LogAppendTime"
     changelog = Records(kafka, kafka.changelog_topic)
     assert (changelog.configs()["cleanup.policy"], changelog.partitions()) == ("compact", 4)
-    assert await record_limit(kafka, kafka.changelog_topic) == 8 * 2**20
+    assert shapes[kafka.changelog_topic].record_limit == 8 * 2**20
 
 
 async def test_an_operators_own_retention_and_partitions_are_kept(kafka):
     events = Records(kafka).create(2, message_timestamp_type="LogAppendTime", retention_ms=DAY_MS)
 
-    assert await ensure_topics(replace(kafka, partitions=None)) == 2
+    assert (await ensure_topics(replace(kafka, partitions=None)))[kafka.events_topic].partitions == 2
     assert int(events.configs()["retention.ms"]) == DAY_MS
     assert Records(kafka, kafka.changelog_topic).partitions() == 2
 
@@ -76,5 +77,5 @@ async def test_topics_made_while_brokers_are_down_bring_a_warning(kafka, caplog)
 
 
 async def test_more_replicas_than_brokers_is_an_error_that_names_the_topic(kafka):
-    with pytest.raises(RunvitalsError, match=f"cannot create the topic {kafka.events_topic}: .*replicat"):
+    with pytest.raises(RunvitalsError, match=f"cannot create the topic {kafka.prefix}.*: .*replicat"):
         await ensure_events_topic(replace(kafka, replication=3))

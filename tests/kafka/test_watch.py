@@ -53,7 +53,21 @@ def test_json_is_the_topics_bytes_without_repeats_or_foreign_records(kafka, aler
     watched = run_command("watch", "--no-follow", "--json", kafka=kafka)
 
     assert watched.stdout.encode().splitlines() == story
-    assert watched.stderr.startswith(f"{alerts.topic}[0]@2: not a verdict change")
+    assert watched.stderr.startswith(f"{alerts.topic}[0]@2: skipped")
+
+
+def test_incidents_are_shown_unless_filtered_and_a_bad_time_is_skipped(kafka, alerts, story):
+    incident = json.loads(story[1]) | {"id": "incident", "check": "tool", "group": "search"}
+    Records(kafka, kafka.incidents_topic).send(json.dumps(incident))
+    alerts.send(story[0])
+    alerts.send(json.dumps(json.loads(story[1]) | {"at": "soon"}))
+
+    def ids(*options):
+        watched = run_command("watch", "--no-follow", "--json", *options, kafka=kafka)
+        return {json.loads(line)["id"] for line in watched.stdout.splitlines()}
+
+    assert ids() == {"incident", json.loads(story[0])["id"]}
+    assert ids("--incidents") == {"incident"}
 
 
 def test_a_person_sees_an_alarm_its_end_and_a_summary(kafka, alerts, story):
@@ -85,6 +99,7 @@ def test_it_waits_for_the_topic_and_says_when_the_broker_is_away(story, tmp_path
         kafka = KafkaSettings(broker=broker.address)
         with watching(kafka, tmp_path) as watch:
             watch.wait_for("Waiting for it")
+            Records(kafka, kafka.incidents_topic).create(partitions=1)
             Records(kafka, kafka.alerts_topic).create(partitions=1).send(story[0])
             watch.wait_for("loop working")
             broker.stop()

@@ -1,6 +1,5 @@
 """What only `serve --broker` does: stand in front of Kafka, and watch the workers."""
 
-import asyncio
 import json
 from dataclasses import replace
 
@@ -8,7 +7,6 @@ import pytest
 
 from runvitals.streams.server.backends.backend import Workers
 from runvitals.streams.server.backends.worker_lag import worker_problems
-from runvitals.streams.topics.creation import ensure_incident_topics, ensure_topics
 from tests.server.scenes import action, healthy, looping
 from tests.support.broker_fixtures import new_broker
 from tests.support.broker_records import Records
@@ -53,8 +51,6 @@ def test_with_no_worker_events_are_kept_and_the_backlog_is_shown(kafka, tmp_path
 
 
 def test_it_says_that_incidents_are_off_when_the_workers_go_without(gateway, kafka, tmp_path):
-    asyncio.run(ensure_topics(kafka))
-    asyncio.run(ensure_incident_topics(kafka))
     with Worker(kafka, tmp_path, "--no-incidents"), Server(tmp_path, kafka=kafka) as server:
         assert "the workers run without" in eventually(lambda: server.get("/v1/status")["incidents_off"])
     eventually(lambda: gateway.get("/v1/status")["incidents_off"] is None)

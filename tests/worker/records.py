@@ -3,6 +3,7 @@
 from aiokafka import ConsumerRecord, TopicPartition
 
 from runvitals.kafka import KafkaSettings
+from runvitals.streams.topics.creation import Shape
 from runvitals.streams.worker.metrics import Counts
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.reader import Batch
@@ -11,9 +12,10 @@ NOW = 1_800_000_000
 KAFKA = KafkaSettings()
 
 
-def new_output(events_partitions=1, signaller=None):
-    partitions = dict.fromkeys((KAFKA.alerts_topic, KAFKA.signals_topic, KAFKA.incidents_topic), 1)
-    return Output(KAFKA, partitions | {KAFKA.events_topic: events_partitions}, Counts(), signaller)
+def new_output(events_partitions=1, signaller=None, limit=2**20):
+    names = ["alerts", "signals", "incidents", "members", "policies"]
+    shapes = {f"{KAFKA.prefix}.{name}": Shape(1, limit) for name in names}
+    return Output(KAFKA, shapes | {KAFKA.events_topic: Shape(events_partitions, limit)}, Counts(), signaller)
 
 
 def record(offset, outgoing, at=NOW, topic="topic", partition=0):

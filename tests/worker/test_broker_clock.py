@@ -2,7 +2,7 @@
 
 import time
 
-from runvitals.streams.worker.broker_clock import BrokerClock
+from runvitals.streams.worker.pipeline import BrokerClock
 
 
 def test_a_worker_that_is_behind_learns_it_from_any_record():

@@ -7,15 +7,16 @@ from types import SimpleNamespace
 import pytest
 from aiokafka.record.memory_records import MemoryRecords
 
-from runvitals.streams.records.outages import SINCE_HEADER
+from runvitals.kafka.producer import SINCE_HEADER
 from runvitals.streams.worker import sender as sender_module
 from runvitals.streams.worker.sender import Sender, Unsent
 from tests.support.broker_records import run_on
 from tests.support.processes import eventually
 from tests.support.rigged_worker import RiggedWorker, holding_back
+from tests.worker.records import KAFKA
 
 QUICK = {"sender.OUTAGE_S": 0.3, "pipeline.CHECKPOINT_S": 0}
-HUNG, OTHER = ("events", 0), ("events", 1)
+HUNG, OTHER = (KAFKA.events_topic, 0), (KAFKA.events_topic, 1)
 
 
 @pytest.mark.parametrize("topic", ["alerts", "changelog"])
@@ -61,7 +62,7 @@ class Producer:
 def hanging(monkeypatch):
     monkeypatch.setattr(sender_module, "OUTAGE_S", 0.05)
     producer = Producer()
-    return producer, Sender(producer, {"events": 2**20}, (), "events")
+    return producer, Sender(KAFKA, producer, {KAFKA.events_topic: 2**20})
 
 
 def outbox(to, *values):

@@ -1,12 +1,8 @@
 """The second stage on a real broker."""
 
-import asyncio
-
-from runvitals.streams.topics.creation import ensure_incident_topics
 from tests.support.broker_records import run_on
 from tests.support.processes import eventually
 from tests.support.rigged_worker import RiggedWorker
-from tests.support.topic_limits import set_record_limit
 from tests.support.workers import Worker, wait_until_shared
 
 FAILURE = {"type": "action", "tool": "search", "signature": "s", "error_class": "ConnectionError"}
@@ -47,16 +43,3 @@ def test_a_child_that_stopped_while_no_worker_ran_is_no_orphan(kafka, topics, tm
         orphaned = topics.incidents.wait_for(to="orphaned")
 
     assert (topics.incidents.parsed(), orphaned["run_id"]) == ([orphaned], run_on(3))
-
-
-def test_without_its_topics_a_worker_judges_runs_and_says_why_incidents_are_off(kafka, topics, tmp_path):
-    asyncio.run(ensure_incident_topics(kafka))
-    set_record_limit(kafka, kafka.signals_topic, 1000)
-
-    with Worker(kafka, tmp_path) as worker:
-        topics.repeat_step("run", 4)
-        topics.alerts.wait_for(to="stuck_loop")
-
-    assert (
-        f"incidents are off, and only single runs are judged: the topic {kafka.signals_topic}" in worker.log()
-    )

@@ -12,7 +12,7 @@ from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
 from runvitals.kafka.producer import open_event_producer
 from runvitals.times import parse_time
-from runvitals.wire import MAX_EVENT_BYTES
+from runvitals.wire import MAX_EVENT_BYTES, encode_event
 from tests.support.broker_records import Records, event_value, run_on
 from tests.support.processes import eventually, run_command
 from tests.support.random_history import random_history
@@ -56,7 +56,7 @@ def test_the_alerts_topic_equals_a_replay_byte_for_byte(kafka, policy, workers, 
 
     async def publish():
         async with open_event_producer(kafka) as producer:
-            await producer.send(events)
+            await producer.send((event.run_id, encode_event(event)) for event in events)
 
     asyncio.run(publish())
 

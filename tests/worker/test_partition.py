@@ -5,10 +5,9 @@ import time
 import pytest
 
 from runvitals.streams.records.changelog import Entry, entry_record, tombstone_record
-from runvitals.streams.worker.partition import MARKER_LIFE_S
+from runvitals.streams.worker.partition import MARKER_LIFE_S, MIN_SPAN
 from runvitals.streams.worker.reader import ResumePoint
 from runvitals.streams.worker.run_partition import RunPartition
-from runvitals.streams.worker.saves import MIN_SPAN
 from runvitals.tables.keyed import Packed
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.worker.records import KAFKA, batch, new_output, record

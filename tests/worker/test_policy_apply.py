@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from confluent_kafka import TopicPartition
 
 from runvitals.streams.cli.main import main
-from runvitals.streams.topics.creation import ensure_policies_topic
+from runvitals.streams.topics.policies import policy_in_force
 from tests.support.processes import eventually
 from tests.support.workers import Worker
 
@@ -76,10 +76,23 @@ def test_a_schedule_that_the_new_policy_drops_is_no_longer_watched(kafka, topics
     assert replayed == [record.value() for record in topics.incidents.everything()]
 
 
-def test_applying_needs_a_worker_that_can_keep_the_policy(kafka, topics, tmp_path):
-    refused = run(kafka, "policy", "apply", named(tmp_path, "first"))
-    assert (refused.exit_code, topics.events.count()) == (1, 0)
-    assert kafka.policies_topic in refused.stderr
+def test_a_start_with_no_policy_keeps_the_one_in_force_and_an_export_carries_it(kafka, topics, tmp_path):
+    assert run(kafka, "policy", "apply", named(tmp_path, "applied")).exit_code == 0
+    assert asyncio.run(policy_in_force(kafka)).name == "applied"  # no worker has read it yet
 
-    asyncio.run(ensure_policies_topic(kafka))
-    assert run(kafka, "policy", "apply", named(tmp_path, "first")).exit_code == 0
+    with Worker(kafka, tmp_path):
+        topics.send("run")
+        verdict = topics.alerts.wait_for(run_id="run")
+
+    assert verdict["policy"].startswith("applied@")
+    for span in ([], ["--since", verdict["at"]]):
+        (tmp_path / "export.ndjson").write_text(run(kafka, "export", *span).stdout)
+        replayed = run(kafka, "replay", tmp_path / "export.ndjson", "--json").stdout.splitlines()
+        assert {orjson.loads(line)["policy"] for line in replayed} == {verdict["policy"]}
+
+
+def test_applying_needs_the_topics_of_a_worker(kafka, tmp_path):
+    refused = run(kafka, "policy", "apply", named(tmp_path, "first"))
+
+    assert refused.exit_code == 1
+    assert "`runvitals worker` creates it" in refused.stderr

@@ -36,7 +36,7 @@ def test_records_lost_to_retention_are_reported_and_the_rest_is_judged(kafka, to
 
 def test_recovery_skips_the_old_part_of_the_changelog_and_keeps_quiet_runs(kafka, tmp_path):
     kafka = replace(kafka, partitions=1)
-    settings = {"pipeline.CHECKPOINT_S": 0, "saves.MIN_SPAN": 0}
+    settings = {"pipeline.CHECKPOINT_S": 0, "partition.MIN_SPAN": 0}
     with RiggedWorker(kafka, tmp_path, settings=settings) as worker:
         topics = Topics(kafka)
         topics.repeat_step("quiet", 3)

@@ -3,6 +3,8 @@
 import socket
 from dataclasses import replace
 
+import pytest
+
 from tests.support.broker import free_ports
 from tests.support.broker_records import Records
 from tests.support.processes import run_command
@@ -29,10 +31,11 @@ def test_a_changelog_with_another_number_of_partitions(kafka):
     assert f"has 2 partitions and {kafka.events_topic} has 4" in refusal(kafka, "--partitions", 4)
 
 
-def test_a_topic_too_narrow_for_a_verdict(kafka, topics):
-    set_record_limit(kafka, kafka.alerts_topic, 1000)
+@pytest.mark.parametrize("name", ["alerts", "signals"])
+def test_a_topic_too_narrow_for_its_records(kafka, topics, name):
+    set_record_limit(kafka, topic := f"{kafka.prefix}.{name}", 1000)
 
-    assert f"{kafka.alerts_topic} has max.message.bytes=1000, and needs at least" in refusal(kafka)
+    assert f"{topic} has max.message.bytes=1000, and needs at least" in refusal(kafka)
 
 
 def test_an_unreachable_broker(kafka):

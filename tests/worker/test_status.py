@@ -7,10 +7,9 @@ import pytest
 from aiokafka import TopicPartition
 
 from runvitals.streams.worker.intake import Intake
-from runvitals.streams.worker.metrics import Counts
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import LogEnd, ResumePoint
-from runvitals.streams.worker.status import StatusServer
+from runvitals.streams.worker.status import Watchdog
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.worker.records import KAFKA, new_output
 
@@ -24,15 +23,15 @@ async def standing(position=10, judged_ago_s=0, answered_ago_s=0, ticked_ago_s=0
 
     pipeline = Pipeline(KAFKA, None, new_output(), DEFAULT_POLICY)
     pipeline.ticked_at = now - ticked_ago_s
-    intake = Intake(1, pipeline)
+    intake = Intake(KAFKA, pipeline)
     intake.reader = SimpleNamespace(last_seen_ends=last_seen_ends)
     intake.assign([TopicPartition(KAFKA.events_topic, 0)])
     intake.open()
     pipeline.runs[0].resume(ResumePoint(position, 0), changelog_end)
     pipeline.runs[0].observed_at = now - judged_ago_s
-    monitor = StatusServer(KAFKA, pipeline, intake, Counts())
-    await monitor.look()
-    return monitor.standing()
+    monitor = Watchdog(KAFKA, pipeline, intake, new_output())
+    await monitor._look()
+    return monitor.snapshot()
 
 
 async def test_a_backlog_shows_in_records_and_in_seconds():

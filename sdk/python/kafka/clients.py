@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
-from math import inf
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
 from runvitals.kafka.connection import answered, find_broker
-from runvitals.kafka.failover import leave_hung_brokers
+from runvitals.kafka.internals import leave_hung_brokers, retry_for_ever, stop_sending
 from runvitals.kafka.settings import KafkaSettings
 
 CLOSE_TIMEOUT_S = 2.0
@@ -38,8 +37,8 @@ async def open_producer(settings: KafkaSettings, **options: Any) -> AsyncIterato
     """An idempotent producer. Await each delivery that matters: closing gives up on the rest."""
     options = await client_options(settings) | {"max_batch_size": 262_144} | options
     producer = AIOKafkaProducer(enable_idempotence=True, acks="all", **options)
-    leave_hung_brokers(producer.client)
-    producer._message_accumulator._batch_ttl = inf  # a batch that gave up on a leader would fail all the rest
+    leave_hung_brokers(producer)
+    retry_for_ever(producer)
     try:
         async with answered(settings):
             await producer.start()
@@ -55,18 +54,15 @@ async def _abandon(producer: AIOKafkaProducer) -> None:
     """An idempotent producer retries for ever, so `stop` never returns while the broker is away."""
     await producer.client.close()
     with suppress(TimeoutError):
-        await asyncio.wait_for(producer._sender.close(), CLOSE_TIMEOUT_S)
+        await asyncio.wait_for(stop_sending(producer), CLOSE_TIMEOUT_S)
 
 
 @asynccontextmanager
-async def open_consumer(
-    settings: KafkaSettings, *topics: str, **options: Any
-) -> AsyncIterator[AIOKafkaConsumer]:
+async def open_consumer(settings: KafkaSettings, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
     """A consumer that never sees an aborted record, and commits only when told to."""
-    defaults = {"enable_auto_commit": False, "auto_offset_reset": "earliest"}
-    options = await client_options(settings) | defaults | options
-    consumer = AIOKafkaConsumer(*topics, isolation_level="read_committed", **options)
-    leave_hung_brokers(consumer._client)
+    options |= await client_options(settings)
+    consumer = AIOKafkaConsumer(enable_auto_commit=False, isolation_level="read_committed", **options)
+    leave_hung_brokers(consumer)
     try:
         async with answered(settings):
             await consumer.start()

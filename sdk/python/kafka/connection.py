@@ -8,7 +8,7 @@ import logging
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -52,7 +52,8 @@ async def answered(settings: KafkaSettings, timeout_s: float = ANSWER_TIMEOUT_S)
     except TimeoutError:
         raise KafkaUnavailable(f"Kafka at {settings.broker} did not answer in {timeout_s:g} s") from None
     except errors.KafkaError as error:
-        raise KafkaUnavailable(f"Kafka at {settings.broker} failed a request: {error}") from None
+        kind = TopicForbidden if isinstance(error, errors.TopicAuthorizationFailedError) else KafkaUnavailable
+        raise kind(f"Kafka at {settings.broker} failed a request: {error}") from None
 
 
 async def find_broker(settings: KafkaSettings) -> str:
@@ -61,18 +62,26 @@ async def find_broker(settings: KafkaSettings) -> str:
     return address
 
 
-async def partition_count(settings: KafkaSettings, topic: str) -> int:
-    """Asks in a way that never makes the broker create the topic, with its own unsuitable defaults."""
-    _, metadata = await _first_answer(settings, settings.addresses, [topic])
-    (described,) = metadata["topics"]
-    error = errors.for_code(described["error_code"])
-    if error is errors.UnknownTopicOrPartitionError:
-        raise MissingTopic(settings, topic)
-    if error is not errors.NoError:
-        kind = TopicForbidden if error is errors.TopicAuthorizationFailedError else KafkaUnavailable
-        raise kind(f"Kafka at {settings.broker} refused the topic {topic}: {error.message}")
+async def partition_counts(settings: KafkaSettings, topics: Sequence[str]) -> dict[str, int]:
+    counts = await existing_topics(settings, topics)
+    if missing := [topic for topic in topics if topic not in counts]:
+        raise MissingTopic(settings, missing[0])
+    return counts
+
+
+async def existing_topics(settings: KafkaSettings, topics: Sequence[str]) -> dict[str, int]:
+    """Asks in a way that never makes the broker create a topic, with its own unsuitable defaults."""
+    _, metadata = await _first_answer(settings, settings.addresses, list(topics))
+    counts = {}
+    for described in metadata["topics"]:
+        topic, error = described["topic"], errors.for_code(described["error_code"])
+        if error is errors.NoError:
+            counts[topic] = len(described["partitions"])
+        elif error is not errors.UnknownTopicOrPartitionError:
+            kind = TopicForbidden if error is errors.TopicAuthorizationFailedError else KafkaUnavailable
+            raise kind(f"Kafka at {settings.broker} refused the topic {topic}: {error.message}")
     await _check_advertised(settings, metadata["brokers"])
-    return len(described["partitions"])
+    return counts
 
 
 async def _check_advertised(settings: KafkaSettings, brokers: list[dict[str, Any]]) -> None:

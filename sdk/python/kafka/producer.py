@@ -1,4 +1,4 @@
-"""Sending to the events topic."""
+"""Sending to the events topic, and telling it of an outage, which is no agent's silence."""
 
 import asyncio
 import time
@@ -6,21 +6,23 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import Protocol
+from math import inf
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 from aiokafka.structs import RecordMetadata
 
-from runvitals.events import Event
 from runvitals.kafka.clients import open_producer, partition_of
-from runvitals.kafka.connection import ANSWER_TIMEOUT_S, answered, partition_count
+from runvitals.kafka.connection import ANSWER_TIMEOUT_S, answered, partition_counts
 from runvitals.kafka.settings import KafkaSettings
-from runvitals.wire import encode_event
 
 BATCH_BYTES = 128_000
 """Under the least `max.message.bytes` that workers accept, as a publisher may have no right to read it."""
 STUCK_AFTER_S = 1.0
+SINCE_HEADER = "runvitals.since"
+OUTAGE_S = 3
+MAX_HOLD_S = 15
+"""Time for a writer to find the new leaders, and for its clients' next retry."""
 
 Record = tuple[bytes | None, bytes]
 """A key and a value."""
@@ -29,12 +31,43 @@ Waiting = deque[tuple[float, Delivery]]
 """Of each send to one partition, when it began and its last record."""
 
 
-class Stamp(Protocol):
+class SinceStamp:
+    """A header that says since when a writer has wanted to write, by the clock of the partition's leader.
+
+    A record that is appended much later shows the outage itself, so no tick can get in before the news.
+    Times are by `time.monotonic`.
+    """
+
+    def __init__(self, *, trusts_own_clock: bool = True) -> None:
+        self.outage_began_at = inf
+        """While it is set, each record tells of that outage, however soon it lands."""
+        self.told: set[int] = set()
+        self._news = inf, -inf
+        self._trusts_own_clock = trusts_own_clock
+        self._ahead_s: dict[int, float] = {}
+        self._last_ahead_s: float | None = None
+
+    def tell_once(self, began_at: float, *, is_over: bool) -> None:
+        """Each partition hears of the outage with its next record, if that comes while it is still news."""
+        now = time.monotonic()
+        self._news, self.told = (began_at, now + min(now - began_at, MAX_HOLD_S) if is_over else inf), set()
+
     def headers(self, partition: int) -> list[tuple[str, bytes]]:
         """For the first record that a send has for this partition."""
+        now, ahead_s = time.monotonic(), self._ahead_s.get(partition, self._last_ahead_s)
+        since = min(now, self.outage_began_at)
+        if partition not in self.told and now < self._news[1]:
+            since = min(since, self._news[0])
+        self.told.add(partition)
+        if ahead_s is None and not self._trusts_own_clock and now - since < OUTAGE_S:
+            return []  # a slow clock would pass for an outage
+        since += time.time() - now if ahead_s is None else ahead_s
+        return [(SINCE_HEADER, b"1:%d" % (since * 1000))]
 
     def note(self, receipt: RecordMetadata, sent_at: float) -> None:
-        """`sent_at` is by `time.monotonic`."""
+        """A quick answer shows where the leader's clock is."""
+        if time.monotonic() - sent_at < STUCK_AFTER_S and receipt.timestamp > 0:
+            self._ahead_s[receipt.partition] = self._last_ahead_s = receipt.timestamp / 1000 - sent_at
 
 
 class EventProducer:
@@ -47,7 +80,7 @@ class EventProducer:
         self, settings: KafkaSettings, producer: AIOKafkaProducer, topic: str, partitions: int
     ) -> None:
         self.partitions = partitions
-        self.stamp: Stamp | None = None
+        self.stamp: SinceStamp | None = None
         self._settings = settings
         self._producer = producer
         self._topic = topic
@@ -57,12 +90,7 @@ class EventProducer:
         self._opened = AsyncExitStack()
         self._undelivered: dict[int, Waiting] = defaultdict(deque)
 
-    async def send(self, events: Iterable[Event], timeout_s: float = ANSWER_TIMEOUT_S) -> None:
-        await self.send_encoded(((event.run_id, encode_event(event)) for event in events), timeout_s)
-
-    async def send_encoded(
-        self, records: Iterable[tuple[str, bytes]], timeout_s: float = ANSWER_TIMEOUT_S
-    ) -> None:
+    async def send(self, records: Iterable[tuple[str, bytes]], timeout_s: float = ANSWER_TIMEOUT_S) -> None:
         """`records` are pairs of a run id and a value."""
         shares: dict[int, list[Record]] = defaultdict(list)
         for run_id, value in records:
@@ -147,7 +175,7 @@ async def open_event_producer(
 ) -> AsyncIterator[EventProducer]:
     """For the events topic, or another that is keyed by run. Raises `MissingTopic` if it does not exist."""
     topic = topic or settings.events_topic
-    partitions = await partition_count(settings, topic)
+    partitions = (await partition_counts(settings, [topic]))[topic]
     opened = AsyncExitStack()
     producer = await opened.enter_async_context(open_producer(settings, max_batch_size=BATCH_BYTES))
     events = EventProducer(settings, producer, topic, partitions)

@@ -16,6 +16,14 @@ _ADDRESS = re.compile(r"(?:[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|\[[0-9a-fA-F:.]+\])(
 _PREFIX = re.compile(r"[A-Za-z0-9._-]{1,200}")
 
 
+@dataclass(frozen=True)
+class _Topic:
+    suffix: str
+
+    def __get__(self, settings: "KafkaSettings", owner: type) -> str:
+        return f"{settings.prefix}.{self.suffix}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class KafkaSettings:
     """Each field has a variable, such as RUNVITALS_TLS_CA for `tls_ca`, which `from_env` reads.
@@ -69,42 +77,21 @@ class KafkaSettings:
     def addresses(self) -> list[str]:
         return [address.strip() for address in self.broker.split(",")]
 
-    @property
-    def events_topic(self) -> str:
-        return f"{self.prefix}.events"
+    events_topic = _Topic("events")
+    alerts_topic = _Topic("alerts")
+    rejects_topic = _Topic("rejects")
+    changelog_topic = _Topic("changelog")
+    mutes_topic = _Topic("mutes")
+    incidents_topic = _Topic("incidents")
+    members_topic = _Topic("members")
+    signals_topic = _Topic("signals")
+    groups_topic = _Topic("groups")
+    policies_topic = _Topic("policies")
+    secret_topic = _Topic("secret")
 
     @property
-    def alerts_topic(self) -> str:
-        return f"{self.prefix}.alerts"
-
-    @property
-    def rejects_topic(self) -> str:
-        return f"{self.prefix}.rejects"
-
-    @property
-    def changelog_topic(self) -> str:
-        return f"{self.prefix}.changelog"
-
-    @property
-    def mutes_topic(self) -> str:
-        return f"{self.prefix}.mutes"
-
-    @property
-    def incidents_topic(self) -> str:
-        return f"{self.prefix}.incidents"
-
-    @property
-    def signals_topic(self) -> str:
-        return f"{self.prefix}.signals"
-
-    @property
-    def groups_topic(self) -> str:
-        """The changelog of the groups that incidents are about."""
-        return f"{self.prefix}.groups"
-
-    @property
-    def policies_topic(self) -> str:
-        return f"{self.prefix}.policies"
+    def verdict_topics(self) -> list[str]:
+        return [self.alerts_topic, self.incidents_topic]
 
     @property
     def group(self) -> str:

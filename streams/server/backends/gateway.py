@@ -7,9 +7,8 @@ from contextlib import suppress
 from math import inf
 
 from runvitals.kafka.connection import KafkaUnavailable
-from runvitals.kafka.producer import EventProducer
+from runvitals.kafka.producer import OUTAGE_S, EventProducer, SinceStamp
 from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.records.outages import OUTAGE_S, SinceStamp
 from runvitals.streams.server.backends.backend import Unavailable
 
 SEND_TIMEOUT_S = 8  # under the 10 s after which clients and OTLP exporters give up
@@ -20,7 +19,7 @@ MAX_TELLINGS = 600
 
 async def send(producer: EventProducer, records: Iterable[tuple[str, bytes]]) -> None:
     try:
-        await producer.send_encoded(records, SEND_TIMEOUT_S)
+        await producer.send(records, SEND_TIMEOUT_S)
     except KafkaUnavailable as error:
         raise Unavailable(str(error)) from None
 

@@ -1,153 +1,119 @@
 """Copies the topics into the view."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
 from typing import TypeVar
 
 from aiokafka import ConsumerRecord
 
-from runvitals.kafka.reader import TopicReader, place_of
+from runvitals.kafka import KafkaSettings
+from runvitals.kafka.follower import Decode, Follower, follow, undecoded
 from runvitals.streams.records import Arrival
 from runvitals.streams.records.changelog import Entry, UnreadableChangelog, read_record
 from runvitals.streams.records.events_topic import observed_at
-from runvitals.streams.records.lateness import Judged, record_late_s
-from runvitals.streams.records.mutes import decode_mute
-from runvitals.streams.server.storage.store import Store, StoredVerdict
+from runvitals.streams.records.lateness import Judged, read_judged
+from runvitals.streams.records.mutes import Mute, decode_mute
+from runvitals.streams.server.backends.backend import BackgroundTask
+from runvitals.streams.server.storage.store import Store
 from runvitals.streams.server.view.view import View
 from runvitals.streams.topics.events import EventDecoder
-from runvitals.verdicts import decode_verdict
 
 T = TypeVar("T")
-
-_PROBE_INTERVAL_S = 1
-_PROBE_TIMEOUT_S = 4
-
-log = logging.getLogger(__name__)
+_State = tuple[str, bytes | None, int, float]
 
 
-class VerdictCopy:
-    """Alerts and incidents share one log, where the incidents' partitions are numbered last."""
+class TopicCopy:
+    """Only the latest `max_events` events are kept, since the topic may be far larger than one disk."""
 
-    def __init__(self, view: View, alerts: TopicReader, first_partition: int = 0) -> None:
-        self.reader = alerts
-        self._first_partition = first_partition
-        self.current_at = time.monotonic()
-        """The view holds every verdict that was on the topic at this time."""
-        self._view = view
-        self._probed_at = self.current_at
-        self._read_at_end = sum(alerts.ends.values())
-
-    async def step(self) -> None:
-        if records := await self.reader.poll():
-            self._view.show(await self._view.in_store(lambda store: self._add(store, records)))
-        read = sum(self.reader.positions.values())
-        if read >= self._read_at_end:
-            self.current_at = self._probed_at
-            # A quiet topic and an absent broker poll alike, so ask where the end is.
-            if (now := time.monotonic()) > self._probed_at + _PROBE_INTERVAL_S:
-                self._read_at_end = read + await self.reader.lag(_PROBE_TIMEOUT_S)
-                self._probed_at = now
-
-    def _add(self, store: Store, records: list[ConsumerRecord]) -> list[StoredVerdict]:
-        added = (
-            store.add_verdict(
-                judged, observed_at(record), self._first_partition + record.partition, record.offset
-            )
-            for record, judged in _readable(records, _judged)
-        )
-        return [stored for stored in added if stored]
-
-
-class EventCopy:
-    """Only the latest `limit` events are kept, since the topic may be far larger than one disk."""
-
-    def __init__(self, view: View, events: TopicReader, limit: int) -> None:
-        self.reader = events
-        self._view = view
-        self._limit = limit
-        self.decoder = EventDecoder(len(events.ends))
+    def __init__(self, kafka: KafkaSettings, view: View, max_events: int) -> None:
+        self._kafka, self._view, self._max_events = kafka, view, max_events
         self._copied, self._whole_at = 0, 0.0
         self._stepped, self._catching_up = asyncio.Event(), asyncio.Lock()
 
-    async def skip_excess(self) -> None:
-        positions, ends = self.reader.positions, self.reader.ends
-        unread = {number: end - positions[number] for number, end in ends.items()}
-        share = min(1, self._limit / (sum(unread.values()) or 1))
-        await self.reader.begin(
-            0, {number: end - round(unread[number] * share) for number, end in ends.items()}
-        )
+    async def connect(self, stack: AsyncExitStack, since: float) -> None:
+        """Returns once the view holds the verdicts and mutes. The rest follows in the background."""
+        kafka = self._kafka
 
-    async def step(self) -> None:
-        if records := await self.reader.poll():
-            self._view.show_events(await self._view.in_store(lambda store: self._add(store, records)))
-        self._copied = sum(self.reader.positions.values())
-        self._stepped.set()
+        def open_(topics: list[str], decode: Decode[T], since: float = 0) -> Awaitable[Follower[T]]:
+            return stack.enter_async_context(follow(kafka, topics, decode, since=since))
+
+        self._mutes = await open_([kafka.mutes_topic], lambda record: decode_mute(record.value or b""))
+        self._states = await open_([kafka.changelog_topic], _read_state)
+        self.verdicts = await open_(kafka.verdict_topics, self._read_verdict)
+        # Alerts and incidents share one log, where the incidents' partitions are numbered last.
+        self._numbers = {at: number for number, at in enumerate(self.verdicts.partitions)}
+        self.events = events = await open_([kafka.events_topic], undecoded, since)
+        self.decoder = EventDecoder(len(events.partitions))
+        share = min(1, self._max_events / (events.unread(events.ends) or 1))
+        await events.begin(
+            0, {at: end - round((end - events.positions[at]) * share) for at, end in events.ends.items()}
+        )
+        async for mutes in self._mutes.backlog():
+            await self._add_mutes(mutes)
+        async for verdicts in self.verdicts.backlog():
+            await self._add_verdicts(verdicts)
+
+    def background_tasks(self, tell: Callable[[str], None]) -> list[BackgroundTask]:
+        async def copy(news: AsyncIterator[list[T]], add: Callable[[list[T]], Awaitable[None]]) -> None:
+            async for batch in news:
+                if batch:
+                    await add(batch)
+
+        return [
+            copy(self.verdicts.news(tell), self._add_verdicts),
+            copy(self._mutes.news(), self._add_mutes),
+            copy(self._states.news(), self._add_states),
+            self._copy_events(),
+        ]
 
     async def catch_up(self) -> None:
-        """Until the copy holds what the topic holds now. Calls that wait together share one question."""
+        """Until the view has the events that the topic has now. Calls that wait together ask once."""
         asked_at = time.monotonic()
         async with self._catching_up:
             if self._whole_at < asked_at:
-                began_at = time.monotonic()
-                end = await self.reader.lag() + sum(self.reader.positions.values())
+                began_at, ends = time.monotonic(), await self.events.current_ends()
+                end = self.events.unread(ends) + sum(self.events.positions.values())
                 while self._copied < end:
                     self._stepped.clear()
                     await self._stepped.wait()
                 self._whole_at = began_at
 
-    def _add(self, store: Store, records: list[ConsumerRecord]) -> list[Arrival]:
+    async def _copy_events(self) -> None:
+        async for records in self.events.news():
+            if records:
+                self._view.show_events(await self._view.in_store(partial(self._add_events, records=records)))
+            self._copied = sum(self.events.positions.values())
+            self._stepped.set()
+
+    def _add_events(self, store: Store, records: list[ConsumerRecord]) -> list[Arrival]:
         decoded = [(item, record.offset) for record in records for item in self.decoder.decode([record])]
         arrivals = [item for item, _ in decoded if isinstance(item, Arrival)]
         store.add_events(arrivals, (offset for item, offset in decoded if isinstance(item, Arrival)))
-        store.keep_latest_events(self._limit)
+        store.keep_latest_events(self._max_events)
         return arrivals
 
+    async def _add_verdicts(self, verdicts: list[tuple[Judged, float, int, int]]) -> None:
+        added = await self._view.in_store(lambda store: [store.add_verdict(*each) for each in verdicts])
+        self._view.show([stored for stored in added if stored])
 
-class MuteCopy:
-    def __init__(self, view: View, mutes: TopicReader) -> None:
-        self.reader = mutes
-        self._view = view
+    async def _add_mutes(self, mutes: list[Mute]) -> None:
+        self._view.show_mutes(mutes)
 
-    async def step(self) -> None:
-        if records := await self.reader.poll():
-            mutes = _readable(records, lambda record: decode_mute(record.value or b""))
-            self._view.show_mutes([mute for _, mute in mutes])
+    async def _add_states(self, states: list[_State]) -> None:
+        await self._view.in_store(lambda store: [store.copy_state(*each) for each in states])
 
-
-class StateCopy:
-    """The runs' states as the workers saved them."""
-
-    def __init__(self, view: View, changelog: TopicReader) -> None:
-        self.reader = changelog
-        self._view = view
-
-    async def step(self) -> None:
-        if records := await self.reader.poll():
-            await self._view.in_store(lambda store: _add_states(store, records))
+    def _read_verdict(self, record: ConsumerRecord) -> tuple[Judged, float, int, int]:
+        number = self._numbers[record.topic, record.partition]
+        return read_judged(record), observed_at(record), number, record.offset
 
 
-def _add_states(store: Store, records: list[ConsumerRecord]) -> None:
-    for record in records:
-        with suppress(UnreadableChangelog):  # a newer worker's: the view falls back on the run's events
-            run_id, saved = read_record(record)
-            packed = saved.state if isinstance(saved, Entry) else None
-            state = packed.state if packed else None
-            store.copy_state(run_id, state, saved.offset, observed_at(record))
-
-
-def _judged(record: ConsumerRecord) -> Judged:
-    change = decode_verdict(record.value or b"")
-    return Judged(change, record_late_s(change, record.headers, observed_at(record)))
-
-
-def _readable(
-    records: list[ConsumerRecord], decode: Callable[[ConsumerRecord], T]
-) -> Iterator[tuple[ConsumerRecord, T]]:
-    for record in records:
-        try:
-            yield record, decode(record)
-        except ValueError:
-            log.warning("%s: skipped, as this version cannot read it", place_of(record))
+def _read_state(record: ConsumerRecord) -> _State | None:
+    try:
+        run_id, saved = read_record(record)
+    except UnreadableChangelog:  # a newer worker's: the view falls back on the run's events
+        return None
+    packed = saved.state if isinstance(saved, Entry) else None
+    return run_id, packed.state if packed else None, saved.offset, observed_at(record)

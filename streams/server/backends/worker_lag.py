@@ -2,11 +2,12 @@
 
 import time
 
+from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import answered
-from runvitals.kafka.reader import TopicReader
+from runvitals.kafka.follower import Follower
 from runvitals.streams.records.events_topic import observed_at
 from runvitals.streams.server.backends.backend import Problem, Workers
 from runvitals.times import format_duration
@@ -17,15 +18,14 @@ _PATIENCE_S = 10
 
 
 async def measure_workers(
-    kafka: KafkaSettings, admin: AIOKafkaAdminClient, events: TopicReader
+    kafka: KafkaSettings, admin: AIOKafkaAdminClient, events: Follower[ConsumerRecord]
 ) -> tuple[Workers, bool]:
     """And whether there are workers, all of which go without incidents."""
     async with answered(kafka, _PATIENCE_S):
         (description,) = await admin.describe_consumer_groups([kafka.group])
         (group,) = description.to_object()["groups"]
         committed = await admin.list_consumer_group_offsets(kafka.group)
-        offsets = {at.partition: it.offset for at, it in committed.items() if at.topic == kafka.events_topic}
-        await events.begin(0, offsets)
+        await events.begin(0, {at: commit.offset for at, commit in committed.items()})
         unread, oldest = await _unread(events)
     lag_s = 0.0 if oldest is None else max(0.0, round(time.time() - oldest, 1))
     subscriptions = [member["member_metadata"] for member in group["members"]]  # empty in a rebalance
@@ -35,13 +35,15 @@ async def measure_workers(
     return Workers(len(group["members"]), unread, lag_s), skip_groups
 
 
-async def _unread(events: TopicReader) -> tuple[int, float | None]:
+async def _unread(events: Follower[ConsumerRecord]) -> tuple[int, float | None]:
     """A transaction's marker takes an offset that no worker commits, so look for real records."""
-    firsts: dict[int, tuple[int, float]] = {}
-    while behind := [n for n, end in events.ends.items() if events.positions[n] < end and n not in firsts]:
+    firsts: dict[TopicPartition, tuple[int, float]] = {}
+    while behind := [
+        at for at, end in events.ends.items() if events.positions[at] < end and at not in firsts
+    ]:
         for record in await events.poll(0.2, only=behind):
-            unread = events.ends[record.partition] - record.offset
-            firsts.setdefault(record.partition, (unread, observed_at(record)))
+            at = TopicPartition(record.topic, record.partition)
+            firsts.setdefault(at, (events.ends[at] - record.offset, observed_at(record)))
     return sum(count for count, _ in firsts.values()), min((at for _, at in firsts.values()), default=None)
 
 

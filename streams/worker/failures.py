@@ -1,20 +1,20 @@
-"""Ways in which a topic can stop fitting the saved state. Going on would give wrong verdicts."""
+"""What ends a worker, and ending it at once: anything more that it wrote could be wrong."""
 
 import asyncio
-from collections.abc import Mapping
-from itertools import islice
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NoReturn
 
 from aiokafka import AIOKafkaClient, TopicPartition
-from xxhash import xxh3_64_intdigest
+from aiokafka.errors import KafkaError
 
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
-from runvitals.kafka.clients import partition_of
-from runvitals.streams.worker.group_partition import GroupPartition
-from runvitals.streams.worker.partition import Partition
 
-RUNS_SAMPLED = 50
-"""Hashing them all would add a second to a large recovery."""
+log = logging.getLogger(__name__)
+
 COUNT_EVERY_S = 2.0
 
 
@@ -36,16 +36,6 @@ class TopicWidened(RunvitalsError):
         )
 
 
-def check_placement(kafka: KafkaSettings, partition: Partition, partitions: Mapping[str, int]) -> None:
-    """For partitions that were added while no worker ran."""
-    topic, of_groups = partition.source.topic, isinstance(partition, GroupPartition)
-    count = partitions[topic]
-    for key in islice(partition.offsets, RUNS_SAMPLED):
-        home = xxh3_64_intdigest(key.encode()) % count if of_groups else partition_of(key, count)
-        if home != partition.number:
-            raise TopicWidened(kafka, topic)
-
-
 async def watch_partitions(kafka: KafkaSettings, client: AIOKafkaClient, known: Mapping[str, int]) -> None:
     """Raises once a topic that decides where state lives has more partitions than it had."""
     placing = {kafka.events_topic, kafka.changelog_topic, kafka.signals_topic, kafka.groups_topic}
@@ -56,3 +46,25 @@ async def watch_partitions(kafka: KafkaSettings, client: AIOKafkaClient, known: 
         for topic in sorted(placing & known.keys()):
             if len(client.cluster.partitions_for_topic(topic) or ()) > known[topic]:
                 raise TopicWidened(kafka, topic)
+
+
+def end(status: int) -> NoReturn:
+    logging.shutdown()
+    os._exit(status)  # `sys.exit` would let other tasks run, and wait for the consumer's thread
+
+
+def fail(error: BaseException) -> NoReturn:
+    if isinstance(error, RunvitalsError | KafkaError):
+        log.critical("stopping: %s", error)
+    else:
+        log.critical("stopping after an unexpected error", exc_info=error)
+    end(1)
+
+
+@contextmanager
+def failure_is_fatal() -> Iterator[None]:
+    """For code that Faust or aiokafka calls. Both would log the error and carry on."""
+    try:
+        yield
+    except Exception as error:
+        fail(error)

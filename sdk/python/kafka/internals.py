@@ -1,19 +1,23 @@
-"""Makes an aiokafka 0.14 client leave a hung broker as soon as the cluster has.
+"""Every use of aiokafka's private names, for aiokafka 0.14.0.
 
-A broker that hangs closes no connection. Left alone, aiokafka waits out a whole request timeout on it, and
-may then ask that same broker who the new leaders are.
+Each is checked at import, as setting or overriding one that was renamed would do nothing, in silence.
 """
 
 import asyncio
 import random
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
+from math import inf
 from typing import Any
 
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.cluster import ClusterMetadata
+from aiokafka.consumer.fetcher import Fetcher, PartitionRecords
 from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.producer.message_accumulator import MessageAccumulator
 from aiokafka.protocol.metadata import MetadataRequest
 
 from runvitals.kafka.connection import CONNECT_TIMEOUT_S
@@ -25,8 +29,63 @@ _ASK_AGAIN_S = 0.1
 """While a partition has no leader aiokafka asks without a pause, at the cost of a core."""
 
 
-def leave_hung_brokers(client: AIOKafkaClient) -> None:
-    """Call it before the client starts. Producers, consumers and admins each build their own."""
+PRIVATE_NAMES = {
+    AIOKafkaClient: "_conns _get_conn _get_conn_lock _loop _metadata_update",
+    AIOKafkaProducer: "_message_accumulator _sender",
+    AIOKafkaConsumer: "_client _coordinator _fetch_max_wait_ms _fetcher _subscription",
+    AIOKafkaAdminClient: "_client",
+    MessageAccumulator: "_batch_ttl",
+    Fetcher: "_fetch_max_wait_ms _fetch_min_bytes",
+    PartitionRecords: "_consumer_record",
+}
+
+
+def _check_private_names() -> None:
+    for owner, names in PRIVATE_NAMES.items():
+        known = {*vars(owner), *vars(owner)["__init__"].__code__.co_names}
+        if missing := set(names.split()) - known:
+            raise ImportError(f"runvitals needs aiokafka 0.14.0: this {owner.__name__} lacks {min(missing)}")
+
+
+_check_private_names()
+
+
+def retry_for_ever(producer: AIOKafkaProducer) -> None:
+    """A batch that gave up on a leader would fail all the rest."""
+    producer._message_accumulator._batch_ttl = inf
+
+
+async def stop_sending(producer: AIOKafkaProducer) -> None:
+    await producer._sender.close()
+
+
+def build_records_with(build: Callable[..., object]) -> None:
+    """For every consumer in the process. `build` takes the batch, the partition and the raw record."""
+    PartitionRecords._consumer_record = build
+
+
+def coordinator_of(consumer: AIOKafkaConsumer) -> Any:
+    return consumer._coordinator
+
+
+def assignment_of(consumer: AIOKafkaConsumer) -> Any:
+    subscription = consumer._subscription.subscription
+    return subscription and subscription.assignment
+
+
+def hold_fetches(consumer: AIOKafkaConsumer, min_bytes: int = 1, wait_ms: int | None = None) -> None:
+    """For how much, and how long, the broker waits before it answers. By default, as it was configured."""
+    consumer._fetcher._fetch_min_bytes = min_bytes
+    consumer._fetcher._fetch_max_wait_ms = consumer._fetch_max_wait_ms if wait_ms is None else wait_ms
+
+
+def leave_hung_brokers(owner: AIOKafkaProducer | AIOKafkaConsumer | AIOKafkaAdminClient) -> None:
+    """Call it before the client starts, and it leaves a hung broker as soon as the cluster has.
+
+    A broker that hangs closes no connection. Left alone, aiokafka waits out a whole request timeout on it,
+    and may then ask that same broker who the new leaders are.
+    """
+    client = owner.client if isinstance(owner, AIOKafkaProducer) else owner._client
     client.__class__ = _Client
     client.connecting = defaultdict(asyncio.Lock)
 

@@ -1,38 +1,35 @@
-"""Sends events that come from a blocking source, such as a file or a pipe, to `runvitals serve`."""
+"""Sends events that come from a blocking source, such as a file or a pipe, to a server or to Kafka."""
 
 import time
 from collections.abc import Iterable
-from math import inf
 from queue import Queue
 from threading import Thread
 
-from runvitals.client.delivery.http import HttpTransport, ServerAway
-from runvitals.client.delivery.transport import Line
-from runvitals.client.destination import Endpoint
+from runvitals.client.delivery.transport import Line, Transport
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event
 from runvitals.streams.terminal import warn
 from runvitals.wire import encode_event
 
-MAX_BATCH = 2_000
-PATIENCE_S = 30
+MAX_BATCH = 1_000
+"""A run remembers enough ids to know a batch of this size that is sent again."""
 _RETRY_EVERY_S = 1
 
 
-class ServerPublisher:
+class Publisher:
     """Sends from a thread, so that an event from a quiet pipe leaves at once and waits for no batch."""
 
-    def __init__(self, endpoint: Endpoint, outlasts_outages: bool) -> None:
+    def __init__(self, transport: Transport, outage: type[Exception], patience_s: float) -> None:
+        """A batch that fails with `outage` is sent again, for `patience_s`."""
         self.sent = 0
-        self._transport = HttpTransport(endpoint)
-        self._patience_s = inf if outlasts_outages else PATIENCE_S
+        self._transport, self._outage, self._patience_s = transport, outage, patience_s
         self._waiting: Queue[Line | None] = Queue(MAX_BATCH)
         self._failure: Exception | None = None
         self._refused = 0
         self._is_away = False
 
     def publish(self, events: Iterable[Event]) -> None:
-        """If the source fails or is interrupted, what it gave is still sent, unless the server is away."""
+        """If the source fails or is interrupted, what it gave is still sent, unless there is an outage."""
         self._transport.send([])  # A wrong address or token shows before anything is read.
         self._transport.close()
         sender = Thread(target=self._send_until_the_end, daemon=True)
@@ -51,13 +48,12 @@ class ServerPublisher:
         if self._failure:
             raise RunvitalsError(f"{self._failure}; events known to be stored: the first {self.sent:,}")
         if self._refused:
-            raise RunvitalsError(
-                f"the server took {self.sent:,} events and refused {self._refused:,}; is it older?"
-            )
+            raise RunvitalsError(f"{self.sent:,} events were stored, and {self._refused:,} refused")
 
     def _send_until_the_end(self) -> None:
         while True:
-            taken = [self._waiting.get(), *(self._waiting.get() for _ in range(self._waiting.qsize()))]
+            taken = [self._waiting.get()]
+            taken += [self._waiting.get() for _ in range(min(self._waiting.qsize(), MAX_BATCH - 1))]
             if not self._failure and (batch := [line for line in taken if line]):
                 try:
                     refused = self._send(batch)
@@ -67,6 +63,7 @@ class ServerPublisher:
                     self.sent += len(batch) - refused
                     self._refused += refused
             if taken[-1] is None:
+                self._transport.close()
                 return
 
     def _send(self, batch: list[Line]) -> int:
@@ -76,8 +73,9 @@ class ServerPublisher:
                 refused = self._transport.send(batch)
                 self._is_away = False
                 return refused
-            except ServerAway as error:
-                if time.monotonic() > give_up_at:
+            except self._outage as error:
+                self._transport.close()
+                if time.monotonic() >= give_up_at:
                     raise
                 attempts += 1
                 if attempts == 2:  # The first may only have met a connection that was closed while idle.
