@@ -7,7 +7,8 @@ from math import inf
 import click
 from click.core import ParameterSource
 
-from runvitals.client.delivery.http import HttpTransport, ServerAway
+from runvitals.client.delivery.http import HttpTransport
+from runvitals.client.delivery.transport import ServerAway
 from runvitals.client.destination import Endpoint
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.arrivals import Arrivals
@@ -15,8 +16,8 @@ from runvitals.streams.cli.kafka_options import kafka_options, topic_options
 from runvitals.streams.cli.options import since_option, until_option
 from runvitals.streams.cli.publisher import Publisher
 from runvitals.streams.cli.source_options import format_option, sources_argument
-from runvitals.streams.sources import read_sources
 from runvitals.streams.sources.following import follow_sources
+from runvitals.streams.sources.reading import read_sources
 from runvitals.streams.terminal import counted, progress_bar, stdout
 
 PATIENCE_S = 30

@@ -1,11 +1,10 @@
 """Sends events that come from a blocking source, such as a file or a pipe, to a server or to Kafka."""
 
-import time
 from collections.abc import Iterable
 from queue import Queue
 from threading import Thread
 
-from runvitals.client.delivery.transport import Line, Transport
+from runvitals.client.delivery.transport import Line, Transport, insist
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event
 from runvitals.streams.terminal import warn
@@ -13,7 +12,6 @@ from runvitals.wire import encode_event
 
 MAX_BATCH = 1_000
 """A run remembers enough ids to know a batch of this size that is sent again."""
-_RETRY_EVERY_S = 1
 
 
 class Publisher:
@@ -67,18 +65,16 @@ class Publisher:
                 return
 
     def _send(self, batch: list[Line]) -> int:
-        give_up_at, attempts = time.monotonic() + self._patience_s, 0
-        while True:
+        def attempt() -> int:
             try:
-                refused = self._transport.send(batch)
-                self._is_away = False
-                return refused
-            except self._outage as error:
+                return self._transport.send(batch)
+            except self._outage:
                 self._transport.close()
-                if time.monotonic() >= give_up_at:
-                    raise
-                attempts += 1
-                if attempts == 2:  # The first may only have met a connection that was closed while idle.
-                    self._is_away = True
-                    warn(f"{error} Trying again.")
-                time.sleep(_RETRY_EVERY_S if attempts > 1 else 0)
+                raise
+
+        return insist(attempt, self._note_outage, retried=self._outage, patience_s=self._patience_s)
+
+    def _note_outage(self, error: Exception | None) -> None:
+        self._is_away = error is not None
+        if error:
+            warn(f"{error} Trying again.")

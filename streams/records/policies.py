@@ -29,7 +29,7 @@ class LoggedPolicy(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
 
     @property
     def policy(self) -> Policy:
-        return build_policy(self.document)
+        return build_policy(self.document, any_size=True)
 
 
 def order_of(policy: Policy, *, live: bool = False, at_start: bool = False) -> LoggedPolicy:
@@ -59,10 +59,10 @@ def encode_policy(logged: LoggedPolicy) -> bytes:
 
 
 def decode_policy(data: bytes | dict[str, Any]) -> LoggedPolicy:
-    """Raises `ValueError` unless this release can judge by it."""
+    """Raises `ValueError` unless this release can judge by it. What is in a log may have any size."""
     try:
         logged = msgspec.convert(msgspec.json.decode(data) if isinstance(data, bytes) else data, LoggedPolicy)
-        build_policy(logged.document)
+        build_policy(logged.document, any_size=True)
     except Exception as error:  # anyone who may write events may write this, so it can be anything
         raise ValueError(str(error)) from None
     return logged

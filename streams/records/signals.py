@@ -7,7 +7,7 @@ from typing import Any
 from runvitals.tables.across.signals import Signal
 from runvitals.tables.codec import Codec
 
-SIGNALS_VERSION = 1
+SIGNALS_VERSION = 2
 
 _ANY_SIGNAL: Any = reduce(or_, Signal.__subclasses__())
 

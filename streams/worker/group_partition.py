@@ -34,7 +34,7 @@ class GroupPartition(Partition):
     table: GroupTable
 
     def __init__(self, kafka: KafkaSettings, number: int, output: Output) -> None:
-        table = GroupTable(SpillingSignalQueue())
+        table = GroupTable(SpillingSignalQueue(), updates=True)
         super().__init__(TopicPartition(kafka.signals_topic, number), kafka.groups_topic, table)
         table.saved_at = self.offsets
         self.watermarks = [0] * output.events_partitions
@@ -115,4 +115,6 @@ class GroupPartition(Partition):
         keys = [f"{check}:{group}" for _, check, group in map(alarm_key, incidents)]
         for key, incident in zip(keys, incidents, strict=True):
             self._output.incident(key, incident)
+        for update in self.table.take_updates():
+            self._output.update(update)
         return keys

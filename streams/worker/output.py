@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from typing import Any
 
 from aiokafka import ConsumerRecord
 from msgspec.structs import replace
@@ -23,7 +23,7 @@ from runvitals.tables.across.signals import Signal
 from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
 from runvitals.times import parse_time
-from runvitals.verdicts import VerdictChange, encode_verdict
+from runvitals.verdicts import IncidentUpdate, VerdictChange, encode_update, encode_verdict
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +86,17 @@ class Output:
         self._outbox[topic, partition_of(key, self.partitions[topic])].append(record)
         self.counts.incidents[incident.check, incident.to, incident.severity] += 1
 
+    def update(self, update: IncidentUpdate) -> None:
+        """One with too many members goes in parts."""
+        topic, key = self._kafka.members_topic, f"{update.check}:{update.group}"
+        if self.fits(topic, value := encode_update(update)):
+            self._outbox[topic, partition_of(key, self.partitions[topic])].append((key.encode(), value, []))
+        elif half := len(update.run_ids) // 2:
+            self.update(replace(update, run_ids=update.run_ids[:half]))
+            self.update(replace(update, run_ids=update.run_ids[half:]))
+        else:
+            self.update(replace(update, reason=update.reason[:_SHORT], evidence=_short(update.evidence)))
+
     def verdicts(self, run_id: str, run: Run | Packed | None, changes: list[VerdictChange]) -> None:
         topic = self._kafka.alerts_topic
         records = self._outbox[topic, partition_of(run_id, self.partitions[topic])]
@@ -124,10 +135,10 @@ class Output:
     def _packed(self, signals: list[Signal], marks: Watermarks) -> Iterator[bytes]:
         """Each signal may carry its run's labels and policy, so their number says little of their size."""
         if len(signals) <= SIGNALS_PER_RECORD:
-            with suppress(OverflowError):  # a sum beyond 64 bits
-                if self.fits(self._kafka.signals_topic, value := SIGNAL_RECORD.encode((signals, marks))):
-                    yield value
-                    return
+            value = SIGNAL_RECORD.encode((signals, marks))
+            if self.fits(self._kafka.signals_topic, value):
+                yield value
+                return
         if half := len(signals) // 2:
             yield from self._packed(signals[:half], {})
             yield from self._packed(signals[half:], marks)
@@ -142,11 +153,14 @@ class Output:
         if self.fits(topic, value := encode_verdict(change)):
             return value
         self._report_cut(topic, change.run_id, parse_time(change.at))
-        evidence = {name: each for name, each in change.evidence.items() if len(str(each)) < _SHORT}
         texts = {"reason": change.reason[:_SHORT], "next_action": change.next_action[:_SHORT]}
-        value = encode_verdict(change := replace(change, evidence=evidence, **texts))
+        value = encode_verdict(change := replace(change, evidence=_short(change.evidence), **texts))
         return value if self.fits(topic, value) else encode_verdict(replace(change, labels={}))
 
     def _report_cut(self, topic: str, run_id: str, at: float) -> None:
         problem = f"a record was cut to fit {topic}; raise its max.message.bytes"
         self.report("record_too_large", partition_of(run_id, self.events_partitions), -1, at, problem, run_id)
+
+
+def _short(evidence: dict[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in evidence.items() if len(str(each)) < _SHORT}

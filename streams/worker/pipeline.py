@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from aiokafka import TopicPartition
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.records.changelog import Outgoing, entry_record, tombstone_record
+from runvitals.streams.records.changelog import entry_record, tombstone_record
 from runvitals.streams.records.events_topic import TICK_VALUE
 from runvitals.streams.worker.failures import failure_is_fatal
 from runvitals.streams.worker.group_partition import GroupPartition
@@ -209,7 +209,8 @@ class Pipeline:
         while self._to_save:
             partition, key = self._to_save.pop()
             if key in partition.table.unsaved:
-                if (record := self._record_of(partition, key)) is None:
+                record = entry_record(key, partition.entry(key))
+                if not self._output.fits(partition.changelog.topic, record[1] or b""):
                     partition.close_oversized(key)  # or it would stop the worker at every restart
                     closed.append((partition, key))
                 else:
@@ -217,13 +218,6 @@ class Pipeline:
                     outbox[partition.changelog].append(record)
         await self._sender.deliver(outbox)
         return await self._save(closed) if closed else not self._sender.in_flight
-
-    def _record_of(self, partition: Partition, key: str) -> Outgoing | None:
-        try:
-            record = entry_record(key, partition.entry(key))
-        except OverflowError:  # a sum beyond 64 bits
-            return None
-        return record if self._output.fits(partition.changelog.topic, record[1] or b"") else None
 
     async def _commit(self, reader: GroupReader, resume_points: dict[Partition, ResumePoint]) -> None:
         moved = {partition: mark for partition, mark in resume_points.items() if mark != partition.committed}

@@ -16,11 +16,10 @@ from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.reader import Batch, ResumePoint
 from runvitals.tables.codec import STATE_VERSION
+from runvitals.tables.engine import RunFold
 from runvitals.tables.keyed import KeyedTable
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
-from runvitals.tables.run_table import RunFold
-from runvitals.tables.steps import model_tokens
 
 WATERMARK_SLACK_S = 1
 """A partition's next leader may have a clock that is a little behind."""
@@ -145,7 +144,7 @@ class RunPartition(Partition):
     def _apply(self, run_id: str, events: _Events) -> int:
         """Returns how many of the records the run had not had already."""
         table, offsets, held = self.table, self.offsets, self._held
-        had, applied = offsets.get(run_id, -1), 0
+        had, applied, resent = offsets.get(run_id, -1), 0, 0
         for event, offset, at in events:
             if offset <= had:
                 continue
@@ -156,11 +155,11 @@ class RunPartition(Partition):
             run = table.feed(run_id, event, at)
             if table.changes:
                 self._send_verdicts(run_id)
-            if type(event) is Action and event.tokens:
-                self._tokens[run.identity.agent if run else None] += event.tokens
-            elif type(event) is ModelCall:
-                self._tokens[run.identity.agent if run else None] += model_tokens(event)
-        self._output.counts.events += applied
+            if run is not None and run.resent:
+                resent += 1
+            elif (type(event) is Action or type(event) is ModelCall) and (tokens := event.tokens):
+                self._tokens[run.identity.agent if run else None] += tokens
+        self._output.counts.events += applied - resent
         return applied
 
     def _count_tokens(self) -> None:

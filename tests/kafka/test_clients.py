@@ -74,7 +74,7 @@ async def test_a_port_that_never_answers_is_given_up_on(monkeypatch):
 
 def test_the_memory_of_ids_is_bounded():
     new, first = NewVerdicts(limit=2), Timeline()
-    first.action()
+    first.action(tool="t")
     values = [encode_verdict(replace_fields(first.records("loop")[0], id=name)) for name in "abacab"]
 
     assert [bool(new(SimpleNamespace(value=value))) for value in values] == [

@@ -23,8 +23,7 @@ HUNG, OTHER = (KAFKA.events_topic, 0), (KAFKA.events_topic, 1)
 def test_other_runs_are_told_and_nothing_is_committed_past_a_hung_write(kafka, topics, tmp_path, topic):
     stuck, other = run_on(0), run_on(1)
     with RiggedWorker(kafka, tmp_path, settings=QUICK) as worker:
-        eventually(topics.is_all_committed)
-        commits = topics.commits()
+        commits = eventually(topics.commits)
         with holding_back(tmp_path, f"{kafka.prefix}.{topic}", 0, "writes"):
             topics.repeat_step(stuck, 4)
             worker.wait_until(lambda: worker.metric("events_total"))

@@ -3,6 +3,7 @@
 from tests.support.broker_records import run_on
 from tests.support.processes import eventually
 from tests.support.rigged_worker import RiggedWorker
+from tests.support.topic_tail import Tail
 from tests.support.workers import Worker, wait_until_shared
 
 FAILURE = {"type": "action", "tool": "search", "signature": "s", "error_class": "ConnectionError"}
@@ -26,6 +27,8 @@ def test_an_outage_opens_and_clears_once_over_a_hand_over(kafka, topics, tmp_pat
 
     assert topics.incidents.parsed() == [opened, cleared]
     assert (opened["group"], opened["evidence"]["runs"], cleared["evidence"]["runs"]) == ("search", 5, 40)
+    members = Tail(kafka, kafka.members_topic).parsed()
+    assert len({run_id for update in members for run_id in update["run_ids"]}) == 40
     assert not [verdict for verdict in topics.alerts.parsed() if "group" in verdict]
 
 

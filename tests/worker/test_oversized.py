@@ -84,7 +84,7 @@ def test_a_verdict_that_is_too_large_is_cut_and_keeps_its_labels():
     steps = [{"tool": noise(256, FOUR_BYTES), "signature": "s", "result": "r"} for _ in range(4)] * 4
     actions = [(None, event_value("child-0", type="action", ts=NOW, **step), []) for step in steps]
 
-    values = judged(children(1, labels=WIDEST_LABELS) + actions, 71_500)
+    values = judged(children(1, labels=WIDEST_LABELS) + actions, 69_500)
 
     alarm = decode_verdict(values[KAFKA.alerts_topic][-1])
     assert (alarm.to, alarm.labels) == ("stuck_loop", WIDEST_LABELS)

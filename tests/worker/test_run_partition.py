@@ -118,3 +118,12 @@ def test_the_metrics_count_each_agents_tokens():
     desk.fold([record(offset, (None, value, [])) for offset, value in enumerate(values)])
 
     assert desk.counts.tokens == {"coder": 112}
+
+
+def test_a_batch_that_was_sent_again_counts_once_in_the_metrics():
+    desk = Desk()
+    values = [event_value("run", id=f"id-{n}", type="action", tool="search", tokens=7) for n in range(3)]
+
+    desk.fold([record(offset, (None, value, [])) for offset, value in enumerate(values * 2)])
+
+    assert (desk.counts.events, desk.counts.tokens.total()) == (3, 21)
