@@ -9,7 +9,7 @@ from rich.progress import Progress
 from rich.text import Text
 
 from runvitals.times import format_time
-from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange
+from runvitals.verdicts import Incident, Severity, VerdictChange, needs_a_person
 
 SEVERITY_STYLE: dict[Severity, str] = {
     "ok": "green",
@@ -49,26 +49,20 @@ def check_name(change: VerdictChange) -> str:
     return printable(f"{change.check}/{subject}" if subject else change.check)
 
 
-def verdict_text(change: VerdictChange) -> Text:
+def whose(change: VerdictChange) -> Text:
+    return Text(f"{'incident' if isinstance(change, Incident) else printable(change.run_id)} ", "bold")
+
+
+def print_change(change: VerdictChange, *, named: bool = True) -> None:
     """The verdict and its reason and, at warning or above, the next action on a second line."""
-    style = SEVERITY_STYLE[change.severity]
-    text = Text.assemble(
+    style, at = SEVERITY_STYLE[change.severity], when(change.at)
+    text = Text.assemble(at, (f"{change.severity:9} ", style), whose(change) if named else "")
+    text += Text.assemble(
         f"{check_name(change)} ", (printable(change.to), style), ": ", printable(change.reason)
     )
-    if SEVERITY_RANK[change.severity] >= SEVERITY_RANK["warning"]:
-        text.append(f"\n{'':{len(when(change.at)) + 10}}-> {printable(change.next_action)}", style="dim")
-    return text
-
-
-def print_change(change: VerdictChange) -> None:
-    stdout.print(
-        Text.assemble(
-            when(change.at),
-            (f"{change.severity:9} ", SEVERITY_STYLE[change.severity]),
-            (f"{'incident' if isinstance(change, Incident) else printable(change.run_id)} ", "bold"),
-            verdict_text(change),
-        )
-    )
+    if needs_a_person(change.severity):
+        text.append(f"\n{'':{len(at) + 10}}-> {printable(change.next_action)}", style="dim")
+    stdout.print(text)
 
 
 @contextmanager

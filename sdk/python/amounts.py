@@ -1,4 +1,8 @@
-"""Counts and money, as every verdict, notice and report spells them."""
+"""Counts, money and lists of names, as every verdict, notice and report spells them."""
+
+from collections.abc import Sequence
+
+_MOST_LISTED = 5
 
 
 def counted(count: int, noun: str) -> str:
@@ -16,3 +20,8 @@ def tokens_and_dollars(tokens: int | None, usd: float | None) -> str:
     """Those that are known."""
     known = [] if tokens is None else [counted(tokens, "token")]
     return " and ".join(known if usd is None else [*known, dollars(usd)])
+
+
+def listed(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,18 +1,19 @@
-"""The history, read once and held by run, with each run's label."""
+"""The history, read once and held by run, with what the fold says of each run and its label."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
-from runvitals.events import Action, Event, ModelCall, Outcome, Resolution, RunStarted, RunStopped
+from runvitals.events import Resolution
 from runvitals.streams.calibrate.labels import Label, Truth, folded
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
 from runvitals.streams.replay.engine import may_have_lost_start
-from runvitals.tables.policy import Policy
-from runvitals.tables.run_table import resolves_an_incident
-from runvitals.tables.state.rings import REMEMBERED
+from runvitals.tables.engine import resolves_an_incident
+from runvitals.tables.policy import DEFAULT_POLICY, Policy
+from runvitals.tables.state.stop_receipt import FinalStop
+from runvitals.tables.story import Story
 
 
 class Section(NamedTuple):
@@ -29,18 +30,24 @@ class Section(NamedTuple):
 TOP = Section()
 
 
-def tokens_of(event: Event) -> int:
-    if isinstance(event, ModelCall):
-        return (event.input_tokens or event.cached_tokens or 0) + (event.output_tokens or 0)
-    return event.tokens or 0 if isinstance(event, Action) else 0
-
-
 @dataclass(eq=False)
 class RecordedRun:
     """`clock_ends_at` is the observed time until which its silence counts. None means its last event."""
 
     run_id: str
-    arrivals: list[Arrival]
+    arrivals: list[Arrival] = field(default_factory=list)
+    """Without those that were sent again."""
+    totals: list[tuple[int, int]] = field(default_factory=lambda: [(0, 0)])
+    """Its steps and tokens, over all its tasks, after each count of events."""
+    dearest_task: dict[str, float] = field(default_factory=lambda: {"budget_tokens": 0, "budget_usd": 0})
+    """By the budget that would bound it, which counts from each fresh start."""
+    task_class: str | None = None
+    agent: str | None = None
+    started_at: float | None = None
+    heard_at: float = 0.0
+    first_stop: FinalStop | None = None
+    has_ended: bool = False
+    failed_its_check: bool = False
     clock_ends_at: float | None = None
     truth: Truth | None = None
     onset_step: int | None = None
@@ -48,74 +55,45 @@ class RecordedRun:
     section: Section = TOP
     """Where the settings that it informs are written."""
 
-    @cached_property
-    def task_class(self) -> str | None:
-        starts = (event for event, _ in self.arrivals if isinstance(event, RunStarted))
-        return next((start.task_class for start in starts if start.task_class), None)
-
-    @cached_property
-    def agent(self) -> str | None:
-        starts = (event for event, _ in self.arrivals if isinstance(event, RunStarted))
-        return next((start.agent for start in starts if start.agent), None)
-
-    @cached_property
-    def times(self) -> list[float]:
-        """Its own. When a person resolved it says nothing of its pace."""
-        return [event.ts for event, _ in self.arrivals if event.ts and not isinstance(event, Resolution)]
-
     @property
     def has_clock(self) -> bool:
-        return bool(self.times)
-
-    @cached_property
-    def actions(self) -> list[Action]:
-        return [event for event, _ in self.arrivals if isinstance(event, Action)]
-
-    @cached_property
-    def final_stop(self) -> RunStopped | None:
-        stops = (event for event, _ in self.arrivals if isinstance(event, RunStopped))
-        return next((stop for stop in stops if stop.cause != "approval"), None)
+        return self.started_at is not None
 
     @property
-    def has_ended(self) -> bool:
-        turns = [event for event, _ in self.arrivals if isinstance(event, RunStarted | RunStopped)]
-        stopped = bool(turns) and isinstance(turns[-1], RunStopped) and turns[-1].cause != "approval"
-        return stopped or not self.has_clock
+    def steps(self) -> int:
+        return self.totals[-1][0]
 
-    @cached_property
+    @property
     def ended_well(self) -> bool:
-        outcomes = [event.verified for event, _ in self.arrivals if isinstance(event, Outcome)]
-        if outcomes and not outcomes[-1]:
-            return False
-        if stop := self.final_stop:
-            return stop.cause in ("natural", "done_tool", None)
-        return self.clock_ends_at is None or not self.has_clock
+        if self.first_stop:
+            return self.first_stop.cause in ("natural", "done_tool", None) and not self.failed_its_check
+        return (self.clock_ends_at is None or not self.has_clock) and not self.failed_its_check
 
     def tokens_after(self, step: int) -> int:
-        steps = tokens = 0
-        for event, _ in self.arrivals:
-            tokens += tokens_of(event) if steps >= step else 0
-            steps += isinstance(event, Action)
-        return tokens
+        return self.totals[-1][1] - self.totals[bisect_left(self.totals, (step, 0))][1]
 
 
 @dataclass
 class History:
     """`without_start` names the runs that were left out. `stray_labels` name no run that is in."""
 
-    runs: list[RecordedRun]
-    without_start: list[str]
-    stray_labels: list[Rejection]
+    runs: list[RecordedRun] = field(default_factory=list)
+    without_start: list[str] = field(default_factory=list)
+    stray_labels: list[Rejection] = field(default_factory=list)
     ends_at: float = 0.0
-    policies: list[ClockReading] = field(default_factory=list)
-    """Those that were logged. They say what people saw, and judge no candidate."""
+    readings: list[ClockReading] = field(default_factory=list)
+    """Those that carry a policy. They say what people saw, and judge no candidate."""
     incident_resolutions: list[Arrival] = field(default_factory=list)
 
     @property
     def logged_policies(self) -> list[Policy]:
         """The last is in force."""
-        readings = sorted(self.policies, key=lambda reading: reading.observed_at)
-        return [reading.policy.policy for reading in readings if reading.policy]
+        in_order = sorted(self.readings, key=lambda reading: reading.observed_at)
+        return [reading.policy.policy for reading in in_order if reading.policy]
+
+    @property
+    def policy_in_force(self) -> Policy:
+        return (self.logged_policies or [DEFAULT_POLICY])[-1]
 
     @property
     def has_sample(self) -> bool:
@@ -127,45 +105,52 @@ def read_history(
     items: Iterable[Item], labels: Iterable[Label] = (), *, is_cut: bool = False, until: float | None = None
 ) -> History:
     """`is_cut` says that the items begin part of the way through, as they do with `--since`."""
-    arrivals: defaultdict[str, list[Arrival]] = defaultdict(list)
-    latest, policies, of_incidents = 0.0, [], []
+    history, arrivals = History(), defaultdict[str, list[Arrival]](list)
     for item in items:
         if isinstance(item, Truncation):
             is_cut = True
         elif not isinstance(item, Rejection):
-            latest = max(latest, item.observed_at)
+            history.ends_at = max(history.ends_at, item.observed_at) if until is None else until
             if isinstance(item, ClockReading):
-                policies += [item] if item.policy else []
+                history.readings += [item] if item.policy else []
             elif resolves_an_incident(item.event):
-                of_incidents.append(item)
+                history.incident_resolutions.append(item)
             else:
                 arrivals[item.event.run_id].append(item)
-    runs, without_start = [], []
+    policy = history.policy_in_force
     for run_id, own in arrivals.items():
         if may_have_lost_start(own[0].event, is_cut) or all(type(event) is Resolution for event, _ in own):
-            without_start.append(run_id)
+            history.without_start.append(run_id)
         else:
-            runs.append(RecordedRun(run_id, _without_redeliveries(own)))
-    ends_at = latest if until is None else until
+            history.runs.append(_as_the_fold_saw(run_id, own, policy))
     # Where a source records no stops, a run that falls silent has merely ended.
-    if any(run.has_clock and run.final_stop for run in runs):
-        for run in runs:
-            run.clock_ends_at = ends_at
-    strays = _attach(labels, runs, set(without_start))
-    return History(runs, without_start, strays, ends_at, policies, of_incidents)
+    if any(run.has_clock and run.first_stop for run in history.runs):
+        for run in history.runs:
+            run.clock_ends_at = history.ends_at
+    history.stray_labels = _attach(labels, history.runs, set(history.without_start))
+    return history
 
 
-def _without_redeliveries(arrivals: list[Arrival]) -> list[Arrival]:
-    """The fold would ignore them too, but they must not count as steps or tokens here."""
-    kept, ids_so_far = [], 0
-    last_seen: dict[str, int] = {}
+def _as_the_fold_saw(run_id: str, arrivals: Iterable[Arrival], policy: Policy) -> RecordedRun:
+    run, story = RecordedRun(run_id), Story(policy)
     for arrival in arrivals:
-        if event_id := arrival.event.id:
-            if event_id in last_seen and ids_so_far - last_seen[event_id] < REMEMBERED:
-                continue
-            last_seen[event_id] = ids_so_far = ids_so_far + 1
-        kept.append(arrival)
-    return kept
+        if story.feed(*arrival).resent or (state := story.run) is None:
+            continue
+        run.arrivals.append(arrival)
+        run.totals.append((story.spent.steps, story.spent.tokens))
+        task = state.task
+        if task.stop.outcome:
+            run.failed_its_check = not task.stop.outcome.verified
+        if not state.agent_is_known:
+            continue  # a late word from outside, about a run that the fold has forgotten
+        run.task_class, run.agent = state.identity.task_class, state.identity.agent
+        if run.started_at is None and state.clock.ticking:
+            run.started_at = task.started_at
+        run.heard_at, run.first_stop = state.heard_at, run.first_stop or task.stop.final
+        run.has_ended = task.stop.final is not None or not run.has_clock
+        for budget, spent in (("budget_tokens", task.tokens), ("budget_usd", task.usd)):
+            run.dearest_task[budget] = max(run.dearest_task[budget], spent)
+    return run
 
 
 def _attach(labels: Iterable[Label], runs: list[RecordedRun], left_out: set[str]) -> list[Rejection]:

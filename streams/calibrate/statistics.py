@@ -1,4 +1,4 @@
-"""Estimates with 95% intervals. None of them assumes a shape for the data."""
+"""Estimates with 95% intervals, and their spelling. None of them assumes a shape for the data."""
 
 import math
 import statistics
@@ -24,6 +24,10 @@ class Share:
     def rate(self) -> float:
         return self.count / self.total if self.total else 0.0
 
+    def __str__(self) -> str:
+        interval = f"({percent(self.low)} to {percent(self.high)})"
+        return f"{self.count:,} of {self.total:,}, {percent(self.rate)} {interval}" if self.total else "-"
+
 
 @dataclass(frozen=True)
 class Median:
@@ -33,6 +37,11 @@ class Median:
     low: float | None
     high: float | None
     runs: int
+
+    def __str__(self) -> str:
+        if self.low is None or self.high is None:
+            return f"{number(self.value)} (too few runs for a range)"
+        return f"{number(self.value)} ({number(self.low)} to {number(self.high)})"
 
 
 def share(count: int, total: int) -> Share:
@@ -93,3 +102,20 @@ def _chances_of_at_most(tosses: int) -> Iterator[float]:
         math.exp(scale - math.lgamma(heads + 1) - math.lgamma(tosses - heads + 1))
         for heads in range(tosses + 1)
     )
+
+
+def percent(rate: float) -> str:
+    """Small rates, and those near the whole, keep the digits that set them apart."""
+    digits = 2 if rate < 0.01 else 1 if rate < 0.1 or rate > 0.99 else 0
+    return f"{round(rate * 100, digits):g}%"
+
+
+def number(value: float) -> str:
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def round_ticks(end: float) -> list[float]:
+    """Round numbers from 0 to the first at or past `end`."""
+    power = 10.0 ** math.floor(math.log10(end / 5))
+    step = next(power * factor for factor in (1, 2, 5, 10) if round(end / (power * factor), 6) <= 5)
+    return [step * index for index in range(math.ceil(round(end / step, 6)) + 1)]

@@ -1,32 +1,27 @@
 """`runvitals calibrate`."""
 
 import os
-import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 import orjson
 
-from runvitals.errors import RunvitalsError
-from runvitals.streams.calibrate.as_json import results
-from runvitals.streams.calibrate.calibration import calibrate
-from runvitals.streams.calibrate.cores import available_cores
-from runvitals.streams.calibrate.feedback.advice import remedied_text
+from runvitals.streams.analysis.outputs import (
+    check_html_output,
+    check_policy_output,
+    name_for_draft,
+    name_for_new,
+)
+from runvitals.streams.calibrate.calibration import calibrate, recommend
 from runvitals.streams.calibrate.history import read_history
 from runvitals.streams.calibrate.labels import read_labels
-from runvitals.streams.calibrate.policy_file import is_draft, policy_text
-from runvitals.streams.calibrate.report.page import render_report
-from runvitals.streams.cli.calibrate_report import Files, print_results
-from runvitals.streams.cli.options import EXISTING_FILE, read_policy, since_option, until_option
-from runvitals.streams.cli.outputs import check_html_output, check_output, is_among, numbered
-from runvitals.streams.cli.source_options import format_option
-from runvitals.streams.records import Item, Rejection
-from runvitals.streams.server.logged_history import read_log
-from runvitals.streams.sources import read_sources
-from runvitals.streams.terminal import counted, progress_bar, warn
-from runvitals.tables.policy import DEFAULT_POLICY, Policy
+from runvitals.streams.calibrate.report import print_next_steps, print_results, render_report, results
+from runvitals.streams.calibrate.sweep import available_cores
+from runvitals.streams.cli.history import format_option, open_history
+from runvitals.streams.cli.options import EXISTING_FILE, since_option, until_option
+from runvitals.streams.terminal import progress_bar, warn
+from runvitals.tables.policy import read_policy
 
 _CALIBRATED = Path("calibrated.toml")
 _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -98,11 +93,9 @@ def command(
     out: Path | None,
     remedied: Path | None,
     report: Path,
-    since: float | None,
-    until: float | None,
-    source_format: str | None,
     jobs: int | None,
     as_json: bool,
+    **span: Any,
 ) -> None:
     """Choose a policy from history, and write it out with an HTML report.
 
@@ -116,81 +109,33 @@ def command(
     check_html_output("--report", report, [*inputs, out or _CALIBRATED, remedied])
     given = read_policy(start_path) if start_path else None
     labels, bad_rows = read_labels(labels_path) if labels_path else ([], [])
-    for row in bad_rows:
-        warn(str(row))
-    rejected = Counter(rows=len(bad_rows))
-    with progress_bar("Reading") as progress:
-        items: Iterable[Item] = (
-            read_log(data, since, until)
-            if data
-            else read_sources(
-                sources, format=source_format, since=since, until=until, report_progress=progress
-            )
-        )
-        history = read_history(_reported(items, rejected), labels, is_cut=since is not None, until=until)
-    sources = sources or (str(data),)
-    if not history.runs:
-        cut = f"; {counted(len(history.without_start), 'run')} may have begun before it does"
-        raise RunvitalsError(f"this history has no run to calibrate on{cut if history.without_start else ''}")
+    with open_history("Reading", sources, data=data, **span) as reading:
+        for row in bad_rows:
+            reading.reject(row)
+        history = read_history(reading, labels, is_cut=span["since"] is not None, until=span["until"])
     for stray in history.stray_labels:
         warn(str(stray))
-    logged = history.logged_policies
-    start = given or (logged[-1] if logged else DEFAULT_POLICY)
-    for option, path, other in (("--out", out, None), ("--remedied", remedied, out or _CALIBRATED)):
-        if path:
-            check_output(option, path, [*inputs, other])
-            _check_policy_output(option, path, logged)
-    taken = [*inputs, report, remedied]
-    out = out or next(
-        one for one in numbered(_CALIBRATED) if not is_among(one, taken) and _is_free(one, logged)
-    )
+    out = out or name_for_draft(_CALIBRATED, [*inputs, remedied], history.logged_policies)
+    check_policy_output("--out", out, inputs, history.logged_policies)
+    if remedied:
+        check_policy_output("--remedied", remedied, [*inputs, out], history.logged_policies)
 
+    names = sources or [str(data)]
     with progress_bar("Trying policies") as progress:
+        start = given or history.policy_in_force
         calibration = calibrate(
             history, start, budget, jobs=jobs or available_cores(), report_progress=progress
         )
-        report.write_text(render_report(calibration, sources), encoding="utf-8")
-    out.write_text(policy_text(calibration), encoding="utf-8")
-    if text := remedied_text(calibration.remedies):
-        # It is made to be put in force as it is, so an older one may be in use where no log shows it.
-        names = (one for one in numbered(out.with_name("remedied.toml")) if not is_among(one, [report]))
-        remedied = remedied or next(
-            one for one in names if not one.exists() or one.read_bytes() == text.encode()
-        )
-        remedied.write_text(text, encoding="utf-8")
+        report.write_text(render_report(calibration, names), encoding="utf-8")
+    out.write_text(calibration.text, encoding="utf-8")
+    written = {"calibrated": out}
+    if text := calibration.remedies.text:
+        written["remedied"] = remedied or name_for_new(out.with_name("remedied.toml"), [report], text)
+        written["remedied"].write_text(text, encoding="utf-8")
     if as_json:
         click.echo(orjson.dumps(results(calibration)))
     else:
-        print_results(calibration, sources, Files(data, start_path, out, remedied, report))
-    if rejected.total():
-        warn(f"{counted(rejected.total(), 'record')} rejected, as listed above. The rest was used.")
-        sys.exit(1)
-
-
-def _check_policy_output(option: str, path: Path, logged: list[Policy]) -> None:
-    """A file that was named replaces only a policy, and none that the log has had in force."""
-    if not path.is_file() or not path.stat().st_size or _is_free(path, logged):
-        return
-    try:
-        held = read_policy(path)
-    except RunvitalsError:
-        raise RunvitalsError(
-            f"{path} holds something other than a policy. Name another with {option}"
-        ) from None
-    if held in logged:
-        raise RunvitalsError(f"{path} is in use, as {held.id}. Name another file with {option}")
-
-
-def _is_free(path: Path, logged: list[Policy]) -> bool:
-    try:
-        return not path.exists() or is_draft(path.read_text(encoding="utf-8"), logged)
-    except (RunvitalsError, UnicodeDecodeError):
-        return False
-
-
-def _reported(items: Iterable[Item], rejected: Counter[str]) -> Iterator[Item]:
-    for item in items:
-        if isinstance(item, Rejection):
-            warn(str(item))
-            rejected["records"] += 1
-        yield item
+        print_results(calibration, names, report, written)
+        if advised := written.get(recommend(calibration).policy):
+            print_next_steps(advised, start_path, sources, data)
+    reading.exit_if_any_were_rejected()

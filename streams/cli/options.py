@@ -5,16 +5,8 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from runvitals.errors import RunvitalsError
-from runvitals.tables.policy import DEFAULT_POLICY, Policy, parse_policy
+from runvitals.tables.policy import DEFAULT_POLICY, Policy, read_policy
 from runvitals.times import LATEST_TIME, parse_time
-
-
-def read_policy(path: Path) -> Policy:
-    try:
-        return parse_policy(path.read_text(encoding="utf-8-sig"), str(path))
-    except UnicodeDecodeError:
-        raise RunvitalsError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
 def to_policy(ctx: click.Context, param: click.Parameter, path: Path | None) -> Policy:

@@ -1,38 +1,29 @@
 """`runvitals replay`."""
 
 import sys
-from collections.abc import Iterable
+from typing import Any
 
 import click
 import msgspec
-import orjson
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.cli import replay_report
-from runvitals.streams.cli.guard_report import print_trial
+from runvitals.streams.analysis.document import print_blocks
+from runvitals.streams.cli.history import format_option, open_history, sources_argument
 from runvitals.streams.cli.options import (
     EXISTING_FILE,
     json_option,
     policy_option,
     since_option,
-    to_policy,
     unless_defaulted,
     until_option,
 )
-from runvitals.streams.cli.source_options import format_option, sources_argument
-from runvitals.streams.records import Arrival, ClockReading
-from runvitals.streams.replay.comparison import Difference, compare
+from runvitals.streams.replay import summary
+from runvitals.streams.replay.comparison import diff, side_by_side
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.guard_trial import GuardTrial
-from runvitals.streams.replay.tally import Tally
-from runvitals.streams.sources import read_sources
-from runvitals.streams.terminal import print_change, progress_bar, warn
-from runvitals.tables.guarding import Permission
-from runvitals.tables.policy import Policy
-from runvitals.tables.verdicts.writing import needs_a_person
-from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange, encode_verdict
+from runvitals.tables.policy import Policy, read_policy
+from runvitals.verdicts import SEVERITY_RANK, Incident, Severity
 
-INPUT_REJECTED = 1
 SEVERITY_REACHED = 3
 
 
@@ -43,7 +34,7 @@ SEVERITY_REACHED = 3
     "--against",
     metavar="OTHER_POLICY",
     type=EXISTING_FILE,
-    callback=lambda ctx, param, path: path and to_policy(ctx, param, path),
+    callback=lambda ctx, param, path: path and read_policy(path),
     help="List the verdicts that changing to this policy would add, drop or move.",
 )
 @since_option
@@ -67,18 +58,15 @@ SEVERITY_REACHED = 3
 )
 @json_option
 def command(
-    sources: tuple[str, ...],
     policy: Policy,
     against: Policy | None,
-    since: float | None,
-    until: float | None,
-    source_format: str | None,
     show_all: bool,
     guard: bool,
     stop_after: int,
     incidents: bool,
     fail_on: Severity | None,
     as_json: bool,
+    **history: Any,
 ) -> None:
     """Judge recorded history, and write to no topic.
 
@@ -87,64 +75,34 @@ def command(
     """
     if guard and (against or incidents or fail_on):
         raise click.UsageError("--guard cannot be combined with --against, --incidents or --fail-on")
-    given = unless_defaulted(policy)
-    replay = Replay(given, until, lambda rejection: warn(str(rejection)), since is not None, incidents=True)
-    tally = Tally()
-    with progress_bar("Replaying") as report:
-        items = read_sources(sources, format=source_format, since=since, until=until, report_progress=report)
+    seen: set[Severity] = set()
+    until, is_cut = history["until"], history["since"] is not None
+    with open_history("Replaying", **history) as reading:
+        replay = Replay(unless_defaulted(policy), until, reading.reject, is_cut, incidents=not guard)
         if guard:
-            trial = GuardTrial(given, Permission(stop_after=stop_after, stop_over_budget=True))
-            for item in items:
-                if not isinstance(item, Arrival | ClockReading):
-                    replay.feed(item)
-                elif until is None or item.observed_at <= until:
-                    trial.feed(item)
-            print_trial(trial, stop_after, as_json)
-        elif against is not None:
-            differences = compare(items, replay, Replay(against, until, incidents=True))
-            differences = [
-                one for one in differences if isinstance(one.changes[0], Incident) or not incidents
-            ]
-            seen = _show_differences(differences, as_json, show_all)
+            trial = GuardTrial(replay, stop_after).run(reading)
+            if as_json:
+                click.echo(msgspec.json.encode(trial.as_json()))
+            else:
+                print_blocks(trial.in_words())
+        elif against:
+            records = side_by_side(reading, replay, Replay(against, until, incidents=True))
+            found = diff(pair for pair in records if isinstance(pair[1], Incident) or not incidents)
+            seen = (
+                summary.write_differences(found)
+                if as_json
+                else summary.print_differences(found, replay, against, show_all)
+            )
         else:
-            changes = (one for one in replay.run(items) if isinstance(one, Incident) or not incidents)
-            seen = _write_changes(changes) if as_json else _show_changes(changes, tally, show_all)
-    if not (as_json or guard):
-        if against is None:
-            replay_report.print_summary(replay, tally)
-        else:
-            replay_report.print_comparison_summary(replay, against, differences)
-    replay_report.print_caveats(replay)
-    if replay.rejections:
-        sys.exit(INPUT_REJECTED)
+            changes = (one for one in replay.run(reading) if isinstance(one, Incident) or not incidents)
+            seen = (
+                summary.write_changes(changes)
+                if as_json
+                else summary.print_changes(changes, replay, show_all)
+            )
+    summary.warn_of_lost_starts(replay)
+    reading.exit_if_any_were_rejected()
     if fail_on and not replay.runs:
         raise RunvitalsError("nothing was judged, as no run was read")
     if fail_on and any(SEVERITY_RANK[severity] >= SEVERITY_RANK[fail_on] for severity in seen):
         sys.exit(SEVERITY_REACHED)
-
-
-def _write_changes(changes: Iterable[VerdictChange]) -> set[Severity]:
-    seen: set[Severity] = set()
-    for change in changes:
-        seen.add(change.severity)
-        sys.stdout.buffer.write(encode_verdict(change) + b"\n")
-    sys.stdout.buffer.flush()
-    return seen
-
-
-def _show_changes(changes: Iterable[VerdictChange], tally: Tally, show_all: bool) -> set[Severity]:
-    seen: set[Severity] = set()
-    for change in changes:
-        seen.add(change.severity)
-        if tally.add(change) or show_all:
-            print_change(change)
-    return seen
-
-
-def _show_differences(differences: list[Difference], as_json: bool, show_all: bool) -> set[Severity]:
-    for difference in differences:
-        if as_json:
-            click.echo(orjson.dumps(msgspec.to_builtins({"v": 1} | difference._asdict())))
-        elif show_all or needs_a_person(difference.severity):
-            replay_report.print_difference(difference)
-    return {difference.severity for difference in differences}

@@ -2,33 +2,24 @@
 
 import sys
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 import msgspec
 from click.core import ParameterSource
 
-from runvitals.streams.calibrate.grids import Grid
-from runvitals.streams.calibrate.wording import listed, share_text
-from runvitals.streams.cli import replay_report
-from runvitals.streams.cli.calibrate_report import print_grid
+from runvitals.amounts import listed
+from runvitals.streams.analysis.outputs import check_html_output
+from runvitals.streams.cli.history import format_option, open_history
 from runvitals.streams.cli.options import policy_option, since_option, unless_defaulted, until_option
-from runvitals.streams.cli.outputs import check_html_output
-from runvitals.streams.cli.report_history import InspectedReplay, from_events, from_store
-from runvitals.streams.cli.source_options import format_option
-from runvitals.streams.sources import read_sources
-from runvitals.streams.terminal import printable, progress_bar, stderr, stdout, warn
-from runvitals.streams.trends import tables
-from runvitals.streams.trends.as_csv import write_csv
-from runvitals.streams.trends.figures import Point, Trends
-from runvitals.streams.trends.layout import as_document
+from runvitals.streams.cli.report_history import from_events, from_store
+from runvitals.streams.replay.engine import Replay
+from runvitals.streams.replay.summary import warn_of_lost_starts
+from runvitals.streams.terminal import printable, stderr
+from runvitals.streams.trends.layout import print_trends, trends_html, write_trends_csv
 from runvitals.streams.trends.question import Question, span_of
 from runvitals.streams.trends.summing import sum_up
 from runvitals.tables.policy import Policy
-from runvitals.times import format_duration
-
-_BARS = "▁▂▃▄▅▆▇█"
 
 
 @click.command()
@@ -65,7 +56,7 @@ def command(
     agent: str | None,
     labels: tuple[str, ...],
     compare: tuple[str, str] | None,
-    policy: Policy,
+    policy: Policy | None,
     source_format: str | None,
     as_json: bool,
     as_csv: bool,
@@ -89,57 +80,24 @@ def command(
         check_html_output("--html", html, sources)
     question = Question(*span_of(last, since, until, round(time.time(), 3)), agent, labels, compare or ())
     # All of the history is judged, as a run cut at either end of the span would be judged otherwise.
-    replay = InspectedReplay(unless_defaulted(policy), on_rejection=lambda rejection: warn(str(rejection)))
-    with progress_bar("Reading") as report:
-        items = read_sources(sources, format=source_format, report_progress=report)
-        ledger = from_events(items, replay) if sources else from_store(data)
+    with open_history("Reading", sources, source_format) as reading:
+        replay = Replay(unless_defaulted(policy), on_rejection=reading.reject)
+        ledger = from_events(reading, replay) if sources else from_store(data)
     trends = sum_up(list(ledger.runs.values()), question)
     only = "".join(f" Only {name} {value}." for name, value in question.terms)
     subject = f"Read from {listed(sources or [str(data)])}.{only}"
     if as_json:
         click.echo(msgspec.json.encode(trends))
     elif as_csv:
-        write_csv(trends, sys.stdout)
+        write_trends_csv(trends, sys.stdout)
     else:
-        _print(trends, subject)
+        print_trends(trends, subject)
     if html:
-        html.write_text(as_document(trends, subject, url), encoding="utf-8")
+        html.write_text(trends_html(trends, subject, url), encoding="utf-8")
         stderr.print(printable(f"Wrote {html}."))
-    replay_report.print_caveats(replay)
-    if replay.rejections:
-        sys.exit(1)
+    warn_of_lost_starts(replay)
+    reading.exit_if_any_were_rejected()
 
 
 def _was_typed(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
-
-
-def _print(trends: Trends, subject: str) -> None:
-    stdout.print(printable(f"{tables.extent(trends)} {subject}"))
-    for caveat in tables.caveats(trends):
-        stdout.print(printable(caveat), style="yellow")
-    if not trends.all.runs:
-        return
-    rows = [(tables.alarm_name(one.name), share_text(one.share), _bars(one.series)) for one in trends.alarms]
-    note = (
-        f"In brackets, 95% intervals. A bar is {format_duration(trends.step_s)}; each row has its own scale."
-    )
-    print_grid(Grid("Runs with each alarm", note, ("alarm", "runs", "over time"), rows))
-    compared = [tables.comparison(trends.comparison)] if trends.comparison else []
-    for title, note, header, cells in (*compared, *tables.worst(trends), *tables.costs(trends)):
-        texts = [[cell.text for cell in row] for row in cells]
-        if len(header) == 2:
-            header = (*header, "such as")
-            texts = [
-                [*text, row[1].figure.run_ids[0] if row[1].figure else ""]
-                for text, row in zip(texts, cells, strict=True)
-            ]
-        print_grid(Grid(title, note, header, texts))
-
-
-def _bars(series: Sequence[Point]) -> str:
-    top = max((point.share.rate for point in series), default=0)
-    return "".join(
-        _BARS[round(point.share.rate / top * (len(_BARS) - 1))] if point.runs else "·" if point.of else " "
-        for point in series
-    )

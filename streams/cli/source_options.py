@@ -2,7 +2,7 @@
 
 import click
 
-from runvitals.streams.sources import FORMATS
+from runvitals.streams.sources.formats import FORMATS
 
 sources_argument = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 format_option = click.option(

@@ -1,4 +1,4 @@
-"""What judging the same history under another policy would add, drop or move."""
+"""The one diff of two policies' verdicts on the same history: what is added, dropped or moved."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,10 +9,11 @@ from runvitals.streams.records import Item
 from runvitals.streams.records.alarms import alarm_key
 from runvitals.streams.replay.engine import Replay
 from runvitals.times import parse_time
-from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange
+from runvitals.verdicts import SEVERITY_RANK, Severity, VerdictChange, needs_a_person
+
+BEFORE, AFTER = 0, 1
 
 _Verdict = tuple[str, str, str | None, str]
-_BEFORE, _AFTER = 0, 1
 
 
 class Difference(NamedTuple):
@@ -38,10 +39,15 @@ class _Unmatched(NamedTuple):
     change: VerdictChange
 
 
-def compare(items: Iterable[Item], before: Replay, after: Replay) -> list[Difference]:
-    """Reads the history once. Records that agree cancel as they come, so only differences take memory."""
+def raises_an_alarm(change: VerdictChange) -> bool:
+    """One that was raised while its run was late is said again, and that is no second alarm."""
+    return needs_a_person(change.severity) and not change.evidence.get("on_time")
+
+
+def diff(records: Iterable[tuple[int, VerdictChange]]) -> list[Difference]:
+    """Each comes with its side. Those that agree cancel as they come, so only differences take memory."""
     unmatched: defaultdict[_Verdict, list[_Unmatched]] = defaultdict(list)
-    for side, change in _side_by_side(items, before, after):
+    for side, change in records:
         verdict = (*alarm_key(change), change.to)
         entry = _Unmatched(parse_time(change.at), change.evidence.get("step", 0), side, change)
         waiting = unmatched[verdict]
@@ -55,11 +61,10 @@ def compare(items: Iterable[Item], before: Replay, after: Replay) -> list[Differ
     return sorted(differences, key=_reading_order)
 
 
-def _side_by_side(
-    items: Iterable[Item], before: Replay, after: Replay
-) -> Iterator[tuple[int, VerdictChange]]:
+def side_by_side(items: Iterable[Item], before: Replay, after: Replay) -> Iterator[tuple[int, VerdictChange]]:
+    """Reads the history once."""
     for item in items:
-        for side, replay in ((_BEFORE, before), (_AFTER, after)):
+        for side, replay in ((BEFORE, before), (AFTER, after)):
             for change in replay.feed(item):
                 yield side, change
     for pair in zip_longest(before.end(), after.end()):
@@ -88,7 +93,7 @@ def _paired(entries: list[_Unmatched]) -> Iterator[Difference]:
                 yield Difference("moved", old.change, new.change)
     for index in sorted(single):
         change = entries[index].change
-        was_there = entries[index].side == _BEFORE
+        was_there = entries[index].side == BEFORE
         yield Difference("dropped", change, None) if was_there else Difference("added", None, change)
 
 

@@ -1,17 +1,18 @@
 """What a guard would have done to recorded runs, and what its stops would have saved."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
+from runvitals.amounts import counted, dollars, listed
 from runvitals.events import Action, Event, ModelCall, Outcome, RunStopped, UserInput
-from runvitals.streams.records import Arrival, ClockReading, Item
-from runvitals.streams.replay.spilling import SpillingRunTable
+from runvitals.streams.analysis.document import Paragraph, note
+from runvitals.streams.records import Arrival, Item
+from runvitals.streams.replay.engine import Replay
+from runvitals.tables.engine import resolves_an_incident
 from runvitals.tables.guarding import GuardState, Permission
-from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
-from runvitals.tables.run_table import RunFold, resolves_an_incident
-
-USUAL_PERMISSION = Permission(stop_after=3, stop_over_budget=True)
 
 
 @dataclass(slots=True)
@@ -35,46 +36,59 @@ class GuardTrial:
     A stop saves what the run did from there until it ended, or until a person spoke.
     """
 
-    def __init__(self, policy: Policy | None, permission: Permission = USUAL_PERMISSION) -> None:
-        """With no `policy`, those in the log judge."""
+    def __init__(self, replay: Replay, stop_after: int = 3) -> None:
         self.nudged: set[str] = set()
         self.stopped: set[str] = set()
         self.cut_short: set[str] = set()
         """The stopped runs that went on to leave their loop, or to a verified outcome."""
         self.spent, self.saved = Spend(), Spend()
-        self._permission = permission
-        self._follows_the_log = policy is None
-        self._fold = RunFold(policy or DEFAULT_POLICY)
-        self._table = SpillingRunTable(self._fold)
-        self._tried: dict[str, _Tried] = {}
-
-    @property
-    def runs(self) -> int:
-        return len(self._tried)
+        self._permission = Permission(stop_after=stop_after, stop_over_budget=True)
+        self._replay = replay
+        self._tried = defaultdict[str, _Tried](_Tried)
 
     def run(self, items: Iterable[Item]) -> "GuardTrial":
         for item in items:
-            self.feed(item)
+            if isinstance(item, Arrival) and not resolves_an_incident(item.event):
+                self._feed(item, self._tried[item.event.run_id])
+            else:
+                self._replay.feed(item)
         return self
 
-    def feed(self, item: Item) -> None:
-        if isinstance(item, ClockReading) and item.policy and self._follows_the_log:
-            self._fold.adopt(item.policy.policy, item.policy.live)
-        elif isinstance(item, Arrival) and not resolves_an_incident(item.event):
-            run_id = item.event.run_id
-            self._apply(*item, self._tried.get(run_id) or self._tried.setdefault(run_id, _Tried()))
+    def as_json(self) -> dict[str, Any]:
+        totals = {"runs": len(self._tried), "stop_after": self._permission.stop_after}
+        runs = {name: sorted(getattr(self, name)) for name in ("nudged", "stopped", "cut_short")}
+        return {"v": 1} | totals | {"saved": self.saved, "spent": self.spent} | runs
 
-    def _apply(self, event: Event, observed_at: float, tried: _Tried) -> None:
-        table = self._table
-        table.recall(event.run_id)
-        run = table.unpacked(event.run_id, observed_at)
+    def in_words(self) -> Iterator[Paragraph]:
+        saved, spent, patience = (
+            self.saved,
+            self.spent,
+            counted(self._permission.stop_after or 0, "further step"),
+        )
+        yield Paragraph(
+            f"Of {counted(len(self._tried), 'run')}, a guard that stops after {patience} "
+            f"would have nudged {len(self.nudged):,} and stopped {len(self.stopped):,}."
+        )
+        tokens = (
+            f"{saved.tokens:,} of {counted(spent.tokens, 'token')}" if spent.tokens else "tokens not reported"
+        )
+        usd = f"{dollars(saved.usd)} of {dollars(spent.usd)}" if spent.usd else "cost not reported"
+        yield Paragraph(f"Saved: {saved.steps:,} of {counted(spent.steps, 'step')}; {tokens}; {usd}.")
+        if cut := sorted(self.cut_short):
+            yield Paragraph(
+                f"The price: {counted(len(cut), 'stopped run')} went on to recover ({listed(cut)})."
+            )
+        yield note("A recorded model cannot heed a note, so only stops save anything here.")
+
+    def _feed(self, arrival: Arrival, tried: _Tried) -> None:
+        event = arrival.event
+        run = self._replay.state_of(event.run_id)
         if run is not None and _follows_a_request(event, tried.batch):
             self._consult(run, tried)
         task = run.task if run else None
         before = Spend(task.steps, task.tokens, task.usd) if task else Spend()
-        table.feed(event.run_id, event, observed_at)
-        table.take_changes()
-        if (run := table.unpacked(event.run_id, observed_at)) is None:
+        self._replay.feed(arrival)
+        if (run := self._replay.state_of(event.run_id)) is None or run.resent:
             return
         if run.task is not task:
             before, tried.stopped_over = Spend(), None

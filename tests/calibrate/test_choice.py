@@ -2,12 +2,12 @@
 
 import pytest
 
-from runvitals.streams.calibrate.alarms import replay
-from runvitals.streams.calibrate.caveats import caveats
-from runvitals.streams.calibrate.policy_file import policy_text
-from runvitals.streams.calibrate.scores import score
+from runvitals.streams.calibrate.calibration import caveats
+from runvitals.streams.calibrate.trial import score, try_policy
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
 from tests.calibrate.histories import calibrated, fresh, many, pollers, run, same
+
+pytestmark = pytest.mark.slow
 
 
 def counts(calibration, alarms):
@@ -17,17 +17,17 @@ def counts(calibration, alarms):
 
 def test_healthy_polling_stops_raising_alarms_and_real_loops_are_still_caught():
     calibration = calibrated(pollers())
-    written = parse_policy(policy_text(calibration))
+    written = parse_policy(calibration.text)
 
     assert written.id == calibration.chosen.id
-    assert counts(calibration, calibration.under_start.alarms) == (12, 25)
-    assert counts(calibration, replay(calibration.history.runs, written).alarms) == (12, 0)
+    assert counts(calibration, calibration.under_start.flags) == (12, 25)
+    assert counts(calibration, try_policy(calibration.history.runs, written).flags) == (12, 0)
     assert counts(calibration, calibration.held_out) == (12, 0)
 
 
 def test_delay_and_waste_count_from_the_first_alarm():
     calibration = calibrated(pollers())
-    result = score(calibration.history.runs, calibration.under_start.alarms)
+    result = score(calibration.history.runs, calibration.under_start.flags)
 
     # The loop begins at step 4, its fourth call is step 7, and the run makes 23 calls of 100 tokens.
     assert result.delay_steps.value == 3
@@ -62,14 +62,14 @@ def test_the_budget_decides_whether_a_false_alarm_may_buy_more_catches(budget, e
     events += many(12, "stuck-long", fresh(3) + same(20)) + many(6, "stuck-short", fresh(3) + same(6))
     calibration = calibrated(events, budget=budget)
 
-    assert counts(calibration, calibration.under_chosen.alarms) == expected
+    assert counts(calibration, calibration.under_chosen.flags) == expected
 
 
 def test_a_run_has_no_say_in_the_policy_that_it_is_scored_by():
     events = many(24, "fine", fresh(6)) + run("fine-poller", fresh(3) + same(6))
     calibration = calibrated(events + many(12, "stuck", fresh(3) + same(20)))
 
-    assert "fine-poller" not in calibration.under_chosen.alarms
+    assert "fine-poller" not in calibration.under_chosen.flags
     assert "fine-poller" in calibration.held_out
     assert "false alarms came to 4%, which is over the budget of 1%" in " ".join(caveats(calibration))
 
@@ -78,14 +78,14 @@ def test_a_gain_that_rests_on_one_run_is_doubted():
     events = many(25, "fine", fresh(6)) + many(12, "stuck", fresh(3) + same(20))
     calibration = calibrated(events + run("stuck-briefly", fresh(3) + same(3)))
 
-    assert "stuck-briefly" in calibration.under_chosen.alarms
+    assert "stuck-briefly" in calibration.under_chosen.flags
     assert "caught no more than the starting one" in " ".join(caveats(calibration))
 
 
 def test_a_policy_that_nothing_beats_comes_back_as_it_was():
     calibration = calibrated(many(25, "fine", fresh(6)) + many(12, "stuck", fresh(3) + same(20)))
 
-    assert parse_policy(policy_text(calibration)).id == DEFAULT_POLICY.id
+    assert parse_policy(calibration.text).id == DEFAULT_POLICY.id
 
 
 def test_a_handful_of_labels_changes_nothing_and_is_called_too_few():
@@ -117,7 +117,7 @@ def test_settings_that_are_not_swept_survive():
         task_class.absent.stall_s = 77
         """
     )
-    written = parse_policy(policy_text(calibrated(pollers("export"), start=start)))
+    written = parse_policy(calibrated(pollers("export"), start=start).text)
 
     assert written.defaults == start.defaults
     assert written.rules_for("absent") == start.rules_for("absent")

@@ -9,14 +9,15 @@ import pytest
 from click.testing import CliRunner
 
 from runvitals.streams.cli.main import main
-from runvitals.streams.cli.options import read_policy
 from runvitals.streams.records.policies import encode_policy, order_of
-from runvitals.tables.policy import parse_policy
+from runvitals.tables.policy import parse_policy, read_policy
 from tests.calibrate.histories import NOON, fresh, many, marked, pollers, run, same, write_history
 from tests.server import scenes
 from tests.support.broker_records import Records
 from tests.support.doc_examples import examples
 from tests.support.server import Server
+
+pytestmark = pytest.mark.slow
 
 SMALL = many(2, "fine", fresh(2), gap_s=1)
 
@@ -117,7 +118,7 @@ def test_a_pick_that_is_no_better_is_advised_against_first_and_nowhere_advised()
     assert lines[2].startswith("Keep the policy that you have. The calibrated one is no better.")
     assert lines[4] == "What the calibrated policy changes (not recommended)"
     assert lines[6].split() == ["confirm_windows", "2", "1"]
-    assert '<main><p class="card recommendation"><strong>Keep the policy that you have.' in report
+    assert '</nav><p class="advice"><strong>Keep the policy that you have.' in report
     assert not re.search("adopt|policy apply|--against", "\n".join([*lines, report]), re.IGNORECASE)
 
 

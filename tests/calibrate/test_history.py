@@ -23,13 +23,30 @@ def test_a_redelivered_event_is_one_step():
     steps = [step | {"id": f"e{n}"} for n, step in enumerate(fresh(3))]
     (recorded,) = read_history(arrivals(run("r", steps + steps))).runs
 
-    assert (len(recorded.actions), recorded.tokens_after(1)) == (3, 200)
+    assert (recorded.steps, recorded.tokens_after(1)) == (3, 200)
+
+
+def test_a_long_batch_that_is_sent_again_counts_once():
+    steps = [step | {"id": f"e{n}"} for n, step in enumerate(fresh(300))]
+    start, *batch, stop = arrivals(run("r", steps, gap_s=0.01))
+    resent = [arrival._replace(observed_at=stop.observed_at) for arrival in batch]
+    (recorded,) = read_history([start, *batch, *resent, stop]).runs
+
+    assert (recorded.steps, recorded.dearest_task["budget_tokens"]) == (300, 30_000)
+
+
+def test_a_run_is_its_last_agents_as_in_its_verdicts():
+    (recorded,) = read_history(
+        arrivals(run("r", [{"type": "run_started", "agent": "billing"}], agent="triage"))
+    ).runs
+
+    assert recorded.agent == "billing"
 
 
 def test_steps_count_on_when_a_run_begins_afresh():
     calibration = calibrated(run("job", fresh(10)) + run("job", same(6)))
 
-    assert calibration.under_start.alarms["job"].step == 14
+    assert calibration.under_start.flags["job"].step == 14
 
 
 def test_an_id_in_another_letter_case_finds_its_run_only_if_that_is_beyond_doubt():

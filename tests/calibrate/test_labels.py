@@ -18,6 +18,7 @@ SAVED = {
     "typed": "Run ID, Label, Onset step\n r-1 , STUCK, 7 \nré-2, OK\nr-3, Unsure, n/a\nr-4, ,".encode(),
     "pandas": ",run_id,onset_step,label\n0,r-1,7.0,stuck\n1,ré-2,NaN,fine\n2,r-3,,unclear\n".encode(),
     "notes": CLEAN.replace("step\n", "step,note\n").replace(",7", ',7,"see\n""this"", too"').encode(),
+    "semicolons, and commas in notes": CLEAN.replace(",", ";").replace("\n", ";a, b\n").encode(),
     "scientific": CLEAN.replace("7", "7.00E+00").encode(),
     "pasted twice": (CLEAN * 2).encode(),
 }

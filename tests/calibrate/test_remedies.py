@@ -2,11 +2,9 @@
 
 import pytest
 
-from runvitals.streams.calibrate.feedback.advice import describe
-from runvitals.streams.calibrate.feedback.marks import find_marks, label_runs
-from runvitals.streams.calibrate.feedback.remedies import find_remedies
 from runvitals.streams.calibrate.history import read_history
 from runvitals.streams.calibrate.labels import Label
+from runvitals.streams.calibrate.remedies import Remedies, find_marks, label_runs
 from runvitals.streams.records import ClockReading
 from runvitals.streams.records.policies import order_of
 from runvitals.streams.replay.engine import Replay
@@ -25,9 +23,7 @@ def one(steps, **options):
 
 def remedies_for(events, policy=DEFAULT_POLICY, **options):
     history = read_history(arrivals(events))
-    marks = find_marks(history, policy)
-    false, real = ([mark for mark in marks if mark.is_false is kind] for kind in (True, False))
-    return describe(find_remedies(history, policy, false, real, **options))
+    return Remedies(history, policy, find_marks(history, policy), **options).as_json()
 
 
 def changes(answer):

@@ -3,10 +3,12 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
-from runvitals.streams.calibrate.report import cases
-from runvitals.streams.calibrate.report.page import render_report
+from runvitals.streams.calibrate import cases
+from runvitals.streams.calibrate.report import render_report
 from tests.calibrate.histories import calibrated, fresh, many, run, same
 from tests.support.browser import launch_chromium
+
+pytestmark = pytest.mark.slow
 
 HOSTILE = "\"'></title></svg></style><img src=x onerror=\"document.title='owned'\"><script>alert(1)</script>"
 
@@ -36,12 +38,12 @@ def test_it_loads_nothing_and_names_stay_text(page):
     assert page.requested == [page.url]
     assert page.locator("img, script").count() == 0
     assert page.title() == "runvitals calibration"
-    assert page.locator("#false h3 code").inner_text() == f"fine{HOSTILE}"
+    assert page.locator("#false .panel h2").inner_text() == f"fine{HOSTILE}"
 
 
 def test_it_leads_with_the_held_out_figures_and_what_limits_them(page):
     assert page.locator(".headlines strong").all_inner_texts()[:3] == ["1 of 2", "1 of 5", "3"]
-    assert "Too few labels" in page.locator(".caveats").inner_text()
+    assert "Too few labels" in page.locator(".caveat").first.inner_text()
 
 
 def test_the_plot_puts_the_choice_at_its_false_alarms_and_its_catch(page):
@@ -58,9 +60,9 @@ def test_the_plot_puts_the_choice_at_its_false_alarms_and_its_catch(page):
 
 
 def test_a_missed_run_shows_its_onset_its_repeats_and_what_came_between(page):
-    missed = page.locator("#missed article")
+    missed = page.locator("#missed .panel")
 
-    assert missed.locator("h3 code").all_inner_texts() == ["stuck-missed"]
+    assert missed.locator("h2").all_inner_texts() == ["stuck-missed"]
     assert missed.locator(".onset .call").all_inner_texts() == ["A", "A", "A"]
     assert missed.locator(".between").all_inner_texts() == ["user", "user, 2 min"]
 
@@ -79,4 +81,4 @@ def test_with_no_labels_it_shows_the_runs_to_label_and_names_those_it_does_not_d
     html = render_report(calibrated(many(2, "loop", same(5)) + run("calm", fresh(3))), ["history"])
 
     assert "Flagged, not labelled (2)" in html
-    assert (html.count("<article"), "loop-1" in html, "calm" in html) == (1, True, False)
+    assert (html.count('class="steps"'), "loop-1" in html, "calm" in html) == (1, True, False)

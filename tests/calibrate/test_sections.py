@@ -2,12 +2,13 @@
 
 import pytest
 
-from runvitals.streams.calibrate.edits import differences
 from runvitals.streams.calibrate.history import read_history
 from runvitals.streams.calibrate.norms import tool_edits
-from runvitals.streams.calibrate.policy_file import policy_text
+from runvitals.streams.calibrate.settings import differences
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
 from tests.calibrate.histories import NOON, arrivals, calibrated, fresh, many, marked, run, same
+
+pytestmark = pytest.mark.slow
 
 READY = {"tool": "poll", "signature": "poll", "result": "ready"}
 SLEEP = {"tool": "sleep", "signature": "sleep", "result": "ok", "acknowledged": True}
@@ -49,8 +50,8 @@ def test_a_poll_is_excused_while_one_that_never_ends_is_still_caught():
     events = many(20, "r", [*same(4), READY], gap_s=10) + run("hung", same(14), gap_s=10, cause="step_cap")
     calibration = calibrated(events)
 
-    assert len(calibration.under_start.alarms) == 21
-    assert calibration.under_chosen.alarms.keys() == {"hung"}
+    assert len(calibration.under_start.flags) == 21
+    assert calibration.under_chosen.flags.keys() == {"hung"}
 
 
 def test_agents_that_differ_get_sections_and_budgets_of_their_own():
@@ -97,7 +98,7 @@ def test_the_rule_for_answers_that_recur_despite_writes_is_swept():
     calibration = calibrated(many(5, "fine", patching(5)) + run("stuck", patching(9)))
     (option,) = (one for one in calibration.groups[0].candidates if one.changes == {"recur_writes": 7})
 
-    assert (len(calibration.under_start.alarms), list(option.alarms)) == (6, ["stuck"])
+    assert (len(calibration.under_start.flags), list(option.flags)) == (6, ["stuck"])
 
 
 def test_every_section_of_the_starting_policy_is_kept_and_judges_the_sweep():
@@ -113,7 +114,7 @@ def test_every_section_of_the_starting_policy_is_kept_and_judges_the_sweep():
         """
     )
     calibration = calibrated(many(20, "fine", same(5), gap_s=1, agent="bot"), start=start)
-    written = parse_policy(policy_text(calibration))
+    written = parse_policy(calibration.text)
     expected = start.document() | {"name": "calibrated"}
     expected["agent"]["bot"] |= {"estimated_remaining_s": 6, "stall_s": 45}
 
@@ -122,7 +123,7 @@ def test_every_section_of_the_starting_policy_is_kept_and_judges_the_sweep():
         "agent.bot.stall_s",
         "agent.bot.estimated_remaining_s",
     ]
-    assert not any(option.alarms for option in calibration.groups[0].candidates)
+    assert not any(option.flags for option in calibration.groups[0].candidates)
 
 
 def test_the_time_until_a_resolution_is_not_working_time():

@@ -2,13 +2,16 @@
 
 import random
 
-from runvitals.streams.calibrate.alarms import merge, replay
-from runvitals.streams.calibrate.candidates import candidate_policy
-from runvitals.streams.calibrate.groups import form_groups
+import pytest
+
 from runvitals.streams.calibrate.history import read_history
-from runvitals.streams.calibrate.sweep import sweep
+from runvitals.streams.calibrate.settings import candidate_policy
+from runvitals.streams.calibrate.sweep import form_groups, sweep
+from runvitals.streams.calibrate.trial import merge, try_policy
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.calibrate.histories import NOON, arrivals, fresh, many, pollers, run
+
+pytestmark = pytest.mark.slow
 
 INTERRUPTIONS = [
     {"type": "user_input"},
@@ -50,7 +53,7 @@ def test_any_pair_of_loop_settings_and_stall_window_matches_a_full_replay():
     for index, changes in enumerate(group.loop_candidates):
         window_s = group.stall_windows_s[index % len(group.stall_windows_s)]
         policy = candidate_policy(group.rules, {**changes, "stall_s": window_s})
-        expected = steps_and_counts(replay(group.runs, policy).alarms)
+        expected = steps_and_counts(try_policy(group.runs, policy).flags)
         assert steps_and_counts(merge(result.loops[index], result.stalls[window_s])) == expected, changes
     assert len(group.loop_candidates) >= 100
     assert len({len(alarms) for alarms in result.loops.values()}) > 5

@@ -2,10 +2,12 @@
 
 import pytest
 
-from runvitals.streams.calibrate.caveats import caveats
-from runvitals.streams.calibrate.grids import volume
+from runvitals.streams.calibrate.calibration import caveats
+from runvitals.streams.calibrate.report import volume
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.calibrate.histories import NOON, calibrated, fresh, many, run, same
+
+pytestmark = pytest.mark.slow
 
 
 def timing_of(events, task_class=None):

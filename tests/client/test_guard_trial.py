@@ -4,8 +4,8 @@ import pytest
 
 from runvitals import Guard, GuardStop
 from runvitals.streams.records import Arrival, Rejection
+from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.guard_trial import GuardTrial
-from runvitals.tables.policy import DEFAULT_POLICY
 
 
 def work(run, queries):
@@ -17,7 +17,7 @@ def work(run, queries):
 
 
 def trial_of(events):
-    return GuardTrial(DEFAULT_POLICY).run([Rejection("f:1", "not JSON"), *(Arrival(e, e.ts) for e in events)])
+    return GuardTrial(Replay()).run([Rejection("f:1", "not JSON"), *(Arrival(e, e.ts) for e in events)])
 
 
 def test_it_counts_the_runs_and_what_their_stops_would_have_saved(monitor):
@@ -26,7 +26,7 @@ def test_it_counts_the_runs_and_what_their_stops_would_have_saved(monitor):
     for run_id, queries in scripts.items():
         work(monitor.client.run(run_id=run_id), queries)
     trial = trial_of(monitor.events)
-    assert (trial.runs, trial.nudged) == (4, {"brief", "stuck", "late"})
+    assert (trial.as_json()["runs"], trial.nudged) == (4, {"brief", "stuck", "late"})
     assert (trial.stopped, trial.cut_short) == ({"stuck", "late"}, {"late"})
     assert (trial.spent.steps, trial.saved.steps, trial.saved.tokens) == (42, 13 + 4, 1700)
     assert trial.saved.usd == pytest.approx(0.17)

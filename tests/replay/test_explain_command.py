@@ -54,8 +54,44 @@ def test_it_shows_what_the_run_and_its_loop_cost(runvitals, events_file):
     unpriced = event("model_call", 9, input_tokens=7, reply="abc")
     shown = runvitals("explain", "r", events_file(*events, events[0], unpriced)).stdout
     assert "model_call input_tokens=7 reply=#1" in shown
-    assert "The loop has cost 3,000 tokens and $0.75." in shown
+    assert "Loop (cycle): 4 laps, steps 1 to 4, costing 3,007 tokens and $0.75" in shown
+    assert "resent    model_call" in shown
     assert "Spent: 4,007 tokens and $1.00 in 5 model calls (1 with no price)" in shown
+
+
+def calls(names, cost_usd, start=0):
+    """Each name is a call that always gets the same answer, after a model call of this cost."""
+    for ts, name in enumerate(names, start):
+        yield event("model_call", ts, cost_usd=cost_usd)
+        yield event("action", ts, tool=name, signature=name, result=name)
+
+
+def closing_lines(result, start):
+    return [line for line in result.stdout.splitlines() if line.startswith(start)]
+
+
+def test_a_call_with_only_cached_and_output_tokens_has_one_figure(runvitals, events_file):
+    call = event("model_call", 1, cached_tokens=5000, output_tokens=10)
+    shown = runvitals("explain", "r", events_file(event("run_started", 0, budget_tokens=100), call)).stdout
+    assert "it has spent 5,010 of 100 tokens" in shown and "Spent: 5,010 tokens in 1 model call" in shown
+
+
+def test_the_steps_that_got_a_run_out_of_a_loop_are_not_its_cost(runvitals, events_file):
+    result = runvitals("explain", "r", events_file(*calls("xxxxx", 0.01), *calls("abc", 1, start=5)))
+    assert closing_lines(result, "Loop") == ["Loop (cycle): 5 laps, steps 1 to 5, costing $0.05"]
+
+
+@pytest.mark.parametrize(
+    ("events", "told"),
+    [
+        (list(calls("x" * 8 + "yz" * 115, None)), "(cycle): 115 laps, steps 9 to 238"),
+        ([event("model_call", n, reply="same") for n in range(230)], "(reply): 230 repeats"),
+        ([event("run_started", n) for n in range(30)], "(restart): 30 starts"),
+    ],
+    ids=["a loop after a loop", "replies", "restarts"],
+)
+def test_a_long_loop_has_its_true_count(runvitals, events_file, events, told):
+    assert told in closing_lines(runvitals("explain", "r", events_file(*events)), "Loop")[-1]
 
 
 NEWS = [event("action", 10 + n, tool="read", signature=f"s{n}", result=f"r{n}") for n in range(8)]
@@ -69,6 +105,11 @@ NEWS = [event("action", 10 + n, tool="read", signature=f"s{n}", result=f"r{n}") 
             True,
             NEWS,
             ["would have nudged the model after step 4, over stuck_loop; the run recovered unaided"],
+        ),
+        (
+            None,
+            [*list(laps(220))[8:], event("run_stopped", 300, cause="natural")],
+            ["nudged the model after step 4, over stuck_loop; the run did not recover"],
         ),
         (None, [], ["nudged the model after step 4, over stuck_loop; the loop still stands"]),
         (
@@ -100,6 +141,11 @@ def test_it_shows_an_incident_to_each_of_its_runs_and_to_no_other(runvitals, eve
     assert not any("incident" in runvitals("explain", run_id, path).stdout for run_id in ("fine", "late"))
     assert '"to":"outage"' in runvitals("explain", "r0", path, "--json").stdout
     assert "and 1 incident needed a person." in runvitals("replay", path).stdout
+
+
+def test_an_incident_that_is_still_open_has_its_present_count(runvitals, events_file):
+    failures = [event("action", n, f"r{n}", tool="crm", error_class="Timeout") for n in range(40)]
+    assert "40 runs" in closing_lines(runvitals("explain", "r39", events_file(*failures)), "At the end")[-1]
 
 
 @pytest.mark.parametrize("command", [("explain", "r"), ("replay",)])

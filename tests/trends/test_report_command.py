@@ -46,6 +46,7 @@ def test_files_and_the_store_give_the_same_figures(tmp_path, history):
     )
 
 
+@pytest.mark.slow
 def test_a_topic_gives_the_same_shares(history, broker):
     kafka = KafkaSettings(broker=broker.address, prefix=f"test-{uuid.uuid4().hex[:12]}")
     done = run_command("publish", history, kafka=kafka)
@@ -150,6 +151,7 @@ def test_a_mistake_is_named(arguments, status, message):
     assert message in report(*arguments.split(), status=status).stderr
 
 
+@pytest.mark.slow
 def test_the_docs_examples_run_and_name_every_field_and_option(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_file(tmp_path / "history.ndjson", RUNS)

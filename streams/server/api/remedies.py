@@ -11,11 +11,9 @@ from aiohttp import web
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Key, RunStarted
-from runvitals.streams.calibrate.feedback.advice import describe
-from runvitals.streams.calibrate.feedback.episodes import OutOfTime
-from runvitals.streams.calibrate.feedback.marks import Mark, find_marks
-from runvitals.streams.calibrate.feedback.remedies import find_remedies
 from runvitals.streams.calibrate.history import read_history
+from runvitals.streams.calibrate.remedies import Mark, Remedies, find_marks
+from runvitals.streams.calibrate.trial import OutOfTime
 from runvitals.streams.records import Arrival, ClockReading
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
@@ -116,7 +114,7 @@ def _of_whole_runs(arrivals: Sequence[Arrival], whole: Collection[str]) -> list[
 
 def _answer(asked: RemedyRequest, arrivals: list[Arrival], policy: Policy, deadline: float) -> dict[str, Any]:
     history = read_history([*arrivals, ClockReading(time.time())])
-    marks = find_marks(history, policy, deadline)
-    false = [mark for mark in marks if mark.is_false and asked.covers(mark)]
-    real = [mark for mark in marks if not mark.is_false]
-    return describe(find_remedies(history, policy, false, real, deadline))
+    marks = [
+        mark for mark in find_marks(history, policy, deadline) if asked.covers(mark) or not mark.is_false
+    ]
+    return Remedies(history, policy, marks, deadline).as_json()

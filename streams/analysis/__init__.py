@@ -1,0 +1,1 @@
+"""Questions about history: replay, trends, calibration, and the reports of all three."""

@@ -1,1 +1,0 @@
-"""The calibration report: one HTML file that loads nothing and runs no script."""
