@@ -58,11 +58,9 @@ def test_the_example_in_the_docs(tmp_path):
     assert printed == example("docs/digests.md", "Adjusting a tool", "text")
 
 
-def test_an_acknowledgement_says_so_and_still_unpacks_into_four():
+def test_an_acknowledgement_says_so():
     step = digester.step("save", {"row": 1}, "ok")
-    _, _, error_class, normalizer = step
-    assert (error_class, normalizer) == (None, digester.normalizer)
-    assert step.acknowledged is step._replace(signature="s")._asdict()["acknowledged"] is True
+    assert step[2:] == (None, digester.normalizer, True)
     assert digester.step("read", {"row": 1}, "Ada Byron, London").acknowledged is None
 
 

@@ -47,22 +47,8 @@ class StepDigests(NamedTuple):
     result: str | None
     error_class: str | None
     normalizer: str
-
-    @property
-    def acknowledged(self) -> bool | None:
-        """True if the result only confirms the call. It is no fifth member, as callers unpack four."""
-        return None
-
-
-class _Acknowledgement(StepDigests):
-    __slots__ = ()
-
-    @property
-    def acknowledged(self) -> bool:
-        return True
-
-    def _asdict(self) -> dict[str, Any]:
-        return super()._asdict() | {"acknowledged": True}
+    acknowledged: bool | None = None
+    """True if the result only confirms the call."""
 
 
 _STANDARD = Normalizer()
@@ -126,8 +112,7 @@ class Digester:
         else:
             digest = self._hash("result", text)
         error_class = None if cause is None else named or f"error:{self._hash('error', cause)[:8]}"
-        kind = _Acknowledgement if acknowledges else StepDigests
-        return kind(call.signature, digest, error_class, self.normalizer)
+        return StepDigests(call.signature, digest, error_class, self.normalizer, acknowledges or None)
 
     def step(
         self,
