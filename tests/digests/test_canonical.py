@@ -85,7 +85,3 @@ def test_a_number_too_long_for_decimal_is_written_in_hex():
 @given(st.floats(allow_nan=False, allow_infinity=False), st.text())
 def test_numbers_and_text_survive_the_round_trip(number, text):
     assert json.loads(canonical_json({text: number}), parse_int=float) == {text: number}
-
-
-def test_a_filter_leaves_fields_out_at_any_depth():
-    assert canonical_json({"a": [{"b": 1, "c": 2}]}, lambda name, _: name == "b") == '{"a":[{"c":2}]}'

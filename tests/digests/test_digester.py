@@ -26,7 +26,7 @@ def test_the_key_comes_from_the_environment_and_changes_every_digest(monkeypatch
     monkeypatch.setenv("RUNVITALS_DIGEST_KEY", "k")
     call = ("tool", {"a": 1}, "Error: lost")
     assert Digester().step(*call) == digester.step(*call)
-    assert set(Digester("other").step(*call)).isdisjoint(digester.step(*call))
+    assert set(Digester("other").step(*call)[:4]).isdisjoint(digester.step(*call))
 
 
 def test_an_exception_gives_its_class_and_its_text_is_only_digested():

@@ -1,38 +1,55 @@
 """One text for one value, in any language: RFC 8785, widened to take whatever a tool returns."""
 
+import base64
+import dataclasses
 import json
 import math
-from collections.abc import Callable
-from functools import partial
+import re
+from array import array
+from collections import deque
+from collections.abc import Callable, Mapping
+from datetime import date, time
+from enum import Enum
 from json.encoder import encode_basestring as _quote
+from types import MemberDescriptorType
 from typing import Any
 
-from runvitals.digests.plain import Opaque, size_of, to_plain
+import msgspec
 
 MAX_DEPTH = 100
 MAX_VALUES = 250_000
 MAX_CHARACTERS = 64_000_000
 MAX_STEP_CHARACTERS = 16_000_000
 _MAX_DECIMAL_BITS = 2048
+# pydantic, NumPy and pandas. Their repr leaves out the middle of long data.
+_EXPORTERS = ("model_dump", "tolist", "to_dict")
+_SIZED = (Mapping, list, tuple, deque, set, frozenset, array)
+_BYTES_PER_VALUE = 48
+"""So that the most values allowed are, in base64, the most characters allowed."""
+# As in `Page(response=<Response [200]>)` and `Page(rows=[...])`. An enum's `<Colour.RED: 1>` hides nothing.
+_HIDES_A_PART = re.compile(r"(?:[=(\[]|[,:] )(?:<[A-Za-z_][^<>:]{0,200}>|\.\.\.)[,)\]}]")
 
-FieldFilter = Callable[[str, Any], bool]
 Tidy = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-def canonical_json(value: object, omit: FieldFilter | None = None) -> str:
-    """Never raises. `omit(name, value)` picks fields to leave out, at any depth."""
-    return _Writer(None if omit is None else partial(_without, omit)).write(value)
+class _Hidden(Exception):
+    pass
+
+
+def canonical_json(value: object) -> str:
+    """Never raises."""
+    return _Writer().write(value)
 
 
 def canonical_json_v1(value: object) -> str:
     """As version 1 writes it, without an object's slots. Stored receipts have fingerprints of that."""
-    return _WriterV1(None).write(value)
+    return _Writer(reads_slots=False).write(value)
 
 
 def faithful_json(value: object, tidy: Tidy) -> str | None:
     """Canonical JSON with each object tidied, or None if it would not show the whole value."""
     try:
-        return _FaithfulWriter(tidy).write(value)
+        return _Writer(tidy).write(value)
     except _Hidden:
         return None
 
@@ -58,12 +75,13 @@ def to_utf8(text: str) -> bytes:
 class _Writer:
     """Counts what it writes, because shared references can make a small value expand without end."""
 
-    __slots__ = ("_ancestors", "_characters", "_tidy", "_values")
-    _max_characters = MAX_CHARACTERS
-    _reads_slots = True
+    __slots__ = ("_ancestors", "_characters", "_max_characters", "_reads_slots", "_tidy", "_values")
 
-    def __init__(self, tidy: Tidy | None) -> None:
+    def __init__(self, tidy: Tidy | None = None, reads_slots: bool = True) -> None:
+        """With `tidy` it gives up at the first thing that it cannot show, and before it copies too much."""
         self._tidy = tidy
+        self._reads_slots = reads_slots
+        self._max_characters = MAX_STEP_CHARACTERS if tidy else MAX_CHARACTERS
         self._ancestors: list[int] = []
         self._values = 0
         self._characters = 0
@@ -82,9 +100,11 @@ class _Writer:
             return "true" if value else "false"
         if value is None:
             return "null"
-        return self._stand_in(value) if kind is Opaque else self._nested(value)
+        return self._stand_in(value) if kind is _Opaque else self._nested(value)
 
     def _stand_in(self, text: str) -> str:
+        if self._tidy:
+            raise _Hidden
         return _quote(text)
 
     def _nested(self, value: Any) -> str:
@@ -103,8 +123,10 @@ class _Writer:
 
     def _container(self, value: Any) -> str:
         kind = type(value)
+        if self._tidy and self._values + _size_of(value) > MAX_VALUES:
+            raise _Hidden
         if kind not in (dict, list, set):
-            return self.write(to_plain(value, self._reads_slots))
+            return self.write(_to_plain(value, self._reads_slots))
         self._values += len(value)
         if kind is dict:
             return self._object(value)
@@ -125,35 +147,6 @@ class _Writer:
 
     def _name(self, key: object) -> str:
         return key if isinstance(key, str) else self.write(key)
-
-
-class _WriterV1(_Writer):
-    __slots__ = ()
-    _reads_slots = False
-
-
-class _Hidden(Exception):
-    pass
-
-
-class _FaithfulWriter(_Writer):
-    """Gives up at the first thing that it cannot show, and before it copies anything too large."""
-
-    __slots__ = ()
-    _max_characters = MAX_STEP_CHARACTERS
-
-    def _stand_in(self, text: str) -> str:
-        raise _Hidden
-
-    def _container(self, value: Any) -> str:
-        size = len(value) if type(value) in (dict, list) else size_of(value)
-        if self._values + size > MAX_VALUES:
-            raise _Hidden
-        return _Writer._container(self, value)
-
-
-def _without(omit: FieldFilter, fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if not omit(name, value)}
 
 
 def _utf16(text: str) -> bytes:
@@ -179,3 +172,72 @@ def _refuse_constant(name: str) -> None:
 
 
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
+class _Opaque(str):
+    """Text that stands for an object, and may be the same for objects that differ."""
+
+    __slots__ = ()
+
+
+def _size_of(value: Any) -> int:
+    """About how many values `_to_plain` would make, found without making them."""
+    if type(value) in (dict, list) or isinstance(value, _SIZED):  # the first test is the quicker
+        return len(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return len(value) // _BYTES_PER_VALUE
+    shape = getattr(value, "shape", None) if hasattr(type(value), "shape") else None
+    return math.prod(shape) if isinstance(shape, tuple) else 0
+
+
+def _to_plain(value: Any, reads_slots: bool) -> Any:
+    """One level of conversion to a scalar, dict, list or set. It never consumes an iterator."""
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return base64.b64encode(bytes(value)).decode()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, list | tuple | deque):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return set(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return _describe(value, reads_slots)
+
+
+def _describe(value: Any, reads_slots: bool) -> Any:
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    for method in _EXPORTERS:
+        if hasattr(kind, method):
+            return getattr(value, method)()
+    text = str(value)
+    if not text.startswith("<"):
+        return _Opaque(text) if text.endswith(")") and _HIDES_A_PART.search(text) else text
+    if " at 0x" in text:  # An address says nothing of the content.
+        attributes = (_slots(value) if reads_slots else {}) | dict(getattr(value, "__dict__", ()))
+        return attributes or _Opaque(f"<{kind.__name__}>")
+    is_markup = "</" in text or text.endswith("/>")
+    return _Opaque(text) if text.endswith(">") and not is_markup else text  # like `<Response [200]>`
+
+
+def _slots(value: Any) -> dict[str, Any]:
+    slots = (
+        name
+        for kind in type(value).__mro__
+        if "__slots__" in vars(kind)
+        for name, member in vars(kind).items()
+        if isinstance(member, MemberDescriptorType) and hasattr(value, name)
+    )
+    return {name: getattr(value, name) for name in slots}

@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple
 
 from runvitals.digests.canonical import Tidy, canonical_json, faithful_json, parse_container, to_utf8
 from runvitals.digests.noise import ARGUMENT_NOISE, CAPTIONS, only_the_work, plain_name
-from runvitals.digests.results import read_message, read_result
+from runvitals.digests.results import read_result, unwrap
 
 VERSION = 2
 KEY_VARIABLE = "RUNVITALS_DIGEST_KEY"
@@ -134,7 +134,7 @@ class Digester:
         return self._message("input", message)
 
     def _message(self, purpose: str, message: object) -> str | None:
-        text = None if message is None or message is UNKNOWN else read_message(message)
+        text = None if message is None or message is UNKNOWN else unwrap(message)[2]
         return None if not text or text in ("[]", _REDACTED) else self._hash(purpose, text)
 
     def _hash(self, purpose: str, text: str) -> str:

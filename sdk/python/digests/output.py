@@ -1,8 +1,30 @@
-"""The lines of a result in which a tool says how the call went, without the frame that a harness adds."""
+"""What a tool's output says: its lines without a harness's frame, their words, and what those report."""
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
+
+
+class Pattern:
+    """It costs nothing until it is used, for a hook's process lives only milliseconds."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    def search(self, text: str) -> re.Match[str] | None:
+        return self.on(text).search(text)
+
+    def on(self, text: str) -> re.Pattern[str]:
+        """Compiled for use on `text`."""
+        return _compiled(self._source, text.isascii())
+
+
+@cache
+def _compiled(source: str, for_ascii: bool) -> re.Pattern[str]:
+    # A range of another script is compiled one character at a time, and ASCII text has none of them.
+    return re.compile(re.sub(r"-\\u[0-9a-f]{4}", "", source) if for_ascii else source, re.ASCII)
+
 
 SPACE = " \t\r\n"
 SHORT = 300
@@ -24,6 +46,39 @@ _FRAME = re.compile(
 _FRAME_ENDS = " #=`-$:])0123456789"
 """Most lines end otherwise, and are spared the pattern."""
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "return_code")
+
+WIDE = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""Kana, Han and Hangul, where a name runs into the text around it."""
+
+_WORD = Pattern(rf"[a-z0-9_\u00c0-\u1fff]+|[{WIDE}]")
+QUOTED = Pattern(
+    r"""(?<!\w)(?:"[^"]*"|'[^']*'|`[^`']*[`'])"""
+    r"|[\u2018\u201c\u201e\u00ab\u00bb\u300c][^\u2019\u201c\u201d\u00ab\u00bb\u300d]*"
+    r"[\u2019\u201c\u201d\u00ab\u00bb\u300d]"
+)
+
+_NOTHING_FOUND = Pattern(r"(?:found )?(?:no|0|nothing) (?:\w+ ){0,2}(?:match(?:es)?|results?|found)\b")
+_NUMBER = Pattern(r" \(?\d")
+_SUCCESS = Pattern(
+    r"\b(?:success(?:ful(?:ly)?)?|succeeded|ok|done|completed?|created|updated|edited|modified|saved|written"
+    r"|wrote|added|inserted|deleted|removed|sent|logged|recorded|applied|queued|stored|accepted|noted"
+    r"|acknowledged|appended|replaced|moved|copied|renamed|posted|published|uploaded|submitted"
+    r"|archived|marked|scheduled|filled|indexed|imported|delivered|assigned|rows? affected|204 no content"
+    r"|guardad[oa]|salv[oa]|enregistrée?"
+    r"|clicked|pressed|scrolled|typed|erfolgreich|gespeichert|con éxito|correctamente|sucesso|succès)(?!\w)"
+    r"|успешно|готово|сохран[её]н|成功|已完成|已保存|完了|保存しました|성공|완료|저장되었"
+)
+_NOT_YET = Pattern(r"\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не ")
+_NO_OUTPUT = Pattern(r"(?:no|any|without) output")
+
+
+def words_in(text: str) -> list[str]:
+    """In lower case and without punctuation. Each wide character is a word."""
+    return _WORD.on(text).findall(text.lower())
+
+
+def without_quotes(line: str) -> str:
+    return QUOTED.on(line).sub("", line)
 
 
 class Output(NamedTuple):
@@ -94,3 +149,30 @@ def strings_in(value: Any) -> Iterator[str]:
 def _error_field(fields: dict[str, Any]) -> object:
     error = fields.get("error")
     return error if isinstance(error, str | dict) else None
+
+
+def says_nothing_found(output: Output) -> bool:
+    """A line with another number in it may be a count that rises."""
+    if len(output.lines) != 1 or not (said := _NOTHING_FOUND.on(output.lines[0]).match(output.lines[0])):
+        return False
+    return not _NUMBER.search(without_quotes(output.lines[0][said.end() :]))
+
+
+def is_silent(output: Output) -> bool:
+    return output.is_short and (not output.lines or bool(_NO_OUTPUT.search(output.lines[0])))
+
+
+def says_done(output: Output) -> bool:
+    """A first line that reports success; or lone words, one of which does."""
+    lines = output.lines
+    return any(map(_reports_success, lines[:1] if any(" " in line for line in lines) else lines))
+
+
+def is_one_word(output: Output) -> bool:
+    return len(output.lines) == 1 and " " not in output.lines[0]
+
+
+def _reports_success(line: str) -> bool:
+    """`You must be logged in` does not."""
+    said = _SUCCESS.search(line)
+    return said is not None and not _NOT_YET.search(without_quotes(line[: said.start()]))

@@ -4,12 +4,21 @@ import json
 from functools import partial
 from typing import Any, NamedTuple
 
-from runvitals.digests.arguments import is_echoed, is_search_command
 from runvitals.digests.canonical import MAX_STEP_CHARACTERS, faithful_json, parse_container
-from runvitals.digests.causes import unworded_cause, worded_cause
+from runvitals.digests.causes import is_echoed, is_search_command, unworded_cause, worded_cause
 from runvitals.digests.noise import RESULT_NOISE, scrub, without_noise
-from runvitals.digests.output import SHORT, SPACE, holds_no_data, read_text, read_value, reports_failure
-from runvitals.digests.wording import is_one_word, is_silent, says_done, says_nothing_found
+from runvitals.digests.output import (
+    SHORT,
+    SPACE,
+    holds_no_data,
+    is_one_word,
+    is_silent,
+    read_text,
+    read_value,
+    reports_failure,
+    says_done,
+    says_nothing_found,
+)
 
 NOTHING_FOUND = "<nothing found>"
 
@@ -31,7 +40,7 @@ def read_result(
     result: object, arguments: str, failed: bool | None, acknowledges: bool | None
 ) -> Reading | None:
     """`failed` and `acknowledges` are what the caller knows, or None. The first rule that holds wins."""
-    whole, value, text = _unwrap(result)
+    whole, value, text = unwrap(result)
     if text is None:
         return None
     if failed is None and (reports_failure(whole) or (value is not whole and reports_failure(value))):
@@ -61,12 +70,7 @@ def read_result(
     return Reading(text, acknowledges=confirms, is_bare=silent or is_one_word(output))
 
 
-def read_message(message: object) -> str | None:
-    """The text of what a model or a person said, without its noise."""
-    return _unwrap(message)[2]
-
-
-def _unwrap(result: object) -> tuple[Any, Any, str | None]:
+def unwrap(result: object) -> tuple[Any, Any, str | None]:
     """The whole result, the value in its text parts if it has only those, and that value's text."""
     whole, text = _settle(result)
     message = _text_parts(whole)

@@ -1,12 +1,28 @@
-import { signalTasks, watchSignals } from "./delivery/exit.ts";
-import { endpointAt } from "./delivery/http.ts";
+/** The client, and what it lends to its runs. */
+
+import { endpointAt, signalTasks, watchSignals } from "./delivery/http.ts";
 import { Sender } from "./delivery/sender.ts";
 import { Digester } from "./digests/digester.ts";
-import { now } from "./events.ts";
-import { Log } from "./log.ts";
-import { currentRun, Run } from "./run.ts";
-import type { RunOptions } from "./run-options.ts";
-import type { Services } from "./services.ts";
+import { Log } from "./errors.ts";
+import { type Emit, now, type Verdict } from "./events.ts";
+import type { Presence } from "./presence.ts";
+import { currentRun, Run, type RunOptions } from "./run.ts";
+
+const MAX_SETTING = 1_000_000;
+
+/** What a client lends to its runs. */
+export interface Services {
+  readonly digester: Digester;
+  readonly log: Log;
+  readonly heartbeatS: number;
+  /** Weak, so that a run that nobody can stop any more falls silent. */
+  readonly openRuns: Set<WeakRef<Presence>>;
+  /** Outcome checks under way, for which a flush waits. */
+  readonly checks: Set<Promise<void>>;
+  emitterFor(runId: string): Emit;
+  /** The run's present verdicts, if the server gives them in time. It never rejects. */
+  verdictsOf(runId: string, waitS: number): Promise<Verdict[] | undefined>;
+}
 
 export interface ClientOptions {
   /** Default: `RUNVITALS_URL`, else `http://127.0.0.1:8787`. */
@@ -23,8 +39,6 @@ export interface ClientOptions {
   /** Takes the client's warnings. Default: `console.warn`. */
   log?: (message: string) => void;
 }
-
-const MAX_SETTING = 1_000_000;
 
 /** Reports runs to `runvitals serve`. It never throws into the agent, and only `flush` and `close` wait. */
 export class Client {

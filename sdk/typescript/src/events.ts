@@ -1,4 +1,4 @@
-/** The events that this client sends. */
+/** The events that this client sends, and the verdicts that it reads. */
 
 import { randomBytes } from "node:crypto";
 
@@ -53,4 +53,16 @@ export function uniqueId(): string {
 
 export function now(): number {
   return Date.now() / 1000;
+}
+
+/** Opens every note of a guard, so that none is taken for a person's input. */
+export const GUARD_NOTE_PREFIX = "[runvitals]";
+
+/** A run's present verdict under one check. A newer server may send other checks, verdicts and fields. */
+export interface Verdict {
+  run_id: string;
+  check: string;
+  to: string;
+  severity: string;
+  evidence: Record<string, unknown>;
 }

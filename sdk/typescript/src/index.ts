@@ -1,10 +1,7 @@
-export type { Call, CallOptions, FailOptions, FinishOptions } from "./call.ts";
+export type { Call, CallOptions, FailOptions, FinishOptions, ModelCallOptions } from "./calls.ts";
 export { Client, type ClientOptions } from "./client.ts";
 export { Digester, type Normalizer } from "./digests/digester.ts";
 export type { StopCause } from "./events.ts";
-export type { Lease, LeaseOptions } from "./lease.ts";
-export type { ModelCallOptions } from "./model-call.ts";
-export type { OutcomeOptions } from "./reports.ts";
-export { currentRun, type Run, type StopOptions } from "./run.ts";
-export type { RetryPolicy, RunOptions } from "./run-options.ts";
-export { tool } from "./tool.ts";
+export type { Lease, LeaseOptions } from "./presence.ts";
+export type { OutcomeOptions, RetryPolicy, RunOptions } from "./run.ts";
+export { currentRun, type Run, type StopOptions, tool } from "./run.ts";

@@ -1,10 +1,52 @@
-import type { Emit } from "./events.ts";
-import { now } from "./events.ts";
-import { Lease } from "./lease.ts";
+/** How a run shows that it is alive, and that it waits on purpose. */
+
+import type { Services } from "./client.ts";
+import { type Emit, type Fields, now, uniqueId } from "./events.ts";
 import type { Run } from "./run.ts";
-import type { Services } from "./services.ts";
 
 const SHORTEST_CHILDREN_LEASE_S = 600;
+
+export interface LeaseOptions {
+  /** Who has to act. A lease with no owner or no timeout explains no wait. */
+  owner?: string;
+  timeoutS?: number;
+  leaseId?: string;
+  /** Leases that share a batch count as one towards the limit on renewals. */
+  batch?: string;
+}
+
+/** A run's word that it waits on purpose. */
+export class Lease {
+  readonly id: string;
+  readonly #emit: Emit;
+  readonly #fields: Fields;
+
+  /** @internal */
+  constructor(emit: Emit, kind: "approval" | "dependency", options: LeaseOptions, resumeRef?: string) {
+    this.id = options.leaseId || uniqueId();
+    this.#emit = emit;
+    this.#fields = {
+      lease_id: this.id,
+      kind,
+      owner: options.owner,
+      batch: options.batch,
+      resume_ref: resumeRef,
+    };
+    this.renew(options.timeoutS);
+  }
+
+  /** Moves the expiry to `timeoutS` from now. */
+  renew(timeoutS: number | undefined): void {
+    this.#emit("lease", {
+      ...this.#fields,
+      expires_at: timeoutS == null ? undefined : now() + Number(timeoutS),
+    });
+  }
+
+  release(): void {
+    this.#emit("lease_released", { lease_id: this.id });
+  }
+}
 
 /** What an open run keeps up: its heartbeats, and one lease for as long as it has any open child. */
 export class Presence {

@@ -3,11 +3,10 @@
 import type { generateText, streamText, ToolLoopAgent } from "ai";
 import type { Client } from "../client.ts";
 import { checkGuardOptions } from "./guard.ts";
-import { Hooks } from "./hooks.ts";
+import { Hooks } from "./loop.ts";
 import type { CallSettings, Condition, WatchOptions } from "./options.ts";
 
-export { type GuardOptions, GuardStop, stoppedByGuard } from "./guard.ts";
-export type { Decision } from "./guarding.ts";
+export { type Decision, type GuardOptions, GuardStop, stoppedByGuard } from "./guard.ts";
 export type { WatchOptions };
 
 type Invoke = (settings: CallSettings) => unknown;

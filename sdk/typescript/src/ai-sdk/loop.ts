@@ -1,20 +1,158 @@
+/** Reports one SDK call as a run. */
+
+import type * as ai from "ai";
 import { getTotalTimeoutMs, NoOutputGeneratedError } from "ai";
 import type { Client } from "../client.ts";
+import type { Digester } from "../digests/digester.ts";
 import { className, interruption } from "../errors.ts";
-import type { Run } from "../run.ts";
-import { answeredApprovals, askForApprovals, mayPause, pausedRunId, releaseApprovals } from "./approvals.ts";
-import { type LoopEnd, stopBehind, stopOf } from "./causes.ts";
-import type { Conditions } from "./conditions.ts";
-import { Guard, guardOptionsFor } from "./guard.ts";
-import { ModelCalls } from "./model-calls.ts";
-import type { CallSettings, Step, WatchOptions } from "./options.ts";
-import { ToolCalls } from "./tool-calls.ts";
+import { inReportedCall, type Run } from "../run.ts";
+import { ModelCalls, ToolCalls } from "./calls.ts";
+import { Guard, guardOptionsFor, notesInStream } from "./guard.ts";
+import type { CallSettings, Condition, Step, WatchOptions } from "./options.ts";
+import { Conditions, type LoopEnd, stopBehind, stopOf } from "./stops.ts";
+
+const REMEMBERED_PAUSES = 10_000;
+
+type Callback = (event: unknown) => unknown;
+
+/**
+ * Connects one SDK call to its `Loop`. Content comes through callbacks, which see it whatever the telemetry
+ * settings are. Only a telemetry integration hears how a stream failed, or can wrap a tool's execution.
+ */
+export class Hooks {
+  readonly #client: Client;
+  readonly #options: WatchOptions;
+  #loop: Loop | undefined;
+
+  constructor(client: Client, options: WatchOptions) {
+    this.#client = client;
+    this.#options = options;
+  }
+
+  /** The settings with our callbacks ahead of the caller's. An agent puts its own with them. */
+  withCallbacks(settings: CallSettings): CallSettings {
+    const transforms = [settings.experimental_transform ?? [], () => notesInStream(() => this.#loop?.guard)];
+    return {
+      ...settings,
+      ...(guardOptionsFor(this.#options) && { experimental_transform: transforms.flat() }),
+      onToolExecutionStart: this.#before(
+        settings.onToolExecutionStart ?? settings.experimental_onToolCallStart,
+        (loop, { toolCall }: ai.ToolExecutionStartEvent<ai.ToolSet>) => loop.calls.started(toolCall),
+      ),
+      onToolExecutionEnd: this.#before(
+        settings.onToolExecutionEnd ?? settings.experimental_onToolCallFinish,
+        (loop, event: ai.ToolExecutionEndEvent<ai.ToolSet>) => loop.calls.ended(event),
+      ),
+      onStepEnd: this.#before(settings.onStepEnd ?? settings.onStepFinish, (loop, step: Step) =>
+        loop.stepEnded(step),
+      ),
+      onEnd: this.#before(settings.onEnd ?? settings.onFinish, (loop, end: LoopEnd) => loop.loopEnded(end)),
+    };
+  }
+
+  /** Starts the run. `settings` are those that the loop will really use. */
+  start(settings: CallSettings, agentDefault?: Condition): CallSettings {
+    const hooked = this.#client.services.log.contain(() => {
+      const conditions = new Conditions(settings.stopWhen, agentDefault);
+      this.#loop = new Loop(this.#client, this.#options, settings, conditions);
+      const { guard } = this.#loop;
+      const stopWhen: Condition = async (state) =>
+        (await conditions.anyMet(state)) || (guard?.ends(state.steps) ?? false);
+      return {
+        ...settings,
+        ...(guard && { prepareStep: guard.prepareStep(settings.prepareStep) }),
+        stopWhen,
+        telemetry: adding(
+          this.#integration(this.#loop),
+          settings.telemetry ?? settings.experimental_telemetry,
+        ),
+        onLanguageModelCallEnd: this.#before(
+          settings.onLanguageModelCallEnd ?? settings.experimental_onLanguageModelCallEnd,
+          (loop, event: ai.LanguageModelCallEndEvent<ai.ToolSet>) => loop.models.answered(event),
+        ),
+        onStepError: this.#before(settings.onStepError, (loop, { error }: { error: unknown }) =>
+          loop.streamFailed(error),
+        ),
+        onChunk: this.#before(
+          settings.onChunk,
+          (loop, { chunk }: { chunk: ai.TextStreamPart<ai.ToolSet> }) => {
+            if (chunk.type === "error") loop.lastErrorChunk = chunk;
+          },
+        ),
+      };
+    });
+    return hooked ?? settings;
+  }
+
+  /** The started call is a stream, so its end comes through the hooks and not through a promise. */
+  streams(): void {
+    if (this.#loop) this.#loop.streaming = true;
+  }
+
+  /** Makes the call, and passes on whatever it returns or throws. */
+  observe(call: () => unknown): unknown {
+    const threw = (error: unknown): never => {
+      if (!this.#loop) this.start({ stopWhen: [] });
+      this.#tell((loop) => loop.threw(error));
+      throw error;
+    };
+    const resolved = (result: unknown) => {
+      this.#tell((loop) => loop.resolved());
+      return result;
+    };
+    try {
+      const result = call();
+      if (result instanceof Promise) return result.then(resolved, threw);
+      this.streams();
+      return result;
+    } catch (error) {
+      return threw(error);
+    }
+  }
+
+  #integration({ run }: Loop): ai.Telemetry {
+    return {
+      executeTool: ({ execute }) => inReportedCall(run, execute),
+      onLanguageModelCallStart: (model) => this.#tell((loop) => loop.models.prepared(model)),
+      executeLanguageModelCall: async ({ execute }) => {
+        this.#tell((loop) => loop.models.sent());
+        try {
+          return await execute();
+        } catch (error) {
+          this.#tell((loop) => loop.models.failed(error));
+          throw error;
+        }
+      },
+      onAbort: ({ reason }) => this.#tell((loop) => loop.aborted(reason)),
+      onError: (event) => this.#tell((loop) => loop.streamFailed((event as { error: unknown }).error)),
+    };
+  }
+
+  #before<Event>(theirs: unknown, ours: (loop: Loop, event: Event) => void): (event: Event) => unknown {
+    return (event) => {
+      this.#tell((loop) => ours(loop, event));
+      return (theirs as Callback | undefined)?.(event);
+    };
+  }
+
+  #tell(news: (loop: Loop) => void): void {
+    this.#client.services.log.contain(() => this.#loop && news(this.#loop));
+  }
+}
+
+/** A call's own integrations replace the global ones, and those that the caller switched off must stay off. */
+function adding(integration: ai.Telemetry, telemetry: ai.TelemetryOptions = {}): ai.TelemetryOptions {
+  if (telemetry.isEnabled === false)
+    return { integrations: integration, recordInputs: false, recordOutputs: false };
+  const others = telemetry.integrations ?? globalThis.AI_SDK_TELEMETRY_INTEGRATIONS ?? [];
+  return { ...telemetry, integrations: [others, integration].flat() };
+}
 
 /** A stream that its reader left gives no sign, until it is collected. */
 const abandoned = new FinalizationRegistry<Run>((run) => run.stop("aborted", { detail: "abandoned" }));
 
 /** One SDK call, reported as a run or as the next part of a paused one. The first ending stands. */
-export class Loop {
+class Loop {
   readonly run: Run;
   readonly calls: ToolCalls;
   readonly models: ModelCalls;
@@ -30,9 +168,10 @@ export class Loop {
   #ended = false;
 
   constructor(client: Client, options: WatchOptions, settings: CallSettings, conditions: Conditions) {
-    const answered = answeredApprovals(settings);
+    const last = lastMessage(settings);
+    const answered = answeredApprovals(last);
     const [doneTool, ...otherDoneTools] = [options.doneTool].flat();
-    const runId = options.runId ?? pausedRunId(answered);
+    const runId = options.runId ?? answered.map((id) => pausedRuns.get(id)).find(Boolean);
     const guard = guardOptionsFor(options);
     this.run = client.run(
       options.agent ?? (settings.telemetry ?? settings.experimental_telemetry)?.functionId,
@@ -44,11 +183,10 @@ export class Loop {
         doneTool: otherDoneTools.length === 0 ? doneTool : undefined,
       },
     );
-    releaseApprovals(this.run, client.services.digester, answered);
+    for (const id of answered) this.run.release(client.services.digester.digest(id));
     this.guard = guard && new Guard(this.run, client.services, guard, runId !== undefined);
     // Only a thread has an earlier turn to tell this one from. A child's prompt is its parent's, not a person's.
-    const prompt = runId === this.run.chainId ? latestPrompt(settings) : undefined;
-    if (prompt !== undefined) this.run.userInput(prompt);
+    if (runId === this.run.chainId && last?.role === "user") this.run.userInput(last.content);
     this.models = new ModelCalls(this.run, settings.abortSignal);
     this.calls = new ToolCalls(this.run, settings);
     this.#client = client;
@@ -132,13 +270,41 @@ export class Loop {
   };
 }
 
-function latestPrompt({ prompt, messages }: CallSettings): unknown {
-  const last = (Array.isArray(prompt) ? prompt : messages)?.at(-1);
-  return typeof prompt === "string" ? prompt : last?.role === "user" ? last.content : undefined;
+function lastMessage({ prompt, messages }: CallSettings): ai.ModelMessage | undefined {
+  return typeof prompt === "string" ? { role: "user", content: prompt } : (prompt ?? messages)?.at(-1);
 }
 
 /** A deadline can never be extended, so one part's timeout must not bind a run that may wait for a person. */
 function totalTimeoutS(settings: CallSettings): number | undefined {
   const timeoutMs = getTotalTimeoutMs(settings.timeout);
   return timeoutMs == null || mayPause(settings) ? undefined : timeoutMs / 1000;
+}
+
+/** By approval id, so that a resume in this process finds its run without a `runId`. */
+const pausedRuns = new Map<string, string>();
+
+function askForApprovals(run: Run, digester: Digester, step: Step, { approval }: WatchOptions): void {
+  const requests = step.content.filter((part) => part.type === "tool-approval-request");
+  for (const { approvalId } of requests.filter((request) => !request.isAutomatic)) {
+    const batch = `${step.callId}.${step.stepNumber}`;
+    run.approval({ ...approval, leaseId: digester.digest(approvalId), batch, resumeToken: approvalId });
+    pausedRuns.set(approvalId, run.id);
+  }
+  for (const oldest of pausedRuns.keys()) {
+    if (pausedRuns.size <= REMEMBERED_PAUSES) break;
+    pausedRuns.delete(oldest);
+  }
+}
+
+/** The ids of the approvals that this call answers, yes or no. The SDK too reads only the last message. */
+function answeredApprovals(last: ai.ModelMessage | undefined): string[] {
+  if (last?.role !== "tool") return [];
+  return last.content.filter((part) => part.type === "tool-approval-response").map((part) => part.approvalId);
+}
+
+function mayPause({ toolApproval, tools = {} }: CallSettings): boolean {
+  return (
+    toolApproval != null ||
+    Object.values(tools).some((tool) => tool.needsApproval || tool.type === "provider")
+  );
 }

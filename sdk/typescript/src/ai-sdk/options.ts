@@ -1,14 +1,6 @@
-import type {
-  ModelMessage,
-  PrepareStepFunction,
-  StepResult,
-  StopCondition,
-  TelemetryOptions,
-  TimeoutConfiguration,
-  ToolSet,
-} from "ai";
-import type { LeaseOptions } from "../lease.ts";
-import type { RunOptions } from "../run-options.ts";
+import type * as ai from "ai";
+import type { LeaseOptions } from "../presence.ts";
+import type { RunOptions } from "../run.ts";
 import type { GuardOptions } from "./guard.ts";
 
 export interface WatchOptions extends Omit<RunOptions, "doneTool"> {
@@ -22,19 +14,19 @@ export interface WatchOptions extends Omit<RunOptions, "doneTool"> {
   guard?: GuardOptions;
 }
 
-export type Step = StepResult<ToolSet>;
-export type Condition = StopCondition<ToolSet>;
+export type Step = ai.StepResult<ai.ToolSet>;
+export type Condition = ai.StopCondition<ai.ToolSet>;
 
 /** The settings of an AI SDK call that the adapter reads. It hands on the rest untouched. */
 export interface CallSettings {
   abortSignal?: AbortSignal;
-  experimental_telemetry?: TelemetryOptions;
-  messages?: ModelMessage[];
-  prepareStep?: PrepareStepFunction<ToolSet>;
-  prompt?: string | ModelMessage[];
+  experimental_telemetry?: ai.TelemetryOptions;
+  messages?: ai.ModelMessage[];
+  prepareStep?: ai.PrepareStepFunction<ai.ToolSet>;
+  prompt?: string | ai.ModelMessage[];
   stopWhen?: Condition | Condition[];
-  telemetry?: TelemetryOptions;
-  timeout?: TimeoutConfiguration<ToolSet>;
-  tools?: ToolSet;
+  telemetry?: ai.TelemetryOptions;
+  timeout?: ai.TimeoutConfiguration<ai.ToolSet>;
+  tools?: ai.ToolSet;
   [other: string]: unknown;
 }

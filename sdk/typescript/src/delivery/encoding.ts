@@ -13,52 +13,26 @@ const LATEST_TIME = 200_000_000_000;
 
 type Fit = (value: unknown) => unknown;
 
-const time = between(0, LATEST_TIME);
-const seconds = between(0, 1e9);
-const count = between(0, Number.MAX_SAFE_INTEGER, Math.round);
-const dollars = between(0, 1e12);
-const ordinal = between(1, Number.MAX_SAFE_INTEGER, Math.round);
-
+const FIELDS_BY_FIT: [Fit, string[]][] = [
+  [between(0, LATEST_TIME), ["ts", "deadline_at", "expires_at"]],
+  [between(0, 1e9), ["cleanup_margin_s", "estimated_remaining_s", "interval_s", "max_delay_s", "timeout_s"]],
+  [countFrom(0), ["steps", "max_steps", "tokens", "max_tokens", "budget_tokens"]],
+  [countFrom(0), ["input_tokens", "cached_tokens", "output_tokens"]],
+  [countFrom(1), ["attempt", "max_attempts", "lost"]],
+  [between(0, 1e12), ["budget_usd", "cost_usd"]],
+  [between(Number.MIN_VALUE, 1000), ["backoff_rate"]],
+  [between(0, 1), ["jitter"]],
+  [Boolean, ["expects_outcome", "acknowledged", "automatic", "detached", "shadow", "verified"]],
+  [names, ["errors", "last_tools"]],
+  [labels, ["labels"]],
+];
 /** Any field that is not here is a name. */
-const FITS: Record<string, Fit> = {
-  ts: time,
-  deadline_at: time,
-  expires_at: time,
-  cleanup_margin_s: seconds,
-  estimated_remaining_s: seconds,
-  interval_s: seconds,
-  max_delay_s: seconds,
-  timeout_s: seconds,
-  max_steps: count,
-  max_tokens: count,
-  steps: count,
-  tokens: count,
-  budget_tokens: count,
-  input_tokens: count,
-  cached_tokens: count,
-  output_tokens: count,
-  budget_usd: dollars,
-  cost_usd: dollars,
-  attempt: ordinal,
-  lost: ordinal,
-  max_attempts: ordinal,
-  backoff_rate: between(Number.MIN_VALUE, 1000),
-  jitter: between(0, 1),
-  expects_outcome: Boolean,
-  acknowledged: Boolean,
-  automatic: Boolean,
-  detached: Boolean,
-  shadow: Boolean,
-  verified: Boolean,
-  errors: names,
-  last_tools: names,
-  labels,
-};
+const FITS = new Map(FIELDS_BY_FIT.flatMap(([fit, fields]) => fields.map((field) => [field, fit])));
 
 export function encodeEvent(event: Event): string {
   const fields: Fields = { id: uniqueId() };
   for (const [field, value] of Object.entries(event)) {
-    if (value != null) fields[field] = (FITS[field] ?? name)(value);
+    if (value != null) fields[field] = (FITS.get(field) ?? name)(value);
   }
   return `${JSON.stringify(fields)}\n`;
 }
@@ -66,6 +40,10 @@ export function encodeEvent(event: Event): string {
 /** Too much is cut to the most; too little, or no number, is left out. */
 function between(least: number, most: number, round = (number: number) => number): Fit {
   return (value) => (Number(value) >= least ? round(Math.min(Number(value), most)) : undefined);
+}
+
+function countFrom(least: number): Fit {
+  return between(least, Number.MAX_SAFE_INTEGER, Math.round);
 }
 
 function names(value: unknown): string[] {

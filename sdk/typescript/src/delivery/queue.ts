@@ -1,11 +1,14 @@
-import type { Event } from "../events.ts";
+/** The events that wait for the server, and which are lost when there are too many. */
+
+import { type Event, WORTH } from "../events.ts";
 import { encodeEvent } from "./encoding.ts";
-import { Shares } from "./shares.ts";
 
 // A repeated id counts once only within its run's last 1,024. Half of that lets a request that timed out
 // arrive even after the batch that followed its repeat.
 const MAX_BATCH_EVENTS = 500;
 const MAX_BATCH_CHARACTERS = 256 * 1024;
+
+const RECEIPT = WORTH.run_stopped;
 
 export interface Entry {
   readonly order: number;
@@ -88,4 +91,59 @@ export class EventQueue {
 
 export function requestBody(batch: Entry[]): string {
   return batch.map((entry) => entry.line).join("");
+}
+
+interface Queued {
+  readonly runId: string;
+  readonly worth: number;
+}
+
+interface Share<Entry> {
+  readonly byWorth: Set<Entry>[];
+  size: number;
+  /** The size, less the receipts that are spared. */
+  weight: number;
+}
+
+/** Every operation takes constant time, since in an outage each new event displaces another. */
+class Shares<Entry extends Queued> {
+  readonly #sparedReceipts: number;
+  readonly #byRun = new Map<string, Share<Entry>>();
+  readonly #byWeight: Set<Share<Entry>>[] = [];
+
+  /** A run's stops and outcomes do not count against it, short of this many. */
+  constructor(sparedReceipts: number) {
+    this.#sparedReceipts = sparedReceipts;
+  }
+
+  /** The oldest event of least worth, of the run with most events waiting. */
+  get firstToGo(): Entry | undefined {
+    const [busiest] = this.#byWeight.at(-1) ?? [];
+    const [entry] = busiest?.byWorth.find((entries) => entries?.size) ?? [];
+    return entry;
+  }
+
+  add(entry: Entry): void {
+    const share = this.#byRun.get(entry.runId) ?? { byWorth: [], size: 0, weight: 0 };
+    this.#byRun.set(entry.runId, share);
+    share.byWorth[entry.worth] = (share.byWorth[entry.worth] ?? new Set<Entry>()).add(entry);
+    this.#resize(share, 1);
+  }
+
+  delete(entry: Entry): void {
+    const share = this.#byRun.get(entry.runId);
+    if (!share?.byWorth[entry.worth]?.delete(entry)) return;
+    this.#resize(share, -1);
+    if (share.size === 0) this.#byRun.delete(entry.runId);
+  }
+
+  #resize(share: Share<Entry>, change: number): void {
+    const byWeight = this.#byWeight;
+    byWeight[share.weight]?.delete(share);
+    share.size += change;
+    share.weight = share.size - Math.min(share.byWorth[RECEIPT]?.size ?? 0, this.#sparedReceipts);
+    if (share.size > 0)
+      byWeight[share.weight] = (byWeight[share.weight] ?? new Set<Share<Entry>>()).add(share);
+    while (byWeight.length > 0 && !byWeight.at(-1)?.size) byWeight.pop();
+  }
 }

@@ -1,10 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Event, type EventType, now, WORTH } from "../events.ts";
-import type { Log } from "../log.ts";
-import type { Verdict } from "../verdicts.ts";
+import type { Log } from "../errors.ts";
+import { type Event, type EventType, now, type Verdict, WORTH } from "../events.ts";
 import { name } from "./encoding.ts";
-import { exitTasks, postAndWait } from "./exit.ts";
-import { type Endpoint, post, type Rejection } from "./http.ts";
+import { type Endpoint, exitTasks, post, postAndWait, type Rejection } from "./http.ts";
 import { type Entry, EventQueue, requestBody } from "./queue.ts";
 
 const LINGER_MS = 20;

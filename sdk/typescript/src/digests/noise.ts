@@ -1,7 +1,7 @@
 /** What changes from call to call without meaning anything. */
 
 import type { Tidy } from "./canonical.ts";
-import { anyOf } from "./text.ts";
+import { anyOf } from "./output.ts";
 
 const TRACKING = "requestid xrequestid reqid traceid spanid traceparent tracestate correlationid nonce";
 const CLOCK = "timestamp ts now currenttime requesttime requestedat sentat";

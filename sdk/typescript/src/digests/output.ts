@@ -1,6 +1,18 @@
-/** The lines of a result in which a tool says how the call went, without the frame that a harness adds. */
+/** What a tool's output says: its lines without a harness's frame, their words, and what those report. */
 
-import { anyOf, contains, length, SHORT, shortened, strip } from "./text.ts";
+/** Characters. A status message fits in this; what is longer is data. */
+export const SHORT = 300;
+
+const SPACE = " \t\r\n";
+
+/** Kana, Han and Hangul, where a name runs into the text around it. */
+export const WIDE = "\\u3040-\\u30ff\\u3400-\\u9fff\\uac00-\\ud7af";
+
+const WORD = new RegExp(`[a-z0-9_\\u00c0-\\u1fff]+|[${WIDE}]`, "g");
+export const QUOTED = anyOf(
+  /(?<!\w)(?:"[^"]*"|'[^']*'|`[^`']*[`'])/,
+  /[\u2018\u201c\u201e\u00ab\u00bb\u300c][^\u2019\u201c\u201d\u00ab\u00bb\u300d]*[\u2019\u201c\u201d\u00ab\u00bb\u300d]/,
+);
 
 const EDGE_LINES = 8;
 const EXIT =
@@ -12,6 +24,55 @@ const FRAME = anyOf(
   /^(?!.*(?:erro|erreur|fehler|fail|timed out)|success)(?:[^:]{1,60}:[ #0]*|\[[a-z]+[ :][^[\]]*\]|\([a-z]+[ :][^()]*\))$/, // a heading, a note
 );
 const EXIT_FIELDS = ["exit_code", "exitCode", "returncode", "return_code"];
+
+const NOTHING_FOUND = /^(?:found )?(?:no|0|nothing) (?:\w+ ){0,2}(?:match(?:es)?|results?|found)\b/;
+const NUMBER = / \(?\d/;
+const SUCCESS = anyOf(
+  /\b(?:success(?:ful(?:ly)?)?|succeeded|ok|done|completed?|created|updated|edited|modified|saved|written)\b/,
+  /\b(?:wrote|added|inserted|deleted|removed|sent|logged|recorded|applied|queued|stored|accepted|noted)\b/,
+  /\b(?:acknowledged|appended|replaced|moved|copied|renamed|posted|published|uploaded|submitted)\b/,
+  /\b(?:archived|marked|scheduled|filled|indexed|imported|delivered|assigned|rows? affected|204 no content)\b/,
+  /\b(?:guardad[oa]|salv[oa]|enregistrée?)(?!\w)/,
+  /\b(?:clicked|pressed|scrolled|typed|erfolgreich|gespeichert|con éxito|correctamente|sucesso|succès)\b/,
+  /успешно|готово|сохран[её]н|成功|已完成|已保存|完了|保存しました|성공|완료|저장되었/,
+);
+const NOT_YET = /\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не /;
+const NO_OUTPUT = /(?:no|any|without) output/;
+
+export function strip(text: string, characters = SPACE): string {
+  let start = 0;
+  let end = text.length;
+  while (start < end && characters.includes(text.charAt(start))) start++;
+  while (end > start && characters.includes(text.charAt(end - 1))) end--;
+  return text.slice(start, end);
+}
+
+/** Exact up to `most`. Past that it is only known to be greater, so a long text costs no more. */
+export function length(text: string, most = SHORT): number {
+  return [...text.slice(0, 2 * most + 2)].length;
+}
+
+export function shortened(text: string, most = SHORT): string {
+  return text.length <= most ? text : [...text.slice(0, 2 * most)].slice(0, most).join("");
+}
+
+/** It is global, for `replace`. Search with `contains`, which keeps no position between calls. */
+export function anyOf(...patterns: RegExp[]): RegExp {
+  return new RegExp(patterns.map((pattern) => pattern.source).join("|"), "gsu");
+}
+
+export function contains(text: string, pattern: RegExp): boolean {
+  return text.search(pattern) >= 0;
+}
+
+/** In lower case and without punctuation. Each wide character is a word. */
+export function wordsIn(text: string): string[] {
+  return text.toLowerCase().match(WORD) ?? [];
+}
+
+export function withoutQuotes(line: string): string {
+  return line.replace(QUOTED, "");
+}
 
 export interface Output {
   /** The first and last few that say something, in lower case. */
@@ -88,4 +149,29 @@ export function fieldsOf(value: unknown): Record<string, unknown> {
 function errorField(value: unknown): unknown {
   const { error } = fieldsOf(value);
   return (typeof error === "string" ? error : Object.keys(fieldsOf(error))).length > 0 ? error : undefined;
+}
+
+/** A line with another number in it may be a count that rises. */
+export function saysNothingFound({ lines: [first = "", ...others] }: Output): boolean {
+  if (others.length > 0 || !NOTHING_FOUND.test(first)) return false;
+  return !NUMBER.test(withoutQuotes(first.replace(NOTHING_FOUND, "")));
+}
+
+export function isSilent({ isShort, lines: [first] }: Output): boolean {
+  return isShort && (first === undefined || NO_OUTPUT.test(first));
+}
+
+/** A first line that reports success; or lone words, one of which does. */
+export function saysDone({ lines }: Output): boolean {
+  return (lines.some((line) => line.includes(" ")) ? lines.slice(0, 1) : lines).some(reportsSuccess);
+}
+
+export function isOneWord({ lines }: Output): boolean {
+  return lines.length === 1 && !lines[0]?.includes(" ");
+}
+
+/** `You must be logged in` does not. */
+function reportsSuccess(line: string): boolean {
+  const said = line.search(SUCCESS);
+  return said >= 0 && !NOT_YET.test(withoutQuotes(line.slice(0, said)));
 }

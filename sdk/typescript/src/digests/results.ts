@@ -1,12 +1,22 @@
 /** Reads a tool's result: what it revealed, and whether it reports a failure. */
 
-import { isEchoed, isSearchCommand } from "./arguments.ts";
 import { faithfulJson, MAX_STEP_CHARACTERS, parseContainer } from "./canonical.ts";
-import { unwordedCause, wordedCause } from "./causes.ts";
+import { isEchoed, isSearchCommand, unwordedCause, wordedCause } from "./causes.ts";
 import { RESULT_NOISE, scrub, withoutNoise } from "./noise.ts";
-import { fieldsOf, holdsNoData, readText, readValue, reportsFailure } from "./output.ts";
-import { length, SHORT, strip } from "./text.ts";
-import { isOneWord, isSilent, saysDone, saysNothingFound } from "./wording.ts";
+import {
+  fieldsOf,
+  holdsNoData,
+  isOneWord,
+  isSilent,
+  length,
+  readText,
+  readValue,
+  reportsFailure,
+  SHORT,
+  saysDone,
+  saysNothingFound,
+  strip,
+} from "./output.ts";
 
 const NOTHING_FOUND = "<nothing found>";
 const TEXT_PART_TYPES: unknown[] = ["text", "input_text", "output_text"];

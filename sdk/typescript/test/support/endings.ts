@@ -2,8 +2,7 @@
 
 import { hasToolCall, isLoopFinished, isStepCount, Output } from "ai";
 import { z } from "zod";
-import type { WatchOptions } from "../../src/ai-sdk/index.ts";
-import type { Step } from "../../src/ai-sdk/options.ts";
+import type { Step, WatchOptions } from "../../src/ai-sdk/options.ts";
 import { calls, rejectOnAbort, says, scripted, TOKENS_A_TURN, type Turn } from "./model.ts";
 import type { Settings } from "./modes.ts";
 import { answering, tools } from "./tools.ts";

@@ -1,22 +1,22 @@
 /** From the way a loop returned to its stop cause. docs/ai-sdk.md has the table. */
 
-import { type FinishReason, NoObjectGeneratedError, RetryError, type StoppedBy } from "ai";
+import {
+  type FinishReason,
+  hasToolCall,
+  isStepCount,
+  NoObjectGeneratedError,
+  RetryError,
+  type StoppedBy,
+} from "ai";
 import { className } from "../errors.ts";
 import type { StopCause } from "../events.ts";
-import type { Conditions } from "./conditions.ts";
-import type { Step, WatchOptions } from "./options.ts";
+import type { Condition, Step, WatchOptions } from "./options.ts";
 
-export interface LoopEnd {
-  stoppedBy: StoppedBy | undefined;
-  steps: Step[];
-  /** A stream that was asked for structured output has this key, with no value if it did not parse. */
-  output?: unknown;
-}
-
-export interface Stop {
-  cause: StopCause | null;
-  detail: string | undefined;
-}
+// The SDK's conditions are anonymous closures, known only by their source. They are pure, so they can be
+// asked about steps that never happened. A user's own condition is never called more than the SDK calls it.
+const STEP_COUNT_SOURCE = String(isStepCount(1));
+const TOOL_CALL_SOURCE = String(hasToolCall(""));
+const HIGHEST_STEP_CAP_SOUGHT = 1000;
 
 const CAUSE_BY_FINISH_REASON: Partial<Record<FinishReason, StopCause>> = {
   stop: "natural",
@@ -33,6 +33,62 @@ const CAUSE_BY_WORDS: [StopCause, RegExp][] = [
   ],
   ["stop_condition", /content_filter/],
 ];
+
+export class Conditions {
+  readonly #all: Condition[];
+  readonly #agentDefault: Condition | undefined;
+  readonly #met = new Set<Condition>();
+
+  /** `agentDefault` is the cap that a `ToolLoopAgent` without `stopWhen` makes for itself. */
+  constructor(stopWhen: Condition | Condition[] = isStepCount(1), agentDefault?: Condition) {
+    this.#all = [stopWhen].flat();
+    this.#agentDefault = agentDefault;
+  }
+
+  async anyMet(state: { steps: Step[] }): Promise<boolean> {
+    const ask = async (condition: Condition) => (await condition(state)) && this.#met.add(condition);
+    return (await Promise.all(this.#all.map(ask))).some(Boolean);
+  }
+
+  get stepCap(): number | undefined {
+    const caps = this.#withSource(STEP_COUNT_SOURCE);
+    for (let length = 1; caps.length > 0 && length <= HIGHEST_STEP_CAP_SOUGHT; length++) {
+      if (caps.some((cap) => cap({ steps: { length } as Step[] }))) return length;
+    }
+    return undefined;
+  }
+
+  get reachedStepCap(): boolean {
+    return [...this.#met].some((met) => met === this.#agentDefault || String(met) === STEP_COUNT_SOURCE);
+  }
+
+  /** The function name of a condition that was met, if it has one of its own. */
+  get metName(): string | undefined {
+    return [...this.#met].map(({ name }) => name).find((name) => name && name !== "stopWhen");
+  }
+
+  /** Whether a `hasToolCall` names this tool. The SDK never asks that of a tool without `execute`. */
+  stopOnCallTo(toolName: string): boolean {
+    const steps = [{ toolCalls: [{ toolName }] }] as Step[];
+    return this.#withSource(TOOL_CALL_SOURCE).some((condition) => condition({ steps }));
+  }
+
+  #withSource(source: string): Condition[] {
+    return this.#all.filter((condition) => String(condition) === source);
+  }
+}
+
+export interface LoopEnd {
+  stoppedBy: StoppedBy | undefined;
+  steps: Step[];
+  /** A stream that was asked for structured output has this key, with no value if it did not parse. */
+  output?: unknown;
+}
+
+export interface Stop {
+  cause: StopCause | null;
+  detail: string | undefined;
+}
 
 /** A limit or a filter that came as an exception. Any other exception has no cause here. */
 export function stopBehind(error: unknown): Stop | undefined {
