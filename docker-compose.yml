@@ -65,8 +65,10 @@ services:
     command: [serve, --host, 0.0.0.0, --quiet]
     environment:
       RUNVITALS_BROKER: kafka:19092
-      RUNVITALS_TOKEN: ${RUNVITALS_TOKEN:-local}
-      RUNVITALS_INGEST_TOKEN: &metrics-token ${RUNVITALS_METRICS_TOKEN:-local-metrics}
+      RUNVITALS_TOKEN: ${RUNVITALS_TOKEN:?set it in .env, as docs/deployment.md shows}
+      RUNVITALS_INGEST_TOKEN: &metrics-token ${RUNVITALS_METRICS_TOKEN:?set it in .env, as docs/deployment.md shows}
+      # The name that Prometheus calls it by. Loopback is always answered.
+      RUNVITALS_ALLOWED_HOSTS: serve ${RUNVITALS_ALLOWED_HOSTS:-}
       READY_URL: http://127.0.0.1:8787/readyz
     ports: ["127.0.0.1:8787:8787"]
     # The page's view of the topics is a temporary file, too large for a tmpfs.

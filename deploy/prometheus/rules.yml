@@ -93,14 +93,14 @@ groups:
           summary: No server is taking events or showing the page
           description: Clients queue events for a while and then drop them, and their runs will look silent.
       - alert: RunvitalsServerImpaired
-        expr: runvitals_server_problems{code!~"no_workers|workers_behind|clock_behind|events_unkeyed"} == 1
+        expr: runvitals_server_problems{code=~"store_failing|broker_away|workers_unknown|view_stale|receiver_failing"} == 1
         for: 3m
         labels: {severity: critical}
         annotations:
           summary: "serve on {{ $labels.instance }} reports {{ $labels.code }}"
           description: The page, or /v1/status, gives the cause.
       - alert: RunvitalsPublisherAtFault
-        expr: max by (code) (runvitals_server_problems{code=~"clock_behind|events_unkeyed"}) == 1
+        expr: max by (code) (runvitals_server_problems{code=~"clock_behind|events_unkeyed|keys_mixed|digests_unsealed"}) == 1
         for: 3m
         labels: {severity: warning}
         annotations:

@@ -11,11 +11,11 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.alarm_printer import AlarmPrinter
 from runvitals.streams.cli.kafka_options import Command, broker_was_named, kafka_options, topic_options
 from runvitals.streams.cli.notify_options import routes_option
-from runvitals.streams.cli.options import policy_option
+from runvitals.streams.cli.options import policy_option, unless_defaulted
 from runvitals.streams.cli.service import run_until_stopped
 from runvitals.streams.server.settings import ServerSettings
 from runvitals.streams.terminal import printable
-from runvitals.tables.policy import Policy
+from runvitals.tables.policy import DEFAULT_POLICY, Policy
 
 
 def _setting(name: str, variable: str, help: str, **details: Any) -> Callable[[Command], Command]:
@@ -25,7 +25,7 @@ def _setting(name: str, variable: str, help: str, **details: Any) -> Callable[[C
     )
 
 
-def _tokens(flag: str, name: str, variable: str, help: str) -> Callable[[Command], Command]:
+def _repeated(flag: str, name: str, variable: str, help: str) -> Callable[[Command], Command]:
     return click.option(flag, name, multiple=True, envvar=variable, show_envvar=True, help=help)
 
 
@@ -35,9 +35,12 @@ def _tokens(flag: str, name: str, variable: str, help: str) -> Callable[[Command
 @_setting("data", "RUNVITALS_DATA", "Where to keep data.", type=click.Path(file_okay=False, path_type=Path))
 @policy_option
 @routes_option
-@_tokens("--token", "tokens", "RUNVITALS_TOKEN", "A bearer token with all rights. May be repeated.")
-@_tokens(
+@_repeated("--token", "tokens", "RUNVITALS_TOKEN", "A bearer token with all rights. May be repeated.")
+@_repeated(
     "--ingest-token", "ingest_tokens", "RUNVITALS_INGEST_TOKEN", "One that may only send, and read metrics."
+)
+@_repeated(
+    "--allowed-host", "allowed_hosts", "RUNVITALS_ALLOWED_HOSTS", "Answer to no other name, but for loopback."
 )
 @_setting("retention_days", "RUNVITALS_RETENTION_DAYS", "How long to keep history.", type=float, metavar="N")
 @_setting(
@@ -50,13 +53,15 @@ def _tokens(flag: str, name: str, variable: str, help: str) -> Callable[[Command
 @click.option("--quiet", is_flag=True, envvar="RUNVITALS_QUIET", help="Print no verdicts.")
 @topic_options
 @kafka_options
-def command(quiet: bool, kafka: KafkaSettings, **options: Any) -> None:
+def command(quiet: bool, kafka: KafkaSettings, policy: Policy, **options: Any) -> None:
     """Run HTTP ingest, the API and the page.
 
     Without --broker this one process also judges the runs, and keeps them in SQLite. With --broker it
     writes to the events topic, and shows what the workers decide.
     """
-    settings = ServerSettings(kafka=kafka if broker_was_named() else None, **options)
+    settings = ServerSettings(
+        kafka=kafka if broker_was_named() else None, policy=unless_defaulted(policy), **options
+    )
     run_until_stopped(_serve(settings, quiet))
 
 
@@ -64,15 +69,11 @@ async def _serve(settings: ServerSettings, quiet: bool) -> None:
     from runvitals.streams.server.app import open_server  # needs the `serve` extra, which --help does not
 
     async with open_server(settings) as server:
-        changes = server.changes(incidents=True)
-        policy = None if settings.kafka else await server.policy_in_force()
-        click.echo(
-            f"runvitals is at {server.url}\n{printable(_describe(settings, policy or settings.policy))}"
-        )
+        changes = server.changes()
+        if kafka := settings.kafka:
+            judging = f"Events go to {kafka.events_topic} on {kafka.broker}, for the workers to judge."
+        else:
+            policy = await server.policy_in_force() or DEFAULT_POLICY
+            judging = f"Judging by the policy {policy.id}, with data in {settings.data.resolve()}."
+        click.echo(f"runvitals is at {server.url}\n{printable(judging)}")
         await asyncio.gather(server.run_forever(), *([] if quiet else [AlarmPrinter().follow(changes)]))
-
-
-def _describe(settings: ServerSettings, policy: Policy) -> str:
-    if kafka := settings.kafka:
-        return f"Events go to {kafka.events_topic} on {kafka.broker}, for the workers to judge."
-    return f"Judging by the policy {policy.id}, with data in {settings.data.resolve()}."

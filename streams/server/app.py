@@ -1,67 +1,73 @@
-"""Starts and stops a server."""
+"""Puts a server together, starts it and stops it."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from importlib.resources import files
+from pathlib import PurePath
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
+from runvitals.digests.sealing import SECRET_VARIABLE
 from runvitals.streams.listening import bind, url_of
 from runvitals.streams.notify.notifier import Notifier
-from runvitals.streams.notify.outbox_file import OUTBOX_FILE
-from runvitals.streams.server.api.answers import http_log
-from runvitals.streams.server.api.application import build_application
+from runvitals.streams.records.lateness import Judged
+from runvitals.streams.server.api import access, answers, incidents, remedies, runs, trends
+from runvitals.streams.server.api.actions import ActionsApi
+from runvitals.streams.server.api.ingest import Ingest
+from runvitals.streams.server.api.status import StatusApi
+from runvitals.streams.server.api.verdicts import VerdictsApi
 from runvitals.streams.server.backends.backend import Backend
 from runvitals.streams.server.backends.embedded import open_embedded
-from runvitals.streams.server.relay import relay
-from runvitals.streams.server.settings import ServerSettings
+from runvitals.streams.server.settings import ServerSettings, stored_secret
 from runvitals.streams.server.view.reader import Reader
-from runvitals.verdicts import Incident, VerdictChange
+from runvitals.streams.server.view.view import View
+from runvitals.streams.sqlite_files import OUTBOX_FILE
+from runvitals.tables.policy import DEFAULT_POLICY
+from runvitals.verdicts import VerdictChange
 
 __all__ = ["Server", "ServerSettings", "open_server"]
 
 SHUTDOWN_TIMEOUT_S = 10
+# Stated here, because a machine's own table of types may call a script text, which no browser then runs.
+_PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 class Server:
-    def __init__(self, url: str, backend: Backend, background_tasks: list[asyncio.Task[None]]) -> None:
+    def __init__(self, url: str, backend: Backend, tasks: list[asyncio.Task[None]]) -> None:
         self.url = url
         self.policy_in_force = backend.policy_in_force
         self._view = backend.view
-        self._duties = background_tasks
+        self._tasks = tasks
 
-    def changes(self, *, incidents: bool = False) -> AsyncIterator[VerdictChange]:
-        """Every verdict change from the moment of this call."""
+    def changes(self) -> AsyncIterator[VerdictChange]:
+        """Every verdict change and incident from the moment of this call."""
         batches = Reader.at(self._view, "now").batches()
-        changes = (stored.change async for batch in batches for stored in batch)
-        return (change async for change in changes if incidents or not isinstance(change, Incident))
+        return (stored.change async for batch in batches for stored in batch)
 
     async def run_forever(self) -> None:
         """Raises if any part fails, so that a broken server does not go on looking alive."""
-        done, _ = await asyncio.wait(self._duties, return_when=asyncio.FIRST_EXCEPTION)
-        for task in done:
-            task.result()
+        await asyncio.gather(*self._tasks)
 
 
 @asynccontextmanager
 async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(bind(settings.host, settings.port))
-        backend = await stack.enter_async_context(_open_backend(settings))
-        registry = CollectorRegistry()
-        notifier = (
-            Notifier(settings.routes, settings.data / OUTBOX_FILE, registry) if settings.routes else None
-        )
-        background_tasks = [*backend.background_tasks(), backend.view.keep_house(settings.retention_s)]
-        if notifier:
+        backend, secret = await _open_backend(settings, stack)
+        registry, notifier = CollectorRegistry(), None
+        work = [*backend.background_tasks(), backend.view.keep_house(settings.retention_s)]
+        if settings.routes:
+            notifier = Notifier(settings.routes, settings.data / OUTBOX_FILE, registry)
             stack.enter_context(closing(notifier))
-            background_tasks += [relay(backend.view, notifier), notifier.run()]
-        tasks = [asyncio.create_task(task) for task in background_tasks]
+            work += [_relay(backend.view, notifier), notifier.run()]
+        application = _application(settings, backend, secret, notifier, registry)
+        tasks = [asyncio.create_task(each) for each in work]
         stack.push_async_callback(_cancel, tasks)
-        application = build_application(settings, backend, notifier, registry)
         runner = web.AppRunner(
-            application, access_log=None, shutdown_timeout=SHUTDOWN_TIMEOUT_S, logger=http_log
+            application, access_log=None, shutdown_timeout=SHUTDOWN_TIMEOUT_S, logger=answers.http_log
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -69,12 +75,73 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
         yield Server(url_of(listener), backend, tasks)
 
 
-def _open_backend(settings: ServerSettings) -> AbstractAsyncContextManager[Backend]:
+async def _open_backend(settings: ServerSettings, stack: AsyncExitStack) -> tuple[Backend, str]:
+    """With the secret that seals its digests."""
     if settings.kafka is None:
-        return open_embedded(settings.data, settings.policy)
+        embedded = await stack.enter_async_context(open_embedded(settings.data, settings.policy))
+        return embedded, stored_secret(settings.data)
     from runvitals.streams.server.backends.broker import open_broker  # needs the `kafka` extra
 
-    return open_broker(settings.kafka, settings.retention_s, settings.view_events)
+    given = os.environ.get(SECRET_VARIABLE) or None
+    broker = await stack.enter_async_context(
+        open_broker(settings.kafka, settings.retention_s, settings.view_events, given)
+    )
+    return broker, broker.secret
+
+
+def _application(
+    settings: ServerSettings,
+    backend: Backend,
+    secret: str,
+    notifier: Notifier | None,
+    registry: CollectorRegistry,
+) -> web.Application:
+    middlewares = [answers.errors_as_json, access.guard(settings)]
+    app = web.Application(middlewares=middlewares, client_max_size=answers.MAX_BODY_BYTES)
+    view, policy = backend.view, settings.policy or DEFAULT_POLICY
+    ingest, verdicts = Ingest(settings, backend, secret, registry), VerdictsApi(view)
+    for api in (
+        ingest,
+        verdicts,
+        runs.RunsApi(view, policy),
+        incidents.IncidentsApi(view),
+        trends.TrendsApi(view, registry),
+        remedies.RemediesApi(backend, policy),
+        ActionsApi(backend),
+        StatusApi(backend, notifier, registry),
+    ):
+        app.add_routes(api.routes())
+    app.add_routes(_page_routes())
+    app.on_response_prepare.extend([access.add_security_headers, ingest.count_answer])
+    app.on_shutdown.append(verdicts.end_streams)
+    return app
+
+
+def _page_routes() -> list[web.RouteDef]:
+    folder = files("runvitals.streams.server") / "page"
+    contents = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+    async def send(request: web.Request) -> web.Response:
+        name = request.match_info.get("name", "index.html")
+        content_type = _PAGE_TYPES.get(PurePath(name).suffix)
+        if name not in contents or content_type is None:
+            raise web.HTTPNotFound
+        return web.Response(body=contents[name], content_type=content_type, charset="utf-8")
+
+    return [web.get("/", send), web.get("/page/{name}", send)]
+
+
+async def _relay(view: View, notifier: Notifier) -> None:
+    """The notifier keeps its place in the log, so what came while the server was down is still told."""
+    notifier.mute(list(view.index.mutes))
+    view.mute_listeners.append(notifier.mute)
+    saved = notifier.positions()
+    offsets = {partition: saved.get(f"{view.log_id}.{partition}", 0) for partition in view.next_offsets}
+    # A place beyond the end was in a topic that has since been made anew.
+    reader = Reader(view, {p: offset for p, offset in offsets.items() if offset <= view.next_offsets[p]})
+    async for batch in reader.batches():
+        judged = [Judged(stored.change, stored.late_s) for stored in batch]
+        await notifier.accept(judged, {f"{view.log_id}.{p}": offset for p, offset in reader.offsets.items()})
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

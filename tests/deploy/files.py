@@ -16,6 +16,7 @@ from tests.support.processes import clean_environment
 
 DEPLOY = ROOT / "deploy"
 RULES = DEPLOY / "prometheus" / "rules.yml"
+COMPOSE_TOKENS = {"RUNVITALS_TOKEN": "mine", "RUNVITALS_METRICS_TOKEN": "for-metrics"}
 
 
 def output_of(name, *arguments, **variables):
@@ -29,10 +30,10 @@ def output_of(name, *arguments, **variables):
 
 
 @cache
-def compose_project(**variables):
+def compose_project():
     # An empty env file, so that a developer's own .env is not read.
     arguments = ["--env-file", "/dev/null", "config", "--format", "json"]
-    return json.loads(output_of("docker-compose", *arguments, **variables))
+    return json.loads(output_of("docker-compose", *arguments, **COMPOSE_TOKENS))
 
 
 @cache

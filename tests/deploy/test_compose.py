@@ -1,6 +1,6 @@
 import pytest
 
-from tests.deploy.files import compose_project
+from tests.deploy.files import COMPOSE_TOKENS, compose_project, output_of
 from tests.support.broker_hosts import KAFKA_VERSION
 from tests.support.paths import ROOT
 
@@ -29,8 +29,18 @@ def test_our_services_are_built_here_reachable_and_restarted(services, name):
     assert service["restart"] == "unless-stopped"
 
 
-def test_tokens_can_be_replaced_and_prometheus_follows():
-    project = compose_project(RUNVITALS_TOKEN="mine", RUNVITALS_METRICS_TOKEN="for-metrics")
+@pytest.mark.parametrize("missing", COMPOSE_TOKENS)
+def test_no_token_has_a_default(missing):
+    with pytest.raises(AssertionError, match=f"{missing}.*set it in .env"):
+        output_of("docker-compose", "--env-file", "/dev/null", "config", **COMPOSE_TOKENS | {missing: ""})
+
+
+def test_the_server_answers_only_to_its_own_names(services):
+    assert services["serve"]["environment"]["RUNVITALS_ALLOWED_HOSTS"].split() == ["serve"]
+
+
+def test_the_tokens_reach_the_server_and_prometheus():
+    project = compose_project()
     serve = project["services"]["serve"]["environment"]
     assert (serve["RUNVITALS_TOKEN"], serve["RUNVITALS_INGEST_TOKEN"]) == ("mine", "for-metrics")
     assert project["configs"]["metrics-token"]["content"] == "for-metrics"

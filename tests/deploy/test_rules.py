@@ -54,6 +54,7 @@ FAULTS = [
     ("NoServer", {"runvitals_view_age_seconds": "1 stale"}, 2, 3),
     ("ServerImpaired", {'runvitals_server_problems{code="broker_away"}': steady(1)}, 2, 3),
     ("PublisherAtFault", {'runvitals_server_problems{code="clock_behind"}': steady(1)}, 2, 3),
+    ("PublisherAtFault", {'runvitals_server_problems{code="keys_mixed"}': steady(1)}, 2, 3),
     ("IngestRefusing", {'runvitals_ingest_requests_total{status="401"}': "0+1x60"}, 10, 11),
     ("IngestRefusing", {'runvitals_ingest_requests_total{status="503"}': "0+1x60"}, 10, 11),
     ("InvalidLines", {"runvitals_ingest_rejects_total": "0+1x60"}, 15, 16),

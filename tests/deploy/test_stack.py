@@ -8,7 +8,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from tests.deploy.files import metrics_in_rules
+from tests.deploy.files import COMPOSE_TOKENS, metrics_in_rules
 from tests.deploy.rehearsal import Rehearsal
 from tests.support.doc_examples import example, run_python
 from tests.support.processes import eventually, run_command
@@ -22,7 +22,7 @@ def stack(tmp_path_factory):
         for name in ("worker", "serve", "notify"):
             eventually(lambda name=name: is_healthy(stack, name), stack.logs)
         agent = example("docs/deployment.md", "Docker Compose")
-        run_python(agent, folder, RUNVITALS_URL=f"http://{stack.published('serve')}")
+        run_python(agent, folder, RUNVITALS_URL=f"http://{stack.published('serve')}", **COMPOSE_TOKENS)
         yield stack
 
 

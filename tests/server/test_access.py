@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from tests.server.scenes import healthy
+from tests.server.scenes import event, healthy, looping
 from tests.support.server import Server
 
 GUARDED = [
@@ -52,6 +54,24 @@ def test_an_ingest_token_only_sends_and_reads_metrics(guarded):
     assert allowed == ["/v1/events", "/v1/traces", "/metrics"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "fields", "field"),
+    [
+        ("resolution", {"check": "loop", "by": "the boss"}, "type"),
+        ("resolution", {"check": "tool", "subject": "search", "by": "the boss"}, "type"),
+        ("outcome", {"verified": True, "source": "human"}, "source"),
+    ],
+)
+def test_an_ingest_token_cannot_speak_for_a_person_and_loses_nothing_else(guarded, name, kind, fields, field):
+    checked = event("outcome", f"{name}-other", verified=True, source="checker")
+    body = json.dumps([*looping(name), event(kind, name, **fields), checked])
+    answer = guarded.request("POST", "/v1/events", body, {"Authorization": "Bearer sender"})
+    assert (answer.status, answer.json["accepted"]) == (200, 6)
+    assert [(error["line"], error["field"]) for error in answer.json["errors"]] == [(6, field)]
+    assert guarded.get("/v1/run", id=name)["group"] == "critical"
+    guarded.send(event(kind, name, **fields))
+
+
 def test_probes_and_the_empty_page_need_no_token(guarded):
     paths = ["/healthz", "/readyz", "/", "/page/main.js"]
     assert {status_of(guarded, "GET", path, Authorization=None) for path in paths} == {200}
@@ -59,6 +79,12 @@ def test_probes_and_the_empty_page_need_no_token(guarded):
 
 def test_with_a_token_it_answers_under_any_name(guarded):
     assert status_of(guarded, "GET", "/v1/runs", Host="runs.example") == 200
+
+
+def test_a_token_leaves_the_check_of_names_on_once_they_are_given(tmp_path):
+    with Server(tmp_path, "--allowed-host", "Runs.example", token="s3cret") as server:
+        hosts = ["runs.example:443", "localhost", "rebound.example"]
+        assert [status_of(server, "GET", "/v1/runs", Host=host) for host in hosts] == [200, 200, 403]
 
 
 @pytest.mark.parametrize(

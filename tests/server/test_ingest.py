@@ -5,13 +5,18 @@ import time
 import orjson
 import pytest
 
-from runvitals.streams.server.api.bodies import MAX_BODY_BYTES, MAX_LINES, MAX_REPORTED_ERRORS, read_batch
+from runvitals.streams.server.api import ingest
+from runvitals.streams.server.api.ingest import MAX_BODY_BYTES, MAX_LINES, MAX_REPORTED_ERRORS
 from runvitals.wire import MAX_EVENT_BYTES
 from tests.server.scenes import action, event, healthy, looping
 from tests.support.processes import eventually
 
 TWO = [{"type": "heartbeat", "run_id": "ü", "ts": 1}, {"type": "user_input", "run_id": "b", "ts": 2}]
 LINES = [json.dumps(each, ensure_ascii=False) for each in TWO]
+
+
+def read_batch(body):
+    return ingest.read_batch(body, lambda event: event)
 
 
 def ndjson(events):

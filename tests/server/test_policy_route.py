@@ -45,6 +45,17 @@ def test_a_bad_policy_is_refused_and_ingest_takes_none(embedded, name, path):
     assert embedded.verdicts(name)[0]["policy"].startswith("default@")
 
 
+@pytest.mark.parametrize("tools", [7000, 50_000])
+def test_a_policy_has_the_same_limit_as_its_file(embedded, tools):
+    document = {"name": "huge", "tool": {f"tool-{n}": {"outage": False} for n in range(tools)}}
+    answer = embedded.request(
+        "POST", "/v1/policy", json.dumps({"type": "policy", "v": 1, "document": document})
+    )
+    assert answer.status == 400
+    assert "over the limit" in answer.json["error"]
+    assert embedded.get("/v1/policy")["document"] == {"version": 1, "name": "default", "tick_grace_s": 0.2}
+
+
 def test_it_takes_the_url_and_token_as_the_client_does(tmp_path):
     with Server(tmp_path, token="s3cret") as server:
         server.url = server.url.removeprefix("http://")

@@ -1,7 +1,8 @@
 import json
 from itertools import islice
 
-from tests.server.scenes import capped, healthy, looping
+from tests.server.scenes import capped, event, healthy, looping, outage
+from tests.support.processes import eventually
 from tests.support.server import Server
 
 
@@ -34,6 +35,25 @@ def test_small_pages_add_up_to_the_whole_log(server, name):
     ours = [change for change in server.verdicts() if change["agent"] == name]
     assert len(ours) == 15
     assert [change for change in paged if change["agent"] == name] == ours
+
+
+def test_everything_is_given_unless_it_is_filtered(server, name):
+    after = server.get("/v1/verdicts", after="now")["next"]
+    spender = [
+        event("run_started", name, agent=name, budget_tokens=5),
+        event("model_call", name, input_tokens=9),
+    ]
+    server.send(*outage(name), *spender)
+
+    def alarms(**filters):
+        changes = server.get("/v1/verdicts", after=after, limit=1000, **filters)["verdicts"]
+        return {one["to"] for one in changes if one["agent"] == name} & {"outage", "over_budget"}
+
+    eventually(lambda: alarms() == alarms(incidents="true") == {"outage", "over_budget"}, alarms)
+    assert (alarms(incidents="false"), alarms(to="outage,stalled")) == ({"over_budget"}, {"outage"})
+    with server.open("GET", f"/v1/verdicts/stream?after={after}&to=outage,over_budget") as response:
+        streamed = islice(changes_of(messages(response), name), 2)
+        assert {change["to"] for change, _ in streamed} == {"outage", "over_budget"}
 
 
 def test_a_stream_resumes_with_nothing_missed_or_repeated(server, name):

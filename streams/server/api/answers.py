@@ -9,9 +9,11 @@ from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from runvitals.errors import RunvitalsError
 from runvitals.streams.otlp import answers as otlp_answers
-from runvitals.streams.server.api.bodies import MAX_BODY_BYTES
 from runvitals.streams.server.backends.backend import Unavailable
+
+MAX_BODY_BYTES = 8 * 1024 * 1024
 
 
 class Refusal(Exception):
@@ -37,6 +39,8 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         return error(refusal.status, str(refusal), refusal.headers)
     except Unavailable as cause:
         return error(503, str(cause), {hdrs.RETRY_AFTER: "1"})
+    except RunvitalsError as cause:
+        return error(400, str(cause))
     except ConnectionError:
         return error(400, "the body was cut short")
     except web.RequestPayloadError:

@@ -1,31 +1,60 @@
-"""`POST /v1/events`, and the limit on ingest as a whole."""
+"""Takes events and spans in, and seals their digests."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+import codecs
+import io
+import re
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 
+import msgspec
+import orjson
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter
 
+from runvitals.digests.sealing import Sealer
 from runvitals.events import Event
 from runvitals.streams.otlp.handler import traces_handler
 from runvitals.streams.server.api import queries
-from runvitals.streams.server.api.access import INGEST_ROUTES
-from runvitals.streams.server.api.answers import Refusal, json_answer
-from runvitals.streams.server.api.bodies import MAX_BODY_BYTES, TooManyLines, read_batch
+from runvitals.streams.server.api.access import INGEST_ROUTES, has_ingest_token, refuse_a_persons_word
+from runvitals.streams.server.api.answers import MAX_BODY_BYTES, Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend, Unavailable
+from runvitals.streams.server.settings import ServerSettings
 from runvitals.streams.server.storage.store import Store
+from runvitals.times import LATEST_TIME
 from runvitals.verdicts import VerdictChange
+from runvitals.wire import MAX_EVENT_BYTES, InvalidEvent, decode_event, encode_event
 
+MAX_LINES = 50_000
+MAX_REPORTED_ERRORS = 100
 MAX_EVENTS_IN_HAND = 100_000
 RECALLED_EVENTS = 200
 # A body above this takes long enough to parse that other requests would notice.
 _LARGE_BODY_BYTES = 256 * 1024
+_INDENTED_ARRAY = re.compile(rb"\s*\[\r?\n")
+
+
+class BadLine(msgspec.Struct):
+    line: int
+    field: str | None
+    problem: str
+
+
+class Batch(msgspec.Struct):
+    events: list[Event] = []
+    rejected: int = 0
+    errors: list[BadLine] = []
 
 
 class Ingest:
-    def __init__(self, backend: Backend, registry: CollectorRegistry) -> None:
+    def __init__(
+        self, settings: ServerSettings, backend: Backend, secret: str, registry: CollectorRegistry
+    ) -> None:
+        self._settings = settings
         self._backend = backend
+        self._seal = Sealer(secret).seal
         self._in_hand = 0
         self._events = Counter("runvitals_ingested_events", "Events stored", registry=registry)
         self._rejects = Counter("runvitals_ingest_rejects", "Lines that were no event", registry=registry)
@@ -39,12 +68,19 @@ class Ingest:
         is_shared = self._backend.health().mode == "broker"
         return [
             web.post("/v1/events", self._post_events),
-            web.post("/v1/traces", traces_handler(self._store, self._recall if is_shared else None)),
+            web.post("/v1/traces", traces_handler(self._store_spans, self._recall if is_shared else None)),
         ]
 
     async def count_answer(self, request: web.Request, response: web.StreamResponse) -> None:
         if request.path in INGEST_ROUTES:
             self._requests.labels(response.status).inc()
+
+    def _admit_from_an_agent(self, event: Event) -> Event:
+        refuse_a_persons_word(event)
+        return self._seal(event)
+
+    async def _store_spans(self, events: Sequence[Event]) -> None:
+        await self._store([self._seal(event) for event in events])
 
     async def _store(self, events: Sequence[Event]) -> None:
         if self._in_hand >= MAX_EVENTS_IN_HAND:
@@ -61,11 +97,12 @@ class Ingest:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
         wants_verdicts = queries.is_asked(request, "verdicts")
         body = await request.read()
-        try:
-            large = len(body) > _LARGE_BODY_BYTES
-            batch = await asyncio.to_thread(read_batch, body) if large else read_batch(body)
-        except TooManyLines as error:
-            raise Refusal(413, str(error)) from None
+        read = partial(
+            read_batch,
+            body,
+            self._admit_from_an_agent if has_ingest_token(request, self._settings) else self._seal,
+        )
+        batch = await asyncio.to_thread(read) if len(body) > _LARGE_BODY_BYTES else read()
         position = self._backend.view.position
         if batch.events:
             await self._store(batch.events)
@@ -109,6 +146,56 @@ class Ingest:
         return await self._backend.view.in_store(
             lambda store: {run_id: events for run_id in run_ids if (events := latest(store, run_id))}
         )
+
+
+def read_batch(body: bytes, admit: Callable[[Event], Event]) -> Batch:
+    """NDJSON, or one JSON array or indented object, whose members then count as its lines."""
+    body = body.removeprefix(codecs.BOM_UTF8)
+    members = _document_members(body)
+    if members is None and _INDENTED_ARRAY.match(body):
+        return Batch(rejected=1, errors=[_syntax_error(body)])
+    lines = list(islice(io.BytesIO(body) if members is None else members, MAX_LINES + 1))
+    if len(lines) > MAX_LINES:
+        raise Refusal(413, f"the body is over the limit of {MAX_LINES:,} lines; send it in parts")
+    batch = Batch()
+    for number, line in enumerate(lines, start=1):
+        if line.isspace():
+            continue
+        try:
+            batch.events.append(_read_line(line.rstrip(b"\r\n"), admit))
+        except InvalidEvent as error:
+            batch.rejected += 1
+            if batch.rejected <= MAX_REPORTED_ERRORS:
+                batch.errors.append(BadLine(number, error.field, error.problem))
+    return batch
+
+
+def _read_line(line: bytes, admit: Callable[[Event], Event]) -> Event:
+    event = admit(decode_event(line))
+    if len(line) > MAX_EVENT_BYTES // 2:
+        # It may grow as we write it, and what we acknowledge must be fit for the workers and for replay.
+        decode_event(encode_event(event, observed_at=LATEST_TIME - 0.001))
+    return event
+
+
+def _syntax_error(document: bytes) -> BadLine:
+    """Read line by line, a broken array would give a misleading error for each member."""
+    try:
+        orjson.loads(document)
+    except orjson.JSONDecodeError as error:
+        return BadLine(error.lineno, None, f"the array is not JSON: {error.msg}")
+    return BadLine(1, None, "the array is nested too deeply")
+
+
+def _document_members(body: bytes) -> list[bytes] | None:
+    try:
+        if body.lstrip().startswith(b"["):
+            members = msgspec.json.decode(body, type=list[msgspec.Raw])
+        else:
+            members = [msgspec.json.decode(body, type=msgspec.Raw)]
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return [bytes(member) for member in members[: MAX_LINES + 1]]
 
 
 def _why_nothing_was_valid(request: web.Request, body: bytes) -> str:

@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.server.api.answers import json_answer
 from runvitals.streams.server.backends.backend import Backend, Health, Problem
+from runvitals.streams.server.publishers import DigestKeys
 from runvitals.streams.server.view.incidents import IncidentIndex
 from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.times import format_duration, format_time
@@ -29,6 +30,8 @@ PROBLEM_CODES = (
     "receiver_failing",
     "clock_behind",
     "events_unkeyed",
+    "keys_mixed",
+    "digests_unsealed",
 )
 
 
@@ -38,6 +41,8 @@ class StatusApi(Collector):
         self._notifier = notifier
         self._registry = registry
         self._version = version("runvitals")
+        self._keys = DigestKeys()
+        backend.view.event_listeners.append(self._keys.add)
         registry.register(self)
         ProcessCollector(registry=registry)
 
@@ -62,6 +67,7 @@ class StatusApi(Collector):
         )
         if error := self._notifier and self._notifier.store_error:
             health.problems.append(Problem("store_failing", error))
+        health.problems += self._keys.problems()
         return health
 
     async def _status(self, request: web.Request) -> web.Response:

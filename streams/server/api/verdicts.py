@@ -11,7 +11,7 @@ from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.view.reader import Reader
 from runvitals.streams.server.view.view import READ_BATCH, View
-from runvitals.verdicts import RELEASE_1_CHECKS, Incident, VerdictChange, encode_verdict
+from runvitals.verdicts import Incident, VerdictChange, encode_verdict
 
 KEEP_ALIVE_S = 15
 
@@ -59,17 +59,9 @@ class VerdictsApi:
 
 
 def _wanted(request: web.Request) -> Callable[[VerdictChange], bool]:
-    """A release 1 subscriber cannot get past a record of any other check, so the rest must be asked for."""
-    all_checks = queries.choice(request, "checks", ("all",)) == "all"
-    incidents = queries.is_asked(request, "incidents")
+    incidents = "incidents" not in request.query or queries.is_asked(request, "incidents")
     verdicts = {name.strip() for names in request.query.getall("to", ()) for name in names.split(",")} - {""}
-
-    def is_wanted(change: VerdictChange) -> bool:
-        if verdicts and change.to not in verdicts:
-            return False
-        return incidents if isinstance(change, Incident) else all_checks or change.check in RELEASE_1_CHECKS
-
-    return is_wanted
+    return lambda one: (not verdicts or one.to in verdicts) and (incidents or not isinstance(one, Incident))
 
 
 async def _send(
