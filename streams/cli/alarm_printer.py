@@ -5,8 +5,9 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from runvitals.amounts import counted
 from runvitals.streams.records.alarms import OpenAlarms
-from runvitals.streams.terminal import counted, print_change, stdout
+from runvitals.streams.terminal import print_change, stdout
 from runvitals.verdicts import VerdictChange
 
 MAX_WAITING = 200

@@ -1,6 +1,7 @@
 """`runvitals calibrate`."""
 
 import os
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from runvitals.streams.calibrate.history import read_history
 from runvitals.streams.calibrate.labels import read_labels
 from runvitals.streams.calibrate.report import print_next_steps, print_results, render_report, results
 from runvitals.streams.calibrate.sweep import available_cores
-from runvitals.streams.cli.history import format_option, open_history
+from runvitals.streams.cli.history import format_option, open_history, policies_by_now
 from runvitals.streams.cli.options import EXISTING_FILE, since_option, until_option
 from runvitals.streams.terminal import progress_bar, warn
 from runvitals.tables.policy import read_policy
@@ -112,7 +113,8 @@ def command(
     with open_history("Reading", sources, data=data, **span) as reading:
         for row in bad_rows:
             reading.reject(row)
-        history = read_history(reading, labels, is_cut=span["since"] is not None, until=span["until"])
+        items = reading if span["until"] is None else chain(reading, policies_by_now(sources, data))
+        history = read_history(items, labels, is_cut=span["since"] is not None, until=span["until"])
     for stray in history.stray_labels:
         warn(str(stray))
     out = out or name_for_draft(_CALIBRATED, [*inputs, remedied], history.logged_policies)

@@ -9,7 +9,6 @@ from runvitals.streams.cli.options import (
     json_option,
     policy_option,
     since_option,
-    unless_defaulted,
     until_option,
 )
 from runvitals.streams.replay.explanation import Explanation
@@ -30,7 +29,7 @@ def command(run_id: str, policy: Policy | None, as_json: bool, **history: Any) -
     Digests are numbered as they first appear, so that repeats stand out. SOURCE is as for replay.
     """
     with open_history("Reading", **history) as reading:
-        explanation = Explanation(run_id, reading, unless_defaulted(policy), history["until"])
+        explanation = Explanation(run_id, reading, policy, history["until"])
     if as_json:
         click.echo(b"\n".join(explanation.json_lines()))
     else:

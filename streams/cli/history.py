@@ -1,18 +1,21 @@
 """Opens the history that a command reads, and reports what it has to reject."""
 
+import asyncio
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
 
 from runvitals.amounts import counted
-from runvitals.streams.records import Arrival, Item, Rejection, Truncation
+from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
+from runvitals.streams.records.policies import order_of
 from runvitals.streams.server.logged_history import read_log
 from runvitals.streams.sources.formats import FORMATS
 from runvitals.streams.sources.reading import read_sources
 from runvitals.streams.terminal import progress_bar, warn
+from runvitals.times import LATEST_TIME
 
 format_option = click.option(
     "--format",
@@ -71,3 +74,17 @@ def open_history(
             if data
             else read_sources(sources, format=source_format, since=since, until=until, report_progress=report)
         )
+
+
+def policies_by_now(sources: Sequence[str], data: Path | None) -> Iterator[Item]:
+    """Reading a store or a topic stops at `--until`, and a policy may have been applied since."""
+    if data:
+        yield from read_log(data, since=LATEST_TIME)
+    for url in filter(lambda source: source.lower().startswith("kafka://"), sources):
+        from runvitals.kafka.connection import MissingTopic, TopicForbidden  # needs the kafka extra
+        from runvitals.streams.topics.history import settings_of
+        from runvitals.streams.topics.policies import policy_in_force
+
+        with suppress(MissingTopic, TopicForbidden):  # a reader may have rights to the events alone
+            if policy := asyncio.run(policy_in_force(settings_of(url))):
+                yield ClockReading(LATEST_TIME, order_of(policy))

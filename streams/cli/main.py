@@ -1,6 +1,8 @@
 """Finds each subcommand on demand, so that a command needs only its own extra."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -74,3 +76,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="runvitals")
 def main() -> None:
     """Tells you which agent runs need you, and why."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it could not hold every name
+        sys.stdout.reconfigure(encoding="utf-8")

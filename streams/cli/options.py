@@ -3,20 +3,18 @@
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
-from runvitals.tables.policy import DEFAULT_POLICY, Policy, read_policy
+from runvitals.tables.policy import Policy, read_policy
 from runvitals.times import LATEST_TIME, parse_time
 
 
-def to_policy(ctx: click.Context, param: click.Parameter, path: Path | None) -> Policy:
-    return read_policy(path) if path else DEFAULT_POLICY
+def to_policy(ctx: click.Context, param: click.Parameter, path: Path | None) -> Policy | None:
+    """None leaves the policy in force."""
+    return read_policy(path) if path else None
 
 
-def unless_defaulted(policy: Policy) -> Policy | None:
-    """None if no --policy was given, so that a history's own policies apply."""
-    source = click.get_current_context().get_parameter_source("policy")
-    return None if source is ParameterSource.DEFAULT else policy
+def unless_defaulted(policy: Policy | None) -> Policy | None:
+    return policy
 
 
 def _to_time(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:

@@ -14,14 +14,14 @@ from runvitals.streams.cli.options import (
     json_option,
     policy_option,
     since_option,
-    unless_defaulted,
+    to_policy,
     until_option,
 )
 from runvitals.streams.replay import summary
 from runvitals.streams.replay.comparison import diff, side_by_side
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.guard_trial import GuardTrial
-from runvitals.tables.policy import Policy, read_policy
+from runvitals.tables.policy import Policy
 from runvitals.verdicts import SEVERITY_RANK, Incident, Severity
 
 SEVERITY_REACHED = 3
@@ -34,7 +34,7 @@ SEVERITY_REACHED = 3
     "--against",
     metavar="OTHER_POLICY",
     type=EXISTING_FILE,
-    callback=lambda ctx, param, path: path and read_policy(path),
+    callback=to_policy,
     help="List the verdicts that changing to this policy would add, drop or move.",
 )
 @since_option
@@ -58,7 +58,7 @@ SEVERITY_REACHED = 3
 )
 @json_option
 def command(
-    policy: Policy,
+    policy: Policy | None,
     against: Policy | None,
     show_all: bool,
     guard: bool,
@@ -78,7 +78,7 @@ def command(
     seen: set[Severity] = set()
     until, is_cut = history["until"], history["since"] is not None
     with open_history("Replaying", **history) as reading:
-        replay = Replay(unless_defaulted(policy), until, reading.reject, is_cut, incidents=not guard)
+        replay = Replay(policy, until, reading.reject, is_cut, incidents=not guard)
         if guard:
             trial = GuardTrial(replay, stop_after).run(reading)
             if as_json:

@@ -1,8 +1,10 @@
 """`runvitals calibrate`, as a user runs it."""
 
+import asyncio
 import json
 import re
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from click.testing import CliRunner
 
 from runvitals.streams.cli.main import main
 from runvitals.streams.records.policies import encode_policy, order_of
+from runvitals.streams.topics.creation import ensure_topics
 from runvitals.tables.policy import parse_policy, read_policy
 from tests.calibrate.histories import NOON, fresh, many, marked, pollers, run, same, write_history
 from tests.server import scenes
@@ -203,9 +206,14 @@ def test_a_servers_store_gives_labels_and_the_starting_policy(tmp_path):
         server.wait_for_verdict("r", "stuck_loop")
         server.post("/v1/resolutions", by="ana", runs=["r"], feedback="real")
         results = json.loads(runvitals("calibrate", "--data", str(server.data), "--json").stdout)
+        until = str(time.time())
+        Path("later.toml").write_text("silence_s = 77")
+        runvitals("policy", "apply", "later.toml", "--url", server.url)
+        of_the_past = runvitals("calibrate", "--data", str(server.data), "--until", until).stdout
 
     assert results["starting"]["caught"]["count"] == 1
     assert results["policy"] == parse_policy("confirm_windows = 1").id
+    assert f"starting from {read_policy(Path('later.toml')).id}" in of_the_past
 
 
 def test_a_topic_is_read_between_two_times_without_the_runs_that_began_earlier(kafka):
@@ -220,3 +228,15 @@ def test_a_topic_is_read_between_two_times_without_the_runs_that_began_earlier(k
 
     assert result.stdout.startswith("1 run from kafka://")
     assert "Left out 1 run that may have begun before this history: early." in result.stdout
+
+
+def test_a_window_of_a_topic_starts_from_the_policy_that_is_in_force_now(kafka):
+    where = ["--broker", kafka.broker, "--prefix", kafka.prefix]
+    asyncio.run(ensure_topics(kafka))
+    runvitals("publish", write_history(Path(), SMALL)[0], *where)
+    until = str(time.time())
+    Path("later.toml").write_text("silence_s = 77")
+    runvitals("policy", "apply", "later.toml", *where)
+    runvitals("calibrate", f"kafka://{kafka.broker}/{kafka.events_topic}", "--until", until)
+
+    assert read_policy(Path("calibrated.toml")).defaults.silence_s == 77

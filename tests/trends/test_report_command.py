@@ -94,6 +94,12 @@ def test_the_html_file_replaces_an_older_report_and_nothing_else(tmp_path, histo
         report("--data", data, "--html", tmp_path / "weekly")
 
 
+def test_output_is_utf_8_whatever_the_locale(tmp_path):
+    history = write_file(tmp_path / "odd.ndjson", [run("r", END, "looped", agent="代理")])
+    done = CliRunner(charset="cp1252").invoke(main, ["report", str(history)], catch_exceptions=False)
+    assert "代理" in done.stdout_bytes.decode()
+
+
 def test_names_stay_text(tmp_path):
     names = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "a;=1", "\x1b[2J<script>"]
     runs = [run(name, END, "looped", tool=name, agent=name) for name in names]
