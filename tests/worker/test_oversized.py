@@ -5,6 +5,7 @@ import string
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from runvitals.streams.records.events_topic import TICK_VALUE
 from runvitals.streams.records.policies import POLICY_HEADER, LoggedPolicy, encode_policy
@@ -13,7 +14,7 @@ from runvitals.streams.topics.policies import PolicyTooLarge, send_order
 from runvitals.streams.worker.run_partition import RunPartition
 from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.policy import DEFAULT_POLICY
-from runvitals.verdicts import decode_verdict
+from runvitals.verdicts import IncidentUpdate, decode_update, decode_verdict
 from tests.support.broker_records import Records, event_value
 from tests.support.topic_limits import set_record_limit
 from tests.support.workers import Worker
@@ -81,14 +82,25 @@ def test_a_signal_that_is_too_large_alone_loses_its_labels_and_is_reported():
 
 
 def test_a_verdict_that_is_too_large_is_cut_and_keeps_its_labels():
-    steps = [{"tool": noise(256, FOUR_BYTES), "signature": "s", "result": "r"} for _ in range(4)] * 4
-    actions = [(None, event_value("child-0", type="action", ts=NOW, **step), []) for step in steps]
+    change = decode_verdict(judged(children(1, labels=WIDEST_LABELS), LEAST_LIMIT)[KAFKA.alerts_topic][0])
+    output = new_output(limit=LEAST_LIMIT)
 
-    values = judged(children(1, labels=WIDEST_LABELS) + actions, 69_500)
+    output.verdicts("child-0", None, [replace(change, evidence={"step": 4, "tools": [noise(70_000)]})])
 
-    alarm = decode_verdict(values[KAFKA.alerts_topic][-1])
-    assert (alarm.to, alarm.labels) == ("stuck_loop", WIDEST_LABELS)
-    assert b"was cut to fit runvitals.alerts" in values[KAFKA.rejects_topic][0]
+    sent = output.take()
+    assert decode_verdict(sent[KAFKA.alerts_topic, 0][0][1]) == replace(change, evidence={"step": 4})
+    assert b"was cut to fit runvitals.alerts" in sent[KAFKA.rejects_topic, 0][0][1]
+
+
+def test_the_members_of_a_large_incident_go_in_parts():
+    run_ids, output = [noise(250) for _ in range(2000)], new_output(limit=LEAST_LIMIT)
+    names = dict.fromkeys(("incident", "check", "group", "at", "reason", "root"), "x")
+
+    output.update(IncidentUpdate(number=1, evidence={}, run_ids=run_ids, **names))
+
+    parts = [value for _, value, _ in output.take()[KAFKA.members_topic, 0]]
+    assert max(map(len, parts)) < LEAST_LIMIT
+    assert [run_id for part in parts for run_id in decode_update(part).run_ids] == run_ids
 
 
 @pytest.mark.parametrize(
