@@ -16,7 +16,7 @@ _COUNT = click.IntRange(min=1)
 
 
 def _option(flag: str, help: str, **details: Any) -> Callable[[Command], Command]:
-    variable = "RUNVITALS_" + flag.removeprefix("--").replace("-", "_").upper()
+    variable = "RUNVITALS_" + flag.partition("/")[0].removeprefix("--").replace("-", "_").upper()
     return click.option(flag, envvar=variable, show_envvar=True, default=None, help=help, **details)
 
 
@@ -27,7 +27,7 @@ _CONNECTION = [
         metavar="HOST:PORT",
     ),
     _option("--prefix", f"Names the topics and the group. Default {KafkaSettings.prefix}.", metavar="NAME"),
-    _option("--tls", "Connect with TLS. Any TLS file implies it.", is_flag=True),
+    _option("--tls/--no-tls", "Any TLS file implies it, and so does a PLAIN login to another machine."),
     _option("--tls-ca", "The authorities to trust, in place of the system's.", type=_FILE),
     _option("--tls-cert", "A client certificate.", type=_FILE),
     _option("--tls-key", "The key of the client certificate.", type=_FILE),

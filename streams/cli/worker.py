@@ -9,7 +9,7 @@ import click
 
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.kafka_options import kafka_options, topic_options
-from runvitals.streams.cli.options import policy_option, unless_defaulted
+from runvitals.streams.cli.options import policy_option
 from runvitals.tables.policy import Policy
 
 
@@ -52,7 +52,7 @@ def command(
     kafka: KafkaSettings,
     port: int,
     host: str,
-    policy: Policy,
+    policy: Policy | None,
     session_timeout: int,
     no_incidents: bool,
     verbose: bool,
@@ -67,7 +67,7 @@ def command(
     from runvitals.streams.worker.process import run_worker
 
     _set_up_logging(verbose)
-    run_worker(kafka, unless_defaulted(policy), host, port, session_timeout, not no_incidents)
+    run_worker(kafka, policy, host, port, session_timeout, not no_incidents)
 
 
 def _set_up_logging(verbose: bool) -> None:

@@ -1,7 +1,8 @@
-"""What a record of the events topic can be, and the records of the rejects topic."""
+"""What a record of the events topic can be, when it counts as observed, and how it is rejected."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import orjson
@@ -10,6 +11,7 @@ from aiokafka import ConsumerRecord
 from runvitals.events import Event
 from runvitals.kafka.clients import partition_of
 from runvitals.kafka.follower import place_of
+from runvitals.kafka.producer import MAX_HOLD_S, OUTAGE_S, SINCE_HEADER
 from runvitals.streams.records.policies import POLICY_HEADER, LoggedPolicy, decode_policy
 from runvitals.times import LATEST_TIME, format_time
 from runvitals.wire import InvalidEvent, decode_event
@@ -17,7 +19,10 @@ from runvitals.wire import InvalidEvent, decode_event
 TICK_VALUE = b'{"type":"tick","v":1}'
 ORIGIN_HEADER = "runvitals.origin"
 MAX_PROBLEM_LENGTH = 400
+MAX_LAG_S = 60
+"""An event that is older than an outage by more than this did not wait for Kafka."""
 
+_SINCE = re.compile(rb"1:(\d{1,15})")  # version, milliseconds
 _ANY_TICK = re.compile(rb'\{"type":"tick","v":\d+[,}]')
 _ORIGIN = re.compile(rb"1:(\d{1,9}):(\d{1,18})")  # version, partition, offset
 _NEWER = "was not written by this version of runvitals"
@@ -114,3 +119,36 @@ def encode_reject(
         "problem": problem[:MAX_PROBLEM_LENGTH],
     }
     return place_of(record).encode(), orjson.dumps(reject)
+
+
+@dataclass(slots=True)
+class PartitionClock:
+    """Stands still after an outage, while clients deliver what they queued. Both times are milliseconds."""
+
+    reached: int = 0
+    """The append time of the last record that was not held. Timers before it may have fired."""
+    held_until: int = 0
+
+    def read(self, records: Iterable[ConsumerRecord]) -> dict[int, float]:
+        """The offsets of the records that are held, each with the time at which the clock stands."""
+        held = {}
+        for record in records:
+            at = record.timestamp
+            for name, text in record.headers:
+                if name == SINCE_HEADER and (since := _SINCE.fullmatch(text or b"")):
+                    self._note_wait(int(since[1]), at)
+            if at < self.held_until:
+                held[record.offset] = self.reached / 1000
+            else:
+                self.reached = at
+        return held
+
+    def _note_wait(self, since: int, at: int) -> None:
+        if at - since > OUTAGE_S * 1000:
+            self.reached = self.reached or since
+            self.held_until = max(self.held_until, at + min(at - since, MAX_HOLD_S * 1000))
+
+
+def dated_back(ts: float, appended_at: float, clock_at: float) -> float:
+    """A held event is observed when it was sent, but not before a time that timers may have reached."""
+    return appended_at if ts < clock_at - MAX_LAG_S else min(appended_at, max(round(ts, 3), clock_at))

@@ -1,7 +1,6 @@
 """Creates the topics that are missing, and refuses ones on which verdicts would go wrong."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -15,8 +14,6 @@ from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import client_options
 from runvitals.kafka.connection import answered, existing_topics
 from runvitals.kafka.internals import leave_hung_brokers
-
-log = logging.getLogger(__name__)
 
 DEFAULT_PARTITIONS = 24  # it can never change, and splits evenly over 1, 2, 3, 4, 6, 8 or 12 workers
 DEFAULT_REPLICAS = 3
@@ -139,7 +136,7 @@ async def _ensure(settings: KafkaSettings, topics: Sequence[Topic]) -> dict[str,
     counts = await existing_topics(settings, names)
     async with open_admin(settings) as admin, answered(settings):
         if missing := [topic for topic in topics if topic.name not in counts]:
-            await _create(admin, missing, settings.replication or await _replicas(admin, settings, missing))
+            await _create(admin, missing, settings.replication or await _replicas(admin, settings))
         while not all(map(counts.get, names)):  # a new topic takes a moment to be known to every broker
             await asyncio.sleep(_RETRY_S)
             counts = await existing_topics(settings, names)
@@ -149,7 +146,7 @@ async def _ensure(settings: KafkaSettings, topics: Sequence[Topic]) -> dict[str,
     return shapes
 
 
-async def _replicas(admin: AIOKafkaAdminClient, settings: KafkaSettings, topics: Sequence[Topic]) -> int:
+async def _replicas(admin: AIOKafkaAdminClient, settings: KafkaSettings) -> int:
     """Kafka lists only the brokers that are up, so the others are inferred."""
     up = (await admin.describe_cluster())["brokers"]
     if len(up) >= DEFAULT_REPLICAS:
@@ -159,11 +156,9 @@ async def _replicas(admin: AIOKafkaAdminClient, settings: KafkaSettings, topics:
     # There are no entries for a user who may not read them.
     hints = [int(value) for *_, entries in response.resources for _, value, *_ in entries]
     if (expected := max([len(settings.addresses), *hints])) > len(up):
-        log.warning(
-            "only %d of what seem to be %d brokers are up, so that is all the replicas that %s will have, "
-            "and a lost disk can lose verdicts. Add replicas with kafka-reassign-partitions.sh, or start "
-            "again with a new --prefix and --replication %d",
-            *(len(up), expected, ", ".join(topic.name for topic in topics), min(expected, DEFAULT_REPLICAS)),
+        raise RunvitalsError(
+            f"only {len(up)} of what seem to be {expected} brokers are up, so new topics would lack "
+            f"replicas for good. Start the others, or give --replication {len(up)}"
         )
     return len(up)
 

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -13,7 +14,6 @@ from runvitals.tables.checks import GROUP_CHECKS, RUN_CHECKS, Check
 RejectKind = Literal["invalid", "fold_failed", "state_too_large", "record_too_large", "retention"]
 
 MAX_AGENTS = 200
-_PREFIX = "runvitals_worker_"
 
 
 def _usual_verdicts(checks: Mapping[str, Check]) -> Counter[tuple[str, str, str]]:
@@ -69,59 +69,36 @@ class WorkerSnapshot:
 
 
 def families(counts: Counts, snapshot: WorkerSnapshot) -> Iterator[Metric]:
-    for name, text, value in (
-        ("ready", "1 while it is judging", snapshot.not_ready is None),
-        ("partitions", "Partitions assigned to it", snapshot.partitions),
-        ("topic_partitions", "Partitions of the events topic", snapshot.topic_partitions),
-        ("live_runs", "Runs in its table", snapshot.live_runs),
-        ("lag_seconds", "How far its slowest partition is behind", snapshot.lag_s),
-        ("last_checkpoint_timestamp_seconds", "When its last checkpoint ended", snapshot.checkpointed_at),
-    ):
-        yield GaugeMetricFamily(_PREFIX + name, text, float(value))
-    for name, text, value in (
-        ("events", "Events applied to runs", counts.events),
-        ("forwarded", "Events moved to their run's partition", counts.forwarded),
-        ("ticks", "Ticks written for runs that were due", counts.ticks),
-        ("records_lost", "Records that retention deleted unread", counts.records_lost),
-        ("state_repairs", "Stale changelog records, each overwritten", counts.stale_saves),
-        ("rebalances", "Assignments received", counts.rebalances),
-    ):
-        yield CounterMetricFamily(_PREFIX + name, text, value)
-    gauge, counter = GaugeMetricFamily, CounterMetricFamily
-    yield _labelled(gauge, "lag_records", "Records not yet judged", snapshot.lag_records, "partition")
-    yield _labelled(counter, "verdicts", "Verdict changes", counts.verdicts, "check", "verdict", "severity")
-    yield _labelled(counter, "rejects", "Records written to the rejects topic", counts.rejects, "kind")
-    yield _labelled(counter, "runs_started", "Runs opened", counts.starts, "agent")
-    yield _labelled(counter, "tokens", "Tokens that runs reported", counts.tokens, "agent")
-    yield _labelled(
-        gauge,
-        "last_run_started_timestamp_seconds",
-        "When it last opened a run",
-        counts.last_started_at,
-        "agent",
-    )
-    yield gauge(
-        "runvitals_incidents_enabled", "1 if it judges groups of runs", float(counts.incidents_enabled)
-    )
-    yield gauge(
-        "runvitals_incidents_lag_seconds",
-        "How long groups have waited for a watermark",
-        snapshot.incidents_lag_s,
-    )
-    incidents = counter("runvitals_incidents", "Incident records", labels=("check", "verdict", "severity"))
-    for key, count in counts.incidents.items():
-        incidents.add_metric(key, count)
-    yield incidents
+    gauge, counter = partial(_family, GaugeMetricFamily), partial(_family, CounterMetricFamily)
+    row = "check", "verdict", "severity"
+    yield gauge("ready", "1 while it is judging", snapshot.not_ready is None)
+    yield gauge("partitions", "Partitions assigned to it", snapshot.partitions)
+    yield gauge("topic_partitions", "Partitions of the events topic", snapshot.topic_partitions)
+    yield gauge("live_runs", "Runs in its table", snapshot.live_runs)
+    yield gauge("lag_seconds", "How far its slowest partition is behind", snapshot.lag_s)
+    yield gauge("lag_records", "Records not yet judged", snapshot.lag_records, "partition")
+    yield gauge("last_checkpoint_timestamp_seconds", "When it last saved", snapshot.checkpointed_at)
+    yield gauge("last_run_started_timestamp_seconds", "When one opened", counts.last_started_at, "agent")
+    yield counter("events", "Events applied to runs", counts.events)
+    yield counter("forwarded", "Events moved to their run's partition", counts.forwarded)
+    yield counter("ticks", "Ticks written for runs that were due", counts.ticks)
+    yield counter("records_lost", "Records that retention deleted unread", counts.records_lost)
+    yield counter("state_repairs", "Stale changelog records, each overwritten", counts.stale_saves)
+    yield counter("rebalances", "Assignments received", counts.rebalances)
+    yield counter("verdicts", "Verdict changes", counts.verdicts, *row)
+    yield counter("rejects", "Records written to the rejects topic", counts.rejects, "kind")
+    yield counter("runs_started", "Runs opened", counts.starts, "agent")
+    yield counter("tokens", "Tokens that runs reported", counts.tokens, "agent")
+    yield counter("runvitals_incidents", "Incident records", counts.incidents, *row)
+    yield gauge("runvitals_incidents_enabled", "1 if it judges groups of runs", counts.incidents_enabled)
+    yield gauge("runvitals_incidents_lag_seconds", "How long groups have waited", snapshot.incidents_lag_s)
 
 
-def _labelled(
-    kind: type[GaugeMetricFamily | CounterMetricFamily],
-    name: str,
-    text: str,
-    values: Mapping[Any, float],
-    *labels: str,
+def _family(
+    kind: type[GaugeMetricFamily | CounterMetricFamily], name: str, text: str, values: Any, *labels: str
 ) -> Metric:
-    family = kind(_PREFIX + name, text, labels=labels)
-    for key, value in values.items():
-        family.add_metric(key if isinstance(key, tuple) else [str(key)], value)
+    """`values` is a number or, with labels, a mapping to numbers."""
+    family = kind(name if name.startswith("runvitals_") else f"runvitals_worker_{name}", text, labels=labels)
+    for key, value in values.items() if labels else [((), values)]:
+        family.add_metric(key if isinstance(key, tuple) else [str(key)], float(value))
     return family

@@ -8,8 +8,15 @@ from msgspec.structs import replace
 from runvitals.events import Action, Event, ModelCall
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
-from runvitals.streams.records.events_topic import Bad, Forwarded, Misplaced, classify, observed_at
-from runvitals.streams.records.outages import PartitionClock, dated_back
+from runvitals.streams.records.events_topic import (
+    Bad,
+    Forwarded,
+    Misplaced,
+    PartitionClock,
+    classify,
+    dated_back,
+    observed_at,
+)
 from runvitals.streams.records.policies import LoggedPolicy, follow_order, in_force_before, order_of
 from runvitals.streams.worker.metrics import RejectKind
 from runvitals.streams.worker.output import Output

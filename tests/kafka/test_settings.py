@@ -1,7 +1,9 @@
+import click
 import pytest
 
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
+from runvitals.streams.cli.kafka_options import kafka_options
 
 
 def test_an_argument_wins_over_its_variable(monkeypatch):
@@ -52,3 +54,24 @@ def test_a_tls_file_that_is_no_certificate_is_named(tmp_path):
 
     with pytest.raises(RunvitalsError, match=r"ca\.pem: expected unencrypted PEM"):
         KafkaSettings(tls_ca=str(path)).ssl_context()
+
+
+@pytest.mark.parametrize(
+    ("given", "protocol"),
+    [
+        ({"broker": "kafka.example:9092"}, "SASL_SSL"),
+        ({"broker": "localhost:9092,127.0.0.1.example"}, "SASL_SSL"),
+        ({"broker": "localhost:9092,[::1]:9092"}, "SASL_PLAINTEXT"),
+        ({"broker": "kafka.example:9092", "tls": False}, "SASL_PLAINTEXT"),
+        ({"broker": "kafka.example:9092", "sasl_mechanism": "SCRAM-SHA-512"}, "SASL_PLAINTEXT"),
+    ],
+)
+def test_a_password_leaves_the_machine_in_the_clear_only_on_request(given, protocol):
+    assert KafkaSettings(sasl_username="ada", sasl_password="hunter2", **given).security_protocol == protocol
+
+
+@pytest.mark.parametrize(("flags", "tls"), [([], None), (["--tls"], True), (["--no-tls"], False)])
+def test_the_tls_flag_has_three_states(flags, tls):
+    command = click.command()(kafka_options(lambda kafka: kafka.tls))
+
+    assert command.main(flags, standalone_mode=False) is tls

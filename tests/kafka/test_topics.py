@@ -66,14 +66,13 @@ async def test_a_changelog_that_would_lose_state_is_refused(kafka, partitions, p
         await ensure_topics(kafka)
 
 
-async def test_topics_made_while_brokers_are_down_bring_a_warning(kafka, caplog):
-    await ensure_events_topic(replace(kafka, prefix=f"{kafka.prefix}-alone"))
-    assert "brokers are up" not in caplog.text
+async def test_no_topic_is_made_short_of_replicas_unasked_while_brokers_are_down(kafka):
     down = ",".join(f"127.0.0.1:{port}" for port in free_ports(2))
+    several = replace(kafka, broker=f"{kafka.broker},{down}")
 
-    await ensure_events_topic(replace(kafka, broker=f"{kafka.broker},{down}"))
-
-    assert "only 1 of what seem to be 3 brokers are up" in caplog.text
+    with pytest.raises(RunvitalsError, match="only 1 of what seem to be 3 brokers are up"):
+        await ensure_events_topic(several)
+    assert kafka.events_topic in await ensure_events_topic(replace(several, replication=1))
 
 
 async def test_more_replicas_than_brokers_is_an_error_that_names_the_topic(kafka):

@@ -13,7 +13,7 @@ from runvitals.streams.records.changelog import (
     read_record,
     tombstone_record,
 )
-from runvitals.tables.codec import decode_run, encode_run
+from runvitals.tables.codec import STATE_VERSION, decode_run, encode_run
 from runvitals.tables.fold import apply_event
 from runvitals.tables.keyed import Packed
 from runvitals.tables.policy import DEFAULT_POLICY
@@ -63,7 +63,7 @@ def test_a_tombstone_carries_its_offset():
     "stored",
     [
         (b"run", b"\x02\x93\x2a\xc0\xc0", []),
-        entry_record("run", Entry(1, Packed(0.0, b"\x03a later release's state"))),
+        entry_record("run", Entry(1, Packed(0.0, bytes([STATE_VERSION + 1]) + b"a later release's state"))),
         (b"run", b"\x01{}", []),
         (b"run", b"", []),
         (b"run", None, []),

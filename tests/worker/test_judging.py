@@ -61,7 +61,7 @@ def test_the_alerts_topic_equals_a_replay_byte_for_byte(kafka, policy, workers, 
     asyncio.run(publish())
 
     def of_these_runs(values):
-        ours = [(orjson.loads(value)["run_id"], value) for value in values]
+        ours = [(it["run_id"], value) for value in values if "group" not in (it := orjson.loads(value))]
         return {run_id: [value for owner, value in ours if owner == run_id] for run_id in run_ids}
 
     def agrees():

@@ -8,10 +8,9 @@ import pytest
 
 from runvitals.kafka.producer import SINCE_HEADER, SinceStamp
 from runvitals.streams.records.changelog import entry_record
-from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.records.outages import PartitionClock
+from runvitals.streams.records.events_topic import TICK_VALUE, PartitionClock
 from runvitals.streams.replay.engine import Replay
-from runvitals.streams.topics.events import EventDecoder
+from runvitals.streams.topics.history import EventDecoder
 from runvitals.streams.worker.group_partition import GroupPartition
 from runvitals.streams.worker.run_partition import RunPartition
 from runvitals.tables.across.signalling import Signaller

@@ -23,15 +23,15 @@ def test_records_lost_to_retention_are_reported_and_the_rest_is_judged(kafka, to
         topics.alerts.wait_for(run_id=run_id)
         assert worker.stop() == 0
     topics.repeat_step(run_id, 8)
-    topics.events.delete_before(2, 7)
+    topics.events.delete_before(2, 6)
 
     with Worker(kafka, tmp_path) as worker:
         topics.alerts.wait_for(to="stuck_loop")
         assert worker.metric("records_lost_total") == 4
 
-    assert f"ERROR EVENTS LOST at {kafka.events_topic}[2]@3: retention deleted 4 records" in worker.log()
+    assert f"ERROR EVENTS LOST at {kafka.events_topic}[2]@2: retention deleted 4 records" in worker.log()
     (reject,) = topics.rejects.parsed()
-    assert (reject["partition"], reject["offset"]) == (2, 3)  # behind the tick that a start writes
+    assert (reject["partition"], reject["offset"]) == (2, 2)
 
 
 def test_recovery_skips_the_old_part_of_the_changelog_and_keeps_quiet_runs(kafka, tmp_path):

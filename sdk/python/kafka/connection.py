@@ -8,9 +8,9 @@ import logging
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from aiokafka import errors
 from aiokafka.conn import collect_hosts, create_conn
@@ -24,6 +24,7 @@ ANSWER_TIMEOUT_S = 30.0
 HEAD_START_S = 1.0
 """For the address that answered last. Asking all of them each time would take as many TLS handshakes."""
 
+T = TypeVar("T")
 _answered_last: dict[tuple[str, ...], str] = {}
 
 # Without a handler, Python prints each of aiokafka's retries beside our one line.
@@ -105,21 +106,25 @@ async def _first_answer(
             await asyncio.sleep(HEAD_START_S)
         return await _ask(settings, address, topics)
 
-    attempts = [asyncio.create_task(ask(address)) for address in addresses]
+    address, metadata = await first_success(map(ask, addresses), KafkaUnavailable)
+    _answered_last[tuple(addresses)] = address
+    return address, metadata
+
+
+async def first_success(attempts: Iterable[Coroutine[Any, Any, T]], *tolerated: type[Exception]) -> T:
+    """Runs them all at once. If every one fails, it raises the last failure."""
+    tasks = [asyncio.create_task(attempt) for attempt in attempts]
     try:
-        for attempt in asyncio.as_completed(attempts):
+        for done in asyncio.as_completed(tasks):
             try:
-                address, metadata = await attempt
-            except KafkaUnavailable as error:
+                return await done
+            except tolerated as error:
                 failure = error
-            else:
-                _answered_last[tuple(addresses)] = address
-                return address, metadata
         raise failure
     finally:
-        for task in attempts:
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*attempts, return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _ask(settings: KafkaSettings, address: str, topics: list[str]) -> tuple[str, dict[str, Any]]:

@@ -20,7 +20,7 @@ from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.producer.message_accumulator import MessageAccumulator
 from aiokafka.protocol.metadata import MetadataRequest
 
-from runvitals.kafka.connection import CONNECT_TIMEOUT_S
+from runvitals.kafka.connection import CONNECT_TIMEOUT_S, first_success
 
 SLOW_ANSWER_S = 1.0
 """While a request waits, the leaders are looked up this often."""
@@ -144,13 +144,6 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
                 return await connection.send(request)
             raise KafkaConnectionError(node_id)
 
-        asking = [asyncio.create_task(ask(node, turn * _ASK_THE_NEXT_S)) for turn, node in enumerate(nodes)]
-        try:
-            for answer in asyncio.as_completed(asking):
-                with suppress(KafkaError, TimeoutError):
-                    return await answer
-            return None
-        finally:
-            for task in asking:
-                task.cancel()
-            await asyncio.gather(*asking, return_exceptions=True)
+        asking = (ask(node, turn * _ASK_THE_NEXT_S) for turn, node in enumerate(nodes))
+        with suppress(KafkaError, TimeoutError):
+            return await first_success(asking, KafkaError, TimeoutError)

@@ -13,6 +13,7 @@ from runvitals.errors import RunvitalsError
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 _ADDRESS = re.compile(r"(?:[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|\[[0-9a-fA-F:.]+\])(?::(?P<port>[0-9]{1,5}))?")
+_LOOPBACK = re.compile(r"(?i:localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?")
 _PREFIX = re.compile(r"[A-Za-z0-9._-]{1,200}")
 
 
@@ -28,13 +29,14 @@ class _Topic:
 class KafkaSettings:
     """Each field has a variable, such as RUNVITALS_TLS_CA for `tls_ca`, which `from_env` reads.
 
-    Any TLS file turns TLS on, and a user name turns SASL on. `partitions` and `replication` shape the
-    topics that are created; left out, they suit the cluster.
+    A user name turns SASL on. Any TLS file turns TLS on, and so does a password that would otherwise leave
+    this machine in the clear, unless `tls` is false. `partitions` and `replication` shape the topics that
+    are created; left out, they suit the cluster.
     """
 
     broker: str = "127.0.0.1:9092"
     prefix: str = "runvitals"
-    tls: bool = False
+    tls: bool | None = None
     tls_ca: str | None = None
     tls_cert: str | None = None
     tls_key: str | None = None
@@ -69,7 +71,7 @@ class KafkaSettings:
                 try:
                     values[setting.name] = msgspec.convert(os.environ[variable], setting.type, strict=False)
                 except msgspec.ValidationError:
-                    expected = "true or false" if setting.type is bool else "a whole number"
+                    expected = "true or false" if setting.name == "tls" else "a whole number"
                     raise RunvitalsError(f"{variable} must be {expected}") from None
         return cls(**values)
 
@@ -100,7 +102,9 @@ class KafkaSettings:
 
     @property
     def uses_tls(self) -> bool:
-        return bool(self.tls or self.tls_ca or self.tls_cert)
+        is_local = all(map(_LOOPBACK.fullmatch, self.addresses))
+        shows_password = self.sasl_username and self.sasl_mechanism == "PLAIN" and not is_local
+        return bool(self.tls or self.tls_ca or self.tls_cert or (shows_password and self.tls is None))
 
     @property
     def security_protocol(self) -> str:

@@ -19,7 +19,7 @@ from runvitals.streams.records.mutes import Mute, decode_mute
 from runvitals.streams.server.backends.backend import BackgroundTask
 from runvitals.streams.server.storage.store import Store
 from runvitals.streams.server.view.view import View
-from runvitals.streams.topics.events import EventDecoder
+from runvitals.streams.topics.history import EventDecoder
 
 T = TypeVar("T")
 _State = tuple[str, bytes | None, int, float]
