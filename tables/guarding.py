@@ -12,8 +12,7 @@ from runvitals.tables.run import Run
 from runvitals.tables.state.rings import WIDTH
 from runvitals.tables.state.status import Status
 from runvitals.tables.state.window import Stale
-from runvitals.tables.verdicts.writing import needs_a_person
-from runvitals.verdicts import GUARD_NOTE_PREFIX, VerdictChange
+from runvitals.verdicts import GUARD_NOTE_PREFIX, VerdictChange, needs_a_person
 
 MAX_NUDGES = 2
 STEPS_BETWEEN_NUDGES = 2

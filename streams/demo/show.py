@@ -1,4 +1,4 @@
-"""Runs the demo from start to end."""
+"""Runs the demo from start to end. Every verdict that it prints came back from the server."""
 
 import asyncio
 import os
@@ -9,19 +9,96 @@ from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rich.console import Group
+from rich import box
+from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.table import Table
 from rich.text import Text
 
 from runvitals import Client, RunvitalsError, Subscriber
-from runvitals.streams.demo.cast import LASTS_S, SCENES
-from runvitals.streams.demo.display import Board
-from runvitals.streams.demo.scene import Props
+from runvitals.amounts import counted
+from runvitals.streams.demo.scenes import LASTS_S, SCENES, Props, Scene
 from runvitals.streams.server.app import Server, ServerSettings, open_server
-from runvitals.streams.terminal import stdout
+from runvitals.streams.terminal import SEVERITY_STYLE, stdout
+from runvitals.verdicts import SEVERITY_RANK, Incident, VerdictChange, needs_a_person
+
+# Steps on the way to a verdict, and those that another check says better.
+_UNREMARKABLE = {"uncertain", "ended", "complete", "verifying", "pending", "accepted", "running"}
 
 FLUSH_S = 30
 INCIDENTS_S = 15
+
+
+class Board:
+    """The verdicts that stand, for each scene's run or group."""
+
+    def __init__(self) -> None:
+        self._standing: dict[str, dict[str, VerdictChange]] = {scene.name: {} for scene in SCENES}
+        self._name_width = max(map(len, self._standing))
+        self._began_at = time.monotonic()
+
+    def note(self, change: VerdictChange) -> Text | None:
+        """Returns the line to print, if the change is news."""
+        checks = self._standing.get(_name(change))
+        if checks is None:  # One of an incident's runs, or someone's own agent that has found the server.
+            return None
+        checks.pop(change.check, None)
+        if change.to in _UNREMARKABLE or (change.to == "finished" and "effect" in checks):
+            return None
+        checks[change.check] = change
+        if change.to == "working" or (change.to, change.check) == ("waiting", "loop"):
+            return None
+        return self._line(change)
+
+    @property
+    def awaits_incidents(self) -> bool:
+        return any(scene.is_incident and not isinstance(self._worst(scene), Incident) for scene in SCENES)
+
+    def table(self) -> RenderableType:
+        table = Table(
+            "Run or tool", "What it does", "Verdict", "Needs you", box=box.SIMPLE_HEAD, pad_edge=False
+        )
+        for scene in SCENES:
+            if worst := self._worst(scene):
+                needed = needs_a_person(worst.severity)
+                answer = Text(worst.severity, SEVERITY_STYLE[worst.severity]) if needed else Text("no", "dim")
+                table.add_row(Text(scene.name, "bold"), scene.story, _verdict(worst), answer)
+            else:
+                table.add_row(scene.name, scene.story, "", "", style="dim")
+        return table
+
+    def summary(self) -> RenderableType:
+        needed = sum(needs_a_person(worst.severity) for worst in map(self._worst, SCENES) if worst)
+        return Group(
+            self.table(),
+            Text(f"{needed} of {counted(len(SCENES), 'case')} need you.", "bold"),
+            Text("The monitor saw digests and short names: no prompt, argument or result."),
+            Text("To watch your own agent, start `runvitals serve` and see docs/python.md."),
+        )
+
+    def _line(self, change: VerdictChange) -> Text:
+        seconds = f"{time.monotonic() - self._began_at:2.0f} s  "
+        head = Text.assemble((seconds, "dim"), (f"{_name(change):{self._name_width}}  ", "bold"))
+        said = Text.assemble(_verdict(change), ": ", change.reason)
+        if needs_a_person(change.severity):
+            said.append(f"\n-> {change.next_action}", "dim")
+        lines = said.wrap(stdout, max(20, stdout.width - len(head)))
+        for line in lines:
+            line.rstrip()
+        return head + Text("\n" + " " * len(head)).join(lines)
+
+    def _worst(self, scene: Scene) -> VerdictChange | None:
+        """Of equals, the latest."""
+        standing = reversed(self._standing[scene.name].values())
+        return max(standing, key=lambda change: SEVERITY_RANK[change.severity], default=None)
+
+
+def _name(change: VerdictChange) -> str:
+    return change.group if isinstance(change, Incident) else change.run_id
+
+
+def _verdict(change: VerdictChange) -> Text:
+    return Text(change.to, SEVERITY_STYLE[change.severity])
 
 
 async def show(port: int, speed: float, keep: bool) -> None:
@@ -37,8 +114,8 @@ async def show(port: int, speed: float, keep: bool) -> None:
         )
         stdout.print("They report through the real client, and the default policy judges them.")
         stdout.print("Watch them live at", _link(server.url), end="\n\n")
-        board = Board(SCENES)
-        async with Subscriber(server.url, incidents=True) as verdicts:
+        board = Board()
+        async with Subscriber(server.url) as verdicts:
             await _follow(verdicts, board, server.url, asyncio.create_task(_play(cast, client, board)))
         stdout.print(board.summary(), soft_wrap=False)
         if keep:

@@ -6,6 +6,8 @@ from tests.adapters.support import NO_UPLOADS
 from tests.support.doc_examples import examples, run_python
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

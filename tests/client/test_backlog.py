@@ -1,7 +1,6 @@
 import random
 
-from runvitals.client.delivery.backlog import Backlog
-from runvitals.client.delivery.losses import Losses
+from runvitals.client.delivery.backlog import Backlog, Losses
 from runvitals.events import Action, ActionStarted, EffectTransport, Gap, Heartbeat, LeaseReleased
 
 HEARTBEAT = Heartbeat(run_id="a", ts=1)

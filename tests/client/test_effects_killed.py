@@ -12,6 +12,8 @@ from tests.support.local_http import LocalHttp
 from tests.support.processes import PATIENCE_S, clean_environment, eventually
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
 import json, os, runvitals
 from urllib.request import urlopen

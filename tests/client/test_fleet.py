@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import runvitals
 from runvitals.tables.verdicts.writing import needs_a_person
 from tests.client import fleet_agent
@@ -10,6 +12,8 @@ from tests.support.broker_records import Records
 from tests.support.doc_examples import run_python
 from tests.support.processes import PATIENCE_S, clean_environment, eventually
 from tests.support.workers import Worker
+
+pytestmark = pytest.mark.slow
 
 PROCESSES = [f"p{number}" for number in range(8)]
 

@@ -7,9 +7,9 @@ import pytest
 import runvitals
 from runvitals import Client, Effect, Guard, GuardStop
 from runvitals.events import GuardActed, RunStopped
-from runvitals.guard import watch
 from runvitals.streams.records import Arrival
 from runvitals.streams.replay.timeline import Applied, timeline
+from runvitals.tables.engine import RunFold
 from runvitals.tables.guarding import recoveries
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.client.bank import KEYED, ORDER
@@ -129,7 +129,7 @@ def test_the_owner_may_refuse_and_is_asked_again_later(monitor):
 
 def test_if_the_guard_or_its_callback_fails_the_agent_goes_on(monitor, caplog, monkeypatch):
     refused = Agent(stubborn).work(monitor.client, Guard(stop_after=1, approve=lambda decision: 1 / 0))
-    monkeypatch.setattr(watch, "apply_event", None)
+    monkeypatch.setattr(RunFold, "apply", None)
     broken = Agent(stubborn).work(monitor.client, Guard(stop_after=1))
     assert (len(refused.requests), len(broken.requests), broken.run.verdict) == (LIMIT, LIMIT, None)
     assert monitor.verdict(broken.run.id, "stop") == "finished"

@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.processes import PATIENCE_S, clean_environment, command_line, eventually
 
+pytestmark = pytest.mark.slow
+
 FAULTS = {
     "ticket-8841": "stuck_loop",
     "nightly-export": "deadline_exceeded",

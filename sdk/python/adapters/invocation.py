@@ -5,14 +5,11 @@ from collections.abc import Collection, Hashable, Iterable
 from typing import TypedDict, cast
 from weakref import WeakKeyDictionary
 
-from runvitals.client.call import Call
-from runvitals.client.causes import cause_of, mark_from_tool
-from runvitals.client.channel import Channel
+from runvitals.client.calls import Call, mark_from_tool
+from runvitals.client.channel import Channel, unique_id
 from runvitals.client.client import Client
-from runvitals.client.guarded import GuardStop
-from runvitals.client.process import unique_id
-from runvitals.client.run import Run
-from runvitals.client.run_options import RunOptions
+from runvitals.client.reports import RunOptions
+from runvitals.client.run import GuardStop, Run, cause_of
 from runvitals.client.values import Duration, as_id
 from runvitals.messages import parts
 from runvitals.messages.parts import Answer, CallId, Question, Result

@@ -26,13 +26,13 @@ from pydantic_ai.tools import ToolDefinition
 from runvitals.adapters.invocation import AdapterOptions, Invocation, start_run
 from runvitals.client.client import Client
 from runvitals.client.containment import contained
+from runvitals.client.run import TIMER_SLACK_S
 from runvitals.messages.frameworks import pydantic_ai_parts
 from runvitals.messages.parts import Answer, Call, Question
 
 __all__ = ["RunvitalsCapability"]
 
 _IN_A_TOOL: ContextVar[bool] = ContextVar("runvitals.pydantic_ai", default=False)
-_TIMER_SLACK_S = 0.05
 # One class stands for whatever went wrong, so the text tells one such failure from another.
 _TOLD_TO_THE_MODEL = (
     exceptions.ModelRetry,
@@ -70,7 +70,7 @@ class RunvitalsCapability(AbstractCapability[Any]):
                 _model_cut_short(invocation, *self._asked)
             left_s = _left_s(ctx)
             # A run that is out of time is cancelled, and only its caller gets `RunTimedOut`.
-            if isinstance(error, asyncio.CancelledError) and left_s is not None and left_s < _TIMER_SLACK_S:
+            if isinstance(error, asyncio.CancelledError) and left_s is not None and left_s < TIMER_SLACK_S:
                 invocation.run.stop("timeout", detail="RunTimedOut")
             else:
                 contained(invocation.stop_on)(error)

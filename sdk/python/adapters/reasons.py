@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from runvitals.client.causes import StopCause
+from runvitals.messages.reasons import StopCause
 
 INVALID_TOOL_CALLS = "invalid_tool_calls"
 

@@ -1,12 +1,18 @@
-"""What one client's runs share: the way out, the clock, the digester and the heartbeat."""
+"""What one client's runs share, and what a fork, an exit and SIGTERM mean for that."""
 
+import atexit
+import itertools
 import os
+import signal
+import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
 from typing import Any, Protocol
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
-from runvitals.client import process
 from runvitals.client.clock import Clock
 from runvitals.client.containment import contained, log_failure
 from runvitals.client.values import Recent
@@ -29,6 +35,11 @@ class Outlet(Protocol):
 
 
 class LivingRun(Protocol):
+    """What the layers under `Run` ask of one."""
+
+    @property
+    def remaining_s(self) -> float: ...
+
     def stop(self, cause: Any, *, detail: str | None) -> None: ...
 
     def _pulse(self) -> None: ...
@@ -36,6 +47,12 @@ class LivingRun(Protocol):
 
 # Collecting these in a forked child would close connections that the parent still uses.
 _inherited: list[Outlet] = []
+_channels: WeakSet["Channel"] = WeakSet()
+_prefix = os.urandom(5).hex()
+_counter = itertools.count()
+
+CURRENT: ContextVar[LivingRun | None] = ContextVar("runvitals.run", default=None)
+"""The run whose work is executing here."""
 
 
 class Channel:
@@ -58,13 +75,13 @@ class Channel:
         self._open_outlet = open_outlet
         self._used = False
         self.outlet = open_outlet(self)
-        process.register(self)
+        _channels.add(self)
 
     def put(self, event: Event) -> None:
         try:
             if not self._used:
                 self._used = True
-                process.watch_for_exit(os.getpid())
+                _watch_for_exit(os.getpid())
             self.outlet.put(event)
         except Exception as error:
             log_failure("queueing an event", error)
@@ -123,3 +140,53 @@ class Reporter:
 
     def digest(self, value: object) -> str | None:
         return None if value is None else self.digester.digest(value)
+
+
+def unique_id() -> str:
+    return f"{_prefix}{next(_counter):x}"
+
+
+@cache
+def _watch_for_exit(pid: int) -> None:
+    """A forked multiprocessing worker skips `atexit`, and begins by forgetting its parent's finalizers."""
+    util = sys.modules.get("multiprocessing.util")
+    if util and sys.modules["multiprocessing"].parent_process():
+        util.Finalize(None, _at_exit, exitpriority=0)
+
+
+def _after_fork() -> None:
+    global _prefix
+    _prefix = os.urandom(5).hex()
+    for channel in list(_channels):
+        channel.after_fork()
+
+
+def catch_sigterm() -> None:
+    """Only where it would end the process with no word. A program's own handler is left in charge."""
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        with suppress(ValueError):  # This is not the main thread.
+            signal.signal(signal.SIGTERM, _on_sigterm)
+
+
+def _on_sigterm(number: int, frame: object) -> None:
+    if signal.getsignal(number) is not _on_sigterm:  # A later handler passes it on, and decides what follows.
+        return
+    signal.signal(number, signal.SIG_DFL)
+    try:
+        _at_exit("SIGTERM")
+    finally:
+        signal.raise_signal(number)
+        os._exit(128 + number)  # A container's first process outlives the signal, but its runs have stopped.
+
+
+def _at_exit(killed_by: str | None = None) -> None:
+    for channel in list(_channels):
+        channel.before_exit(killed_by)
+    began_at = time.monotonic()
+    for channel in list(_channels):
+        channel.at_exit(began_at)
+
+
+atexit.register(_at_exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -6,14 +6,12 @@ from typing import Self, Unpack
 from runvitals.client.channel import Channel, Outlet
 from runvitals.client.clock import Clock
 from runvitals.client.containment import contained, log
-from runvitals.client.current import current_run
 from runvitals.client.delivery.http import HttpTransport
-from runvitals.client.delivery.losses import Nowhere, Unsent
-from runvitals.client.delivery.sender import Sender
+from runvitals.client.delivery.sender import Sender, Unsent
 from runvitals.client.delivery.transport import Transport
 from runvitals.client.destination import Endpoint, choose_destination
-from runvitals.client.run import Run
-from runvitals.client.run_options import RunOptions
+from runvitals.client.reports import RunOptions
+from runvitals.client.run import Run, current_run
 from runvitals.client.values import Duration, as_number
 from runvitals.digests import Digester
 from runvitals.errors import RunvitalsError
@@ -91,7 +89,7 @@ def _outlet_opener(
     except Exception as error:
         cause = str(error) if isinstance(error, RunvitalsError) else "the URL, token and broker must be text"
         log.error("runvitals: no events will be sent: %s", cause)
-        return lambda channel: Nowhere(cause)
+        return lambda channel: Unsent(cause)
     return lambda channel: Sender(_transport_to(destination), capacity, channel.pulse, channel.heartbeat_s)
 
 

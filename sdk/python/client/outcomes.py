@@ -19,7 +19,7 @@ from urllib.request import Request, urlopen
 
 import orjson
 
-from runvitals.client.current import current_run
+from runvitals.client.run import current_run
 from runvitals.client.values import Moment, as_number
 from runvitals.errors import RunvitalsError
 

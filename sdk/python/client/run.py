@@ -5,34 +5,54 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack, cast
 
-from runvitals.client.budget import Budget
-from runvitals.client.causes import StopCause, cause_of, chain_of
-from runvitals.client.channel import Channel, Reporter
+from runvitals.client.calls import is_from_tool
+from runvitals.client.channel import CURRENT, Channel, LivingRun, Reporter
+from runvitals.client.clock import Awaiting, Blocking, complete
 from runvitals.client.containment import contained, log_failure
-from runvitals.client.current import CURRENT
-from runvitals.client.guarded import Guarded, GuardStop
-from runvitals.client.lease import ChildrenLease
-from runvitals.client.modes import Awaiting, Blocking, complete
-from runvitals.client.reports import Reports
-from runvitals.client.run_options import RunOptions, report_unknown, start_fields
-from runvitals.client.values import as_id
+from runvitals.client.reports import Reports, RunOptions, deadline_of, report_unknown, start_fields
+from runvitals.client.values import Duration, as_id, as_number
+from runvitals.client.waits import ChildrenLease, OutOfTime, Stage
+from runvitals.errors import RunvitalsError
 from runvitals.events import Heartbeat, RunStarted, RunStopped
+from runvitals.messages.reasons import StopCause
+
+if TYPE_CHECKING:  # The guard loads only for those who make one.
+    from runvitals.guard import Decision, Guard, GuardedRun
 
 # Releasing any lease ends a pause, even one that was never taken.
 _NO_LEASE = "pause"
+# A timer set for the deadline may fire this much before the wall clock gets there.
+TIMER_SLACK_S = 0.05
+_MAX_LINKS = 16
 
 
-class Run(Reports, Budget, Guarded):
+class GuardStop(RunvitalsError):
+    """A guard has ended the run, over `verdict`."""
+
+    def __init__(self, text: str, verdict: str, detail: str) -> None:
+        super().__init__(text, verdict, detail)
+        self.verdict, self.detail = verdict, detail
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Run(Reports):
     """Made by `Client.run`. As a context manager it is the current run, and stops at the block's end."""
 
     def __init__(self, channel: Channel, options: RunOptions, parent: "Run | None") -> None:
         reporter = Reporter(channel, as_id(options.get("run_id")) or os.urandom(12).hex())
-        Reports.__init__(self, reporter)
+        super().__init__(reporter)
         self._parent = None if options.get("detached") is True else parent  # who waits for this run
-        Budget.__init__(self, reporter, options, self._parent)
-        Guarded.__init__(self, reporter, options.get("guard", parent._guard if parent else None))
+        inherited_deadline = self._parent.finish_by if self._parent else math.inf
+        self._deadline: float = min(deadline_of(options, reporter.now()), inherited_deadline)
+        self._margin_s = max(0.0, as_number(options.get("margin_s")) or 0.0)
+        self._guard: Guard | None = options.get("guard", parent._guard if parent else None)
+        self._guarded: GuardedRun | None = None if self._guard is None else self._submit_to(self._guard)
+        self._guard_stop: Decision | None = None
+        self._is_steered = False
         inherited = parent.chain_id if parent else as_id(options.get("parent_run_id"))
         self.chain_id: str = as_id(options.get("chain_id")) or inherited or self.id
         self._agent: str | None = None
@@ -40,7 +60,7 @@ class Run(Reports, Budget, Guarded):
         self._pid = os.getpid()
         self._children = ChildrenLease(self._reporter)
         self._paused = False
-        self._outer: Run | None = None
+        self._outer: LivingRun | None = None
         self._began_at = time.time()
         self._outcome = options.get("outcome")
 
@@ -73,6 +93,38 @@ class Run(Reports, Budget, Guarded):
     @property
     def paused(self) -> bool:
         return self._paused
+
+    @property
+    def finish_by(self) -> float:
+        """The deadline less the margin, in epoch seconds: a child's deadline. Infinite if there is none."""
+        return self._deadline - self._margin_s
+
+    @property
+    def remaining_s(self) -> float:
+        """The time until `finish_by`."""
+        return max(0.0, self.finish_by - self._reporter.now())
+
+    def stage(self, name: str, needs_s: Duration = 0) -> "Stage":
+        """A context manager that raises `OutOfTime` unless `needs_s` is left before `finish_by`."""
+        return Stage(self._reporter, name, as_number(needs_s) or 0.0, self.finish_by)
+
+    @property
+    def verdict(self) -> str | None:
+        """The worst alarm that stands, else a verdict such as `working`. None if the run has no guard."""
+        return self._guarded.verdict(self._reporter.now()) if self._guarded else None
+
+    @property
+    def stopped_by_guard(self) -> str | None:
+        """The verdict over which a guard ended the run, if one did."""
+        return self._guard_stop.verdict if self._guard_stop else None
+
+    def steer(self) -> str | None:
+        """Call it before each request to the model. It returns the guard's note for the model, if it has one.
+
+        Raises `GuardStop` once the guard has ended the run.
+        """
+        self._is_steered = True
+        return self._consult_guard(may_nudge=True)
 
     def child(self, agent: str | None = None, **options: Unpack[RunOptions]) -> "Run":
         """Start a run that inherits the deadline, and for which this one waits without looking stalled."""
@@ -125,10 +177,11 @@ class Run(Reports, Budget, Guarded):
     @contained
     def stop_on(self, error: BaseException) -> None:
         """Stop with the cause that an exception shows. Only its class is sent."""
-        if stop := next((link for link in chain_of(error) if isinstance(link, GuardStop)), None):
+        if stop := next((link for link in _chain_of(error) if isinstance(link, GuardStop)), None):
             self.stop("stop_condition", detail=stop.detail)
         else:
-            self.stop(cause_of(error, self._ran_out(error)), detail=type(error).__name__)
+            out_of_time = isinstance(error, OutOfTime) or self.remaining_s < TIMER_SLACK_S
+            self.stop(cause_of(error, out_of_time), detail=type(error).__name__)
 
     def resume(self) -> None:
         """Go on after `stop("approval")`, and release the approvals that were asked for here."""
@@ -157,6 +210,36 @@ class Run(Reports, Budget, Guarded):
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._leave(error):
             await self.stop_async()
+
+    @contained
+    def _submit_to(self, guard: "Guard") -> "GuardedRun":
+        guarded = guard._guarded(self.id)
+        self._reporter.show_to(guarded.take)
+        return guarded
+
+    def _before_tool(self) -> None:
+        """A loop that never calls `steer` can take no note, but it can still be stopped."""
+        if not self._is_steered or self._guard_stop:
+            self._consult_guard(may_nudge=False)
+
+    def _consult_guard(self, may_nudge: bool) -> str | None:
+        reporter = self._reporter
+        if (
+            self._guarded
+            and not self._guard_stop
+            and (made := self._guarded.decide(reporter.now(), may_nudge))
+        ):
+            reporter.put(made.event(reporter.now()))
+            if made.shadow:
+                return None
+            if made.action == "nudge":
+                return made.text
+            self._guard_stop = made
+        if stop := self._guard_stop:
+            error = GuardStop(stop.text, stop.verdict, stop.detail)
+            self.stop_on(error)
+            raise error
+        return None
 
     def _leave(self, error: BaseException | None) -> bool:
         """Returns whether the block's end is a claim of success."""
@@ -222,3 +305,30 @@ class Run(Reports, Budget, Guarded):
     def _pulse(self) -> None:
         self._reporter.emit(Heartbeat)
         self._children.keep_up()
+
+
+def current_run() -> Run | None:
+    """Tasks inherit it. A new thread has none until it enters `Run.active`."""
+    return cast("Run | None", CURRENT.get())
+
+
+def cause_of(error: BaseException, out_of_time: bool) -> StopCause:
+    if not isinstance(error, Exception):  # Ctrl-C, an exit or a cancelled task
+        return "timeout" if out_of_time else "aborted"
+    chain = _chain_of(error)
+    timed_out = any(isinstance(link, TimeoutError) for link in chain)
+    if timed_out and out_of_time:
+        return "timeout"
+    if any(map(is_from_tool, chain)):
+        return "tool_error"
+    return "timeout" if timed_out else "model_error"
+
+
+def _chain_of(error: BaseException) -> list[BaseException]:
+    """The error, what it was raised from, and the members of a group."""
+    chain = [error]
+    for link in chain:
+        if len(chain) < _MAX_LINKS:
+            chain += link.exceptions if isinstance(link, BaseExceptionGroup) else []
+            chain += [link.__cause__] if link.__cause__ is not None else []
+    return chain

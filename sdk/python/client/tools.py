@@ -6,10 +6,9 @@ from functools import partial, wraps
 from types import CoroutineType
 from typing import Any, TypeVar, cast, overload
 
-from runvitals.client.call import Call
+from runvitals.client.calls import Call, RetryPolicy
 from runvitals.client.containment import contained
-from runvitals.client.current import CURRENT
-from runvitals.client.retries import RetryPolicy
+from runvitals.client.run import current_run
 from runvitals.client.values import Duration
 from runvitals.digests import UNKNOWN
 
@@ -74,13 +73,13 @@ def _decorate(
     evidence_of = progress and contained(progress)
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | _Within | None:
-        run = CURRENT.get()
+        run = current_run()
         if run is None:
             return None
         if reported := list(run._calls.of_a_framework.values()):
             call = next((each for each in reported if each.tool == tool_name), reported[0])
             return _Within(call, timeout_s)
-        if run._watch:
+        if run._guarded:
             run._before_tool()
         return run.call(tool_name, bind(args, kwargs), timeout_s=timeout_s, retry=retry)
 

@@ -16,9 +16,9 @@ from langgraph.types import Command
 
 from runvitals.adapters.invocation import AdapterOptions, Ending, Invocation, start_run
 from runvitals.adapters.langgraph.scope import Asked, Scope, hidden_cap, input_of, note_in, question_of
+from runvitals.client.channel import CURRENT
 from runvitals.client.client import Client
 from runvitals.client.containment import contained, log
-from runvitals.client.current import CURRENT
 from runvitals.client.run import Run
 from runvitals.messages.parts import Answer, Call
 

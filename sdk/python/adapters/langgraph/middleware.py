@@ -11,7 +11,7 @@ from langgraph.config import get_config
 from langgraph.types import Command
 
 from runvitals.adapters.langgraph.scope import Scope
-from runvitals.client.guarded import GuardStop
+from runvitals.client.run import GuardStop
 
 _Request = ModelRequest[Any]
 _Response = ModelResponse[Any]

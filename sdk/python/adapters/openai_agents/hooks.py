@@ -14,7 +14,7 @@ from runvitals.adapters.openai_agents.tool_errors import (
     result_of,
 )
 from runvitals.client.containment import contained
-from runvitals.client.guarded import GuardStop
+from runvitals.client.run import GuardStop
 from runvitals.messages.frameworks import responses_parts
 from runvitals.messages.parts import Call, Result, text_of
 from runvitals.refusals import BLOCKED

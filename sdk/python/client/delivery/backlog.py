@@ -1,12 +1,15 @@
 """The bounded queue: what waits to be sent, what gives way when it is full, and the gaps that leaves."""
 
 import heapq
+import time
 from collections import deque
 from itertools import islice
 
 from runvitals import events
-from runvitals.client.delivery.losses import Losses
+from runvitals.client.containment import log
 from runvitals.events import Action, ActionStarted, Event, Gap
+
+REPORT_INTERVAL_S = 60.0
 
 # A batch may have to be sent again, and the monitor knows a repeated id among its run's last 1,024.
 MAX_BATCH = 500
@@ -29,6 +32,26 @@ _WORTH = {kind: worth for worth, kinds in enumerate(_FIRST_DROPPED_TO_LAST) for 
 RECEIPTS = frozenset(_FIRST_DROPPED_TO_LAST[-1])
 
 Numbered = tuple[int, Event]
+
+
+class Losses:
+    def __init__(self) -> None:
+        self.total = 0
+        self.cause = "the destination is slow"
+        self._reported = 0
+        self._next_report = 0.0
+
+    def add(self, count: int, cause: str) -> None:
+        if count:
+            self.total += count
+            self.cause = cause
+
+    def report(self, *, final: bool = False) -> None:
+        unreported = self.total - self._reported
+        if unreported and (final or time.monotonic() >= self._next_report):
+            self._reported += unreported
+            self._next_report = time.monotonic() + REPORT_INTERVAL_S
+            log.warning("runvitals: dropped %d event(s): %s", unreported, self.cause)
 
 
 def ends_briefly(start: ActionStarted, action: Action) -> bool:

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
+from runvitals.client.channel import catch_sigterm
 from runvitals.client.containment import contained, log
-from runvitals.client.delivery.backlog import RECEIPTS, Backlog, Numbered
+from runvitals.client.delivery.backlog import RECEIPTS, Backlog, Losses, Numbered
 from runvitals.client.delivery.encoding import encode_soundly
-from runvitals.client.delivery.losses import Losses
 from runvitals.client.delivery.transport import Line, Transport, insist
-from runvitals.client.process import catch_sigterm
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event, Heartbeat
 
@@ -193,3 +192,26 @@ class Sender:
             self._next_pulse = time.monotonic() + self._pulse_s
             self._pulse()
         self._losses.report()
+
+
+class Unsent:
+    """Stands in for the sender. A `cause` says that the settings are unusable, and events are dropped."""
+
+    def __init__(self, cause: str | None = None) -> None:
+        self._cause = cause
+        self._losses = Losses()
+
+    @property
+    def dropped(self) -> int:
+        return self._losses.total
+
+    def put(self, event: Event) -> None:
+        if self._cause:
+            self._losses.add(1, self._cause)
+
+    def flush(self, timeout_s: float) -> bool:
+        return not self._losses.total
+
+    def close(self, timeout_s: float) -> bool:
+        self._losses.report(final=True)
+        return self.flush(timeout_s)

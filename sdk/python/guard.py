@@ -1,26 +1,33 @@
-"""One guarded run: its fold, and what the guard has done about it."""
+"""Judges a run in the agent's own process, and acts as far as its owner allows."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from msgspec.structs import replace
 
-from runvitals.client.clock import Clock
+from runvitals.client.clock import Blocking, Clock, complete
 from runvitals.client.containment import log, log_failure
 from runvitals.client.delivery.backlog import ends_briefly
 from runvitals.client.delivery.encoding import as_received
-from runvitals.client.modes import Blocking, complete
+from runvitals.client.values import Recent
 from runvitals.errors import RunvitalsError
 from runvitals.events import Action, ActionStarted, Event, Heartbeat
+from runvitals.messages.usage import load_prices
 from runvitals.tables.checks import CHECKS
-from runvitals.tables.fold import apply_event, apply_tick
+from runvitals.tables.engine import RunFold
 from runvitals.tables.guarding import Decision, GuardState, Permission
-from runvitals.tables.policy import Policy
+from runvitals.tables.policy import DEFAULT_POLICY, Policy, read_policy
 from runvitals.tables.run import Run
-from runvitals.tables.verdicts.writing import needs_a_person
-from runvitals.verdicts import SEVERITY_RANK, VerdictChange
+from runvitals.tables.story import findings
+from runvitals.verdicts import SEVERITY_RANK, needs_a_person
+
+__all__ = ["Decision", "Guard"]
+
+REMEMBERED_RUNS = 1000
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -29,17 +36,56 @@ Ts = TypeVarTuple("Ts")
 _LOCK_TIMEOUT_S = 2.0
 
 
-class Watch:
-    """After any failure of its own it knows nothing and does nothing, and the agent goes on."""
+class Guard:
+    """Give it to a run or an adapter as `guard=`. One serves any number of runs, threads and tasks.
+
+    It nudges a model that loops. It ends the run `stop_after` further steps without recovery, or with
+    `stop_over_budget`. In `shadow` it only reports. `approve` is asked before each action.
+    `policy` is a policy file's path, by default RUNVITALS_POLICY. Unusable settings raise here.
+    """
 
     def __init__(
-        self, policy: Policy, permission: Permission, approve: Callable[[Decision], object] | None
+        self,
+        policy: str | os.PathLike[str] | Policy | None = None,
+        *,
+        nudge: bool = True,
+        stop_after: int | None = None,
+        stop_over_budget: bool = False,
+        shadow: bool = False,
+        approve: Callable[[Decision], object] | None = None,
     ) -> None:
-        self._policy, self._permission, self._approve = policy, permission, approve
+        if stop_after is not None and (type(stop_after) is not int or stop_after < 0):
+            raise RunvitalsError("a guard's stop_after must be a whole number of steps, from 0")
+        policy = policy or os.environ.get("RUNVITALS_POLICY") or DEFAULT_POLICY
+        self._fold = RunFold(policy if isinstance(policy, Policy) else read_policy(Path(policy).expanduser()))
+        self._permission = Permission(
+            nudge=nudge, stop_after=stop_after, stop_over_budget=stop_over_budget, shadow=shadow
+        )
+        self._approve = approve
+        # A guard judges each model call at once, with its price.
+        threading.Thread(target=load_prices, name="runvitals-prices", daemon=True).start()
+        self._recent = Recent[str, GuardedRun](REMEMBERED_RUNS)
+
+    def _guarded(self, run_id: str) -> "GuardedRun":
+        """A run that goes on under its id, as after an approval, is judged with what came before."""
+        guarded = self._recent.pop(run_id, None) or GuardedRun(self._fold, self._permission, self._approve)
+        self._recent[run_id] = guarded
+        return guarded
+
+
+class GuardedRun:
+    """One run's fold, and what the guard has done about it.
+
+    After any failure of its own it knows nothing and does nothing, and the agent goes on.
+    """
+
+    def __init__(
+        self, fold: RunFold, permission: Permission, approve: Callable[[Decision], object] | None
+    ) -> None:
+        self._fold, self._permission, self._approve = fold, permission, approve
         self._lock = threading.RLock()
         self._run: Run | None = None
         self._state = GuardState()
-        self._alarms: dict[tuple[str, str | None], VerdictChange] = {}
         self._start: ActionStarted | None = None
         self._failed = False
 
@@ -91,12 +137,10 @@ class Watch:
             self._apply(event)
 
     def _apply(self, event: Event) -> None:
-        changes: list[VerdictChange] = []
         event = as_received(event)
-        self._run = apply_event(self._run, event, event.ts, self._policy, changes)
-        self._state.note(event, self._run)
-        if changes:
-            self._keep_alarms(changes)
+        self._run = self._fold.apply(self._run, event, event.ts, [])
+        if self._run:
+            self._state.note(event, self._run)
 
     def _catch_up(self, run: Run, now: float) -> Run:
         """Fire the timers that are due. Whoever asks from inside the process shows that it lives."""
@@ -104,25 +148,19 @@ class Watch:
             if run.task.stop.final is None:
                 self._take(Heartbeat(run_id=run.run_id, ts=now))
             else:
-                changes: list[VerdictChange] = []
-                apply_tick(run, now, changes)
-                self._keep_alarms(changes)
+                self._fold.tick(run, now, [])
         return self._run or run
-
-    def _keep_alarms(self, changes: list[VerdictChange]) -> None:
-        for change in changes:
-            if needs_a_person(change.severity):
-                self._alarms[change.check, change.subject] = change
-            else:
-                self._alarms.pop((change.check, change.subject), None)
 
     def _verdict(self, now: float) -> str | None:
         if self._run is None:
             return None
         run = self._catch_up(self._run, now)
-        if self._alarms:
-            return min(self._alarms.values(), key=_worst_first).to
-        return (run.loop if run.task.stop.final is None else run.stop).verdict
+        alarms = [
+            (-SEVERITY_RANK[found.severity], CHECKS[check].rank, found.verdict)
+            for (check, _), found in findings(run).items()
+            if needs_a_person(found.severity)
+        ]
+        return min(alarms)[-1] if alarms else (run.loop if run.task.stop.final is None else run.stop).verdict
 
     def _decide(self, now: float, permission: Permission) -> Decision | None:
         return self._state.decide(self._catch_up(self._run, now), permission) if self._run else None
@@ -133,7 +171,3 @@ class Watch:
         except Exception as error:
             log_failure("the guard's approve callback", error)
             return False
-
-
-def _worst_first(alarm: VerdictChange) -> tuple[int, int]:
-    return -SEVERITY_RANK[alarm.severity], CHECKS[alarm.check].rank
