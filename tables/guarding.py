@@ -9,7 +9,6 @@ from msgspec import Struct
 from runvitals.events import Action, Event, GuardActed, ModelCall, RunStarted, RunStopped, UserInput
 from runvitals.tables.checks import loop
 from runvitals.tables.run import Run
-from runvitals.tables.state.rings import WIDTH
 from runvitals.tables.state.status import Status
 from runvitals.tables.state.window import Stale
 from runvitals.verdicts import GUARD_NOTE_PREFIX, VerdictChange, needs_a_person
@@ -167,7 +166,7 @@ def recoveries(history: Iterable[Event | VerdictChange]) -> list[tuple[GuardActe
 def _may_repeat(step: Action | ModelCall, run: Run) -> bool:
     if type(step) is Action:
         return bool(step.signature and (step.result or step.error_class or step.progress))
-    return run.task.window.replies.count(run.task.window.replies[-WIDTH:]) > 1
+    return run.task.window.last_reply_repeats()
 
 
 def _may_be_work(run: Run) -> bool:

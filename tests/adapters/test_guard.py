@@ -18,7 +18,6 @@ from runvitals.adapters.langgraph import RunvitalsHandler
 from runvitals.adapters.openai_agents import RunvitalsRunner
 from runvitals.adapters.pydantic_ai import RunvitalsCapability
 from runvitals.events import GuardActed
-from runvitals.tables.guarding import recoveries
 from runvitals.verdicts import GUARD_NOTE_PREFIX
 from tests.adapters import scripted_agents, scripted_graphs, scripted_pydantic
 from tests.adapters.support import SECRET, actions, only_run_id, stops
@@ -121,7 +120,7 @@ def test_a_model_that_changes_course_on_the_note_finishes_and_has_recovered(run,
 
     assert (noted(ran)[0], ran.stopped_over, stops(monitor)) == (5, None, [("natural", None)])
     assert monitor.history(only_run_id(monitor), "loop") == ["working", "stuck_loop", "working", "ended"]
-    assert [(act.action, recovered) for act, recovered in recoveries(monitor.events)] == [("nudge", True)]
+    assert [event.action for event in monitor.events if isinstance(event, GuardActed)] == ["nudge"]
 
 
 @pytest.mark.parametrize("tool", ["search", SECRET], ids=["a real tool", "a made-up one"])

@@ -9,7 +9,7 @@ import trustme
 
 import runvitals
 from runvitals.client.delivery import sender, transport
-from runvitals.tables.run_table import RunTable
+from runvitals.tables.engine import Engine
 from runvitals.wire import event_from_fields
 from tests.support.local_http import Ingest, closed_port
 from tests.support.processes import PATIENCE_S, eventually
@@ -27,10 +27,8 @@ def work(client, steps, **options):
 
 
 def judged(ingest):
-    table = RunTable()
-    changes = [
-        change for each in ingest.events for change in table.apply(event_from_fields(each), each["ts"])
-    ]
+    table = Engine(incidents=False)
+    changes = [change for each in ingest.events for change in table.feed(event_from_fields(each), each["ts"])]
     return table, changes
 
 
@@ -76,7 +74,7 @@ def test_a_stalled_server_holds_up_nothing_and_the_loss_is_owned_up_to(ingest, c
     assert ingest.events[1]["lost"] == client.dropped >= 981
     assert f"dropped {client.dropped} event(s): the destination is slow" in caplog.text
     table, _ = judged(ingest)
-    (verdict,) = table.tick(ingest.events[-1]["ts"] + 100)
+    (verdict,) = table.advance(ingest.events[-1]["ts"] + 100)
     assert (verdict.to, verdict.evidence["events_lost"]) == ("false_complete", client.dropped)
 
 
@@ -132,7 +130,7 @@ def test_a_batch_whose_reply_was_lost_counts_once(ingest):
         ingest.gate.set()
         assert client.flush(PATIENCE_S)
     assert ingest.types().count("action") > 200
-    assert judged(ingest)[0].runs[run.id].task.steps == 200
+    assert judged(ingest)[0].runs.states[run.id].task.steps == 200
 
 
 def test_a_body_that_is_too_large_is_sent_in_parts(ingest, caplog):

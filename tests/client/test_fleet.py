@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import runvitals
-from runvitals.tables.verdicts.writing import needs_a_person
+from runvitals.verdicts import needs_a_person
 from tests.client import fleet_agent
 from tests.support.broker_records import Records
 from tests.support.doc_examples import run_python

@@ -7,11 +7,9 @@ import pytest
 import runvitals
 from runvitals import Client, Effect, Guard, GuardStop
 from runvitals.events import GuardActed, RunStopped
-from runvitals.streams.records import Arrival
-from runvitals.streams.replay.timeline import Applied, timeline
-from runvitals.tables.engine import RunFold
-from runvitals.tables.guarding import recoveries
+from runvitals.tables.guarding import GuardState
 from runvitals.tables.policy import DEFAULT_POLICY
+from runvitals.tables.story import Story
 from tests.client.bank import KEYED, ORDER
 from tests.support.doc_examples import run_python
 
@@ -58,9 +56,10 @@ class Agent:
 
 
 def reported(monitor):
-    entries = timeline([Arrival(event, event.ts) for event in monitor.events], DEFAULT_POLICY, monitor.now())
-    history = [entry.arrival.event if isinstance(entry, Applied) else entry for entry in entries]
-    return [(act.action, act.shadow, recovered) for act, recovered in recoveries(history)]
+    story = Story(DEFAULT_POLICY)
+    for event in monitor.events:
+        story.feed(event, event.ts)
+    return [(act.event.action, act.event.shadow, act.recovered) for act in story.guard_acts]
 
 
 def repeat(run, times, tool="search", result="Nothing matches."):
@@ -129,7 +128,7 @@ def test_the_owner_may_refuse_and_is_asked_again_later(monitor):
 
 def test_if_the_guard_or_its_callback_fails_the_agent_goes_on(monitor, caplog, monkeypatch):
     refused = Agent(stubborn).work(monitor.client, Guard(stop_after=1, approve=lambda decision: 1 / 0))
-    monkeypatch.setattr(RunFold, "apply", None)
+    monkeypatch.setattr(GuardState, "note", None)
     broken = Agent(stubborn).work(monitor.client, Guard(stop_after=1))
     assert (len(refused.requests), len(broken.requests), broken.run.verdict) == (LIMIT, LIMIT, None)
     assert monitor.verdict(broken.run.id, "stop") == "finished"
@@ -254,7 +253,7 @@ def test_the_verdict_follows_the_clock_and_the_policy_file(monitor, tmp_path, mo
 
 @pytest.mark.parametrize("settings", [{"stop_after": -1}, {"stop_after": True}, {"policy": "absent.toml"}])
 def test_unusable_settings_raise_at_once(settings):
-    with pytest.raises(runvitals.RunvitalsError, match=next(iter(settings))):
+    with pytest.raises(runvitals.RunvitalsError, match=r"stop_after|cannot read absent\.toml"):
         Guard(**settings)
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from runvitals.errors import InvalidEvent
 from runvitals.messages.usage import Usage
-from runvitals.wire import InvalidEvent
 
 CallId = str | int | None
 Block = dict[str, Any]

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from runvitals.errors import InvalidEvent
 from runvitals.events import Count, Dollars
-from runvitals.wire import InvalidEvent
 
 _MOST_TOKENS = 2**53
 
