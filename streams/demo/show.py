@@ -115,7 +115,7 @@ async def show(port: int, speed: float, keep: bool) -> None:
         stdout.print("They report through the real client, and the default policy judges them.")
         stdout.print("Watch them live at", _link(server.url), end="\n\n")
         board = Board()
-        async with Subscriber(server.url, incidents=True) as verdicts:
+        async with Subscriber(server.url) as verdicts:
             await _follow(verdicts, board, server.url, asyncio.create_task(_play(cast, client, board)))
         stdout.print(board.summary(), soft_wrap=False)
         if keep:

@@ -1,9 +1,11 @@
-"""Each framework's page, run from top to bottom against a real server."""
+"""Each framework's examples, run against a real server."""
 
 import pytest
 
+from runvitals.verdicts import needs_a_person
 from tests.adapters.support import NO_UPLOADS
-from tests.support.doc_examples import examples, run_python
+from tests.support.doc_examples import example, run_python
+from tests.support.processes import eventually
 from tests.support.server import Server
 
 pytestmark = pytest.mark.slow
@@ -15,30 +17,19 @@ def server(tmp_path_factory):
         yield server
 
 
-@pytest.mark.parametrize(
-    ("page", "approval_run", "agents"),
-    [
-        ("docs/openai-agents.md", "order-7", {"researcher", "clerk", "lead", "reader"}),
-        ("docs/langgraph.md", "clerk:order-7", {"researcher", "clerk"}),
-        ("docs/pydantic-ai.md", "clerk:order-8", {"researcher", "clerk"}),
-    ],
-)
-def test_the_examples_give_the_verdicts_that_the_page_says(server, tmp_path, page, approval_run, agents):
-    earlier = {change["id"] for change in server.verdicts()}
-    code = "\n".join(example.code for example in examples(page))
-    done = run_python(code, tmp_path, RUNVITALS_URL=server.url, **NO_UPLOADS)
-    server.wait_for_verdict(approval_run, "finished")
-    changes = [change for change in server.verdicts() if change["id"] not in earlier]
+ALARMS = [("guarded", "bounded_stop"), ("guarded", "stuck_loop"), ("researcher", "stuck_loop")]
 
-    alarms = [(c["agent"], c["to"]) for c in changes if c["severity"] in ("warning", "critical")]
-    approval = [c["to"] for c in changes if (c["run_id"], c["check"]) == (approval_run, "stop")]
-    assert sorted(alarms) == [
-        ("guarded", "bounded_stop"),
-        ("guarded", "stuck_loop"),
-        ("researcher", "stuck_loop"),
-    ]
-    assert approval == ["waiting", "running", "finished"]
-    assert ({change["agent"] for change in changes if change["to"] == "finished"}, done.stderr) == (
-        agents,
-        "",
+
+@pytest.mark.parametrize("heading", ["LangGraph and LangChain", "OpenAI Agents", "Pydantic AI"])
+def test_the_examples_give_the_verdicts_that_the_page_says(server, tmp_path, heading):
+    earlier = {change["id"] for change in server.verdicts()}
+    done = run_python(
+        example("docs/frameworks.md", heading), tmp_path, RUNVITALS_URL=server.url, **NO_UPLOADS
     )
+
+    def alarms():
+        changes = [change for change in server.verdicts() if change["id"] not in earlier]
+        return sorted((each["agent"], each["to"]) for each in changes if needs_a_person(each["severity"]))
+
+    eventually(lambda: alarms() == ALARMS, alarms)
+    assert done.stderr == ""

@@ -58,9 +58,8 @@ class HttpTransport:
             return self.send(batch[:half]) + self.send(batch[half:]) if half else 1
         return self._read(status, answer, _Receipt).rejected
 
-    def verdicts_after(self, cursor: str, incidents: bool = True) -> VerdictPage:
-        query = {"after": cursor} | ({} if incidents else {"incidents": "false"})
-        status, answer = self._request("GET", f"/v1/verdicts?{urlencode(query)}")
+    def verdicts_after(self, cursor: str) -> VerdictPage:
+        status, answer = self._request("GET", f"/v1/verdicts?{urlencode({'after': cursor})}")
         if status == HTTPStatus.BAD_REQUEST:
             raise RunvitalsError(f"{self._endpoint} does not know that cursor")
         return self._read(status, answer, VerdictPage)
