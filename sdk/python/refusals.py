@@ -7,6 +7,33 @@ BLOCKED = "ToolBlocked"
 UNKNOWN_TOOL = "(unknown tool)"
 """Stands for a name that a model made up, which is content."""
 
-# How Claude Code's answers to such calls begin, in hooks and in transcripts.
 CLAUDE_CODE_DENIALS = ("Claude requested permissions to ", "The user doesn't want to ", "Permission to use ")
-CLAUDE_CODE_UNKNOWN_TOOL = "<tool_use_error>Error: No such tool available"
+"""How Claude Code's answers to such calls begin, in hooks and in transcripts."""
+
+# In lower case, without punctuation.
+_NO_SUCH_TOOL = (
+    "no such tool available",  # Claude Code
+    "no such tool {}",
+    "unsupported call {}",  # Codex
+    "unsupported custom tool call {}",
+    "tool {} not found",  # Gemini CLI, OpenAI Agents, Google's ADK
+    "tool {} does not exist",
+    "{} is not a valid tool",  # LangChain
+    "unknown tool name {}",  # Pydantic AI
+    "unknown tool {}",  # Strands, smolagents, MCP servers
+    "unknown function {}",
+    "tried to call unavailable tool {}",  # AI SDK
+)
+_PUNCTUATION = str.maketrans(dict.fromkeys("'\"`:,.<>", " "))
+_LONGEST_PREAMBLE = 100
+
+
+def says_no_such_tool(tool: str, answer: object) -> bool:
+    """Whether the answer to a call is a harness's word that it has no tool of that name."""
+    while answer and isinstance(answer, list | dict):
+        answer = answer[0] if isinstance(answer, list) else answer.get("text", answer.get("error"))
+    opening = answer[: _LONGEST_PREAMBLE + len(tool)] if isinstance(answer, str) else ""
+    if tool not in opening:
+        return False
+    name, words = (" ".join(text.lower().translate(_PUNCTUATION).split()) for text in (tool, opening))
+    return any(f" {saying.format(name)} " in f" {words} " for saying in _NO_SUCH_TOOL)

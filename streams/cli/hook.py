@@ -9,11 +9,12 @@ import click
 from rich.text import Text
 
 from runvitals.client.destination import Endpoint
-from runvitals.streams.cli.options import EXISTING_FILE, read_policy
+from runvitals.streams.cli.options import EXISTING_FILE
 from runvitals.streams.hooks.installing import SettingsChange, usual_settings
 from runvitals.streams.hooks.programs import PROGRAMS
 from runvitals.streams.hooks.running import run_hook
 from runvitals.streams.terminal import printable, stdout
+from runvitals.tables.policy import read_policy
 
 
 @click.group()
@@ -45,7 +46,7 @@ for _name in PROGRAMS:
 @click.option(
     "--stop-after", type=click.IntRange(min=0), metavar="N", help="End a turn that loops for N more steps."
 )
-@click.option("--stop-over-budget", is_flag=True, help="End a turn that passes the policy's budget_tokens.")
+@click.option("--stop-over-budget", is_flag=True, help="End a turn that passes the policy's budget.")
 @click.option("--shadow", is_flag=True, help="Only report what those options would have done.")
 @click.option("--policy", type=EXISTING_FILE, help="A policy file. Default: RUNVITALS_POLICY, when it runs.")
 @click.option("--url", metavar="URL", help="A server to report to. Default: RUNVITALS_URL, when it runs.")

@@ -2,23 +2,27 @@
 
 import asyncio
 import os
+from collections.abc import Iterator
 from math import inf
 
 import click
 from click.core import ParameterSource
 
+from runvitals.amounts import counted
 from runvitals.client.delivery.http import HttpTransport
 from runvitals.client.delivery.transport import ServerAway
 from runvitals.client.destination import Endpoint
+from runvitals.events import Event, RunStarted
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.cli.arrivals import Arrivals
+from runvitals.streams.cli.history import Reading, format_option, sources_argument
 from runvitals.streams.cli.kafka_options import kafka_options, topic_options
 from runvitals.streams.cli.options import since_option, until_option
 from runvitals.streams.cli.publisher import Publisher
-from runvitals.streams.cli.source_options import format_option, sources_argument
+from runvitals.streams.hooks.programs import PROGRAMS
+from runvitals.streams.hooks.storage import SessionFolder
 from runvitals.streams.sources.following import follow_sources
 from runvitals.streams.sources.reading import read_sources
-from runvitals.streams.terminal import counted, progress_bar, stdout
+from runvitals.streams.terminal import progress_bar, stdout, warn
 
 PATIENCE_S = 30
 
@@ -46,29 +50,47 @@ def command(
     """Send events, transcripts or traces to a server, or to the events topic, created if it is missing.
 
     A SOURCE is a file (plain or gzip), a folder, - or kafka://HOST:PORT/TOPIC. Only events are sent:
-    content is digested here, and unknown fields are dropped. A bad line is reported, the rest is sent,
-    and the exit status is 1. Events over ten minutes old raise no incident: for those, use
-    `runvitals replay --incidents`.
+    content is digested here, and unknown fields are dropped. What was sent before counts once. A bad
+    line is reported, the rest is sent, and the exit status is 1. Events over ten minutes old raise no
+    incident: for those, use `runvitals replay`.
     """
     publisher, destination = _choose_publisher(url, follow, kafka)
     try:
         if follow:
-            arrivals = Arrivals(follow_sources(sources, format=source_format, since=since, until=until))
-            publisher.publish(arrival.event for arrival in arrivals)
+            reading = Reading(follow_sources(sources, format=source_format, since=since, until=until))
+            publisher.publish(_unless_hooked(reading, url))
         else:
             with progress_bar("Publishing") as report:
                 items = read_sources(
-                    sources, format=source_format, since=since, until=until, report_progress=report
+                    sources,
+                    format=source_format,
+                    since=since,
+                    until=until,
+                    report_progress=report,
+                    numbers_events=True,
                 )
-                arrivals = Arrivals(items)
-                publisher.publish(arrival.event for arrival in arrivals)
+                publisher.publish(_unless_hooked(reading := Reading(items), url))
     except KeyboardInterrupt:
         _print_summary(publisher.sent, destination)
         if follow:
             return
         raise
     _print_summary(publisher.sent, destination)
-    arrivals.exit_if_any_were_rejected()
+    reading.exit_if_any_were_rejected()
+
+
+def _unless_hooked(reading: Reading, url: str | None) -> Iterator[Event]:
+    """A hook's events have other ids than the transcript's, so with both each step would count twice."""
+    programs = {program.agent: name for name, program in PROGRAMS.items()}
+    hooked = set()
+    for event, _ in reading.arrivals():
+        if url and isinstance(event, RunStarted) and event.agent in programs and event.run_id not in hooked:
+            mark = SessionFolder(programs[event.agent], event.chain_id or "").mark_of(url)
+            if os.path.exists(mark):
+                hooked.add(event.run_id)
+                warn(f"Left out {event.run_id}, which the hook reports there. To send it, delete {mark}.")
+        if event.run_id not in hooked:
+            yield event
 
 
 def _choose_publisher(url: str | None, follow: bool, kafka: KafkaSettings) -> tuple[Publisher, str]:

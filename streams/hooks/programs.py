@@ -1,8 +1,17 @@
-"""How each program names its hooks, and how it wants them answered."""
+"""How each program names its hooks, what it tells them, and how it wants them answered."""
 
+import json
+import re
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
+
+from runvitals.errors import RunvitalsError
+from runvitals.refusals import CLAUDE_CODE_DENIALS, DENIED
+
+MAX_PAYLOAD_BYTES = 32 << 20
+_LONGEST_NAME = 120  # A child's run id is made of two.
 
 Moment = Literal[
     "prompt",
@@ -19,7 +28,7 @@ Moment = Literal[
     "interrupted",
     "session_ends",
 ]
-Answer = dict[str, Any]
+HookAnswer = dict[str, Any]
 
 
 class Program(Struct, frozen=True, kw_only=True):
@@ -37,14 +46,14 @@ class Program(Struct, frozen=True, kw_only=True):
     can_halt: bool
     denies_at_top_level: bool = False
 
-    def nudge(self, hook: str, note: str) -> Answer:
+    def nudge(self, hook: str, note: str) -> HookAnswer:
         return {
             "systemMessage": note,
             "hookSpecificOutput": {"hookEventName": hook, "additionalContext": note},
         }
 
-    def halt(self, hook: str, why: str) -> Answer:
-        answer: Answer = {"continue": False, "stopReason": why} if self.can_halt else {}
+    def halt(self, hook: str, why: str) -> HookAnswer:
+        answer: HookAnswer = {"continue": False, "stopReason": why} if self.can_halt else {}
         if self.moments[hook] != "call_begins":
             return answer or self.nudge(hook, why)
         if self.denies_at_top_level:
@@ -116,3 +125,63 @@ PROGRAMS = {
         denies_at_top_level=True,
     ),
 }
+
+
+class ToolCall(Struct, kw_only=True):
+    tool_name: str = ""
+    tool_input: Any = None
+    tool_use_id: str | None = None
+    tool_response: Any = None
+
+    def result(self) -> tuple[Any, bool | str | None]:
+        """What the model is shown and, where the response itself says, whether or how the call failed."""
+        response = self.tool_response
+        if isinstance(response, dict) and "llmContent" in response:
+            shown = response["llmContent"]
+            exit_code = isinstance(shown, str) and re.search(r"^Exit Code: -?[1-9]", shown[-200:], re.M)
+            return shown, bool(response.get("error") or exit_code)
+        if isinstance(response, str) and response.startswith(CLAUDE_CODE_DENIALS):
+            return response, DENIED
+        return response, (isinstance(response, str) and response.startswith("<tool_use_error>")) or None
+
+
+class Payload(ToolCall, kw_only=True):
+    """The three programs share most of their fields' names."""
+
+    hook_event_name: str
+    session_id: str
+    agent_id: str | None = None
+    agent_type: str | None = None
+    prompt_id: str | None = None
+    turn_id: str | None = None
+    transcript_path: str | None = None
+    agent_transcript_path: str | None = None
+    prompt: str | None = None
+    source: Any = None
+    tool_calls: list[ToolCall] | None = None
+    parent_tool_use_id: str | None = None
+    notification_type: str | None = None
+    stop_hook_active: bool | None = None
+    last_assistant_message: str | None = None
+    prompt_response: str | None = None
+    error: Any = None
+
+    def is_automatic_prompt(self) -> bool:
+        """A harness wrote it: a timer, or the news that a background task has ended."""
+        is_news = (self.prompt or "").startswith("<task-notification>")
+        return is_news or self.source not in (None, "user", "sdk")
+
+
+def read_payload(data: bytes) -> Payload:
+    if len(data) > MAX_PAYLOAD_BYTES:
+        raise RunvitalsError(f"the hook's input is over the limit of {MAX_PAYLOAD_BYTES >> 20} MiB")
+    try:
+        # Unlike msgspec's, this parser takes half an emoji, which JavaScript writes when it cuts a text.
+        return msgspec.convert(json.loads(data), Payload)
+    except (ValueError, RecursionError) as error:
+        raise RunvitalsError(f"the input is not a hook's JSON: {error}") from None
+
+
+def as_name(text: str) -> str:
+    """What an event can carry."""
+    return text[:_LONGEST_NAME].encode(errors="replace").decode()

@@ -24,7 +24,7 @@ def run_hook(arguments: list[str]) -> NoReturn:
     sys.modules.setdefault("typing_extensions", None)  # type: ignore[arg-type]
     signal.signal(signal.SIGALRM, _give_up)
     signal.setitimer(signal.ITIMER_REAL, TIME_LIMIT_S)
-    os.umask(0o077)
+    os.umask(0o077)  # Its files are the owner's alone.
     try:
         _run(arguments)
     except BaseException as error:
@@ -42,10 +42,8 @@ def _run(arguments: list[str]) -> None:
     # Imported here, so that even a broken installation exits 0.
     import json
 
-    from runvitals.streams.hooks.handling import handle
-    from runvitals.streams.hooks.options import parse_options
-    from runvitals.streams.hooks.payload import MAX_PAYLOAD_BYTES
-    from runvitals.streams.hooks.spool import EventSpool
+    from runvitals.streams.hooks.handling import handle, parse_options
+    from runvitals.streams.hooks.programs import MAX_PAYLOAD_BYTES
 
     options = parse_options(arguments)
     if sys.stdin.isatty():
@@ -57,17 +55,17 @@ def _run(arguments: list[str]) -> None:
     if answer:
         print(json.dumps(answer), flush=True)
     if options.url:
-        EventSpool(options.url).send_in_background(_complain, LAST_DELIVERY_S if is_last else 0)
+        from runvitals.streams.hooks.spool import EventSpool
+
+        EventSpool(options.url).send_in_background(LAST_DELIVERY_S if is_last else 0)
 
 
 def _complain(error: BaseException) -> None:
-    """Programs hide a hook's standard error, and the sender has none, so the latest trouble is kept too."""
-    message = f"runvitals hook: {ascii(str(error) or type(error).__name__)[1:-1]}"
     with suppress(Exception):
-        print(message, file=sys.stderr, flush=True)
+        print(
+            f"runvitals hook: {ascii(str(error) or type(error).__name__)[1:-1]}", file=sys.stderr, flush=True
+        )
     with suppress(Exception):
-        from runvitals.streams.hooks.storage import state_folder
+        from runvitals.streams.hooks.storage import keep_error
 
-        os.makedirs(state_folder(), exist_ok=True)
-        with open(os.path.join(state_folder(), "last-error.txt"), "w") as file:
-            print(time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), message, file=file)
+        keep_error(error)

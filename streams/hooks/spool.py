@@ -1,15 +1,13 @@
 """Events on their way to a server. A process that nobody waits for sends them, so the agent never stalls."""
 
 import os
-import select
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 
 from runvitals.events import Gap
-from runvitals.streams.hooks.storage import file_name, locked, size_of, state_folder
+from runvitals.streams.hooks.storage import file_name, folder_for, in_background, locked, size_of
 
 MAX_WAITING_BYTES = 2 << 20
 _STARTS_AND_STOPS = ("run_started", "run_stopped", "lease", "lease_released")
@@ -20,9 +18,7 @@ class EventSpool:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        folder = os.path.join(state_folder(), "spool")
-        os.makedirs(folder, exist_ok=True)
-        self._path = os.path.join(folder, file_name(url))
+        self._path = os.path.join(folder_for("spool"), file_name(url))
         self._waiting, self._sending = f"{self._path}.waiting", f"{self._path}.sending"
 
     def add(self, lines: bytes) -> None:
@@ -33,25 +29,9 @@ class EventSpool:
                 file.truncate(0)
             file.write(lines)
 
-    def send_in_background(self, on_error: Callable[[Exception], None], wait_s: float) -> None:
-        if not self._has_events():
-            return
-        done, held_until_done = os.pipe()
-        if os.fork():
-            os.close(held_until_done)
-            select.select([done], [], [], wait_s)
-            return
-        try:
-            # The agent waits for a hook's pipes to close, and may end its process group.
-            os.setsid()
-            nowhere = os.open(os.devnull, os.O_RDWR)
-            for stream in range(3):
-                os.dup2(nowhere, stream)
-            self.send(takes_turn=wait_s > 0)
-        except Exception as error:
-            on_error(error)
-        finally:
-            os._exit(0)
+    def send_in_background(self, wait_s: float) -> None:
+        if self._has_events():
+            in_background(lambda: self.send(takes_turn=wait_s > 0), wait_s)
 
     def send(self, takes_turn: bool = False) -> None:
         """Unless it `takes_turn`, it yields to a sender under way, which looks again when it is done."""

@@ -1,24 +1,41 @@
 """One conversation, the main one or a subagent's, as a run: its events, its fold and its guard."""
 
 import os
-from collections.abc import Callable
-from typing import Any
 
 from msgspec import Struct, field
 
 from runvitals import events
 from runvitals.digests import BegunCall, Digester
 from runvitals.refusals import DENIED
-from runvitals.streams.hooks.payload import ToolCall, as_name
-from runvitals.streams.hooks.programs import Program
-from runvitals.streams.hooks.state import OpenCall, ThreadState
+from runvitals.streams.hooks.programs import Program, ToolCall, as_name
+from runvitals.streams.hooks.transcript_tail import Tail, outputs_in
+from runvitals.streams.sources.recorder import OpenCall, Recorder, Recording
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
-from runvitals.tables.guarding import Decision, Permission
-from runvitals.tables.policy import Policy
+from runvitals.tables.guarding import Decision, GuardState, Permission
+from runvitals.tables.policy import DEFAULT_POLICY, read_policy
 
 LONGEST_WAIT_S = 7 * 86400
 MAX_OPEN_CALLS = 64
+
+
+class ThreadState(Recording, omit_defaults=True):
+    role: str | None = None
+    fold: bytes = b""
+    guard: GuardState = field(default_factory=GuardState)
+    tail: Tail = field(default_factory=Tail)
+    wait: str | None = None
+    """The lease, while a person is being asked."""
+    halt: str | None = None
+    """Why the guard ended the turn that is `turn`."""
+    turn: str | None = None
+    batch_is_open: bool = False
+    calls: dict[str, OpenCall] = field(default_factory=dict)
+    """Where version 1 kept its open calls."""
+
+    def __post_init__(self) -> None:
+        self.open_calls |= {key: [call] for key, call in self.calls.items()}
+        self.calls = {}
 
 
 class Context(Struct):
@@ -27,7 +44,7 @@ class Context(Struct):
     program: Program
     now: float
     digester: Digester
-    read_policy: Callable[[], Policy]
+    policy_path: str | None
     emitted: list[events.Event] = field(default_factory=list)
 
 
@@ -35,8 +52,11 @@ class Thread:
     def __init__(self, state: ThreadState, context: Context) -> None:
         self.state = state
         self._context = context
-        self._digester = context.digester
         self._run = decode_run(state.fold) if state.fold else None
+        self._recorder = Recorder(state, context.digester, self._fold)
+        self._recorder.now = context.now
+        if not state.ids.marks:  # By chance, as a state that is begun afresh must not repeat earlier ids.
+            state.ids.mark(context.digester, os.urandom(8))
 
     def save(self) -> None:
         self.state.fold = encode_run(self._run) if self._run else b""
@@ -45,25 +65,18 @@ class Thread:
         state, program = self.state, self._context.program
         if state.is_running:
             return
-        state.is_running, state.halt = True, None
-        self._emit(
-            events.RunStarted,
-            agent=program.agent,
-            labels={"subagent": state.role} if state.role else None,
-            parent_run_id=state.parent_run_id,
-            chain_id=state.parent_run_id or state.run_id,
-            detached=state.is_detached or None,
-            expects_outcome=False,
-        )
+        state.halt = None
+        self._recorder.start(agent=program.agent, labels={"subagent": state.role} if state.role else None)
         if not program.reports_every_ending:
             # Silence may mean that the turn ended with no hook, and that the person has gone to lunch.
-            self._emit(events.ActionStarted, call_id="turn", tool="turn", timeout_s=4 * LONGEST_WAIT_S)
+            self._recorder.add(
+                events.ActionStarted, call_id="turn", tool="turn", timeout_s=4 * LONGEST_WAIT_S
+            )
 
     def take_prompt(self, prompt: str | None, automatic: bool) -> None:
         self.begin()
         self.end_wait()
-        signature = self._digester.user_input(prompt)
-        self._emit(events.UserInput, automatic=automatic or None, signature=signature)
+        self._recorder.prompt(prompt, automatic)
 
     def go_on(self) -> None:
         """The model is at work. If no prompt set it going, a stop hook or the harness did."""
@@ -73,102 +86,85 @@ class Thread:
     def detach(self) -> None:
         if self.state.is_running and not self.state.is_detached:
             self.state.is_detached = True
-            self._emit(events.RunStarted, detached=True)
+            self._recorder.add(events.RunStarted, detached=True)
 
     def wait_for_person(self) -> None:
         state = self.state
         if state.is_running and state.wait is None:
             state.wait = f"prompt-{state.calls_begun}"
-            self._emit(
+            self._recorder.add(
                 events.Lease,
                 lease_id=state.wait,
                 kind="approval",
                 owner="the user",
                 expires_at=self._context.now + LONGEST_WAIT_S,
-                resume_ref=self._digester.digest(state.run_id),
+                resume_ref=self._context.digester.digest(state.run_id),
                 batch="prompts",  # As one batch, many prompts are not a lease renewed too often.
             )
-            self._emit(events.RunStopped, cause="approval")
+            self._recorder.add(events.RunStopped, cause="approval")
 
     def end_wait(self) -> None:
         if self.state.wait is not None:
-            self._emit(events.LeaseReleased, lease_id=self.state.wait)
+            self._recorder.add(events.LeaseReleased, lease_id=self.state.wait)
             self.state.wait = None
 
     def begin_call(self, call: ToolCall) -> None:
-        state = self.state
-        state.calls_begun += 1
+        state, (key, begun) = self.state, self._digested(call)
         state.batch += not state.batch_is_open
         state.batch_is_open = True
-        begun = self._digester.begin(*call.request())
-        state.calls[_key(call, begun)] = OpenCall(state.calls_begun, begun.tool, begun.signature, state.batch)
-        if len(state.calls) > MAX_OPEN_CALLS:
-            del state.calls[next(iter(state.calls))]
+        state.open_calls.pop(key, None)  # An equal call with no id, which was refused and so never ended.
         timeout_s = LONGEST_WAIT_S if begun.tool in self._context.program.waiting_tools else None
-        self._emit(events.ActionStarted, call_id=str(state.calls_begun), tool=begun.tool, timeout_s=timeout_s)
+        self._recorder.begin_call(key, begun, timeout_s=timeout_s)
+        if len(state.open_calls) > MAX_OPEN_CALLS:
+            del state.open_calls[next(iter(state.open_calls))]
 
     def fail_call(self, call: ToolCall) -> None:
-        if opened := self.state.calls.get(as_name(call.tool_use_id or "")):
+        for opened in self.state.open_calls.get(as_name(call.tool_use_id or ""), ()):
             opened.failed = True
 
     def end_calls(self, calls: list[ToolCall], is_whole_batch: bool) -> None:
         state = self.state
         self.end_wait()  # First, since steps made during a wait do not count.
-        state.batch += not state.batch_is_open and (is_whole_batch or not state.calls)
+        state.batch += not state.batch_is_open and (is_whole_batch or not state.open_calls)
+        state.batch_is_open = False
         for call in calls:
-            begun = self._digester.begin(*call.request())
-            opened = state.calls.pop(_key(call, begun), None)
-            result, failed = call.result()
+            (key, begun), (result, failed) = self._digested(call), call.result()
+            opened = self._recorder.take_call(key) or OpenCall(None, begun.tool, begun.signature, state.batch)
             if is_whole_batch:
-                failed = failed or bool(opened and opened.failed)
-            batch = opened.batch if opened and not is_whole_batch else state.batch
-            self._act(begun, opened, batch, result, failed)
+                failed, opened.batch = failed or opened.failed, state.batch
+            self._recorder.end_call(opened, begun, result, failed)
 
     def catch_up(self, reply: str | None = None) -> bool:
         """Reports what only the transcript tells. Returns whether that ended a call."""
-        usages, outputs = self.state.tail.read()
-        ended = False
-        for output in outputs:
-            header = output.output[:200] if isinstance(output.output, str) else ""
-            if "\nProcess running" not in header and (opened := self.state.calls.pop(output.call_id, None)):
+        state, recorder, ended = self.state, self._recorder, False
+        lines = state.tail.read()
+        for key, output in outputs_in(lines, state.open_calls):
+            header = output[:200] if isinstance(output, str) else ""
+            if "\nProcess running" not in header and (opened := recorder.take_call(key)):
                 self.end_wait()
+                state.batch_is_open, ended = False, True
                 begun = BegunCall(opened.tool, opened.signature, "null")
-                self._act(
-                    begun,
-                    opened,
-                    opened.batch,
-                    output.output,
-                    DENIED if "rejected by user" in header else True,
-                )
-                ended = True
-        answers: list[dict[str, Any]] = [
-            {
-                "model": usage.model and as_name(usage.model),
-                "input_tokens": usage.input_tokens,
-                "cached_tokens": usage.cached_tokens,
-                "output_tokens": usage.output_tokens,
-            }
-            for usage in usages
-        ]
-        if digest := self._digester.reply(reply):
-            answers = answers or [{}]  # The transcript may lag.
-            answers[-1]["reply"] = digest
-        for answer in answers:
-            self._emit(events.ModelCall, **answer)
+                recorder.end_call(opened, begun, output, DENIED if "rejected by user" in header else True)
+        calls = [recorder.model_call(*answer) for answer in state.tail.uncounted(lines)]
+        if digest := recorder.digester.reply(reply):
+            # The transcript may lag, and then a later event has this answer's cost.
+            calls = calls or [recorder.model_call(None, None, 0.0 if state.tail.offset else None)]
+            calls[-1].reply = digest
+        for call in calls:
+            recorder.send(call)
         return ended
 
     def stop(self, cause: str, detail: str | None = None) -> None:
-        state = self.state
-        if state.is_running:
-            self._emit(events.RunStopped, cause=cause, detail=detail)
-            state.is_running, state.wait, state.calls, state.batch_is_open = False, None, {}, False
+        if self.state.is_running:
+            self._recorder.stop(cause, detail)
+            self.state.wait, self.state.batch_is_open = None, False
 
     def decide(self, permission: Permission) -> Decision | None:
         """What to do, once it has been reported."""
         decision = self.state.guard.decide(self._run, permission) if self._run else None
         if decision is None:
             return None
-        self._record(decision.event(self._context.now))
+        self._recorder.send(decision.event(self._context.now))
         if decision.shadow:
             return None
         if decision.action == "stop":
@@ -176,26 +172,14 @@ class Thread:
             self.state.halt = decision.text
         return decision
 
-    def _act(
-        self, begun: BegunCall, opened: OpenCall | None, batch: int, result: object, failed: bool | str | None
-    ) -> None:
-        self.state.batch_is_open = False
-        digests = self._digester.finish(begun, result, error=failed)._asdict()
-        self._emit(
-            events.Action, tool=begun.tool, call_id=opened and str(opened.number), batch=batch, **digests
-        )
+    def _digested(self, call: ToolCall) -> tuple[str, BegunCall]:
+        """With the key that finds it again. Gemini CLI gives its calls no id."""
+        begun = self._context.digester.begin(as_name(call.tool_name), call.tool_input)
+        return as_name(call.tool_use_id or begun.signature or begun.tool), begun
 
-    def _emit(self, kind: type[events.Event], /, **fields: Any) -> None:
-        self._record(kind(run_id=self.state.run_id, ts=self._context.now, **fields))
-
-    def _record(self, event: events.Event) -> None:
-        event.id = os.urandom(6).hex()  # A delivery may be repeated.
-        policy = self._run.policy if self._run else self._context.read_policy()
+    def _fold(self, event: events.Event) -> None:
+        path = None if self._run else self._context.policy_path
+        policy = read_policy(path) if path else self._run.policy if self._run else DEFAULT_POLICY
         self._run = apply_event(self._run, event, event.ts, policy, [])
         self.state.guard.note(event, self._run)
         self._context.emitted.append(event)
-
-
-def _key(call: ToolCall, begun: BegunCall) -> str:
-    """Gemini CLI gives its calls no id."""
-    return as_name(call.tool_use_id or begun.signature or begun.tool)

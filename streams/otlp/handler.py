@@ -70,9 +70,7 @@ def _read_json(body: bytes, digester: Digester, max_spans: int) -> Export:
     try:
         # Not orjson, which refuses the half character that JavaScript leaves when it cuts a string.
         # The hook lets the event loop's thread run during a long parse.
-        document = json.loads(
-            body.decode("utf-8-sig", "surrogatepass") or "{}", object_hook=lambda each: each
-        )
+        document = json.loads(body or b"{}", object_hook=lambda each: each)
     except json.JSONDecodeError as error:
         raise InvalidExport(f"not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
     except (ValueError, RecursionError):

@@ -1,14 +1,18 @@
 """Reads a model's span: what it cost, a digest of its reply, and why it was no proper answer."""
 
+from contextlib import suppress
 from typing import Any
 
-from runvitals.adapters.reasons import cause_of_reason, reason_of_message
-from runvitals.adapters.replies import Question
 from runvitals.digests import Digester
 from runvitals.digests.canonical import parse_container
-from runvitals.prices import price_usd
-from runvitals.streams.otlp import endings
-from runvitals.streams.otlp.spans import Answer, Ending, RawSpan, Span, as_name
+from runvitals.errors import InvalidEvent
+from runvitals.messages.frameworks import langchain_answer
+from runvitals.messages.parts import Answer, Question, dig, text_of
+from runvitals.messages.reasons import cause_of_reason
+from runvitals.messages.usage import Usage, cost_of, read_usage
+from runvitals.streams.otlp.spans import Ending, ModelAnswer, RawSpan, Span, as_name
+
+ASKED_FOR_A_TOOL = ("tool-calls", "tool_calls", "tool_call", "tool_use")
 
 _SERVED_BY = ("gen_ai.response.model", "llm.model_name")
 _PROVIDER = ("gen_ai.provider.name", "gen_ai.system", "llm.provider")
@@ -20,51 +24,79 @@ _CACHE_WRITE = (
     "gen_ai.usage.cache_write.input_tokens",
     "llm.token_count.prompt_details.cache_write",
 )
+_CACHE_WRITE_1H = (
+    "gen_ai.usage.details.cache_write_1h_tokens",
+    "gen_ai.usage.details.ephemeral_1h_input_tokens",
+)
+# What the provider says that it gave comes before what was asked for.
+_TIER = (
+    "openai.response.service_tier",
+    "gen_ai.openai.response.service_tier",
+    "openai.request.service_tier",
+    "gen_ai.openai.request.service_tier",
+)
 _COST = ("operation.cost", "gen_ai.usage.cost", "llm.cost.total")
 _MOST = 10**9
 
 
 def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
     text, calls_a_tool, stated = _output(raw)
-    reason = next(
-        filter(cause_of_reason, [_langchains_reason(raw), *stated, endings.finish_reason(raw)]), None
-    )
+    whole = _whole_answer(raw)
+    reason = next(filter(cause_of_reason, [whole.stop_reason, *stated, finish_reason(raw)]), None)
     if span.failure and span.failure.cause not in (None, "timeout"):
         span.ending = Ending(span.failure.cause, span.failure.error_type)
     elif reason and not span.failure:
         span.ending = Ending(cause_of_reason(reason), str(reason))
-    model = as_name(_model_asked_for(raw) or raw.first(*_SERVED_BY))
-    usage = {
-        name: None if (count := _number(raw.first(*names))) is None else int(count)
-        for name, names in (
-            ("input_tokens", _INPUT),
-            ("cached_tokens", _CACHE_READ),
-            ("output_tokens", _OUTPUT),
-        )
-    }
-    cost_usd = _number(raw.first(*_COST))
-    if cost_usd is None:
-        written, provider = int(_number(raw.first(*_CACHE_WRITE)) or 0), as_name(raw.first(*_PROVIDER))
-        served = as_name(raw.first(*_SERVED_BY)) or model
-        cost_usd = price_usd(served, cache_write_tokens=written, provider=provider, at=span.end, **usage)
-    calls_a_tool |= endings.finish_reason(raw) in endings.ASKED_FOR_A_TOOL
+    model, usage = (
+        as_name(_model_asked_for(raw) or raw.first(*_SERVED_BY)),
+        _usage(raw, whole.usage or Usage()),
+    )
+    served, provider = (
+        as_name(raw.first(*_SERVED_BY)) or model,
+        as_name(raw.first(*_PROVIDER) or whole.provider),
+    )
+    calls_a_tool |= finish_reason(raw) in ASKED_FOR_A_TOOL
     reply = None if calls_a_tool else digester.reply(text)
-    span.answer = Answer(
+    span.answer = ModelAnswer(
         model=model,
-        cost_usd=cost_usd,
+        input_tokens=usage.input,
+        cached_tokens=usage.cached,
+        output_tokens=usage.output,
+        cost_usd=cost_of(usage._replace(output=usage.output or 0), served, provider, span.end),
         reply=reply,
         question=_question(raw, digester) if reply else Question(),
         calls_a_tool=calls_a_tool,
-        **usage,
+    )
+
+
+def finish_reason(raw: RawSpan) -> str:
+    reasons = raw.first("gen_ai.response.finish_reasons", "llm.finish_reason")
+    return str(reasons[-1] if reasons and isinstance(reasons, list) else reasons).lower()
+
+
+def _usage(raw: RawSpan, in_answer: Usage) -> Usage:
+    def count(names: tuple[str, ...]) -> int | None:
+        return None if (number := _number(raw.first(*names))) is None else int(number)
+
+    return Usage(
+        input=count(_INPUT),
+        cached=count(_CACHE_READ),
+        written=count(_CACHE_WRITE) or in_answer.written,
+        written_1h=count(_CACHE_WRITE_1H) or in_answer.written_1h,
+        output=count(_OUTPUT),
+        cost_usd=_number(raw.first(*_COST)),
+        tier=in_answer.tier or as_name(raw.first(*_TIER) or _parameter(raw, "service_tier")),
     )
 
 
 def _model_asked_for(raw: RawSpan) -> object:
     """A failed call has no other name, and an outage is over only on a success under the same one."""
-    match parse_container(str(raw.first("llm.invocation_parameters"))):
-        case {"model": name} | {"model_name": name}:
-            return name
-    return raw.first("gen_ai.request.model")
+    return _parameter(raw, "model") or _parameter(raw, "model_name") or raw.first("gen_ai.request.model")
+
+
+def _parameter(raw: RawSpan, name: str) -> object:
+    parameters = raw.first("llm.invocation_parameters")
+    return dig(parse_container(parameters), name) if isinstance(parameters, str) else None
 
 
 def _output(raw: RawSpan) -> tuple[str, bool, list[Any]]:
@@ -72,12 +104,11 @@ def _output(raw: RawSpan) -> tuple[str, bool, list[Any]]:
     if messages := _objects(raw.first("gen_ai.output.messages")):
         parts = [part for message in messages for part in _objects(message.get("parts"))]
         kinds = [part.get("type") for part in parts]
-        texts = [part.get("content") for part in parts if part.get("type") == "text"]
         stated = [messages[-1].get("finish_reason"), "refusal" if "refusal" in kinds else None]
-        return _joined(texts), "tool_call" in kinds, stated
+        return text_of(parts), "tool_call" in kinds, stated
     flat = _flattened(raw, "llm.output_messages.")
     texts = [value for key, value in flat.items() if key.endswith((".content", ".text"))]
-    return _joined(texts), any(".tool_calls." in key or ".function_call" in key for key in flat), []
+    return text_of(texts), any(".tool_calls." in key or ".function_call" in key for key in flat), []
 
 
 def _question(raw: RawSpan, digester: Digester) -> Question:
@@ -94,14 +125,16 @@ def _flattened_messages(raw: RawSpan) -> list[dict[str, Any]]:
     return [by_place[place] for place in sorted(by_place, key=lambda place: (len(place), place))]
 
 
-def _langchains_reason(raw: RawSpan) -> str | None:
-    """OpenInference passes on only some finish reasons, but has LangChain's whole result."""
+def _whole_answer(raw: RawSpan) -> Answer:
+    """OpenInference's attributes leave out some finish reasons and usage, but its output has them."""
     output = raw.first("output.value")
-    if isinstance(output, str) and output.startswith('{"generations"'):
-        match parse_container(output):
+    with suppress(InvalidEvent):
+        match parse_container(output) if isinstance(output, str) else None:
             case {"generations": [[{"message": {"kwargs": dict(fields)}}, *_], *_]}:
-                return reason_of_message(fields)
-    return None
+                return langchain_answer(fields)
+            case {"usage": usage} as body:
+                return Answer(usage=read_usage(usage, response=body))
+    return Answer()
 
 
 def _flattened(raw: RawSpan, prefix: str) -> dict[str, Any]:
@@ -111,10 +144,6 @@ def _flattened(raw: RawSpan, prefix: str) -> dict[str, Any]:
 def _objects(value: object) -> list[dict[str, Any]]:
     items = parse_container(value) if isinstance(value, str) else value
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
-
-
-def _joined(texts: list[Any]) -> str:
-    return "\n".join(text for text in texts if isinstance(text, str))
 
 
 def _number(value: object) -> float | None:

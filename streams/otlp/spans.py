@@ -4,11 +4,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from runvitals.adapters.replies import Question
 from runvitals.digests import StepDigests
-from runvitals.events import MAX_NAME_LENGTH
+from runvitals.events import MAX_NAME_LENGTH, Event
+from runvitals.messages.parts import Question
 
 Role = Literal["agent", "chain", "model", "tool", "other"]
+
+_ID_VERSION = "s1"
+_ROLES: dict[str, Role] = {"agent": "agent", "chain": "chain", "model": "model", "tool": "tool"}
 
 
 class RawSpan(Struct, kw_only=True):
@@ -47,7 +50,7 @@ class Failure(Struct, frozen=True):
     """Set if the error is a known way for a framework to stop its loop."""
 
 
-class Answer(Struct, kw_only=True):
+class ModelAnswer(Struct, kw_only=True):
     """Most of a `model_call`."""
 
     model: str | None
@@ -81,7 +84,7 @@ class Span(Struct, kw_only=True):
     tool: str = ""
     step: StepDigests | None = None
     """None for a tool that did not run to an end, such as one that awaits approval."""
-    answer: Answer | None = None
+    answer: ModelAnswer | None = None
     failure: Failure | None = None
     ending: Ending | None = None
     """How the run ended, if nothing follows this span."""
@@ -106,3 +109,33 @@ def as_name(value: object) -> str | None:
     if not isinstance(value, str | int | float):
         return None
     return str(value)[:MAX_NAME_LENGTH].encode(errors="replace").decode() or None
+
+
+def event_id_for(span: Span, ending: Ending | None, scope: str | None = None) -> str:
+    """It describes the span, so that another server can follow the trace from the log."""
+    failed = "failed" if span.failure else None
+    how = (ending.cause, ending.detail) if ending else (None, None)
+    parts = (_ID_VERSION, span.id, span.parent_id, span.role, repr(span.start), failed, scope, *how)
+    return ":".join(part or "" for part in parts)
+
+
+def span_behind(event: Event) -> Span | None:
+    """As much of it as the event's id holds. Its scope is its `invocation`."""
+    try:
+        version, span_id, parent_id, role, start, failed, scope, cause, detail = (event.id or "").split(":")
+        span = Span(
+            trace_id=event.run_id,
+            id=span_id,
+            parent_id=parent_id or None,
+            role=_ROLES.get(role, "other"),
+            start=float(start),
+            end=event.ts,
+            is_entry=False,
+            invocation=scope or None,
+            tool=getattr(event, "tool", ""),
+            failure=Failure(None, None) if failed else None,
+            ending=Ending(cause or None, detail or None) if cause or detail else None,
+        )
+    except ValueError:
+        return None
+    return span if version == _ID_VERSION else None

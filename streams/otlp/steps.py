@@ -1,13 +1,13 @@
-"""Turns the tool spans of one run into actions."""
+"""Turns the tool spans of one run into actions, and its model spans into model calls, each counted once."""
 
 from math import inf
 
 from msgspec import Struct
 
 from runvitals.digests import Digester, StepDigests
-from runvitals.events import Action, ActionStarted, Event
-from runvitals.streams.otlp.receipts import receipt
-from runvitals.streams.otlp.spans import Span
+from runvitals.events import Action, ActionStarted, Event, ModelCall
+from runvitals.messages.parts import Question
+from runvitals.streams.otlp.spans import ModelAnswer, Span, event_id_for
 
 FIRST_CALL = "first call"
 
@@ -15,9 +15,11 @@ _CLOCK_GRAIN_S = 0.002  # JavaScript dates a span's start to the millisecond
 _WORTH_COVERING_S = 1
 _FOR_EVER_S = 1e9
 _SCOPED = Digester("scope")  # it only mixes digests that are keyed already
+_COSTS = frozenset({"input_tokens", "cached_tokens", "output_tokens", "cost_usd"})
+_REMEMBERED = 64
 
 
-class Steps(Struct):
+class ToolCalls(Struct):
     batch: str | None = None
     batch_since: float = 0
     batch_until: float = 0
@@ -48,7 +50,7 @@ class Steps(Struct):
             Action(
                 run_id=span.trace_id,
                 ts=span.end,
-                id=receipt(span, span.ending, scope),
+                id=event_id_for(span, span.ending, scope),
                 tool=span.tool,
                 call_id=span.id,
                 batch=self.batch,
@@ -85,6 +87,51 @@ class Steps(Struct):
         self.batch_until = max(self.batch_until, span.end)
 
 
+class ModelCalls(Struct):
+    """A framework and its provider's client may each make a span of one call, one inside the other."""
+
+    reported: dict[str, frozenset[str]] = {}
+    """By span id, the fields that a model span has reported at or below it."""
+    below: dict[str, frozenset[str]] = {}
+    """The same, for spans that have not come yet."""
+    question: Question = Question()
+
+    def __copy__(self) -> "ModelCalls":
+        return ModelCalls(dict(self.reported), dict(self.below), self.question)
+
+    def event(self, span: Span, answer: ModelAnswer) -> ModelCall | None:
+        fields = {name: getattr(answer, name) for name in (*_COSTS, "reply")}
+        fields["error_class"] = span.failure and (span.failure.error_type or "error")
+        earlier = self.below.get(span.id, self.reported.get(span.parent_id or ""))
+        if answer.question.is_new_after(self.question):
+            fields["reply"] = None
+        self.question = answer.question
+        fields = {name: value for name, value in fields.items() if value is not None}
+        fields = {name: value for name, value in fields.items() if name not in (earlier or ())}
+        call = ModelCall(
+            run_id=span.trace_id,
+            ts=span.end,
+            id=event_id_for(span, span.ending),
+            model=answer.model,
+            **fields,
+        )
+        self.note(span, call)
+        if earlier and earlier >= _COSTS:
+            call.cost_usd = 0.0  # It has been counted, so it is not unpriced.
+        return call if fields or earlier is None else None
+
+    def note(self, span: Span, call: ModelCall) -> None:
+        told = frozenset(name for name in ("reply", "error_class") if getattr(call, name))
+        told |= _COSTS if call.input_tokens or call.output_tokens or call.cost_usd else frozenset()
+        _add(self.below, span.id, told)
+        _add(self.reported, span.id, self.below[span.id])
+        self.pass_up(span)
+
+    def pass_up(self, span: Span) -> None:
+        if (told := self.below.pop(span.id, None)) is not None and span.parent_id:
+            _add(self.below, span.parent_id, told)
+
+
 def in_flight(span: Span, call_id: str, tool: str, since: float, until: float | None) -> ActionStarted:
     """Explains a silence, often in hindsight."""
     return ActionStarted(
@@ -103,3 +150,9 @@ def _scoped(step: StepDigests, scope: str | None) -> StepDigests:
         digest and _SCOPED.digest([scope, digest]) for digest in (step.signature, step.result)
     )
     return step._replace(signature=signature, result=result)
+
+
+def _add(by_span: dict[str, frozenset[str]], span_id: str, fields: frozenset[str]) -> None:
+    by_span[span_id] = by_span.pop(span_id, frozenset()) | fields
+    if len(by_span) > _REMEMBERED:
+        del by_span[next(iter(by_span))]

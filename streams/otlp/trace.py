@@ -8,19 +8,25 @@ whereas a stop that never came would be taken for a dead agent.
 
 from collections.abc import Iterable
 from copy import copy
+from itertools import islice
 from math import inf
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
+from msgspec.structs import replace
 
-from runvitals.events import Action, ActionStarted, Event, Heartbeat, ModelCall, RunStarted, RunStopped
-from runvitals.streams.otlp.activity import Activity
-from runvitals.streams.otlp.ancestry import CUT_SHORT_S, in_order
-from runvitals.streams.otlp.identity import renamed, run_started
-from runvitals.streams.otlp.model_calls import ModelCalls
-from runvitals.streams.otlp.receipts import receipt, span_behind
-from runvitals.streams.otlp.seen import Seen
-from runvitals.streams.otlp.spans import Span
-from runvitals.streams.otlp.steps import FIRST_CALL, Steps, in_flight
+from runvitals.events import (
+    MAX_LABELS,
+    Action,
+    ActionStarted,
+    Event,
+    Heartbeat,
+    ModelCall,
+    RunStarted,
+    RunStopped,
+)
+from runvitals.streams.otlp.activity import CUT_SHORT_S, Activity, Seen, in_order
+from runvitals.streams.otlp.spans import Span, event_id_for, span_behind
+from runvitals.streams.otlp.steps import FIRST_CALL, ModelCalls, ToolCalls, in_flight
 
 _LONG_PRELUDE_S = 60
 _MODEL_CALLS_OF_A_RUN = 5
@@ -30,7 +36,7 @@ class Trace(Struct):
     is_shared: bool = False
     """Its next span may go to another server, which knows only what is stored."""
     seen: Seen = field(default_factory=Seen)
-    steps: Steps = field(default_factory=Steps)
+    steps: ToolCalls = field(default_factory=ToolCalls)
     model_calls: ModelCalls = field(default_factory=ModelCalls)
     activity: Activity = field(default_factory=Activity)
     started: RunStarted | None = None
@@ -43,7 +49,7 @@ class Trace(Struct):
     def draft(self) -> "Trace":
         """A copy that can read spans and be thrown away."""
         parts = ("seen", "steps", "model_calls", "activity")
-        return structs.replace(self, **{name: copy(getattr(self, name)) for name in parts})
+        return replace(self, **{name: copy(getattr(self, name)) for name in parts})
 
     def follow(self, events: Iterable[Event]) -> None:
         """Catch up with the run's stored events, which another server may have made, or this one earlier."""
@@ -64,9 +70,7 @@ class Trace(Struct):
     def read(self, spans: list[Span]) -> list[Event]:
         heard_until = self.seen.latest_end
         events: list[Event] = []
-        fresh = [
-            placed for placed in in_order(spans) if not self.seen.is_repeat(placed.span.id, placed.span.end)
-        ]
+        fresh = [placed for placed in in_order(spans) if not self.seen.is_repeat(placed[0].id, placed[0].end)]
         for span, within in fresh:
             if span.role in ("tool", "model") and (stop := self._outlived(span)):
                 span.end = stop.ts if 0 < span.end - stop.ts <= CUT_SHORT_S else span.end
@@ -126,7 +130,7 @@ class Trace(Struct):
             return events + self.steps.events(
                 span, span.step, scope, self.started.ts if self.started else inf
             )
-        return [*events, Heartbeat(run_id=span.trace_id, ts=span.end, id=receipt(span, span.ending))]
+        return [*events, Heartbeat(run_id=span.trace_id, ts=span.end, id=event_id_for(span, span.ending))]
 
     def _enclosure(self, span: Span, within: list[Span]) -> list[Event]:
         ending = self.activity.ending_at(span)
@@ -134,7 +138,7 @@ class Trace(Struct):
         is_agent = span.role == "agent" or (span.role == "chain" and span.parent_id is None)
         if is_agent := is_agent and self._is_news(span):
             self.activity.note(span, ending)
-        run_id, event_id = span.trace_id, receipt(span, ending)
+        run_id, event_id = span.trace_id, event_id_for(span, ending)
         if not self.activity or within or not self._is_outermost(span):
             # The span round it inherits this ending, and may go to another server.
             tells = is_agent and self.started and ending.cause != "natural"
@@ -168,7 +172,7 @@ class Trace(Struct):
     def _start(self, span: Span, within: list[Span]) -> list[Event]:
         begun_at = min(self.activity.since, span.start, *(outer.start for outer in within))
         ts = min(span.end, max(begun_at, self.stopped.ts if self.stopped else 0))
-        events: list[Event] = [self._note_start(run_started([span, *within], None, ts))]
+        events: list[Event] = [self._note_start(_run_started([span, *within], None, ts))]
         if span.role == "tool" and span.is_entry:
             # Its caller may not export to us, and then no stop will come.
             events.append(in_flight(span, "caller", "(caller)", ts, until=inf))
@@ -177,13 +181,13 @@ class Trace(Struct):
         return events + self._release()
 
     def _rename(self, span: Span, within: list[Span]) -> list[Event]:
-        event = self.started and renamed(self.started, span, within)
+        event = self.started and _renamed(self.started, span, within)
         return [self._note_start(event)] if event else []
 
     def _note_start(self, event: RunStarted) -> RunStarted:
         if self.started is None:
-            self.steps = Steps(wrapper=self.steps.wrapper)
-        self.started = structs.replace(event, ts=(self.started or event).ts)
+            self.steps = ToolCalls(wrapper=self.steps.wrapper)
+        self.started = replace(event, ts=(self.started or event).ts)
         self.seen.add(event.id or "")
         return event
 
@@ -193,3 +197,36 @@ class Trace(Struct):
     def _release(self) -> list[Event]:
         held, self.held = self.held, ()
         return list(held)
+
+
+def _run_started(spans: list[Span], earlier: RunStarted | None, ts: float) -> RunStarted:
+    """`spans` go from the innermost out, and the outermost word stands."""
+    first = spans[0]
+    started = earlier or RunStarted(
+        run_id=first.trace_id,
+        ts=ts,
+        agent=first.service,
+        expects_outcome=False,
+        trace_id=first.trace_id,
+        chain_id=first.trace_id,
+    )
+    agent, labels = started.agent, started.labels or {}
+    if first.service:
+        labels = {"service": first.service} | labels
+    for span in spans:
+        if agent in (None, span.service):
+            agent = span.title or agent
+        agent, labels, started = span.agent or agent, labels | span.labels, replace(started, **span.declared)
+    labels = dict(islice(labels.items(), MAX_LABELS))
+    return replace(started, ts=ts, id=f"{first.id}:start", agent=agent, labels=labels or None)
+
+
+def _renamed(started: RunStarted, span: Span, within: list[Span]) -> RunStarted | None:
+    """A call names the agent now at work. Often only the outermost span knows the run's other names."""
+    if span.role == "tool":
+        agents = [outer for outer in within if outer.role == "agent"]
+        name = next(filter(None, (each.agent or each.title for each in (span, *agents[:1]))), started.agent)
+        event = replace(started, ts=span.end, id=f"{span.id}:handoff", agent=name)
+    else:
+        event = _run_started([span], started, span.end)
+    return None if replace(event, ts=started.ts, id=started.id) == started else event

@@ -6,14 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from runvitals.streams.records import Item
-from runvitals.streams.sources.importer import Importer, Origin, dig, field, shaped
-from runvitals.streams.sources.messages import is_message, read_message
-from runvitals.streams.sources.messages.bodies import is_response
-from runvitals.streams.sources.parts import Answer, Part, Prompt, Result, Stop, stop_for
-from runvitals.streams.sources.recorder import Recorder
-from runvitals.streams.sources.unread import likely_format
-from runvitals.wire import InvalidEvent
+from runvitals.messages.dialects import is_message, is_response, offered_tools, read_message
+from runvitals.messages.parts import Answer, Part, Prompt, Result, Stop, dig, field, shaped
+from runvitals.messages.reasons import stop_for
+from runvitals.streams.records import Arrival, Item
+from runvitals.streams.sources.conversation import Conversation
+from runvitals.streams.sources.importer import Importer, Origin, likely_format
 
 _CALL_IN_TEXT = re.compile(
     r"^\s*(?:<tool_call>|<function=|<function_calls>|<invoke name=|\[TOOL_CALLS\]|Action Input:)",
@@ -21,6 +19,7 @@ _CALL_IN_TEXT = re.compile(
 )
 _RESULT_IN_TEXT = re.compile(r"\s*(?:<returncode>|<tool_response>|observation:|\[\w+ for .*\] result:)", re.I)
 _WRAPPERS = ("request", "body", "response", "values")
+_TOOL_LISTS = (["tools"], ["functions"], ["toolConfig", "tools"], ["config", "tools"])
 _IN_TEXT = "they are written in the messages' text, as ReAct and command-in-prose agents do; convert them"
 
 
@@ -36,40 +35,50 @@ class _Transcript(Struct):
     stop_reason: str | None = None
 
 
-class _Chat:
+class _Chat(Conversation):
     def __init__(self, origin: Origin, about: _Transcript) -> None:
         run_id = origin.run_id(about.id, about.run_id, about.session_id, about.conversation_id)
         names = {name: getattr(about, name) for name in ("agent", "task_class", "parent_run_id", "chain_id")}
-        self.recorder = Recorder(run_id, origin, **names)
+        super().__init__(run_id, origin, **names)
         self.request: list[Any] = []
         """The history that the latest request sent."""
         self.response: dict[str, Any] | None = None
+        self.is_echo = False
+        """A request repeats the response before it."""
         self.has_answered = False
         self.stop: Stop | None = None
-        self._origin = origin
         self._sign_of_calls: tuple[str, int] | None = None
-        self.recorder.start()
+        self.start()
+
+    def add_from_history(self, message: object, path: str) -> None:
+        parts = read_message(message, path)
+        self.is_echo = self.is_echo and not (parts and isinstance(parts[0], Prompt | Result))
+        self.add([] if self.is_echo else parts)
 
     def add(self, parts: list[Part]) -> None:
-        self.recorder.record(parts)
+        self.record(parts)
         for part in parts:
             if isinstance(part, Answer):
                 self.has_answered, self.stop = True, stop_for(part.stop_reason)
             elif isinstance(part, Prompt) or (isinstance(part, Result) and part is parts[0]):
                 self.has_answered, self.stop = False, None
-            if not (self.recorder.calls or self._sign_of_calls) and (sign := _sign_of_calls(part)):
+            if not (self.state.calls_begun or self._sign_of_calls) and (sign := _sign_of_calls(part)):
                 self._sign_of_calls = sign, self._origin.line
-        if self.recorder.has_open_calls():
+        if self.state.open_calls:
             self.has_answered = False
             if self.stop and self.stop.cause == "natural":  # Gemini gives that reason to calls too
                 self.stop = None
 
-    def end(self) -> Iterator[Item]:
-        self.recorder.settle()
-        self.recorder.record([self.stop] if self.stop else [])
-        if self._sign_of_calls and not self.recorder.calls:
+    def note_tools(self, body: dict[str, Any]) -> None:
+        """Earlier lists count too, since a history holds the calls of an agent that has handed off."""
+        if names := offered_tools(next(filter(None, (dig(body, *path) for path in _TOOL_LISTS)), None)):
+            self.offered = names | (self.offered or set())
+
+    def finish(self) -> Iterator[Arrival]:
+        self.record([self.stop] if self.stop else [])
+        if self._sign_of_calls and not self.state.calls_begun:
             self._origin.unread_call(*self._sign_of_calls)
-        return self.recorder.drain()
+        return super().finish()
 
 
 class ChatImporter(Importer):
@@ -98,7 +107,7 @@ class ChatImporter(Importer):
 
     def finish(self) -> Iterator[Item]:
         chat, self._chat = self._chat, None
-        return chat.end() if chat else iter(())
+        return chat.finish() if chat else iter(())
 
     def _read_history(self, body: Any, name: str) -> Iterator[Item]:
         about = shaped(body, _Transcript)
@@ -114,23 +123,14 @@ class ChatImporter(Importer):
             yield from self.finish()
             self._chat = _Chat(self.origin, about)
         chat = self._chat
-        is_echo, chat.request, chat.response = chat.response is not None, history, None
-        chat.recorder.model = body.get("model") or body.get("modelId")
-        faults: list[InvalidEvent] = []
-        for number in range(known or 0, len(history)):
-            try:
-                parts = read_message(history[number], f"{name}[{number}]")
-            except InvalidEvent as error:
-                faults.append(error)
-                continue
-            # A request repeats the response before it.
-            is_echo = is_echo and not (parts and isinstance(parts[0], Prompt | Result))
-            chat.add([] if is_echo else parts)
-        yield from self.origin.rejections(faults)
+        chat.is_echo, chat.request, chat.response = chat.response is not None, history, None
+        chat.model, chat.provider = body.get("model") or body.get("modelId"), body.get("provider")
+        chat.note_tools(body)
+        yield from self.origin.read_each(list(enumerate(history))[known:], name, chat.add_from_history)
         if is_response(body):
             yield from self._read_loose(body)
         chat.stop = stop_for(about.stop_reason) or chat.stop
-        yield from chat.recorder.drain() if is_request else self.finish()
+        yield from chat.drain() if is_request else self.finish()
 
     def _known_part(self, request: dict[str, Any], history: list[Any]) -> int | None:
         """If the request goes on with the chat in hand, how many of its messages that chat already has."""
@@ -145,16 +145,17 @@ class ChatImporter(Importer):
         )
 
     def _read_loose(self, message: Any) -> Iterator[Item]:
-        parts = read_message(message, "")
+        parts = read_message(message)
         is_body, chat = is_response(message), self._chat
         # Nothing joins two final answers in a row, as in the output of a batch.
         follows_an_end = chat and chat.response and chat.has_answered
         if is_body and follows_an_end and not message.get("previous_response_id"):
             yield from self.finish()
         chat = self._chat = self._chat or _Chat(self.origin, _Transcript())
+        chat.note_tools(message)
         chat.add(parts)
         chat.response = message if is_body or "stop_reason" in message else None
-        yield from chat.recorder.drain()
+        yield from chat.drain()
 
 
 def _bodies(value: object) -> list[Any]:

@@ -7,16 +7,20 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.sources.side_files import sessions_in
 
 _SUFFIX = re.compile(r"\.(?:json|jsonl|ndjson)(?:\.gz)?$", re.IGNORECASE)
 _GZIP_MAGIC = b"\x1f\x8b"
+_SESSIONS_FOLDER = {".claude": "projects", ".codex": "sessions", ".gemini": "tmp"}
+_CLAUDE_FOLDERS = ("subagents", "tool-results", "workflows")
+_CLAUDE_NAMES = re.compile(r"agent-.*\.meta\.json|sessions-index\.json")
+_SUB_AGENT = re.compile(r"agent-.*\.jsonl(?:\.gz)?")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class InputFile(NamedTuple):
@@ -35,7 +39,7 @@ def find_files(spec: str) -> list[InputFile]:
         if not path.is_dir():
             size = path.stat().st_size
             return [InputFile(spec, path, size if path.is_file() else None)]
-        found = [InputFile(str(file), file, file.stat().st_size) for file in _walk(sessions_in(path))]
+        found = [InputFile(str(file), file, file.stat().st_size) for file in _walk(_sessions_in(path))]
     except OSError as error:
         raise RunvitalsError(f"cannot read {error.filename}: {error.strerror}") from None
     if not found:
@@ -52,15 +56,40 @@ def name_runs(files: list[InputFile]) -> dict[InputFile, str]:
     return {file: names.get(file, file.name) for file in files}
 
 
+def is_side_file(path: Path | None) -> bool:
+    """Coding agents keep settings, indexes and saved tool output beside their sessions: no history."""
+    if path is None or _SUB_AGENT.fullmatch(path.name):
+        return False
+    path = Path(os.path.abspath(path))
+    if _CLAUDE_NAMES.fullmatch(path.name) or (path.name == "journal.jsonl" and "subagents" in path.parts):
+        return True
+    if path.name == "logs.json" and (path.parent / "chats").is_dir():
+        return True
+    for inner, folder in zip([path, *path.parents], path.parents, strict=False):
+        is_claudes = inner.name in _CLAUDE_FOLDERS or _UUID.fullmatch(folder.name)
+        if is_claudes and os.path.isfile(f"{folder}.jsonl"):
+            return True
+        if folder.parts[-3:-1] == (".gemini", "tmp"):
+            return inner.name != "chats" and not path.name.startswith("checkpoint-")
+    return False
+
+
 @contextmanager
 def open_text(file: InputFile, count_bytes: Callable[[int], None]) -> Iterator[io.TextIOWrapper]:
-    """Bytes that are not text become lone surrogates, so that they cost one value and not the file."""
-    with ExitStack() as stack:
-        stored = stack.enter_context(file.path.open("rb")) if file.path else sys.stdin.buffer
+    with file.path.open("rb") if file.path else nullcontext(sys.stdin.buffer) as stored:
         data: Any = io.BufferedReader(_Counted(stored, count_bytes), 1 << 18)
-        if data.peek(2).startswith(_GZIP_MAGIC):
-            data = gzip.GzipFile(fileobj=data)
-        yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), "surrogateescape")
+        yield as_text(gzip.GzipFile(fileobj=data) if data.peek(2).startswith(_GZIP_MAGIC) else data)
+
+
+def as_text(data: Any) -> io.TextIOWrapper:
+    """JSON shows its own encoding. A value with bytes that do not fit it is refused, and costs no other."""
+    return io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), "surrogateescape")
+
+
+def _sessions_in(folder: Path) -> Path:
+    """Of a program's own folder, which also holds its credentials, only the sessions are opened."""
+    inner = folder / _SESSIONS_FOLDER.get(folder.name, "")
+    return inner if inner.is_dir() else folder
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -1,12 +1,10 @@
 """Reads files as they grow, folders as they gain files, and pipes as they flow."""
 
 import io
-import json
 import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from math import inf
 from pathlib import Path
 from queue import Empty, Queue
 from threading import Thread
@@ -14,17 +12,20 @@ from typing import Any
 
 from runvitals.digests import Digester
 from runvitals.errors import RunvitalsError
-from runvitals.streams.records import Arrival, Item
-from runvitals.streams.sources.files import InputFile, find_files, name_runs, open_text
+from runvitals.streams.records import Item
+from runvitals.streams.sources.files import InputFile, as_text, find_files, is_side_file, name_runs, open_text
 from runvitals.streams.sources.formats import read_items
 from runvitals.streams.sources.importer import Origin
 from runvitals.streams.sources.json_values import JsonValues
-from runvitals.streams.sources.side_files import is_side_file
+from runvitals.streams.sources.reading import between, numbered
 
 MAX_FILES = 1000
 RECENT_S = 600
 """A file in a folder that has not changed for this long is history, and is left until it changes."""
 _LOOK_EVERY_S = 1.0
+# Of Claude Code, Codex and Gemini CLI. Any other name is held back until a call of it has returned.
+_BUILT_IN_TOOLS = """Agent AskUserQuestion Bash Edit ExitPlanMode Glob Grep Read Skill Task TaskOutput
+    WebFetch WebSearch Write apply_patch exec exec_command shell write_stdin replace run_shell_command"""
 
 
 def follow_sources(
@@ -39,12 +40,7 @@ def follow_sources(
             folders.append(spec)
         else:
             files += find_files(spec)
-    first, last = since or 0, inf if until is None else until
-    return (
-        item
-        for item in _Following(format).items(files, folders)
-        if not isinstance(item, Arrival) or not item.observed_at or first <= item.observed_at <= last
-    )
+    return between(_Following(format).items(files, folders), since, until)
 
 
 class _Following:
@@ -97,9 +93,10 @@ class _Following:
         is_packed = file.name.lower().endswith(".gz")
         try:
             while True:
-                origin = Origin(file.name, run_name, self._digester, live=True)
+                origin = Origin(file.name, run_name, self._digester, live=True, numbers_events=True)
+                origin.real_tools.update(_BUILT_IN_TOOLS.split())
                 text = open_text(file, lambda count: None) if is_packed else _open_live(file)
-                for item in read_items(JsonValues(text), origin, self._format):
+                for item in numbered(read_items(JsonValues(text), origin, self._format), origin):
                     self._items.put(item)
                 for rejection in origin.unread.drain():
                     self._items.put(rejection)
@@ -124,7 +121,7 @@ def _open_live(file: InputFile) -> Iterator[io.TextIOWrapper]:
     is_pipe = file.path is None or file.size is None
     raw: Any = io.FileIO(file.path or os.dup(0)) if is_pipe else _GrowingFile(Path(file.name))
     with io.BufferedReader(raw) as data:
-        yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), "surrogateescape")
+        yield as_text(data)
 
 
 class _GrowingFile(io.RawIOBase):

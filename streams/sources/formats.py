@@ -1,20 +1,23 @@
 """Tells formats apart by content, and hands each JSON value to the importer of its format."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
-from runvitals.streams.records import Item, Rejection
+from runvitals.errors import InvalidEvent
+from runvitals.events import EVENT_TYPES
+from runvitals.messages.dialects import is_message
+from runvitals.streams.records import Arrival, ClockReading, Item, Rejection
+from runvitals.streams.records.policies import decode_policy
 from runvitals.streams.sources.chat import ChatImporter
-from runvitals.streams.sources.event_lines import is_record, read_record, resembles_event
-from runvitals.streams.sources.importer import Importer, Origin
+from runvitals.streams.sources.importer import HELP, Importer, Origin, likely_format
 from runvitals.streams.sources.json_values import TOO_DEEP, Entry, Unparsed
-from runvitals.streams.sources.messages import is_message
 from runvitals.streams.sources.otlp import OtlpImporter
 from runvitals.streams.sources.sessions.atif import AtifImporter
 from runvitals.streams.sources.sessions.claude_code import ClaudeCodeImporter
 from runvitals.streams.sources.sessions.codex import CodexImporter
 from runvitals.streams.sources.sessions.gemini_cli import GeminiCliImporter
-from runvitals.streams.sources.unread import HELP, likely_format
-from runvitals.wire import InvalidEvent
+from runvitals.times import LATEST_TIME, parse_time
+from runvitals.wire import MAX_EVENT_BYTES, event_from_fields
 
 _CHATS = ("openai", "anthropic", "bedrock", "gemini", "ai-sdk", "langchain", "pydantic-ai")
 # In the order of recognition: a later format's marks may also occur in an earlier one.
@@ -71,7 +74,7 @@ def _read(entries: Iterable[Entry], origin: Origin, format: str | None) -> Itera
             if type(value) is Unparsed:
                 raise InvalidEvent(value.problem)
             if format is None:
-                if is_record(value):
+                if _is_record(value):
                     importer, is_known = None, True
                 elif likely and not is_known and is_message(value):
                     pass  # a message among another program's records
@@ -79,8 +82,8 @@ def _read(entries: Iterable[Entry], origin: Origin, format: str | None) -> Itera
                     importer, is_known = found, True
             if importer is not None:
                 yield from importer.read(value)
-            elif is_known or (not (likely := likely or likely_format(value)) and resembles_event(value)):
-                yield read_record(value, length)
+            elif is_known or (not (likely := likely or likely_format(value)) and _resembles_event(value)):
+                yield _read_record(value, length)
             else:
                 origin.unread_format(likely)
         except RecursionError:
@@ -93,3 +96,52 @@ def _read(entries: Iterable[Entry], origin: Origin, format: str | None) -> Itera
     origin.format = next((name for name, kind in _IMPORTERS.items() if type(importer) is kind), "JSON")
     for importer in importers.values():
         yield from importer.finish()
+
+
+def _is_record(value: object) -> bool:
+    """One of the product's own: an event, or a policy that was in force among them."""
+    is_event = type(value) is dict and "run_id" in value and "type" in value and "ts" in value
+    return is_event or _is_policy(value)
+
+
+def _resembles_event(value: object) -> bool:
+    if not isinstance(value, dict):
+        return False
+    return "run_id" in value or "ts" in value or str(value.get("type")) in EVENT_TYPES
+
+
+def _read_record(fields: Any, length: int) -> Arrival | ClockReading:
+    if _is_policy(fields):
+        return _policy(fields)
+    if length > MAX_EVENT_BYTES:
+        raise InvalidEvent(f"over the limit of {MAX_EVENT_BYTES} bytes for an event")
+    event = event_from_fields(fields)
+    observed_at = _observed_at(fields)
+    return Arrival(event, event.ts if observed_at is None else observed_at)
+
+
+def _is_policy(value: object) -> bool:
+    """As `export` writes it."""
+    return type(value) is dict and value.get("type") == "policy" and "document" in value
+
+
+def _policy(fields: dict[str, Any]) -> ClockReading:
+    observed_at = _observed_at(fields) or 0.0
+    try:
+        return ClockReading(observed_at, decode_policy(fields | {"observed_at": observed_at}))
+    except ValueError as error:
+        raise InvalidEvent(str(error), "policy") from None
+
+
+def _observed_at(fields: dict[str, Any]) -> float | None:
+    observed_at = fields.get("observed_at")
+    if observed_at is None:
+        return None
+    try:
+        if type(observed_at) is str:
+            observed_at = parse_time(observed_at)
+    except ValueError as error:
+        raise InvalidEvent(str(error), "observed_at") from None
+    if type(observed_at) not in (float, int) or not 0 <= observed_at <= LATEST_TIME:
+        raise InvalidEvent("expected an RFC 3339 time or epoch seconds", "observed_at")
+    return float(observed_at)

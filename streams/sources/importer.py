@@ -1,57 +1,122 @@
-"""What the importers share: their interface, and checks whose errors name a field but no content."""
+"""What the importers share: their interface, the file in hand, and the account of what was not read."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, TypeVar
-
-import msgspec
+from typing import Any
 
 from runvitals.digests import Digester
+from runvitals.errors import InvalidEvent
 from runvitals.streams.records import Item, Rejection
-from runvitals.streams.sources.unread import HELP, UnreadKinds
 from runvitals.times import LATEST_TIME
-from runvitals.wire import InvalidEvent
 
-Shape = TypeVar("Shape")
+HELP = "docs/importing.md lists the formats"
 
+# Sets of fields that tell other programs' records apart.
+_MARKS = {
+    "runvitals verdicts, which are its output; give it the events": "run_id check to seq",
+    "a coding agent's hook payloads; `runvitals hook` takes those": "hook_event_name",
+    "OTLP logs; export traces": "resourceLogs",
+    "OTLP metrics; export traces": "resourceMetrics",
+    "OpenTelemetry's console output; export OTLP JSON": "context parent_id start_time attributes",
+    "Jaeger traces; export OTLP JSON": "traceID spans | data total limit offset",
+    "Zipkin spans; export OTLP JSON": "traceId localEndpoint",
+    "LangSmith runs": "run_type inputs",
+    "Langfuse traces": "observations projectId | traceId parentObservationId",
+    "OpenAI Agents traces": "span_data | workflow_name object",
+    "OpenHands events": "source action args | source observation extras | source kind llm_message",
+    "a SWE-agent trajectory": "trajectory history",
+    "ShareGPT conversations": "conversations | from value",
+    "an Inspect log": "eval samples",
+    "a ChatGPT export": "mapping current_node",
+    "a Claude.ai export": "chat_messages",
+    "AutoGen messages": "source models_usage",
+    "Cline's interface messages; give it api_conversation_history.json": "ts say | ts ask",
+    "the output of `codex exec --json`; give it the rollout in ~/.codex/sessions": "type thread_id",
+    "Gemini CLI's output; give it the session in ~/.gemini/tmp": "type session_id model timestamp",
+}
+_FIELDS = [(name, set(fields.split())) for name, marks in _MARKS.items() for fields in marks.split("|")]
 _INDEX = re.compile(r"\[\d+\]")
-_MISSING = re.compile(r"Object missing required field `(.*)`")
 
 
+def likely_format(value: object) -> str | None:
+    if not isinstance(value, dict):
+        return None
+    return next((name for name, fields in _FIELDS if fields <= value.keys()), None)
+
+
+class UnreadKinds:
+    """What no importer read, told once for each kind, at its first place: silence would look like health."""
+
+    _MOST_KINDS = 20
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, tuple[str, int]] = {}
+        self._told: set[str] = set()
+
+    def add(self, rejection: Rejection) -> None:
+        problem = rejection.problem
+        if problem not in self._kinds and len(self._kinds) + len(self._told) >= self._MOST_KINDS:
+            problem = "further content was not read"
+        if not self._told & {problem, rejection.problem}:
+            place, before = self._kinds.get(problem, (rejection.place, 0))
+            self._kinds[problem] = place, before + 1
+
+    def drain(self) -> Iterator[Rejection]:
+        kinds, self._kinds = self._kinds, {}
+        self._told.update(kinds)
+        for problem, (place, count) in kinds.items():
+            yield Rejection(place, problem if count == 1 else f"{problem} (here and {count - 1:,} more)")
+
+
+@dataclass
 class Origin:
-    """The file that is being read, and how far. A `live` one is still being written, so no event waits."""
+    """The file that is being read, and how far."""
 
-    def __init__(
-        self,
-        name: str,
-        run_name: str,
-        digester: Digester,
-        *,
-        live: bool = False,
-        unread: UnreadKinds | None = None,
-    ) -> None:
-        self.name = name
-        self.digester = digester
-        self.live = live
-        self.unread = unread or UnreadKinds()
-        self.format = "JSON"
-        self.line = 0
-        self.array = 0
-        self._run_name = run_name.encode(errors="replace").decode()  # a file name may be any bytes
-        self._unnamed_runs = 0
+    name: str
+    run_name: str
+    """For runs that have no id."""
+    digester: Digester
+    live: bool = False
+    """It is still being written, so no event waits."""
+    numbers_events: bool = False
+    """Events and spans get ids as a transcript's do, so that they can be sent twice."""
+    unread: UnreadKinds = field(default_factory=UnreadKinds)
+    untimed_runs: Counter[int] = field(default_factory=Counter)
+    """These two are shared by the files of one command."""
+    real_tools: set[str] = field(default_factory=set)
+    """Names that no model made up."""
+    format: str = "JSON"
+    line: int = 0
+    array: int = 0
+    _unnamed_runs: int = 0
+
+    def when(self, run_id: str, ts: float) -> tuple[str, float]:
+        """Tells conversations under one run id apart: by their time or, with no clock, by their order."""
+        if not ts:
+            self.untimed_runs[hash(run_id)] += 1
+        return run_id, ts or self.untimed_runs[hash(run_id)]
 
     def rejection(self, problem: object) -> Rejection:
         return Rejection(f"{self.name}:{self.line}", str(problem))
 
-    def rejections(self, faults: list[InvalidEvent]) -> Iterator[Rejection]:
-        """Of one transcript. A fault that recurs in its messages is told once."""
+    def read_each(
+        self, values: Iterable[tuple[int, Any]], path: str, read: Callable[[Any, str], None]
+    ) -> list[Item]:
+        """A transcript's numbered messages. A bad one costs no other, and a recurring fault is told once."""
         kinds: dict[str, list[InvalidEvent]] = {}
-        for fault in faults:
-            kinds.setdefault(_INDEX.sub("", str(fault)), []).append(fault)
-        for first, *more in kinds.values():
-            yield self.rejection(f"{first} (here and {len(more):,} more)" if more else first)
+        for number, value in values:
+            try:
+                read(value, f"{path}[{number}]")
+            except InvalidEvent as fault:
+                kinds.setdefault(_INDEX.sub("", str(fault)), []).append(fault)
+        return [
+            self.rejection(f"{first} (here and {len(more):,} more)" if more else first)
+            for first, *more in kinds.values()
+        ]
 
     def unread_call(self, what: str, line: int | None = None) -> None:
         self.unread.add(Rejection(f"{self.name}:{line or self.line}", f"tool calls were not read: {what}"))
@@ -66,7 +131,8 @@ class Origin:
             if isinstance(name, str | int) and name != "":
                 return str(name)
         self._unnamed_runs += 1
-        return self._run_name if self._unnamed_runs == 1 else f"{self._run_name}#{self._unnamed_runs}"
+        name = self.run_name.encode(errors="replace").decode()  # a file name may be any bytes
+        return name if self._unnamed_runs == 1 else f"{name}#{self._unnamed_runs}"
 
 
 class Importer(ABC):
@@ -85,34 +151,6 @@ class Importer(ABC):
     def finish(self) -> Iterator[Item]:
         """What had to wait for the end of the file."""
         return iter(())
-
-
-def shaped(value: object, shape: type[Shape], path: str = "") -> Shape:
-    try:
-        return msgspec.convert(value, shape)
-    except msgspec.ValidationError as error:
-        problem, _, where = str(error).partition(" - at `$")
-        path += where.removesuffix("`")
-        if missing := _MISSING.fullmatch(problem):
-            problem, path = "missing", f"{path}.{missing[1]}"
-        raise InvalidEvent(problem[0].lower() + problem[1:], path.lstrip(".")) from None
-
-
-def field(fields: dict[str, Any], name: str, shape: Any, path: str) -> Any:
-    """One member, checked. It may be absent if `shape` allows None."""
-    try:
-        return shaped(fields.get(name), shape, f"{path}.{name}")
-    except InvalidEvent:
-        if name in fields:
-            raise
-        raise InvalidEvent("missing", f"{path}.{name}".lstrip(".")) from None
-
-
-def dig(value: object, *names: str) -> Any:
-    """What lies at that path of members, or None."""
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
 
 
 def transcript_time(stamp: str | float | None, path: str) -> float:

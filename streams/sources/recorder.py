@@ -1,10 +1,15 @@
-"""Turns the parts of one run's conversation into events. Content stops here."""
+"""Makes one run's events, for transcripts and hooks alike. Content stops here.
 
-import re
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+A hook imports it, and stores its `Recording` from one process to the next.
+"""
 
-from runvitals.digests import UNKNOWN
+from collections.abc import Callable, Container
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import Struct, field
+from xxhash import xxh3_64_hexdigest
+
+from runvitals.digests import UNKNOWN, BegunCall, Digester
 from runvitals.events import (
     MAX_NAME_LENGTH,
     Action,
@@ -15,200 +20,177 @@ from runvitals.events import (
     RunStopped,
     UserInput,
 )
-from runvitals.refusals import BLOCKED, CLAUDE_CODE_UNKNOWN_TOOL
-from runvitals.streams.records import Arrival
-from runvitals.streams.sources.importer import Origin
-from runvitals.streams.sources.model_turn import ModelTurn
-from runvitals.streams.sources.open_calls import OpenCall, OpenCalls
-from runvitals.streams.sources.parts import Answer, Call, CallId, Part, Prompt, Result, Stop, Unread
-from runvitals.streams.sources.usage import Usage
+from runvitals.refusals import BLOCKED, UNKNOWN_TOOL, says_no_such_tool
 from runvitals.verdicts import GUARD_NOTE_PREFIX
+
+if TYPE_CHECKING:
+    from runvitals.messages.usage import Usage
 
 _Event = TypeVar("_Event", bound=Event)
 
-_LONGEST_CALL_S = 1e9
-_BLOCKED = re.compile(rf"(?:.{{0,40}}(?:blocked|hook).{{0,24}}: )?{re.escape(GUARD_NOTE_PREFIX)} ")
+OPENING_MARKS = 8
+
+
+class EventIds(Struct):
+    """Ids that are the same each time a source is read, however much it has grown since.
+
+    They are numbered, since the fold remembers any number of those. Each type of event has its own series,
+    as a live reader gives the types in another order. Series are named after how the run opened, so two
+    conversations under one run id share only the ids of what they have in common.
+    """
+
+    opening: str = ""
+    marks: int = 0
+    counts: dict[str, int] = {}
+
+    def mark(self, digester: Digester, *happening: object) -> None:
+        if self.marks < OPENING_MARKS:
+            self.opening, self.marks = digester.digest(ascii((self.opening, happening))), self.marks + 1
+
+    def give(self, event: Event, opening: str | None = None) -> None:
+        series = xxh3_64_hexdigest(f"{opening or self.opening} {event.__struct_config__.tag}".encode())
+        self.counts[series] = number = self.counts.get(series, 0) + 1
+        event.id = f"#{series}.{number}"
+
+
+class OpenCall(Struct, array_like=True):
+    number: int | None
+    """Its `call_id` in events, if its start was reported. A program's own ids repeat, or are missing."""
+    tool: str
+    signature: str | None
+    batch: int
+    failed: bool = False
+    opening: str | None = None
+    """That of the ids when it began, so that its action has one id whenever it ends."""
+
+
+class Recording(Struct, omit_defaults=True):
+    """All that a recorder must remember of a run. It holds no content."""
+
+    run_id: str
+    parent_run_id: str | None = None
+    is_running: bool = False
+    is_detached: bool = False
+    open_calls: dict[str, list[OpenCall]] = {}
+    """By the program's id, or under "" for those with none."""
+    calls_begun: int = 0
+    batch: int = 0
+    ids: EventIds = field(default_factory=EventIds)
 
 
 class Recorder:
-    """An importer records each message's parts, in order, and takes the events with `drain`."""
+    """`emit` gets each event. Those from before the ids' first mark lack an id."""
 
-    def __init__(self, run_id: str, origin: Origin, *, detached: bool = False, **names: object) -> None:
+    def __init__(self, state: Recording, digester: Digester, emit: Callable[[Event], None]) -> None:
+        self.state = state
+        self.digester = digester
         self.now = 0.0
-        """Stays 0 for a run that began with no time."""
-        self.model: object = None
-        """Stands for answers that name none."""
-        self.calls = 0
-        self._origin = origin
-        self._run_id = self._name(run_id)
-        names["chain_id"] = names.get("chain_id") or names.get("parent_run_id") or run_id
-        self._identity = {field: self._name(name) for field, name in names.items() if isinstance(name, str)}
-        self._detached = detached or None
-        self._events: list[Event] = []
-        self._open = OpenCalls()
-        self._turn: ModelTurn | None = None
-        self._answer_id: CallId = None
-        self._batch = self._ready = self._output_tokens = 0
-        self._has_begun = self._is_running = self._was_answered = False
+        self._emit = emit
 
-    def advance(self, at: float) -> None:
-        if self.now or not self._has_begun:
-            self.now = max(self.now, at)
-
-    def start(self) -> None:
-        if not self._is_running:
-            self._has_begun = self._is_running = True
-            self._add(RunStarted, expects_outcome=False, detached=self._detached, **self._identity)
-
-    def record(self, parts: Iterable[Part]) -> None:
-        has_answer = False
-        for part in parts:
-            if isinstance(part, Call):
-                self._call(part, has_answer)
-            elif isinstance(part, Result):
-                self._result(part)
-            elif isinstance(part, Answer):
-                has_answer = True
-                self._answer(part)
-            elif isinstance(part, Prompt):
-                self._prompt(part)
-            elif isinstance(part, Usage):
-                self._usage(part)
-            elif isinstance(part, Unread):
-                self._origin.unread_call(part.what)
-            else:
-                self._stop(part)
-
-    def correct_output_tokens(self, total: int) -> None:
-        """Charges the latest answer with what the task's answers, counted as they began, left out."""
-        if self._turn and (usage := self._turn.usage):
-            self._turn.usage = usage._replace(output=max(usage.output or 0, total - self._output_tokens))
-
-    def has_open_calls(self) -> bool:
-        return bool(self._open)
-
-    def settle(self) -> None:
-        """Nothing more is to come of the latest answer, nor of its calls."""
-        self._end_turn()
-        self._close_calls()
-        self._ready = len(self._events)
-
-    def drain(self) -> Iterator[Arrival]:
-        """Unless the file is live, the latest batch waits: its usage and its calls' lengths are to come."""
-        ready = len(self._events) if self._origin.live else self._ready
-        events, self._ready = self._events[:ready], 0
-        del self._events[:ready]
-        return (Arrival(event, event.ts) for event in events)
-
-    def _prompt(self, prompt: Prompt) -> None:
-        self.settle()
-        self.start()
-        self._answer_id = None
-        is_note = isinstance(prompt.content, str) and prompt.content.startswith(GUARD_NOTE_PREFIX)
-        # What a sub-agent is told comes from its parent.
-        automatic = prompt.automatic or is_note or "parent_run_id" in self._identity
-        signature = self._origin.digester.user_input(prompt.content)
-        self._add(UserInput, automatic=automatic or None, signature=signature)
-
-    def _answer(self, answer: Answer) -> None:
-        if answer.id is None or answer.id != self._answer_id:
-            self._begin_batch()
-            self._begin_turn()
-        self._answer_id, self._was_answered = answer.id, False
-        if self._turn:
-            self._turn.add(answer)
-
-    def _usage(self, usage: Usage) -> None:
-        if self._turn is None or self._turn.usage:
-            self._begin_turn()
-        if self._turn:
-            self._turn.usage = usage
-
-    def _call(self, call: Call, has_answer: bool) -> None:
-        if not has_answer and (self._was_answered or self._turn is None):
-            self._begin_batch()
-            self._begin_turn()
-        elif self._was_answered:  # the provider ran a tool, and the model went on
-            self._begin_batch()
-        if self._turn:
-            self._turn.called_a_tool = True
-        self.start()
-        self.calls += 1
-        begun = self._origin.digester.begin(self._name(call.tool), call.arguments)
-        # Transcripts reuse their call ids or lack them, so events get numbers.
-        started = self._add(ActionStarted, call_id=str(self.calls), tool=begun.tool) if self.now else None
-        self._open.add(call.id, OpenCall(begun, self._batch, started))
-
-    def _result(self, result: Result) -> None:
-        if call := self._open.take(result):
-            self._was_answered = True
-            text = result.content if isinstance(result.content, str) else ""
-            if _BLOCKED.match(text):  # A guard's note is not what the tool found.
-                self._finish(call, UNKNOWN, BLOCKED)
-            elif text.startswith(CLAUDE_CODE_UNKNOWN_TOOL):
-                self._finish(call.unnamed(), text, BLOCKED)
-            else:
-                self._finish(call, result.content, result.error)
-
-    def _stop(self, stop: Stop) -> None:
-        self.settle()
-        if self._is_running:
-            self._is_running, self._output_tokens = False, 0
-            self._add(RunStopped, cause=stop.cause, detail=stop.detail and self._name(stop.detail))
-            self._ready += 1
-
-    def _begin_turn(self) -> None:
-        self._end_turn()
-        self.start()
-        if not self._open:
-            self._ready = len(self._events)
-        self._answer_id = None
-        self._turn = ModelTurn(ModelCall(run_id=self._run_id, ts=self.now), self.model)
-        if not self._origin.live:
-            self._events.append(self._turn.event)
-
-    def _end_turn(self) -> None:
-        turn, self._turn = self._turn, None
-        if turn:
-            self.model = turn.model
-            turn.complete(self._origin.digester, self._name)
-            self._output_tokens += turn.event.output_tokens or 0
-            if self._origin.live:
-                turn.event.ts = self.now
-                self._events.append(turn.event)
-
-    def _begin_batch(self) -> None:
-        """The model has moved on from any call still unanswered."""
-        if self._open and not self._was_answered and self._open.all_have_ids():
-            return  # some logs split one turn's calls over several messages
-        self._close_calls()
-        self._was_answered = False
-        self._batch += 1
-
-    def _close_calls(self) -> None:
-        for call in self._open.take_all():
-            self._finish(call, UNKNOWN, None)
-
-    def _finish(self, call: OpenCall, result: object, error: bool | str | None) -> None:
-        # It did return, so its silence was no sign of death.
-        if call.started and result is not UNKNOWN and not self._origin.live:
-            call.started.timeout_s = min(self.now - call.started.ts + 1, _LONGEST_CALL_S) // 1
-        self._add(
-            Action,
-            tool=call.begun.tool,
-            call_id=call.started and call.started.call_id,
-            batch=call.batch,
-            **self._origin.digester.finish(call.begun, result, error=error)._asdict(),
+    def start(self, chain_id: str | None = None, **names: Any) -> None:
+        state = self.state
+        state.is_running = True
+        self.add(
+            RunStarted,
+            parent_run_id=state.parent_run_id,
+            chain_id=chain_id or state.parent_run_id or state.run_id,
+            detached=state.is_detached or None,
+            expects_outcome=False,
+            **names,
         )
 
-    def _add(self, kind: type[_Event], **fields: Any) -> _Event:
-        event = kind(run_id=self._run_id, ts=self.now, **fields)
-        self._events.append(event)
+    def prompt(self, content: object, automatic: bool) -> None:
+        is_note = isinstance(content, str) and content.startswith(GUARD_NOTE_PREFIX)
+        # What a sub-agent is told comes from its parent.
+        automatic = automatic or is_note or self.state.parent_run_id is not None
+        self.add(UserInput, automatic=automatic or None, signature=self.digester.user_input(content))
+
+    def begin_call(
+        self, key: str, begun: BegunCall, shown_as: str | None = None, timeout_s: float | None = None
+    ) -> tuple[OpenCall, ActionStarted | None]:
+        """A run with no clock has no silence for a start to explain, so it gets none."""
+        state = self.state
+        state.calls_begun += 1
+        call = OpenCall(None, begun.tool, begun.signature, state.batch, opening=state.ids.opening)
+        state.open_calls.setdefault(key, []).append(call)
+        if not self.now:
+            return call, None
+        call.number, tool = state.calls_begun, shown_as or begun.tool
+        return call, self.add(ActionStarted, call_id=str(call.number), tool=tool, timeout_s=timeout_s)
+
+    def take_call(self, key: str, tool: object = None) -> OpenCall | None:
+        """The open call with that id or, where either side lacks one, the earliest of its tool."""
+        by_key = self.state.open_calls
+        if key not in by_key:
+            key = "" if key else next(iter(by_key), "")
+        if not (calls := by_key.get(key)):
+            return None
+        call = calls.pop(next((place for place, one in enumerate(calls) if tool in (None, one.tool)), 0))
+        if not calls:
+            del by_key[key]
+        return call
+
+    def end_call(
+        self,
+        call: OpenCall,
+        begun: BegunCall,
+        result: object,
+        error: bool | str | None,
+        offered: Container[str] | None = None,
+    ) -> Action:
+        """A name that the model made up is content. The result shows it, or the `offered` tools do."""
+        is_made_up = offered is not None and begun.tool not in offered
+        if isinstance(result, str) and _is_a_guards_refusal(result):  # It is not what the tool found.
+            result, error = UNKNOWN, BLOCKED
+        elif (offered is None or is_made_up) and says_no_such_tool(begun.tool, result):
+            is_made_up, error = True, BLOCKED
+        action = Action(
+            run_id=self.state.run_id,
+            ts=self.now,
+            tool=UNKNOWN_TOOL if is_made_up else begun.tool,
+            call_id=None if call.number is None else str(call.number),
+            batch=call.batch,
+            **self.digester.finish(begun, result, error=error)._asdict(),
+        )
+        if is_made_up and action.error_class:
+            action.error_class = BLOCKED
+        return self.send(action, call.opening)
+
+    def model_call(self, model: object, usage: "Usage | None", cost_usd: float | None) -> ModelCall:
+        """It is not sent yet, since its reply may be to come."""
+        call = ModelCall(run_id=self.state.run_id, ts=self.now, cost_usd=cost_usd)
+        call.model = shortened(model, self.digester) if isinstance(model, str) else None
+        if usage:
+            call.input_tokens, call.output_tokens = usage.input, usage.output
+            call.cached_tokens = usage.cached or None
+        return call
+
+    def stop(self, cause: str | None, detail: str | None = None) -> None:
+        if self.state.is_running:
+            self.state.is_running, self.state.open_calls = False, {}
+            self.add(RunStopped, cause=cause, detail=detail and shortened(detail, self.digester))
+
+    def add(self, kind: type[_Event], /, **fields: Any) -> _Event:
+        return self.send(kind(run_id=self.state.run_id, ts=self.now, **fields))
+
+    def send(self, event: _Event, opening: str | None = None) -> _Event:
+        if self.state.ids.marks:
+            self.state.ids.give(event, opening)
+        self._emit(event)
         return event
 
-    def _name(self, text: str) -> str:
-        """A name that an event can carry. Long ones that differ stay different."""
-        if len(text) <= MAX_NAME_LENGTH:
-            return text
-        digest = self._origin.digester.digest(text)
-        return f"{text[: MAX_NAME_LENGTH - len(digest) - 1]}~{digest}"
+
+def shortened(name: str, digester: Digester) -> str:
+    """A name that an event can carry. Long ones that differ stay different."""
+    if len(name) <= MAX_NAME_LENGTH:
+        return name
+    digest = digester.digest(name)
+    return f"{name[: MAX_NAME_LENGTH - len(digest) - 1]}~{digest}"
+
+
+def _is_a_guards_refusal(result: str) -> bool:
+    """A program may put a few words of its own in front."""
+    before, found, _ = result[:100].partition(f"{GUARD_NOTE_PREFIX} ")
+    return bool(found) and (
+        not before or (before.endswith(": ") and ("blocked" in before or "hook" in before))
+    )

@@ -2,7 +2,10 @@ import os
 
 import pytest
 
+from runvitals.messages.usage import load_prices
+from runvitals.streams.hooks import prices
 from tests.hooks.hooked import Hooked
+from tests.support.processes import PATIENCE_S
 
 
 @pytest.fixture
@@ -11,4 +14,6 @@ def hooked(tmp_path, monkeypatch):
         if name.startswith("RUNVITALS_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    load_prices()  # Or each test's look-up would load them again.
+    monkeypatch.setattr(prices, "FIRST_LOOK_UP_S", PATIENCE_S)
     return lambda *arguments: Hooked(tmp_path / "runvitals/hooks", arguments)

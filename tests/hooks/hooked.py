@@ -5,12 +5,17 @@ import subprocess
 import sys
 import time
 
-from runvitals.streams.hooks.handling import handle
-from runvitals.streams.hooks.options import parse_options
+from runvitals.streams.hooks.handling import handle, parse_options
 from tests.hooks.history import History
 from tests.support.paths import ROOT
+from tests.support.processes import PATIENCE_S
 
-SCRIPT = [sys.executable, "-c", "from runvitals.streams.cli.entry import main; main()"]
+SCRIPT = """
+from runvitals.streams.cli.entry import main
+from runvitals.streams.hooks import running
+running.TIME_LIMIT_S = {}
+main()
+"""
 GUARD = ("--nudge", "--stop-after", "3")
 
 
@@ -44,13 +49,21 @@ class Hooked:
             answers.append(handle(parse_options(self.arguments), json.dumps(payload).encode(), self.now)[0])
         return [answer for answer in answers if answer]
 
-    def start(self, stdin=subprocess.PIPE):
-        command = [*SCRIPT, "hook", *self.arguments]
-        return subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    def start(self, *python_options, time_limit_s=PATIENCE_S):
+        """With more time than an agent gives it, since the machine may be busy."""
+        command = [
+            sys.executable,
+            *python_options,
+            "-c",
+            SCRIPT.format(time_limit_s),
+            "hook",
+            *self.arguments,
+        ]
+        return subprocess.Popen(command, **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE))
 
-    def run(self, payload):
+    def run(self, payload, *python_options):
         """The exit status, and what it wrote to each stream."""
-        process = self.start()
+        process = self.start(*python_options)
         output = process.communicate(payload if isinstance(payload, bytes) else json.dumps(payload).encode())
         return process.returncode, *(stream.decode() for stream in output)
 

@@ -6,6 +6,7 @@ import pytest
 
 from runvitals.streams.hooks.programs import PROGRAMS
 from tests.hooks.hooked import GUARD, batch, recorded
+from tests.support.processes import eventually
 
 
 def play_to_the_stop(hook, program):
@@ -102,6 +103,24 @@ def test_a_turn_over_its_budget_is_stopped(hooked, tmp_path):
 
     assert stop["continue"] is False
     assert hook.history.stops == [("stop_condition", "guard:over_budget")]
+
+
+@pytest.mark.slow
+def test_a_turn_over_its_budget_in_dollars_is_stopped(hooked, tmp_path):
+    (tmp_path / "policy.toml").write_text("budget_usd = 0.25")
+    transcript = tmp_path / "transcript.jsonl"
+    hook = hooked("claude-code", "--stop-over-budget", "--policy", tmp_path / "policy.toml")
+
+    def step(number, inputs):
+        usage = {"input_tokens": inputs, "output_tokens": 1}
+        message = {"id": f"m{number}", "model": "claude-sonnet-4-5", "usage": usage}
+        with transcript.open("a") as file:
+            print(json.dumps({"type": "assistant", "message": message}), file=file)
+        return hook.run(batch(number, f"cat {number}", transcript_path=str(transcript)))[1]
+
+    assert step(0, 1) == step(1, 1) == ""
+    eventually(lambda: any(path.stat().st_size for path in hook.folder.glob("prices-1/*") if not path.suffix))
+    assert json.loads(step(2, 100_000))["continue"] is False
 
 
 def test_codex_calls_that_fail_with_no_hook_are_read_from_its_rollout(hooked, tmp_path):

@@ -3,17 +3,18 @@
 import json
 import os
 import subprocess
-import sys
 import time
 
 import pytest
 
 from runvitals.streams.hooks import spool, storage
-from runvitals.streams.hooks.session import MAX_THREADS
+from runvitals.streams.hooks.handling import MAX_THREADS
 from runvitals.wire import decode_event
 from tests.hooks.hooked import GUARD, batch
-from tests.support.local_http import Ingest
+from tests.support.local_http import Ingest, closed_port
 from tests.support.processes import command_line, eventually
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
@@ -40,30 +41,44 @@ def test_whatever_is_wrong_it_says_so_and_exits_0(hooked, arguments, payload, co
     assert complaint in (hook.folder / "last-error.txt").read_text()
 
 
-def test_a_script_that_an_earlier_install_wrote_also_exits_0(hooked):
+def test_the_hook_is_also_reached_through_the_other_commands_entry(hooked):
     done = subprocess.run(command_line("hook", "codex", "--nudeg"), input=b"{}", capture_output=True)
 
     assert (done.returncode, done.stdout) == (0, b"")
-    assert b"--nudeg" in done.stderr
+    assert done.stderr.startswith(b"runvitals hook: ")
 
 
 def test_it_gives_up_on_input_that_never_ends(hooked):
-    with hooked("codex").start() as process:
+    with hooked("codex").start(time_limit_s=0.5) as process:
         assert process.wait() == 0
         assert b"gave up" in process.stderr.read()
 
 
 def test_a_hook_imports_nothing_slow(hooked):
-    script = "from runvitals.streams.cli.entry import main; main()"
-    command = [sys.executable, "-X", "importtime", "-c", script, "hook", "claude-code", *GUARD]
+    _, _, timings = hooked("claude-code", *GUARD).run(batch(1), "-X", "importtime")
 
-    done = subprocess.run(command, input=json.dumps(batch(1)), capture_output=True, text=True)
-
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    imported = {line.rpartition("|")[2].strip() for line in timings.splitlines()}
     assert "runvitals.tables.fold" in imported
     assert imported.isdisjoint(
         {"click", "rich", "ssl", "logging", "asyncio", "argparse", "difflib", "tomllib"}
     )
+
+
+def test_its_files_are_its_owners_alone(hooked):
+    with closed_port() as nowhere:
+        hook = hooked("claude-code", "--url", f"http://{nowhere}")
+        hook.run(batch(1))
+        eventually((hook.folder / "last-error.txt").exists)
+
+    modes = {path.name: path.stat().st_mode & 0o077 for path in [hook.folder, *hook.folder.rglob("*")]}
+    assert {"state", "events.ndjson", "spool"} <= modes.keys()
+    assert set(modes.values()) == {0}
+
+
+def test_a_policy_that_is_not_utf_8_is_refused(hooked, tmp_path):
+    (tmp_path / "policy.toml").write_text('[task."caf\u00e9"]\nbudget_tokens = 5', encoding="cp1252")
+
+    assert "UTF-8" in hooked("claude-code", "--policy", tmp_path / "policy.toml").run(batch(1))[2]
 
 
 def test_parallel_hooks_lose_no_step_and_nudge_once(hooked):
@@ -95,7 +110,7 @@ def test_odd_names_make_valid_events_and_stay_in_the_folder(hooked):
     assert len(list((hook.folder / "sessions").iterdir())) == 1
 
 
-@pytest.mark.parametrize("spoil", [lambda state: state[:40], lambda state: b"\x02" + state[1:]])
+@pytest.mark.parametrize("spoil", [lambda state: state[:40], lambda state: b"\x03" + state[1:]])
 def test_state_that_is_damaged_or_newer_is_begun_afresh(hooked, spoil):
     hook = hooked("claude-code", "--nudge")
     hook.feed(*map(batch, range(3)))

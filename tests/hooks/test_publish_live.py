@@ -9,15 +9,21 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.hooks.hooked import batch
 from tests.support.local_http import Ingest, closed_port
 from tests.support.paths import EXAMPLE_RUNS
-from tests.support.processes import clean_environment, command_line, eventually, run_command
+from tests.support.processes import PATIENCE_S, clean_environment, command_line, eventually, run_command
 from tests.support.server import Server
+from tests.support.transcripts import START, anthropic, claude_code, json_lines
+
+pytestmark = pytest.mark.slow
 
 
 @contextmanager
 def following(url, *arguments):
     command = command_line("publish", "--url", url, "--follow", *arguments)
+    # A shell's background job ignores SIGINT, and its children inherit that.
+    command[2] = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {command[2]}"
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, env=clean_environment(), text=True, **streams) as process:
         try:
@@ -28,7 +34,7 @@ def following(url, *arguments):
 
 def interrupt(process):
     process.send_signal(signal.SIGINT)
-    return process.wait(60), process.stdout.read(), process.stderr.read()
+    return process.wait(PATIENCE_S), process.stdout.read(), process.stderr.read()
 
 
 def append(path, text):
@@ -91,7 +97,7 @@ def test_a_quiet_pipe_is_sent_at_once(ending):
         else:
             process.send_signal(signal.SIGINT)
 
-        assert (process.wait(60), process.stderr.read()) == (0, "")
+        assert (process.wait(PATIENCE_S), process.stderr.read()) == (0, "")
 
 
 def test_a_folder_gives_its_new_files_and_old_ones_once_they_change(tmp_path):
@@ -125,6 +131,44 @@ def test_following_outlasts_a_server_that_is_away(tmp_path):
     assert [each["run_id"] for each in ingest.events] == ["before", "during"]
 
 
+def test_a_lost_answer_and_a_second_publish_repeat_only_ids(tmp_path):
+    (tmp_path / "s.jsonl").write_text(said("user", "Build it.") + failing_call(1) + failing_call(2))
+    (tmp_path / "log.ndjson").write_text(event("log") * 2)
+
+    with Ingest() as ingest:
+        ingest.refusal = lambda request: setattr(ingest, "loses_replies", len(ingest.requests) == 2)
+        for _ in range(2):
+            assert run_command("publish", tmp_path, "--url", ingest.url).returncode == 0
+
+    once = {(each["run_id"], each["id"]): each["type"] for each in ingest.events}
+    assert len(ingest.events) > 2 * len(once)
+    assert [list(once.values()).count(kind) for kind in ("action", "heartbeat")] == [2, 2]
+
+
+def test_a_server_counts_a_long_session_once(server, tmp_path):
+    lines = claude_code(anthropic([("Read", {"page": n}, f"what page {n} says") for n in range(1100)]))
+    (tmp_path / "long.jsonl").write_text(json_lines(line | {"sessionId": "long"} for line in lines))
+
+    for _ in range(2):
+        assert run_command("publish", tmp_path, "--url", server.url).returncode == 0
+    stop = event("long", "run_stopped", cause="natural", ts=START + len(lines))
+    run_command("publish", "-", "--url", server.url, stdin=stop)
+
+    assert server.wait_for_verdict("long", "finished")["evidence"]["steps"] == 1100
+
+
+def test_a_session_that_the_hook_reports_to_that_server_is_left_out(hooked, tmp_path):
+    lines = said("user", "Build it.") + failing_call(1)
+    (tmp_path / "both.jsonl").write_text(lines + lines.replace('"sessionId": "s"', '"sessionId": "other"'))
+
+    with Ingest() as ingest:
+        hooked("claude-code", "--url", ingest.url).feed(batch(1))
+        done = run_command("publish", tmp_path / "both.jsonl", "--url", f"{ingest.url}/")
+
+    assert {each["run_id"] for each in ingest.events} == {"other"}
+    assert (done.returncode, "hook" in done.stderr) == (0, True)
+
+
 def test_a_wrong_address_or_token_or_a_second_destination_is_named():
     with closed_port() as nowhere, Ingest() as ingest:
         ingest.refusal = lambda request: (401, b"")
@@ -143,7 +187,7 @@ def test_only_fresh_failures_raise_an_incident_and_a_published_resolution_ends_i
         assert run_command("publish", "-", "--url", server.url, stdin="".join(lines)).returncode == 0
 
     def incidents():
-        changes = server.get("/v1/verdicts", after="start", limit=1000, checks="all", incidents="true")
+        changes = server.get("/v1/verdicts", after="start", limit=1000)
         return [(change["group"], change["to"]) for change in changes["verdicts"] if "group" in change]
 
     publish(

@@ -4,8 +4,12 @@ import json
 
 import pytest
 
+from runvitals.events import ModelCall
 from runvitals.streams.hooks.programs import PROGRAMS
+from runvitals.streams.hooks.storage import file_name
 from tests.hooks.hooked import GUARD, batch, recorded, until
+from tests.support.paths import ROOT
+from tests.support.transcripts import Imported
 
 DAY = 86400
 
@@ -203,3 +207,65 @@ def test_an_answer_that_grows_after_a_hook_has_read_it_is_counted_whole(hooked, 
 
     calls = hook.history.of("model_call")
     assert sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls) == 1500
+
+
+def claude_answer(model, inputs=1000, **usage):
+    usage |= {"input_tokens": inputs, "output_tokens": 20, "cache_read_input_tokens": 800}
+    message = {"id": "m", "model": model, "role": "assistant", "content": "So.", "usage": usage}
+    return "claude-code", {"type": "assistant", "message": message}
+
+
+FOR_AN_HOUR = {"cache_creation_input_tokens": 500, "cache_creation": {"ephemeral_1h_input_tokens": 300}}
+WITH_TOOL_TOKENS = {"input": 900, "output": 80, "thoughts": 20, "tool": 400, "total": 1400}
+
+
+@pytest.mark.parametrize(
+    ("program", "line", "is_priced"),
+    [
+        (*claude_answer("claude-sonnet-4-5", **FOR_AN_HOUR), True),
+        (*claude_answer("gemini-2.5-pro", inputs=200_000 - 800), True),
+        (*claude_answer("gemini-2.5-pro", inputs=200_001 - 800), True),
+        (*claude_answer("gpt-5", service_tier="priority"), True),
+        (*claude_answer("qwen3:8b"), True),
+        (*claude_answer("our own"), False),
+        (
+            "gemini",
+            {"type": "gemini", "id": "m", "model": "gemini-2.5-flash", "tokens": WITH_TOOL_TOKENS},
+            True,
+        ),
+    ],
+)
+def test_an_answer_has_the_same_figures_by_hook_and_by_import(hooked, tmp_path, program, line, is_priced):
+    hook, transcript = hooked(program), tmp_path / "transcript.jsonl"
+    first, second = (
+        payload | {"transcript_path": str(transcript)} for payload in recorded(f"{program}.healthy")[:2]
+    )
+
+    hook.feed(first)
+    transcript.write_text(json.dumps(line) + "\n")
+    hook.feed(second)
+
+    [by_hook], [by_import] = hook.history.of("model_call"), Imported(transcript).of_type(ModelCall)
+    assert (by_hook.tokens, by_hook.cached_tokens) == (by_import.tokens, by_import.cached_tokens)
+    assert by_hook.cost_usd == pytest.approx(by_import.cost_usd)
+    assert (by_hook.cost_usd is not None) == is_priced
+
+
+def test_a_session_goes_on_from_a_state_of_version_1(hooked):
+    """Saved in a loop, after one nudge, with a failed call open, a prompt up and a subagent at work."""
+    hook = hooked("claude-code", *GUARD)
+    hook.now = 1_800_000_020
+    folder = hook.folder / "sessions" / f"claude-code-{file_name('s')}"
+    folder.mkdir(parents=True)
+    (folder / "state").write_bytes((ROOT / "tests/hooks/recorded/state-v1.bin").read_bytes())
+
+    answers = [len(hook.feed(batch(number))) for number in range(4, 7)]
+    hook.feed({"session_id": "s", "hook_event_name": "SubagentStop", "agent_id": "a1"})
+
+    assert [(action.call_id, bool(action.error_class)) for action in hook.history.of("action")][:2] == [
+        ("5", True),
+        (None, False),
+    ]
+    assert [lease.lease_id for lease in hook.history.of("lease_released")] == ["prompt-5"]
+    assert [stop.run_id for stop in hook.history.of("run_stopped")] == ["s", "s/a1"]
+    assert answers == [0, 1, 1]

@@ -13,7 +13,7 @@ from google.rpc.status_pb2 import Status
 from runvitals.errors import RunvitalsError
 from runvitals.events import Action, RunStopped
 from runvitals.streams.otlp import handler, protobuf_export, sizes, traces
-from runvitals.streams.otlp.seen import GENERATION
+from runvitals.streams.otlp.activity import GENERATION
 from tests.support.spans import agent, export, of_type, span, tool
 
 ROOT = agent(0, 9999)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from runvitals.events import ModelCall, RunStopped
-from runvitals.prices import price_usd
+from runvitals.messages.usage import Usage, cost_of
 from runvitals.streams.otlp.json_export import read_export
 from runvitals.streams.otlp.traces import unread_calls
 from tests.support.spans import agent, as_they_end, at_once, by_two_servers, chat, export, of_type, span, tool
@@ -27,8 +27,7 @@ def says(text, kind="text"):
 
 
 def spent(events):
-    fields = ("input_tokens", "output_tokens", "tokens")
-    return sum(getattr(event, name, None) or 0 for event in events for name in fields)
+    return sum(getattr(event, "tokens", None) or 0 for event in events)
 
 
 def test_the_last_reply_counts_and_the_agents_own_total_does_not(convert):
@@ -62,9 +61,7 @@ def test_a_call_is_priced_unless_its_span_has_a_price():
     stated = chat(3, 4, ROOT, known)
     stated["attributes"].append({"key": "operation.cost", "value": {"doubleValue": 7.5}})
     looked_up, own = of_type(at_once(ROOT, chat(1, 2, ROOT, known), stated), ModelCall)
-    assert (
-        looked_up.cost_usd == price_usd("gpt-4o", input_tokens=1000, cached_tokens=400, output_tokens=10) > 0
-    )
+    assert looked_up.cost_usd == cost_of(Usage(1000, 400, output=10), "gpt-4o") > 0
     assert (own.model, own.cached_tokens, own.cost_usd) == ("gpt-4o", 400, 7.5)
 
 
@@ -149,3 +146,34 @@ def test_openinference_names_the_model_that_was_asked_for_in_its_parameters():
     assert [call.model for call in of_type(at_once(ROOT, span(1, 2, ROOT, attributes)), ModelCall)] == [
         "gpt-4o"
     ]
+
+
+FOR_AN_HOUR = {
+    "input_tokens": 0,
+    "cache_creation_input_tokens": 100_000,
+    "cache_creation": {"ephemeral_1h_input_tokens": 100_000},
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "attributes", "cost_usd"),
+    [
+        ("gpt-5", {}, 0.125),
+        ("gpt-5", {"openai.response.service_tier": "priority"}, 0.25),
+        ("gpt-5", {"openai.request.service_tier": "flex", "openai.response.service_tier": "default"}, 0.125),
+        ("gpt-5", {"llm.invocation_parameters": '{"service_tier": "flex"}'}, 0.0625),
+        ("claude-sonnet-4-5", {"output.value": json.dumps({"usage": FOR_AN_HOUR})}, 0.6),
+        ("claude-sonnet-4-5", {"gen_ai.usage.details.ephemeral_1h_input_tokens": 100_000}, 0.6),
+        ("deepseek-r1", {"gen_ai.provider.name": "ollama"}, 0),
+    ],
+)
+def test_a_price_follows_the_cache_the_tier_and_the_host(model, attributes, cost_usd):
+    attributes |= {"gen_ai.request.model": model, "gen_ai.usage.input_tokens": 100_000}
+    [call] = of_type(at_once(chat(1, 2, ROOT, attributes), ROOT), ModelCall)
+    assert call.cost_usd == pytest.approx(cost_usd)
+
+
+def test_a_span_that_only_adds_a_reply_to_a_counted_call_is_not_unpriced():
+    outer = chat(1, 4, ROOT, says("So."))
+    counted, reply = of_type(at_once(chat(2, 3, outer, usage(100)), outer, ROOT), ModelCall)
+    assert (counted.tokens, reply.tokens, reply.cost_usd) == (100, 0, 0)

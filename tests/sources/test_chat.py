@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from runvitals.digests import Digester
 from runvitals.events import Action, ModelCall, RunStarted, RunStopped, UserInput
@@ -27,7 +28,7 @@ def pairs(imported):
 
 def test_a_transcript_is_a_run_with_no_clock_and_no_stop(read):
     imported = read([{"id": 7, "agent": "support", "task_class": "refund", "messages": openai(LOOP)}])
-    assert imported.events[:2] == [
+    assert [replace(event, id=None) for event in imported.events[:2]] == [
         RunStarted(
             run_id="7", ts=0, agent="support", task_class="refund", chain_id="7", expects_outcome=False
         ),

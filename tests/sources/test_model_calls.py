@@ -122,3 +122,45 @@ def test_a_loops_cost_reaches_its_alarm(read):
     messages = [one | {"usage": {"total_tokens": 50}} for one in openai(LOOP)]
     [alarm] = [change for change in Replay().run(read([messages]).items) if change.to == "stuck_loop"]
     assert alarm.evidence["tokens_since_evidence"] == 50 * (alarm.evidence["step"] - 1)
+
+
+FOR_AN_HOUR = {
+    "input_tokens": 0,
+    "output_tokens": 0,
+    "cache_creation_input_tokens": 100_000,
+    "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 100_000},
+}
+SPLIT = {"prompt_tokens": 100_000, "completion_tokens": 0}
+
+
+def completion(model, **fields):
+    return [{"model": model, "usage": SPLIT, "choices": [{"message": assistant("So.")}]} | fields]
+
+
+def codex(provider):
+    count = {"type": "token_count", "info": {"last_token_usage": SPLIT}}
+    lines = {
+        "session_meta": {"model_provider": provider},
+        "turn_context": {"model": "gpt-4.1"},
+        "event_msg": count,
+    }
+    return [{"type": kind, "payload": payload} for kind, payload in lines.items()]
+
+
+@pytest.mark.parametrize(
+    ("values", "cost_usd"),
+    [
+        (claude_code([assistant("So.", model="claude-sonnet-4-5", usage=FOR_AN_HOUR)]), 0.6),
+        (completion("gpt-5"), 0.125),
+        (completion("gpt-5", service_tier="priority"), 0.25),
+        (completion("gpt-5", service_tier="flex"), 0.0625),
+        ([assistant("So.", model="gpt-5", usage=SPLIT, service_tier="flex")], 0.0625),
+        (completion("deepseek-r1:8b"), 0),
+        (completion("deepseek-r1", system_fingerprint="fp_ollama"), 0),
+        (codex("openai"), 0.2),
+        (codex("ollama"), 0),
+    ],
+)
+def test_a_price_follows_the_cache_the_tier_and_the_host(read, values, cost_usd):
+    [call] = read(values).of_type(ModelCall)
+    assert call.cost_usd == pytest.approx(cost_usd)

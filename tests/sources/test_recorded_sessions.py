@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from runvitals.digests import Digester
 from runvitals.events import Action, ActionStarted, ModelCall, RunStarted, RunStopped, UserInput
@@ -131,7 +132,10 @@ def test_gemini_clis_older_sessions_are_one_object(read):
     header, *lines = lines_of("gemini-cli/healthy")
     messages = list({line["id"]: line for line in lines if "id" in line}.values())
     whole = read(json.dumps({"sessionId": header["sessionId"]} | {"messages": messages}, indent=2))
-    assert whole.items == read(json_lines([header, *lines])).items
+    as_a_log = read(json_lines([header, *lines]))
+    assert [replace(one, id=None) for one in whole.events] == [
+        replace(one, id=None) for one in as_a_log.events
+    ]
     assert len(whole.actions) == 4
 
 
@@ -156,16 +160,3 @@ def test_a_prompt_that_gemini_cli_took_back_is_a_run_that_was_cut_short(read):
     assert read(lines).alarms() == ["bounded_stop"]
     explained = {"id": "e", "type": "error", "content": "[API Error: Bad request.]"}
     assert read([*lines, explained]).alarms() == ["failed"]
-
-
-def test_a_tools_name_that_the_model_made_up_goes_no_further(read):
-    lines = lines_of("claude-code/max-turns")
-    for line in lines:
-        for block in line["message"]["content"] if line["type"] in ("user", "assistant") else ():
-            if isinstance(block, dict) and block["type"] == "tool_use":
-                block["name"] = "hunter2"
-            elif isinstance(block, dict) and block["type"] == "tool_result":
-                block["content"] = "<tool_use_error>Error: No such tool available: hunter2</tool_use_error>"
-    imported = read(lines)
-    assert {(one.tool, one.error_class) for one in imported.actions} == {("(unknown tool)", "ToolBlocked")}
-    assert "hunter2" not in repr(imported.items)

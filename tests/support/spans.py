@@ -5,9 +5,9 @@ import itertools
 
 from runvitals.streams.otlp.json_export import read_export
 from runvitals.streams.otlp.trace import Trace
-from runvitals.streams.otlp.traces import LiveTraces, events_of
+from runvitals.streams.otlp.traces import LiveTraces, TraceMemory
 from runvitals.streams.records import Arrival
-from runvitals.streams.replay.engine import judge_run
+from runvitals.tables.engine import judge
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.support.timeline import START
 
@@ -70,7 +70,7 @@ def export(*spans, resource=None):
 
 def at_once(*spans, resource=None):
     """The events, as from a file."""
-    return events_of(read_export(export(*spans, resource=resource)).spans)
+    return TraceMemory().read(read_export(export(*spans, resource=resource)).spans)[0]
 
 
 def as_they_end(*spans):
@@ -108,7 +108,7 @@ def judged(events):
     """The verdict changes, with an hour of silence after the last event."""
     observed = itertools.accumulate((event.ts for event in events), max)
     arrivals = list(map(Arrival, events, observed))
-    return judge_run(arrivals, DEFAULT_POLICY, max(event.ts for event in events) + 3000)
+    return judge(arrivals, DEFAULT_POLICY, max(event.ts for event in events) + 3000)
 
 
 def alarms(events):

@@ -6,14 +6,26 @@ from typing import Any
 from msgspec import Struct
 
 from runvitals.digests.canonical import parse_container
+from runvitals.errors import InvalidEvent
+from runvitals.messages.dialects import offered_tools
+from runvitals.messages.parts import (
+    Answer,
+    Call,
+    CallId,
+    Part,
+    Prompt,
+    Result,
+    Stop,
+    dig,
+    said,
+    shaped,
+    text_of,
+)
+from runvitals.messages.reasons import stop_for
+from runvitals.messages.usage import read_usage
 from runvitals.streams.records import Item
-from runvitals.streams.sources.importer import Importer, dig, shaped, transcript_time
-from runvitals.streams.sources.messages.blocks import said, text_of
-from runvitals.streams.sources.parts import Answer, Call, CallId, Part, Prompt, Result, Stop, stop_for
-from runvitals.streams.sources.recorder import Recorder
-from runvitals.streams.sources.sessions.session import Session
-from runvitals.streams.sources.usage import read_usage
-from runvitals.wire import InvalidEvent
+from runvitals.streams.sources.conversation import Session
+from runvitals.streams.sources.importer import Importer, transcript_time
 
 _SOURCES = ("system", "user", "agent")
 
@@ -76,14 +88,10 @@ class AtifImporter(Importer):
 
     def _read_run(self, trajectory: _Trajectory, lineage: list[str], path: str) -> Iterator[Item]:
         """`lineage` has the run ids from the root's down to its own."""
-        steps = []
-        faults: list[InvalidEvent] = []
-        for number, value in enumerate(trajectory.steps):
-            try:
-                steps.append(_read_step(value, f"{path}steps[{number}]"))
-            except InvalidEvent as error:
-                faults.append(error)
-        yield from self.origin.rejections(faults)
+        steps: list[tuple[_Step, float]] = []
+        yield from self.origin.read_each(
+            enumerate(trajectory.steps), f"{path}steps", lambda *step: steps.append(_read_step(*step))
+        )
         yield from self._record_steps(steps, lineage, trajectory.agent)
         for number, value in enumerate(trajectory.subagent_trajectories or ()):
             child_path = f"{path}subagent_trajectories[{number}]"
@@ -107,29 +115,30 @@ class AtifImporter(Importer):
         for agent_id, own_steps in by_agent.items():
             *ancestors, run_id = [*lineage, f"{lineage[-1]}/{agent_id}"] if agent_id else lineage
             names = {"parent_run_id": ancestors[-1] if ancestors else None, "chain_id": lineage[0]}
-            recorder = Recorder(run_id, self.origin, agent=dig(agent, "name"), detached=False, **names)
-            recorder.model = dig(agent, "model_name")
-            yield from _record(own_steps, Session(recorder))
+            session = Session(run_id, self.origin, agent=dig(agent, "name"), detached=False, **names)
+            session.model, session.is_live = dig(agent, "model_name"), False  # It is all in hand.
+            if not agent_id and (listed := offered_tools(dig(agent, "tool_definitions"))):
+                session.offered = listed | {"shell", "step"}
+            yield from _record(own_steps, session)
 
 
 def _record(steps: list[tuple[_Step, float]], session: Session) -> Iterator[Item]:
     """A run with a clock needs a stop, or the time after it would count as its silence."""
-    recorder = session.recorder
-    recorder.advance(next((at for _, at in steps if at), 0))
+    session.advance(next((at for _, at in steps if at), 0))
     ending = None
     for step, at in steps:
         if step.source == "user":
-            recorder.start()
+            session.start()
             session.hear([Prompt(said(step.message))], at)
         elif step.source == "agent":
             answer, results = _turn(step)
-            is_final = len(answer) == 1 and bool(recorder.now)
+            is_final = len(answer) == 1 and bool(session.now)
             ending = stop_for(step.extra and step.extra.stop_reason) or (
                 Stop("natural") if is_final else None
             )
             session.hear([*answer, *results], at, ending)
-            recorder.settle()
-    session.ending = ending or (Stop(None) if recorder.now else None)
+            session.settle()
+    session.ending = ending or (Stop(None) if session.now else None)
     return session.finish()
 
 
@@ -163,7 +172,7 @@ def _read_step(value: object, path: str) -> tuple[_Step, float]:
     step.source = step.source.strip().lower()
     if step.source not in _SOURCES:
         raise InvalidEvent(f"expected one of {', '.join(_SOURCES)}", f"{path}.source")
-    step.metrics = read_usage(step.metrics, f"{path}.metrics")
+    step.metrics = read_usage(step.metrics, f"{path}.metrics", dig(step.metrics, "extra"))
     return step, transcript_time(step.timestamp, f"{path}.timestamp")
 
 

@@ -1,20 +1,21 @@
 """Claude Code's session files and its `stream-json` output."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
+from runvitals.errors import InvalidEvent
+from runvitals.messages.dialects import offered_tools, read_message
+from runvitals.messages.parts import Answer, Part, Prompt, Result, Stop, dig, shaped
+from runvitals.messages.reasons import stop_for
+from runvitals.messages.usage import read_usage
 from runvitals.refusals import CLAUDE_CODE_DENIALS, DENIED
 from runvitals.streams.records import Item
-from runvitals.streams.sources.importer import Importer, Origin, dig, shaped, transcript_time
-from runvitals.streams.sources.messages import read_message
-from runvitals.streams.sources.parts import Answer, Part, Prompt, Result, Stop, stop_for
-from runvitals.streams.sources.recorder import Recorder
-from runvitals.streams.sources.sessions.session import Session
-from runvitals.streams.sources.side_files import runs_in_background
-from runvitals.streams.sources.usage import read_usage
-from runvitals.wire import InvalidEvent
+from runvitals.streams.sources.conversation import Session
+from runvitals.streams.sources.importer import Importer, Origin, transcript_time
 
 _WITHOUT_SESSION = ("summary", "file-history-snapshot", "queue-operation")
 _STREAM_TYPES = ("system", "user", "assistant", "result", "stream_event")
@@ -56,6 +57,7 @@ class _StreamFields(Struct):
     terminal_reason: str | None = None
     is_error: bool | None = None
     usage: Any = None
+    tools: Any = None
 
 
 class ClaudeCodeImporter(Importer):
@@ -86,6 +88,7 @@ class ClaudeCodeImporter(Importer):
         if line.uuid:
             self._agent_of_line[line.uuid] = agent_id
         line.type = line.type.strip().lower()
+        self.origin.real_tools.update(offered_tools(stream.tools) or ())
         halt = _HALTS.get(str(dig(line.attachment, "type")))
         if not (halt or line.type in ("user", "assistant", "result") or stream.subtype == "turn_duration"):
             if dig(line.message, "role") and not line.type.startswith("api-request"):
@@ -97,7 +100,7 @@ class ClaudeCodeImporter(Importer):
             thread.hear([halt], transcript_time(line.timestamp, "timestamp"))
         elif line.type == "result":
             if usage := read_usage(stream.usage, "usage"):
-                thread.recorder.correct_output_tokens(usage.output or 0)
+                thread.correct_output_tokens(usage.output or 0)
             thread.hear([Stop(_result_cause(stream), stream.terminal_reason or stream.subtype)], 0)
         elif stream.subtype == "turn_duration":
             thread.end_task()
@@ -106,7 +109,7 @@ class ClaudeCodeImporter(Importer):
         else:
             parts = read_message({"role": line.type, "stop_reason": None} | line.message, "message")
             self._hear(thread, line, parts, transcript_time(line.timestamp, "timestamp"))
-        yield from thread.recorder.drain()
+        yield from thread.drain()
 
     def finish(self) -> Iterator[Item]:
         for thread in self._threads.values():
@@ -133,12 +136,20 @@ class ClaudeCodeImporter(Importer):
         self._session = session = self.origin.run_id(session, self._session)
         if (session, agent_id) not in self._threads:
             run_id, parent = (f"{session}/{agent_id}", session) if agent_id else (session, None)
-            detached = bool(agent_id) and runs_in_background(self.origin.name)
-            recorder = Recorder(
+            detached = bool(agent_id) and _runs_in_background(self.origin.name)
+            self._threads[session, agent_id] = Session(
                 run_id, self.origin, agent="claude-code", parent_run_id=parent, detached=detached
             )
-            self._threads[session, agent_id] = Session(recorder)
         return self._threads[session, agent_id]
+
+
+def _runs_in_background(transcript: str) -> bool:
+    """Only the file beside its transcript says that a Claude Code sub-agent may outlive its parent's turn."""
+    try:
+        about = msgspec.json.decode(Path(transcript).with_suffix(".meta.json").read_bytes(), type=dict)
+    except (OSError, ValueError, RecursionError):
+        return False
+    return bool(about.get("requestShape") == "background")
 
 
 def _hear_user(thread: Session, line: _Line, prompt: Prompt, at: float) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import Struct
 
 from runvitals.digests.canonical import parse_container
+from runvitals.messages.dialects import read_message
+from runvitals.messages.frameworks import responses_parts
+from runvitals.messages.parts import Answer, Part, Prompt, Result, Stop, dig, field, shaped
+from runvitals.messages.usage import read_usage
 from runvitals.streams.records import Item
-from runvitals.streams.sources.importer import Importer, Origin, dig, field, shaped, transcript_time
-from runvitals.streams.sources.messages import responses, roles
-from runvitals.streams.sources.parts import Answer, Part, Prompt, Result, Stop
-from runvitals.streams.sources.recorder import Recorder
-from runvitals.streams.sources.sessions.session import Session
-from runvitals.streams.sources.usage import read_usage
+from runvitals.streams.sources.conversation import Session
+from runvitals.streams.sources.importer import Importer, Origin, transcript_time
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg")
 _AUTOMATIC = (
@@ -48,16 +48,18 @@ class CodexImporter(Importer):
         if kind == "session_meta" and (self._forked_from is None or payload.get("id") != self._forked_from):
             yield from self.finish()
         session = self._session = self._session or self._begin(payload if kind == "session_meta" else {})
-        if kind == "turn_context":
-            session.recorder.model = payload.get("model")
+        if kind == "session_meta":
+            session.provider = payload.get("model_provider")
+        elif kind == "turn_context":
+            session.model = payload.get("model")
         elif kind == "response_item":
-            read = roles.read if roles.recognises(payload) else responses.read
+            read = read_message if "role" in payload else responses_parts
             parts = [_adjusted(part) for part in read(payload, "payload")]
             is_final = parts and isinstance(parts[0], Answer) and payload.get("phase") != "commentary"
             session.hear(parts, at, Stop("natural") if is_final else None)
         elif kind == "event_msg":
             self._hear_event(session, payload, at)
-        yield from session.recorder.drain()
+        yield from session.drain()
 
     def finish(self) -> Iterator[Item]:
         session, self._session, self._total_usage = self._session, None, None
@@ -68,11 +70,11 @@ class CodexImporter(Importer):
         run_id = self.origin.run_id(about.get("id"))
         parent = dig(about, "source", "subagent", "thread_spawn", "parent_thread_id")
         if not isinstance(parent, str):
-            return Session(Recorder(run_id, self.origin, agent="codex"))
+            return Session(run_id, self.origin, agent="codex")
         root = self.origin.run_id(
             about["session_id"] if about.get("session_id") not in (None, run_id) else parent
         )
-        return Session(Recorder(f"{root}/{run_id}", self.origin, agent="codex", parent_run_id=root))
+        return Session(f"{root}/{run_id}", self.origin, agent="codex", parent_run_id=root)
 
     def _hear_event(self, session: Session, event: dict[str, Any], at: float) -> None:
         kind = event.get("type")
@@ -82,9 +84,9 @@ class CodexImporter(Importer):
             usage = read_usage(dig(event, "info", "last_token_usage"), "payload.info.last_token_usage")
             if (
                 usage
-                and (total is None or total != self._total_usage)
-                and usage.output is not None
                 and usage.input
+                and usage.output is not None
+                and (not total or total != self._total_usage)
             ):
                 session.hear([usage], at)
             self._total_usage = total or self._total_usage

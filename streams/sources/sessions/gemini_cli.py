@@ -2,20 +2,32 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from runvitals.errors import InvalidEvent
+from runvitals.messages.blocks import calls_and_results
+from runvitals.messages.parts import (
+    Answer,
+    Call,
+    Part,
+    Prompt,
+    Result,
+    Stop,
+    dig,
+    field,
+    said,
+    shaped,
+    text_of,
+)
 from runvitals.refusals import DENIED
 from runvitals.streams.records import Item
-from runvitals.streams.sources.importer import Importer, Origin, dig, field, shaped, transcript_time
-from runvitals.streams.sources.messages.blocks import calls_and_results, said, text_of
-from runvitals.streams.sources.parts import Answer, Call, Part, Prompt, Result, Stop
-from runvitals.streams.sources.recorder import Recorder
-from runvitals.streams.sources.sessions.session import Session
-from runvitals.streams.sources.usage import read_usage
-from runvitals.wire import InvalidEvent
+from runvitals.streams.sources.conversation import Session
+from runvitals.streams.sources.importer import Importer, Origin, transcript_time
+from runvitals.streams.sources.sessions.usage import answer_in
 
 _AUTOMATIC = ("<session_context>", "System: ", "<state_snapshot>")
 _ENDED: dict[str, bool | str | None] = {"success": None, "error": True, "cancelled": DENIED}
@@ -37,7 +49,6 @@ class _Message(Struct, rename="camel"):
     id: str | None = None
     timestamp: str | float | None = None
     content: Any = ""
-    model: Any = None
     tokens: Any = None
     tool_calls: list[_ToolCall] | None = None
 
@@ -67,14 +78,9 @@ class GeminiCliImporter(Importer):
         self._was_withdrawn |= self._unanswered is not None and record.get("$rewindTo") == self._unanswered
         if "type" in record:
             self._hear(self._session, record, "")
-        faults: list[InvalidEvent] = []
-        for number, message in enumerate(field(record, "messages", list | None, "") or ()):
-            try:
-                self._hear(self._session, message, f"messages[{number}]")
-            except InvalidEvent as error:
-                faults.append(error)
-        yield from self.origin.rejections(faults)
-        yield from self._session.recorder.drain()
+        messages = field(record, "messages", list | None, "") or ()
+        yield from self.origin.read_each(enumerate(messages), "messages", partial(self._hear, self._session))
+        yield from self._session.drain()
 
     def finish(self) -> Iterator[Item]:
         if self._session:
@@ -87,14 +93,12 @@ class GeminiCliImporter(Importer):
         if is_sub_agent and (parent := Path(self.origin.name).absolute().parent.name):  # its only record
             parent = parent.encode(errors="replace").decode()
             run_id = f"{parent}/{run_id}"
-        return Session(Recorder(run_id, self.origin, agent="gemini-cli", parent_run_id=parent))
+        return Session(run_id, self.origin, agent="gemini-cli", parent_run_id=parent)
 
-    def _hear(self, session: Session, value: object, path: str) -> None:
+    def _hear(self, session: Session, value: Any, path: str) -> None:
         message = shaped(value, _Message, path)
-        at, kind = (
-            transcript_time(message.timestamp, f"{path}.timestamp".lstrip(".")),
-            message.type.strip().lower(),
-        )
+        at = transcript_time(message.timestamp, f"{path}.timestamp".lstrip("."))
+        kind = message.type.strip().lower()
         is_update = message.id is not None and message.id == self._latest
         if message.id in self._seen and not is_update:
             return
@@ -107,7 +111,10 @@ class GeminiCliImporter(Importer):
         if kind == "gemini":
             if not is_update:
                 self._latest, self._calls_made, self._calls_ended = message.id, 0, set()
-            self._hear_model(session, message, at, path)
+            _, model, usage = answer_in(value, path)
+            self._hear_model(
+                session, Answer(text, message.id, model, usage), message.tool_calls or [], at, path
+            )
         elif message.tool_calls or message.tokens:
             raise InvalidEvent("expected gemini, as it is a model's", f"{path}.type".lstrip("."))
         elif kind == "user" and not any(calls_and_results(message.content, path)):
@@ -123,14 +130,13 @@ class GeminiCliImporter(Importer):
             session.hear([Answer(), Stop("aborted", "unanswered")], 0)
         self._unanswered, self._was_withdrawn = None, False
 
-    def _hear_model(self, session: Session, message: _Message, at: float, path: str) -> None:
-        calls, text = message.tool_calls or [], text_of(message.content)
-        parts: list[Part] = [
-            Answer(text, message.id, message.model, read_usage(message.tokens, f"{path}.tokens"))
-        ]
+    def _hear_model(
+        self, session: Session, answer: Answer, calls: list[_ToolCall], at: float, path: str
+    ) -> None:
+        parts: list[Part] = [answer]
         parts += [Call(n, call.name, call.args) for n, call in enumerate(calls) if n >= self._calls_made]
         self._calls_made = len(calls)
-        session.hear(parts, at, Stop("natural") if text and not calls else None)
+        session.hear(parts, at, Stop("natural") if answer.text and not calls else None)
         for number, call in enumerate(calls):
             if call.status in _ENDED and number not in self._calls_ended:
                 self._calls_ended.add(number)

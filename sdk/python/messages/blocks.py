@@ -1,17 +1,30 @@
-"""The blocks of a message's content: Anthropic's, Bedrock's, Gemini's, the AI SDK's and OpenTelemetry's."""
+"""The calls and results among a message's blocks, as each API and the AI SDK shapes them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from runvitals.streams.sources.importer import dig, field
-from runvitals.streams.sources.messages import ai_sdk
-from runvitals.streams.sources.parts import Call, CallId, Part, Parts, Result, Unread
-from runvitals.streams.sources.unread import suggests_a_call
+from runvitals.messages.parts import (
+    Block,
+    Call,
+    CallId,
+    Part,
+    Parts,
+    Result,
+    Unread,
+    dig,
+    field,
+    numbered_blocks,
+    suggests_a_call,
+)
+from runvitals.refusals import DENIED
 
-Block = dict[str, Any]
 _Mapping = Callable[[Block, str], Part]
 
-_TEXT_TYPES = (None, "text", "input_text", "output_text", "refusal")
+_AI_SDK_ERRORS: dict[str, bool | str | None] = {
+    **dict.fromkeys(("text", "json", "content"), None),
+    **dict.fromkeys(("error-text", "error-json"), True),
+    "execution-denied": DENIED,
+}
 
 
 def _call(id: str, name: str, arguments: str) -> _Mapping:
@@ -35,7 +48,7 @@ def _bedrock_result(block: Block, path: str) -> Result:
     return Result(field(block, "toolUseId", CallId, path), pieces[0] if len(pieces) == 1 else pieces, failed)
 
 
-def gemini_result(block: Block, path: str) -> Result:
+def _gemini_result(block: Block, path: str) -> Result:
     """A response that only wraps the tool's own output is unwrapped."""
     response, failed = block.get("response"), None
     if isinstance(response, dict) and len(response) == 1 and response.keys() <= {"output", "result", "error"}:
@@ -68,36 +81,24 @@ _BY_MEMBER: dict[str, _Mapping] = {
     "toolResult": _bedrock_result,
     # Google's Python library writes the same members in snake case.
     **dict.fromkeys(("functionCall", "function_call"), _gemini_call),
-    **dict.fromkeys(("functionResponse", "function_response"), gemini_result),
+    **dict.fromkeys(("functionResponse", "function_response"), _gemini_result),
     **dict.fromkeys(("executableCode", "executable_code"), _gemini_code),
     **dict.fromkeys(("codeExecutionResult", "code_execution_result"), _gemini_code_result),
 }
 
 
 def calls_and_results(content: object, path: str) -> Parts:
-    for number, block in _numbered(content):
+    for number, block in numbered_blocks(content):
         kind, here = block.get("type"), f"{path}[{number}]"
         if not isinstance(kind, str):
             yield from _by_member(block, here)
-        elif ai_sdk.is_tool_part(kind):
-            yield from ai_sdk.read_tool_part(block, here)
+        elif kind.startswith("tool-") or kind == "dynamic-tool":
+            yield from ai_sdk_parts(block, here)
         # Anthropic's own tools have types like `server_tool_use`.
         elif mapping := _BY_TYPE.get(kind) or _BY_TYPE.get("_".join(kind.split("_")[-2:])):
             yield mapping(block, here)
         elif suggests_a_call(kind):
             yield Unread(f"blocks of type {kind}")
-
-
-def text_of(content: object) -> str:
-    if isinstance(content, str):
-        return content
-    return "\n".join(text for _, block in _numbered(content) if (text := _text(block)))
-
-
-def said(content: object) -> object:
-    """A prompt's text or, if it comes with a picture or a file, all of it."""
-    is_text = isinstance(content, str) or all(_text(block) for _, block in _numbered(content))
-    return (text_of(content) if is_text else None) or content
 
 
 def _by_member(block: Block, path: str) -> Parts:
@@ -108,14 +109,33 @@ def _by_member(block: Block, path: str) -> Parts:
             yield Unread(f"blocks that hold {name}")
 
 
-def _text(block: Block) -> str | None:
-    text = block.get("text", block.get("content", block.get("refusal")))
-    is_said = block.get("type") in _TEXT_TYPES and not block.get("thought")
-    return text if is_said and isinstance(text, str) else None
+def ai_sdk_parts(part: Block, path: str) -> Parts:
+    """In a model message a part is a call or a result, and in a UI message both in one."""
+    kind = part["type"]
+    if kind == "tool-invocation":  # version 4
+        part, path = field(part, "toolInvocation", dict, path), f"{path}.toolInvocation"
+    elif kind.startswith("tool-approval-") and "state" not in part:
+        return
+    call_id, state = field(part, "toolCallId", CallId, path), part.get("state")
+    if state or kind not in ("tool-result", "tool-error"):
+        is_named = kind in ("tool-call", "tool-invocation", "dynamic-tool") and not (
+            kind == "tool-call" and state
+        )
+        tool = field(part, "toolName", str, path) if is_named else kind.removeprefix("tool-")
+        yield Call(call_id, tool, part.get("input", part.get("args", part.get("rawInput"))))
+    if state == "output-denied":
+        yield Result(call_id, dig(part, "approval", "reason") or "", DENIED)
+    elif state == "output-error" or (kind == "tool-error" and not state):
+        yield Result(call_id, part.get("errorText", part.get("error")), True)
+    elif state in ("output-available", "result"):
+        yield Result(call_id, part.get("output", part.get("result")))
+    elif kind == "tool-result" and not state:
+        yield _ai_sdk_result(call_id, part)
 
 
-def _numbered(content: object) -> Iterator[tuple[int, Block]]:
-    blocks = content if isinstance(content, list) else [content] if isinstance(content, dict) else []
-    for number, block in enumerate(blocks):
-        if isinstance(block, dict | str):
-            yield number, block if isinstance(block, dict) else {"text": block}
+def _ai_sdk_result(call_id: CallId, part: Block) -> Result:
+    output: Any = part.get("output", part.get("result"))
+    kind = dig(output, "type")
+    if isinstance(kind, str) and kind in _AI_SDK_ERRORS and "output" in part:
+        return Result(call_id, output.get("value", output.get("reason", "")), _AI_SDK_ERRORS[kind])
+    return Result(call_id, output, part.get("isError") is True or None)
