@@ -20,14 +20,8 @@ from runvitals.streams.analysis.document import (
     tag,
     verbatim,
 )
-from runvitals.streams.calibrate.calibration import (
-    FOLDS,
-    Calibration,
-    GroupResult,
-    SectionTiming,
-    caveats,
-    recommend,
-)
+from runvitals.streams.calibrate.advice import caveats, recommend
+from runvitals.streams.calibrate.calibration import FOLDS, Calibration, GroupResult, SectionTiming
 from runvitals.streams.calibrate.cases import Chapter, cases
 from runvitals.streams.calibrate.history import RecordedRun
 from runvitals.streams.calibrate.norms import DURATION_PERCENTILE, QUIET_PERCENTILE, STALL_MARGIN
@@ -99,12 +93,10 @@ def print_next_steps(policy: Path, start: Path | None, sources: Sequence[str], d
         [*(sources or ["-"]), *(["--policy", str(start)] if start else []), "--against", str(policy)]
     )
     apply = f"runvitals policy apply {shlex.quote(str(policy))}{' --url URL' if data else ''}"
-    print_blocks(
-        [
-            note(f"To see the verdicts that it changes: {export}runvitals replay {replay}"),
-            note(f"To adopt it: {apply}"),
-        ]
+    stdout.print(
+        printable(f"To see the verdicts that it changes: {export}runvitals replay {replay}"), style="dim"
     )
+    stdout.print(printable(f"To adopt it: {apply}"), style="dim")
 
 
 def render_report(calibration: Calibration, sources: Sequence[str]) -> str:

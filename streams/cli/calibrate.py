@@ -14,7 +14,8 @@ from runvitals.streams.analysis.outputs import (
     name_for_draft,
     name_for_new,
 )
-from runvitals.streams.calibrate.calibration import calibrate, recommend
+from runvitals.streams.calibrate.advice import recommend
+from runvitals.streams.calibrate.calibration import calibrate
 from runvitals.streams.calibrate.history import read_history
 from runvitals.streams.calibrate.labels import read_labels
 from runvitals.streams.calibrate.report import print_next_steps, print_results, render_report, results

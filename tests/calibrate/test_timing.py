@@ -2,7 +2,7 @@
 
 import pytest
 
-from runvitals.streams.calibrate.calibration import caveats
+from runvitals.streams.calibrate.advice import caveats
 from runvitals.streams.calibrate.report import volume
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.calibrate.histories import NOON, calibrated, fresh, many, run, same
