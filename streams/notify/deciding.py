@@ -6,33 +6,22 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from runvitals.streams.notify.notices import (
-    Alert,
-    AlertKey,
-    Notice,
-    Status,
-    evidence_text,
-    is_trouble,
-    stays_firing,
-)
+from runvitals.streams.notify.notices import Alert, AlertKey, Notice, Status, evidence_text, stays_firing
 from runvitals.streams.notify.routes import Receiver
 from runvitals.streams.records.mutes import Mute
 from runvitals.times import parse_time
-from runvitals.verdicts import Incident, VerdictChange
+from runvitals.verdicts import RECOVERED_BY, Incident, VerdictChange, needs_a_person
 
 OUTAGE_WAIT_S = 15
 """An alarm that an outage would explain waits this long for one."""
 RECOVERY_S = 15
 """Runs have this long to recover after an outage has ended."""
-SETTLING_S = 2
-"""One event can make several records, and all must come before what it set free is told."""
 
 # A late receipt can still overturn a final verdict, and that is worth hearing.
 _VERIFIED = {"verified_complete", "verified_applied"}
 _UNPROVEN = {"pending", "accepted", "verifying"}
-_NEW_EVIDENCE = {"progress", "results", "replies"}
 
-Reason = Literal["told", "over", "no_news", "on_time", "history", "backlog", "muted", "waiting", "incident"]
+Reason = Literal["told", "over", "no_news", "history", "backlog", "muted", "waiting", "incident"]
 
 
 class News(NamedTuple):
@@ -86,7 +75,7 @@ def decide(alert: Alert, news: News | Notice | None, facts: Facts) -> Decision:
     if isinstance(news, Notice):
         return _unsay(alert, news, facts)
     if AlertKey.of(news.change) != facts.key:
-        return _follow_run(alert, news, facts)
+        return _follow_run(alert, news.change, facts)
     if not news.is_routed:
         return _close(alert, news.change, facts)
     return _offer(alert, news, facts)
@@ -97,18 +86,16 @@ def _offer(alert: Alert, news: News, facts: Facts) -> Decision:
     if alert.told and not alert.held and _repeats(change, alert.told):
         return Decision("no_news", alert)
     # History never counts towards an incident, so a late one has only waited for the workers.
-    late_s = 0 if isinstance(change, Incident) else news.late_s if parse_time(change.at) else inf
-    if late_s > facts.max_late_s:
-        closed = _close(alert, change, facts)
-        kept = Alert(held=change, late_s=late_s) if is_trouble(change) and late_s < inf else Alert()
-        return closed._replace(reason="history", alert=closed.alert if closed.alert.held else kept)
+    if not isinstance(change, Incident) and (news.late_s > facts.max_late_s or parse_time(change.at) == 0):
+        # If the run comes to be on time, the fold says again what still stands.
+        return _close(alert, change, facts)._replace(reason="history")
     if not stays_firing(change) and (news.is_backlog or facts.muted_until(change)):
         return _close(alert, change, facts)._replace(reason="backlog" if news.is_backlog else "muted")
     owed: Sequence[Notice] = ()
     if alert.held and not stays_firing(alert.held) and alert.held.to != change.to:
         # A waiting `once` has to make room, and would otherwise be lost.
         _, alert, owed, _ = _review(replace(alert, wait_until=0), facts)
-    alert = replace(alert, held=change, late_s=late_s, wait_until=_wait_until(alert, change, facts))
+    alert = replace(alert, held=change, late_s=news.late_s, wait_until=_wait_until(alert, change, facts))
     if news.is_backlog:
         return Decision("backlog", alert, owed, facts.now)
     decision = _review(alert, facts)
@@ -127,19 +114,13 @@ def _wait_until(alert: Alert, change: VerdictChange, facts: Facts) -> float:
     return alert.wait_until if alert.held and alert.wait_until > facts.now else facts.now + OUTAGE_WAIT_S
 
 
-def _follow_run(alert: Alert, news: News, facts: Facts) -> Decision:
-    """Some alerts get no record of their own when they end, or when their run is on time again."""
-    change, held, latest = news.change, alert.held, alert.held or alert.told
+def _follow_run(alert: Alert, change: VerdictChange, facts: Facts) -> Decision:
+    """Some alerts get no last record of their own."""
+    latest = alert.held or alert.told
     # `deadline_exceeded` outlives the run's stop, but from then on there is nothing to wait for.
     is_past_deadline = change.to == "ended" and latest and latest.to == "deadline_exceeded"
     if change.check == "loop" and (is_past_deadline or "run_closed" in change.evidence):
         return _close(alert, change, facts)
-    # A person can resolve history at any time, which does not bring it to life.
-    is_on_time = news.late_s <= facts.max_late_s and change.to not in ("resolved", "expired")
-    if held and alert.late_s > facts.max_late_s and is_on_time:
-        if news.is_backlog and not stays_firing(held):
-            return Decision("backlog", Alert())
-        return Decision("on_time", replace(alert, late_s=0), due_at=facts.now + SETTLING_S)
     return Decision("no_news", alert)
 
 
@@ -167,14 +148,14 @@ def _review(alert: Alert, facts: Facts) -> Decision:
     held = alert.held
     if held is None:
         return Decision("muted" if alert.muted else "over", alert, due_at=told_muted_until or None)
-    if alert.late_s > facts.max_late_s:
-        return Decision("history", alert, notices)
     muted_until, explained_until = facts.muted_until(held), _explained_until(held, alert.late_s, facts)
     if alert.wait_until > facts.now:
         return Decision("muted" if muted_until else "waiting", alert, notices, alert.wait_until)
     if (due_at := max(muted_until, explained_until)) <= facts.now:
         opening = Notice("firing" if stays_firing(held) else "once", held, alert.firing)
-        return Decision("told", Alert(told=held if is_trouble(held) else None), [*notices, opening])
+        return Decision(
+            "told", Alert(told=held if needs_a_person(held.severity) else None), [*notices, opening]
+        )
     reason: Reason = "muted" if muted_until else "incident"
     if stays_firing(held):
         return Decision(reason, replace(alert, wait_until=0), notices, due_at)
@@ -184,7 +165,7 @@ def _review(alert: Alert, facts: Facts) -> Decision:
 
 def failed_tool(alarm: VerdictChange) -> str | None:
     """The tool whose outage would explain the alarm."""
-    is_explainable = alarm.check in ("loop", "stop") and is_trouble(alarm)
+    is_explainable = alarm.check in ("loop", "stop") and needs_a_person(alarm.severity)
     # A loop of good answers names a tool too, but no error.
     return evidence_text(alarm, "tool") if is_explainable and evidence_text(alarm, "error_class") else None
 
@@ -205,8 +186,7 @@ def _close(alert: Alert, change: VerdictChange, facts: Facts) -> Decision:
     told, held, is_resolved = alert.told, alert.held, change.to == "resolved"
     notices = []
     # A run that starts again has still failed, so a `once` that is waiting keeps its turn.
-    is_waiting = held and not stays_firing(held) and alert.late_s <= facts.max_late_s
-    is_owed = is_waiting and not is_resolved and change.to not in _VERIFIED
+    is_owed = held and not stays_firing(held) and not is_resolved and change.to not in _VERIFIED
     if told and (alert.firing or change.to in _VERIFIED or (is_resolved and facts.receiver.keeps_once_open)):
         is_muted = (alert.muted and is_resolved) or facts.muted_until(told)
         if facts.receiver.keeps_paging or not is_muted:
@@ -222,10 +202,10 @@ def _ending(told: VerdictChange, change: VerdictChange) -> Status:
         return "expired"
     if change.to == "resolved":
         return "resolved"
-    if is_trouble(change) or change.to == told.to or change.to in _UNPROVEN:
+    if needs_a_person(change.severity) or change.to == told.to or change.to in _UNPROVEN:
         return "changed"
     if change.to == "ended" or (change.check, change.to) == ("stop", "uncertain"):
         return "ended"
-    if cleared_by == "lease" or (told.to == "stuck_loop" and cleared_by not in _NEW_EVIDENCE):
+    if cleared_by == "lease" or (told.to == "stuck_loop" and cleared_by not in RECOVERED_BY):
         return "covered"
     return "recovered"

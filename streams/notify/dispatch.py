@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 
 from runvitals.streams.notify import deciding, log
-from runvitals.streams.notify.deciding import SETTLING_S, Facts, News, Reason, decide, failed_tool
+from runvitals.streams.notify.deciding import Facts, News, Reason, decide, failed_tool
 from runvitals.streams.notify.notices import Alert, AlertKey, Notice, evidence_text, stays_firing
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes import Routes
@@ -17,6 +17,8 @@ from runvitals.verdicts import Incident, VerdictChange
 # A new notifier reads the verdicts of days past. Of those, it tells only what still stands
 # once none has come for this long. After any start, it also lets the topics be read first.
 BACKLOG_SETTLING_S = 5
+# A resolution ends the mute at its first record, and its other records must come before anything is told.
+UNMUTE_SETTLING_S = 2
 # A run whose state was lost never sends the `expired` record that would close its alerts.
 LONGEST_ALERT_S = 30 * 86_400
 CHANGES_PER_TRANSACTION = 500  # the outbox is written on the event loop, so only for a moment
@@ -55,7 +57,7 @@ class Dispatcher:
         """What new `mutes` do to alerts that are already out, or on their way."""
         run_ids = {mute.run_id for mute in added} if all(mute.run_id for mute in added) else {None}
         for run_id in run_ids:
-            self._outbox.hasten(now + SETTLING_S, run_id)  # each may lift or shorten an earlier one
+            self._outbox.hasten(now + UNMUTE_SETTLING_S, run_id)  # each may lift or shorten an earlier one
         if not any(mute.until > now for mute in added):
             return
 
@@ -104,7 +106,7 @@ class Dispatcher:
             self._log_history(change, late_s, now)
         for mute in self.mutes.ended_by(change, late_s):
             self._outbox.end_mute(mute)
-            self._outbox.hasten(now + SETTLING_S, own.run_id)
+            self._outbox.hasten(now + UNMUTE_SETTLING_S, own.run_id)
 
     def _decide(
         self, key: AlertKey, receiver: str, alert: Alert, news: News | Notice | None, now: float

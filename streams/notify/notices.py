@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from runvitals.tables.checks import CHECKS
-from runvitals.verdicts import SEVERITY_RANK, Incident, VerdictChange
+from runvitals.verdicts import Incident, VerdictChange, needs_a_person
 
 Status = Literal[
     "firing", "once", "recovered", "covered", "ended", "changed", "resolved", "expired", "muted", "test"
@@ -33,7 +33,7 @@ class Alert(Struct):
     told: VerdictChange | None = None
     held: VerdictChange | None = None
     late_s: float = 0
-    """How late the events behind `held` came. It is 0 again once their run is on time."""
+    """How late the events behind `held` came."""
     wait_until: float = 0
     """Until then an outage may yet come to explain `held`."""
     muted: bool = False
@@ -75,14 +75,10 @@ class Message(NamedTuple):
     is_full: bool = False
 
 
-def is_trouble(change: VerdictChange) -> bool:
-    return SEVERITY_RANK[change.severity] >= SEVERITY_RANK["warning"]
-
-
 def stays_firing(change: VerdictChange) -> bool:
     """Below warning no `expired` record is promised, so nothing would be sure to close the alert."""
     final = CHECKS[change.check].final if change.check in CHECKS else ()
-    return is_trouble(change) and change.to not in (*final, "test")
+    return needs_a_person(change.severity) and change.to not in (*final, "test")
 
 
 def evidence_text(change: VerdictChange, name: str) -> str | None:

@@ -12,7 +12,14 @@ from msgspec.structs import replace
 from runvitals.streams.notify.receivers import KINDS
 from runvitals.streams.notify.routes import Receiver, Route, Routes, is_web_address, listed
 from runvitals.tables.checks import CHECKS, GROUP_CHECKS
-from runvitals.tables.policy.toml_settings import InvalidSettings, check_keys, converted, hint, parse_settings
+from runvitals.tables.policy.toml_settings import (
+    InvalidSettings,
+    check_keys,
+    converted,
+    hint,
+    parse_settings,
+    read_settings,
+)
 from runvitals.verdicts import SEVERITY_RANK, Severity
 
 MAX_ROUTES_CHARACTERS = 1_000_000
@@ -25,7 +32,7 @@ _Table = TypeVar("_Table", bound=msgspec.Struct)
 
 
 def read_routes(path: Path) -> Routes:
-    return parse_routes(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
+    return parse_routes(read_settings(path, MAX_ROUTES_CHARACTERS), str(path))
 
 
 def parse_routes(text: str, place: str = "routes") -> Routes:

@@ -24,6 +24,8 @@ from tests.support.notifying import (
 )
 from tests.support.receivers import Alertmanager, Mock
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def people():

@@ -12,6 +12,8 @@ from runvitals.streams.notify.routes_file import parse_routes
 from tests.support.notifying import TO_HOOK, incident, looping, notifying
 from tests.support.receivers import Mock
 
+pytestmark = pytest.mark.slow
+
 
 def routes(url):
     receiver = f'[receiver.hook]\nkind = "apprise"\nurl = "{url.replace("http", "json")}"\ngroup_s = 0\n'

@@ -11,7 +11,7 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.records.events_topic import TICK_VALUE
 from runvitals.streams.records.mutes import Mute, encode_mute
 from runvitals.streams.topics.creation import ensure_topics
-from runvitals.tables.run_table import RunTable
+from runvitals.tables.engine import Engine
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import event_from_fields
 from tests.support.broker_fixtures import new_broker
@@ -21,6 +21,8 @@ from tests.support.notifying import TO_HOOK, failing, incident, looping, progres
 from tests.support.processes import PATIENCE_S, eventually, run_command
 from tests.support.receivers import Mock, refusing_url
 from tests.support.workers import Worker
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -48,9 +50,9 @@ def set_timestamp_type(kafka, kind):
 
 def write_verdicts(kafka, events):
     """As a worker would, but with no header."""
-    runs, topic = RunTable(), Records(kafka, kafka.alerts_topic)
+    runs, topic = Engine(incidents=False), Records(kafka, kafka.alerts_topic)
     for event in events:
-        for change in runs.apply(event_from_fields(event), time.time()):
+        for change in runs.feed(event_from_fields(event), time.time()):
             topic.send(encode_verdict(change), key=change.run_id)
 
 

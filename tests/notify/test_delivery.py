@@ -14,6 +14,8 @@ from runvitals.verdicts import encode_verdict
 from tests.support.notifying import TO_HOOK, failing, incident, looping, notifying, progressing, until
 from tests.support.receivers import HANG, SECRET, Mock, refusing_url
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):

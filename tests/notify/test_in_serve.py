@@ -14,6 +14,8 @@ from tests.support.processes import clean_environment, command_line, eventually,
 from tests.support.receivers import SECRET, Alertmanager, Mock, refusing_url
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 PAGE = "docs/notifications.md"
 
 

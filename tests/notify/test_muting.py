@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from runvitals.streams.notify.deciding import SETTLING_S
+from runvitals.streams.notify.dispatch import UNMUTE_SETTLING_S
 from runvitals.streams.records.mutes import Mute, decode_mute, encode_mute
 from tests.support.notifying import TO_HOOK, Desk
 from tests.support.timeline import START
@@ -73,7 +73,7 @@ def test_a_mute_takes_an_alert_back_from_alertmanager_until_it_is_lifted(tmp_pat
     assert desk.told() == [("muted", "stuck_loop")]
     assert desk.outbox.firing("hook", 0, 10) == {}
     desk.mute(until=0)
-    assert desk.at(10 + SETTLING_S).told() == [LOOP]
+    assert desk.at(10 + UNMUTE_SETTLING_S).told() == [LOOP]
 
 
 def test_a_queued_recovery_still_reaches_alertmanager(tmp_path):

@@ -103,3 +103,20 @@ def test_trouble_that_moves_to_another_receiver_is_not_called_a_recovery(tmp_pat
 def test_records_repeated_after_a_workers_crash_change_nothing(stuck):
     stuck.dispatcher.accept([Judged(change, 0) for change in stuck.run.changes], {}, START)
     assert stuck.told() == []
+
+
+def test_a_loop_of_replies_that_says_something_new_has_recovered(desk):
+    for reply in ["same"] * 6 + [f"new-{n}" for n in range(6)]:
+        desk.run.model_call(reply=reply)
+    assert desk.run.records("loop")[1].evidence["rule"] == "reply"
+    assert desk.told() == [("firing", "stuck_loop"), ("recovered", "stuck_loop")]
+
+
+def test_a_loop_of_restarts_that_gets_further_has_recovered(desk):
+    for _ in range(7):
+        desk.run.run_started()
+        desk.run.calls("a", result="nothing")
+    assert desk.run.last("loop").evidence["rule"] == "restart"
+    desk.told()
+    desk.run.calls("bcdefg", result=fresh)
+    assert desk.told() == [("recovered", "stuck_loop")]

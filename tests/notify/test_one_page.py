@@ -4,8 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from runvitals.streams.notify.deciding import OUTAGE_WAIT_S, RECOVERY_S
-from tests.support.notifying import TO_HOOK, Desk, slack_receivers
+from runvitals.tables.engine import Engine
+from runvitals.wire import event_from_fields
+from tests.support.notifying import TO_HOOK, Desk, failing, failing_on_a_tool, looping, slack_receivers
 from tests.support.receivers import SECRET
+from tests.support.timeline import START
 
 OUTAGE, CLEARED = ("firing", "outage"), ("recovered", "outage")
 LOOP, FAILED = ("firing", "stuck_loop"), ("once", "failed")
@@ -240,3 +243,29 @@ def test_a_new_count_of_an_outage_is_no_news_but_each_further_repeat_of_an_effec
     for previous in (None, "repeated_effect"):
         desk.incident("repeated_effect", check="operation", **{"from": previous})
     assert desk.told() == [OUTAGE, *[("once", "repeated_effect")] * 2]
+
+
+def fleet(desk, events):
+    """Each event with its time, through the real engine, to a notifier that was away."""
+    engine = Engine()
+    for at, fields in events:
+        desk.run.changes += engine.advance(START + at)
+        desk.run.changes += engine.feed(event_from_fields(fields | {"ts": START + at}), START + at)
+    desk.run.changes += engine.advance(START + at + 10)
+    return desk.at(at + 10).at(at + 60).told()
+
+
+def test_a_failure_then_a_success_then_an_outage_tell_of_the_failure_and_the_outage(desk):
+    def giving_up(at, run_id):
+        return [(at, event) for event in (failing_on_a_tool(run_id)[1], *failing(run_id))]
+
+    success = (22, looping("fine")[1])
+    storm = [event for n in range(12) for event in giving_up(24 + n / 2, f"r{n}")]
+    assert fleet(desk, [*giving_up(20, "early"), success, *storm]) == [OUTAGE, FAILED]
+
+
+def test_someone_is_told_of_each_further_pod_that_repeats_an_effect(desk):
+    refund = {"operation_id": "refund", "request_hash": "h"}
+    steps = [{"type": "effect_intent"}, {"type": "effect_transport", "status": "accepted"}]
+    events = [(20 + 10 * n, step | refund | {"run_id": f"pod{n}"}) for n in range(3) for step in steps]
+    assert fleet(desk, events).count(("once", "repeated_effect")) == 2

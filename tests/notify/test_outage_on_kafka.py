@@ -5,6 +5,8 @@ import time
 from contextlib import closing
 from math import inf
 
+import pytest
+
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.sqlite_files import OUTBOX_FILE
 from tests.support.broker_records import Records
@@ -13,6 +15,8 @@ from tests.support.notifying import TO_HOOK, failing, failing_on_a_tool
 from tests.support.processes import eventually
 from tests.support.receivers import Mock
 from tests.support.workers import running_workers
+
+pytestmark = pytest.mark.slow
 
 RUNS = 200
 PAGER = f'[receiver.hook]\nkind = "pagerduty"\nrouting_key = "{"k" * 32}"\n'
@@ -30,7 +34,6 @@ def test_200_runs_on_one_dead_tool_are_one_page_and_one_recovery(tmp_path, kafka
     with Mock(answer=202) as pager:
         (tmp_path / "routes.toml").write_text(f'{PAGER}url = "{pager.url}"\n{TO_HOOK}')
         with notify(tmp_path, kafka) as notifier, running_workers(kafka, tmp_path, policy="policy.toml"):
-            eventually(lambda: "reading incidents" in notifier.log(), notifier.log)
             for n in range(RUNS):
                 if n == 4:
                     fifth_failed_at = time.monotonic()
@@ -47,6 +50,7 @@ def test_200_runs_on_one_dead_tool_are_one_page_and_one_recovery(tmp_path, kafka
     page, recovery = (json.loads(request.body) for request in pager.requests)
     assert page["payload"]["class"] == "outage"
     assert (recovery["event_action"], recovery["dedup_key"]) == ("resolve", page["dedup_key"])
-    with closing(Outbox(tmp_path / "runvitals-data" / OUTBOX_FILE, 0)) as outbox:
-        assert (outbox.due(inf, 1), outbox.backlog("hook")[0]) == ([], 0), "more was still to be sent"
+    outbox = Outbox(tmp_path / "runvitals-data" / OUTBOX_FILE, 0)
+    with closing(outbox.db):
+        assert (outbox.due(inf, 1), outbox.backlog("hook")[0]) == ({}, 0), "more was still to be sent"
     print(f"paged {pager.requests[0].at - fifth_failed_at:.1f} s after the fifth run failed")

@@ -14,6 +14,8 @@ from tests.support.doc_examples import example
 from tests.support.notifying import TO_HOOK, Desk, failing, incident, looping, notifying, progressing, until
 from tests.support.receivers import Mock
 
+pytestmark = pytest.mark.slow
+
 KEY = "0123456789abcdef" * 2
 RECEIVER = f'[receiver.hook]\nkind = "pagerduty"\nrouting_key = "{KEY}"\n'
 

@@ -79,7 +79,7 @@ def test_what_stands_of_a_late_queue_is_told_once_its_run_is_on_time(tmp_path, c
     desk.dispatch(late_s=660)
     desk.restart()
     assert desk.at(670).told() == []
-    desk.run.run_stopped(cause="natural")
+    desk.run.heartbeat()
     assert desk.at(675).told() == [("once", "duplicate_effect")]
 
 
@@ -90,3 +90,11 @@ def test_resolving_one_alarm_of_history_does_not_send_the_others(desk):
     desk.dispatch(late_s=DAY)
     desk.run.resolution(check="stop", by="ana")
     assert desk.at(DAY + 10).told() == []
+
+
+def test_an_alarm_that_was_only_a_little_late_is_not_told_again_when_its_run_is_on_time(desk):
+    desk.run.at(120).calls("aaaaa", result="nothing", ts=0)
+    assert desk.told() == [("firing", "stuck_loop")]
+    desk.run.heartbeat()
+    assert desk.run.last("loop").evidence["on_time"]
+    assert desk.told() == []

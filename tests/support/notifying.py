@@ -14,7 +14,7 @@ from runvitals.streams.notify.routes_file import parse_routes
 from runvitals.streams.records.lateness import Judged, run_late_s
 from runvitals.streams.records.mutes import Mute
 from runvitals.tables.checks import CHECKS
-from runvitals.tables.run_table import RunTable
+from runvitals.tables.engine import Engine
 from runvitals.times import format_time
 from runvitals.verdicts import verdict_from_fields
 from runvitals.wire import event_from_fields
@@ -148,11 +148,11 @@ class Live:
     """A running notifier, fed by a fold of its own."""
 
     def __init__(self, notifier, registry):
-        self.notifier, self._registry, self._runs = notifier, registry, RunTable()
+        self.notifier, self._registry, self._runs = notifier, registry, Engine(incidents=False)
 
     async def send(self, events):
         changes = [
-            change for each in events for change in self._runs.apply(event_from_fields(each), time.time())
+            change for each in events for change in self._runs.feed(event_from_fields(each), time.time())
         ]
         await self.notifier.accept([Judged(change, 0) for change in changes], {})
 

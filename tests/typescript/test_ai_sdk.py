@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.node import node, run
 
+pytestmark = pytest.mark.slow
+
 MODES = ["generateText", "streamText", "agent.generate", "agent.stream"]
 LOOPS = [
     "loop",

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.node import node, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def changes(server, environment):

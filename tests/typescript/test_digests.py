@@ -10,6 +10,8 @@ from runvitals.digests import Digester
 from tests.support.node import node, run
 from tests.support.paths import ROOT
 
+pytestmark = pytest.mark.slow
+
 VECTORS = json.loads((ROOT / "tests/digests/vectors.json").read_text())
 PHRASES = [
     phrase

@@ -8,6 +8,8 @@ from tests.support.doc_examples import example
 from tests.support.node import PACKAGE, node, run
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 PAGE = "docs/ai-sdk.md"
 SCRIPTS = {"agent.ts": "Watch an agent", "guarded.ts": "Guard", "plain.ts": "Without the AI SDK"}
 

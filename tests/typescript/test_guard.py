@@ -9,6 +9,8 @@ from tests.support.node import node, run
 from tests.support.server import Server
 from tests.typescript.test_ai_sdk import MODES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

@@ -1,7 +1,11 @@
 import json
 
+import pytest
+
 from tests.support.needs import program
 from tests.support.node import PACKAGE, node, run
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_packages_own_tests_pass():
