@@ -5,7 +5,7 @@ import json
 import time
 
 import pytest
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.records.events_topic import TICK_VALUE
@@ -64,7 +64,7 @@ def test_it_follows_the_workers_and_the_mutes_and_loses_nothing_when_killed(tmp_
             encode_mute(Mute(run_id="muted", until=time.time() + 3600)), key="muted"
         )
         publish(kafka, looping("live"))
-        eventually(lambda: hook.requests and "alerts[0]@0: not a verdict change" in first.log(), first.log)
+        eventually(lambda: hook.requests and "alerts[0]@0: skipped" in first.log(), first.log)
         assert first.get("/readyz")[0] == 200
         first.process.kill()
         first.process.wait()
@@ -80,12 +80,11 @@ def test_it_follows_the_workers_and_the_mutes_and_loses_nothing_when_killed(tmp_
     assert hook.news() == [("live", "firing", "stuck_loop"), ("live", "recovered", "working")]
 
 
-def test_it_finds_an_incidents_topic_that_comes_later_and_keeps_its_place_in_it(tmp_path, kafka, hook):
-    (tmp_path / "routes.toml").write_text(hook.as_webhook() + TO_HOOK + "incidents = true")
-    admin, topic = AdminClient({"bootstrap.servers": kafka.broker}), kafka.incidents_topic
+def test_it_keeps_its_place_in_the_incidents_topic(tmp_path, kafka, hook):
+    (tmp_path / "routes.toml").write_text(hook.as_webhook() + TO_HOOK)
+    asyncio.run(ensure_topics(kafka))
+    topic = kafka.incidents_topic
     with notify(tmp_path, kafka) as first:
-        eventually(lambda: f"has no topic {topic}" in first.log(), first.log)
-        admin.create_topics([NewTopic(topic, 2, 1)])[topic].result()
         Records(kafka, topic).send(encode_verdict(incident()), key="tool:search")
         eventually(lambda: "hook: delivered" in first.log(), first.log)
     mute = Mute(until=time.time() + 3600, since=time.time(), check="tool", group="fetch")

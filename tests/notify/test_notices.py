@@ -115,7 +115,8 @@ def test_a_loop_of_replies_that_says_something_new_has_recovered(desk):
 def test_a_loop_of_restarts_that_gets_further_has_recovered(desk):
     for _ in range(7):
         desk.run.run_started()
-        desk.run.calls("a", result="nothing")
+        desk.run.run_stopped(cause="tool_error")
+    desk.run.run_started()
     assert desk.run.last("loop").evidence["rule"] == "restart"
     desk.told()
     desk.run.calls("bcdefg", result=fresh)

@@ -266,6 +266,6 @@ def test_a_failure_then_a_success_then_an_outage_tell_of_the_failure_and_the_out
 
 def test_someone_is_told_of_each_further_pod_that_repeats_an_effect(desk):
     refund = {"operation_id": "refund", "request_hash": "h"}
-    steps = [{"type": "effect_intent"}, {"type": "effect_transport", "status": "accepted"}]
+    steps = [{"type": "effect_intent"}, {"type": "effect_transport", "status": "ok"}]
     events = [(20 + 10 * n, step | refund | {"run_id": f"pod{n}"}) for n in range(3) for step in steps]
     assert fleet(desk, events).count(("once", "repeated_effect")) == 2

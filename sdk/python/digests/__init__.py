@@ -1,4 +1,4 @@
-"""Turns content into the keyed digests that events carry. docs/digests.md is the specification."""
+"""Turns content into keyed digests. docs/internals/digest-algorithm.md specifies them."""
 
 from runvitals.digests.canonical import canonical_json
 from runvitals.digests.digester import UNKNOWN, BegunCall, Digester, Normalizer, StepDigests
