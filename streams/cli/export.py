@@ -10,15 +10,17 @@ import click
 from click.core import ParameterSource
 from msgspec.structs import replace
 
+from runvitals.amounts import counted
 from runvitals.digests.sealing import Sealer, new_secret
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.cli.arrivals import Arrivals
+from runvitals.streams.cli.history import Reading
 from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import since_option, until_option
 from runvitals.streams.records import ClockReading, Item
 from runvitals.streams.records.policies import encode_policy
 from runvitals.streams.server.logged_history import read_log
-from runvitals.streams.terminal import counted, printable, progress_bar, stderr
+from runvitals.streams.server.settings import SECRET_FILE
+from runvitals.streams.terminal import printable, progress_bar, stderr
 from runvitals.wire import encode_event
 
 
@@ -50,13 +52,14 @@ def command(
     sealer = _sealer(data, kafka)
     with progress_bar("Exporting") as report:
         items = read_log(data, since, until) if data else _read_kafka(kafka, since, until, report)
-        arrivals = Arrivals(_writing_policies(items) if policies else items)
-        for event, observed_at in arrivals:
+        reading, count = Reading(_writing_policies(items) if policies else items), 0
+        for event, observed_at in reading.arrivals():
             sys.stdout.buffer.write(encode_event(sealer.seal(event), observed_at) + b"\n")
+            count += 1
         sys.stdout.buffer.flush()
     source = printable(str(data or kafka.events_topic))
-    stderr.print(f"Exported {counted(arrivals.count, 'event')} from {source}.")
-    arrivals.exit_if_any_were_rejected()
+    stderr.print(f"Exported {counted(count, 'event')} from {source}.")
+    reading.exit_if_any_were_rejected()
 
 
 def _sealer(data: Path | None, kafka: KafkaSettings) -> Sealer:
@@ -64,7 +67,10 @@ def _sealer(data: Path | None, kafka: KafkaSettings) -> Sealer:
 
     Its key is not the fleet's own, so that a replay keeps apart the digests that the live fold kept apart.
     """
-    if data is None:
+    if data:
+        with suppress(OSError):  # an earlier release's folder has none
+            return Sealer(f"export:{(data / SECRET_FILE).read_text()}")
+    else:
         from runvitals.kafka.connection import MissingTopic, TopicForbidden  # needs the kafka extra
         from runvitals.kafka.secret import fleet_secret
 

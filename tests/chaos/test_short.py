@@ -6,6 +6,8 @@ from tests.chaos.scene import SHORT
 from tests.chaos.suite import run_suite
 from tests.support.broker_fixtures import new_broker
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(600)
 def test_no_verdict_or_incident_is_lost_wrong_or_conflicting_under_faults(tmp_path):

@@ -15,6 +15,8 @@ from tests.support.local_http import LocalHttp, closed_port
 from tests.support.processes import PATIENCE_S, eventually
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def alerts(kafka):

@@ -12,6 +12,8 @@ from tests.support.broker_records import Records, run_on
 from tests.support.processes import PATIENCE_S, clean_environment, command_line, eventually, run_command
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 SEALED = "5be0a4c1d9377f20@a41c07"
 LOOPS = [
     {"type": "action", "run_id": f"run-{number}", "ts": 1000 + step, "tool": "search"}

@@ -24,6 +24,8 @@ from tests.support.broker_records import event_value
 from tests.support.broker_security import LIMITED_USER, LISTENERS, LOGIN, PASSWORD, USER, secure
 from tests.support.workers import Worker
 
+pytestmark = pytest.mark.slow
+
 ACCESS_RULES = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "super.users": f"User:ANONYMOUS;User:{USER}",

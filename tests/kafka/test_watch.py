@@ -12,6 +12,8 @@ from tests.support.broker_records import Records
 from tests.support.processes import PATIENCE_S, clean_environment, command_line, eventually, run_command
 from tests.support.timeline import Timeline
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def story():

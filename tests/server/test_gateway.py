@@ -14,6 +14,8 @@ from tests.support.processes import eventually
 from tests.support.server import Server
 from tests.support.workers import Worker
 
+pytestmark = pytest.mark.slow
+
 # A killed broker may not register again until its session has run out.
 QUICK_RETURN = {"broker.session.timeout.ms": 3000, "broker.heartbeat.interval.ms": 500}
 
