@@ -96,10 +96,10 @@ SCRIPTS = [*FAULTS, *HEALTHY * RUNS][:RUNS]
 
 
 async def act(client, run_id, script):
-    Path(run_id).write_text("the deliverable")
     timeout_s = 0.2 if script is overruns else 3600
     with suppress(ConnectionRefusedError):
         async with client.run(run_id=run_id, timeout_s=timeout_s, outcome=runvitals.FileCheck(run_id)) as run:
+            Path(run_id).write_text("the deliverable")
             await script(run)
 
 

@@ -172,13 +172,3 @@ def test_https_needs_a_trusted_certificate(tmp_path, monkeypatch, caplog):
         with runvitals.Client(ingest.url) as client:
             client.run(run_id="trusting").stop()
     assert {event["run_id"] for event in ingest.events} == {"trusting"}
-
-
-def test_what_an_ingest_token_may_not_say_costs_nothing_else(ingest, caplog):
-    ingest.refusal = lambda request: b"human" in request.body and (400, b'{"accepted": 0, "rejected": 1}')
-    with runvitals.Client(ingest.url) as client:
-        client.attach("r").outcome(True, source="human")
-        assert client.flush(PATIENCE_S)
-        client.run().stop()
-    assert (ingest.types(), client.dropped) == (["run_started", "run_stopped"], 1)
-    assert "ingest token" in caplog.text

@@ -2,7 +2,9 @@
 
 import pytest
 
+import runvitals
 from tests.support.doc_examples import examples, run_python
+from tests.support.processes import PATIENCE_S
 from tests.support.server import Server
 
 pytestmark = pytest.mark.slow
@@ -53,3 +55,16 @@ def test_the_subscriber_hears_of_a_loop(tmp_path):
 
 def test_the_monitor_needs_no_server(tmp_path):
     assert run_python(CODE["Testing your agent"], tmp_path).stderr == ""
+
+
+def test_an_ingest_token_loses_only_a_persons_outcome(tmp_path, caplog):
+    with Server(tmp_path, "--ingest-token", "i" * 32, token="t" * 32) as server:
+        with runvitals.Client(server.url, token="i" * 32) as client:
+            for run_id in ("alone", "among others"):
+                client.attach(run_id).outcome(True, source="human")
+                if run_id == "alone":
+                    assert client.flush(PATIENCE_S)
+            client.run(run_id="r").stop()
+            assert client.flush(PATIENCE_S)
+        server.wait_for_verdict("r", "finished")
+    assert (client.dropped, "ingest token" in caplog.text) == (2, True)

@@ -31,7 +31,7 @@ def test_a_subscriber_sees_exactly_the_planted_faults(kafka, tmp_path):
         last_words = {"verified_complete", "false_complete", "failed", "bounded_stop", "waiting_unrouted"}
         return scripts.keys() - {change.run_id for change in seen if change.to in last_words}
 
-    with Worker(kafka, tmp_path) as worker, runvitals.Subscriber(broker=kafka) as subscriber:
+    with Worker(kafka, tmp_path) as worker, runvitals.Subscriber(broker=kafka, incidents=False) as subscriber:
         agents = [
             subprocess.Popen(
                 [sys.executable, fleet_agent.__file__, name],
@@ -52,6 +52,7 @@ def test_a_subscriber_sees_exactly_the_planted_faults(kafka, tmp_path):
 
 
 def test_a_script_that_first_connects_as_it_exits_reaches_a_broker_by_name(kafka, tmp_path):
+    Records(kafka, kafka.secret_topic).create(partitions=1)
     events = Records(kafka).create()
     script = "import runvitals; runvitals.Client(exit_flush_s=60).attach('brief').user_input()"
     broker = kafka.broker.replace("127.0.0.1", "localhost")
@@ -63,6 +64,7 @@ def test_events_wait_for_their_topic_to_be_created(kafka, caplog):
     with runvitals.Client(broker=kafka) as client:
         client.run().stop()
         eventually(lambda: "has no topic" in caplog.text)
+        Records(kafka, kafka.secret_topic).create(partitions=1)
         events = Records(kafka).create()
         assert client.flush(PATIENCE_S)
     assert events.count() == 2

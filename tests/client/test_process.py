@@ -114,7 +114,8 @@ print(client.flush(60), imported)
 
 
 def test_the_sender_imports_nothing_that_a_fork_could_leave_locked(ingest, kafka, tmp_path):
-    Records(kafka, kafka.events_topic).create(partitions=1)
+    for topic in (kafka.events_topic, kafka.secret_topic):
+        Records(kafka, topic).create(partitions=1)
     over_kafka = {"RUNVITALS_BROKER": kafka.broker, "RUNVITALS_PREFIX": kafka.prefix}
     for destination in ({"RUNVITALS_URL": ingest.url}, over_kafka):
         assert run_python(IMPORTS_OF_THE_SENDER, tmp_path, **destination).stdout == "True []\n"
@@ -191,3 +192,18 @@ else:
         0.0025,
         0.005,
     ]
+
+
+def test_leaving_a_pool_loses_nothing_of_its_workers(ingest, tmp_path):
+    script = """
+import multiprocessing, runvitals
+client = runvitals.Client(exit_flush_s=60)
+
+def work(number):
+    client.attach(str(number)).user_input()
+
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    pool.map(work, range(4))
+"""
+    run_python(script, tmp_path, RUNVITALS_URL=ingest.url)
+    assert sorted(event["run_id"] for event in ingest.events) == list("0123")

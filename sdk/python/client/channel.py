@@ -157,6 +157,8 @@ def _watch_for_exit(pid: int) -> None:
 def _after_fork() -> None:
     global _prefix
     _prefix = os.urandom(5).hex()
+    if signal.getsignal(signal.SIGTERM) is _on_sigterm:  # A child that reports nothing should die at once.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
     for channel in list(_channels):
         channel.after_fork()
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Self, Unpack
 
-from runvitals.client.channel import Channel, Outlet
+from runvitals.client.channel import Channel, Outlet, catch_sigterm
 from runvitals.client.clock import Clock
 from runvitals.client.containment import contained, log
 from runvitals.client.delivery.http import HttpTransport
@@ -90,6 +90,7 @@ def _outlet_opener(
         cause = str(error) if isinstance(error, RunvitalsError) else "the URL, token and broker must be text"
         log.error("runvitals: no events will be sent: %s", cause)
         return lambda channel: Unsent(cause)
+    catch_sigterm()
     return lambda channel: Sender(_transport_to(destination), capacity, channel.pulse, channel.heartbeat_s)
 
 

@@ -11,7 +11,14 @@ from runvitals.client.calls import is_from_tool
 from runvitals.client.channel import CURRENT, Channel, LivingRun, Reporter
 from runvitals.client.clock import Awaiting, Blocking, complete
 from runvitals.client.containment import contained, log_failure
-from runvitals.client.reports import Reports, RunOptions, deadline_of, report_unknown, start_fields
+from runvitals.client.reports import (
+    OutcomeSource,
+    Reports,
+    RunOptions,
+    deadline_of,
+    report_unknown,
+    start_fields,
+)
 from runvitals.client.values import Duration, as_id, as_number
 from runvitals.client.waits import ChildrenLease, OutOfTime, Stage
 from runvitals.errors import RunvitalsError
@@ -280,7 +287,8 @@ class Run(Reports):
             try:
                 with self.active():
                     found = await mode.call(self._outcome)
-                self.outcome(found, source=getattr(self._options["outcome"], "_source", "checker"))
+                source: OutcomeSource = getattr(self._options["outcome"], "_source", "checker")
+                self.outcome(found, source=source)
             except Exception as error:  # A check that could not look has not seen the deliverable missing.
                 log_failure("the outcome check", error)
 

@@ -47,7 +47,6 @@ class Sender:
         self._flush_asked = False
         self._closed = False
         self._next_pulse = 0.0
-        catch_sigterm()
 
     @property
     def dropped(self) -> int:
@@ -97,7 +96,7 @@ class Sender:
         if self._thread:
             self._wakeups.put(None)
         else:
-            catch_sigterm()  # The client may have been made in a thread that could not.
+            catch_sigterm()  # The client may have been made in another thread, or before a fork.
             thread = threading.Thread(target=self._work, name="runvitals-sender", daemon=True)
             thread.start()
             self._thread = thread
