@@ -20,8 +20,7 @@ from runvitals.streams.cli.options import since_option, until_option
 from runvitals.streams.cli.publisher import Publisher
 from runvitals.streams.hooks.programs import PROGRAMS
 from runvitals.streams.hooks.storage import SessionFolder
-from runvitals.streams.sources.following import follow_sources
-from runvitals.streams.sources.reading import read_sources
+from runvitals.streams.sources.reading import follow_sources, read_sources
 from runvitals.streams.terminal import progress_bar, stdout, warn
 
 PATIENCE_S = 30

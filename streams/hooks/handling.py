@@ -1,6 +1,5 @@
 """One payload: load the session, work out what it means for its runs, save it, and answer."""
 
-import getopt
 import os
 import zlib
 
@@ -10,14 +9,15 @@ from msgspec import Struct
 from runvitals.digests import Digester
 from runvitals.errors import RunvitalsError
 from runvitals.streams.hooks.programs import PROGRAMS, HookAnswer, Moment, Payload, as_name, read_payload
-from runvitals.streams.hooks.storage import SessionFolder
+from runvitals.streams.hooks.storage import EventSpool, SessionFolder
 from runvitals.streams.hooks.thread import Context, Thread, ThreadState
 from runvitals.tables.guarding import Permission
 
 MAX_THREADS = 64
 _REMEMBERED_PAYLOADS = 32
 _MAIN = ""
-_FLAGS = ["nudge", "stop-after=", "stop-over-budget", "shadow", "policy=", "url="]
+_SWITCHES = ("--nudge", "--stop-over-budget", "--shadow")
+_OPTIONS = ("--stop-after", "--policy", "--url")
 
 
 class Options(Struct):
@@ -35,25 +35,27 @@ class SessionState(Struct):
 
 
 def parse_options(arguments: list[str]) -> Options:
-    """Importing click, or even argparse, would take a good part of a hook's time."""
-    try:
-        pairs, names = getopt.gnu_getopt(arguments, "", _FLAGS)
-    except getopt.GetoptError as error:
-        raise RunvitalsError(str(error)) from None
-    if len(names) != 1 or names[0] not in PROGRAMS:
-        raise RunvitalsError(f"expected install, or one of {', '.join(PROGRAMS)}")
-    given = dict(pairs)
+    """By hand, since importing click, argparse or even getopt would add much to a hook's time."""
+    given, names, words = {}, [], iter(arguments)
+    for word in words:
+        name, _, value = word.partition("=")
+        if name in _OPTIONS and (value := value or next(words, "")):
+            given[name] = value
+        else:
+            names.append(word)
+    if len(rest := [name for name in names if name not in _SWITCHES]) != 1 or rest[0] not in PROGRAMS:
+        raise RunvitalsError(f"expected install, or one of {', '.join(PROGRAMS)}, in {' '.join(rest)!r}")
     steps = given.get("--stop-after")
     if steps is not None and not steps.isdecimal():
         raise RunvitalsError("--stop-after takes a number of steps")
     permission = Permission(
-        nudge="--nudge" in given,
+        nudge="--nudge" in names,
         stop_after=None if steps is None else int(steps),
-        stop_over_budget="--stop-over-budget" in given,
-        shadow="--shadow" in given,
+        stop_over_budget="--stop-over-budget" in names,
+        shadow="--shadow" in names,
     )
     policy_path = given.get("--policy") or os.environ.get("RUNVITALS_POLICY")
-    return Options(names[0], permission, policy_path, given.get("--url") or os.environ.get("RUNVITALS_URL"))
+    return Options(rest[0], permission, policy_path, given.get("--url") or os.environ.get("RUNVITALS_URL"))
 
 
 def handle(options: Options, raw: bytes, now: float) -> tuple[HookAnswer | None, bool]:
@@ -73,8 +75,6 @@ def handle(options: Options, raw: bytes, now: float) -> tuple[HookAnswer | None,
         lines = msgspec.json.Encoder().encode_lines(context.emitted)
         folder.save(state, lines)
         if options.url and lines:
-            from runvitals.streams.hooks.spool import EventSpool
-
             EventSpool(options.url).add(lines)
             folder.note_reported(options.url)
     return answer, program.moments[payload.hook_event_name] == "session_ends"

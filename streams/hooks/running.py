@@ -44,6 +44,7 @@ def _run(arguments: list[str]) -> None:
 
     from runvitals.streams.hooks.handling import handle, parse_options
     from runvitals.streams.hooks.programs import MAX_PAYLOAD_BYTES
+    from runvitals.streams.hooks.storage import EventSpool
 
     options = parse_options(arguments)
     if sys.stdin.isatty():
@@ -55,8 +56,6 @@ def _run(arguments: list[str]) -> None:
     if answer:
         print(json.dumps(answer), flush=True)
     if options.url:
-        from runvitals.streams.hooks.spool import EventSpool
-
         EventSpool(options.url).send_in_background(LAST_DELIVERY_S if is_last else 0)
 
 

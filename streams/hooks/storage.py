@@ -1,20 +1,25 @@
-"""The files that hooks share, their locks, and work that goes on after a hook has ended."""
+"""The files that hooks share: each session's state and events, and the events on their way to a server."""
 
 import fcntl
 import hashlib
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TypeVar
 
 import msgspec
 
+from runvitals.events import Gap
+
 STATE_VERSION = 2
 MAX_LOG_BYTES = 4 << 20
 MAX_SESSIONS = 200
 KEEP_S = 14 * 86400
+MAX_WAITING_BYTES = 2 << 20
 
+_STARTS_AND_STOPS = ("run_started", "run_stopped", "lease", "lease_released")
 _State = TypeVar("_State")
 
 
@@ -31,7 +36,7 @@ def file_name(text: str) -> str:
 
 
 @contextmanager
-def locked(path: str, wait: bool = True) -> Iterator[None]:
+def _locked(path: str, wait: bool = True) -> Iterator[None]:
     """Without `wait`, it raises BlockingIOError if another process has the lock."""
     with open(path, "ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -41,7 +46,7 @@ def locked(path: str, wait: bool = True) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_UN)  # Closing is not enough, as a child may have the file too.
 
 
-def size_of(path: str) -> int:
+def _size_of(path: str) -> int:
     try:
         return os.path.getsize(path)
     except FileNotFoundError:
@@ -87,7 +92,7 @@ class SessionFolder:
         if not os.path.isdir(self._path):
             os.makedirs(self._path, exist_ok=True)
             _remove_old(os.path.dirname(self._path))
-        return locked(f"{self._path}/lock")
+        return _locked(f"{self._path}/lock")
 
     def load(self, kind: type[_State]) -> _State:
         """State that is damaged, or of a later version, is given up, and the guard counts afresh."""
@@ -101,7 +106,7 @@ class SessionFolder:
             file.write(bytes([STATE_VERSION]) + msgspec.msgpack.encode(state))
         os.replace(f"{self._path}/state.new", f"{self._path}/state")
         log = f"{self._path}/events.ndjson"
-        if size_of(log) > MAX_LOG_BYTES:
+        if _size_of(log) > MAX_LOG_BYTES:
             os.replace(log, f"{self._path}/earlier.ndjson")
         if lines:
             with open(log, "ab") as file:
@@ -129,3 +134,71 @@ def _remove_old(sessions: str) -> None:
                 import shutil
 
                 shutil.rmtree(path, ignore_errors=True)
+
+
+class EventSpool:
+    """One for each server, shared by all sessions, so that any hook sends what an ended session left."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._path = os.path.join(folder_for("spool"), file_name(url))
+        self._waiting, self._sending = f"{self._path}.waiting", f"{self._path}.sending"
+
+    def add(self, lines: bytes) -> None:
+        with _locked(f"{self._path}.lock"), open(self._waiting, "a+b") as file:
+            if file.tell() > MAX_WAITING_BYTES:
+                file.seek(0)
+                lines = _thinned(file.read()) + lines
+                file.truncate(0)
+            file.write(lines)
+
+    def send_in_background(self, wait_s: float) -> None:
+        """A process that nobody waits for sends them, so the agent never stalls."""
+        if self._has_events():
+            in_background(lambda: self.send(takes_turn=wait_s > 0), wait_s)
+
+    def send(self, takes_turn: bool = False) -> None:
+        """Unless it `takes_turn`, it yields to a sender under way, which looks again when it is done."""
+        with suppress(BlockingIOError):
+            while self._has_events():
+                with _locked(f"{self._path}.sender", wait=takes_turn):
+                    self._send_oldest()
+
+    def _has_events(self) -> bool:
+        return bool(_size_of(self._waiting) or _size_of(self._sending))
+
+    def _send_oldest(self) -> None:
+        from runvitals.client.delivery.http import HttpTransport
+        from runvitals.client.delivery.transport import Line
+        from runvitals.client.destination import Endpoint
+
+        transport = HttpTransport(Endpoint.parse(self._url, os.environ.get("RUNVITALS_TOKEN")))
+        with _locked(f"{self._path}.lock"):
+            if not self._has_events():
+                return
+            if not _size_of(self._sending):
+                os.replace(self._waiting, self._sending)
+        with open(self._sending, "rb") as file:
+            transport.send([Line("", line) for line in file.read().splitlines()])
+        transport.close()
+        os.remove(self._sending)
+
+
+def _thinned(backlog: bytes) -> bytes:
+    """Each run's latest starts, waits and stops, and a `gap` for the rest."""
+    lost: Counter[str] = Counter()
+    first_at: dict[str, float] = {}
+    kept: list[bytes] = []
+    room = MAX_WAITING_BYTES // 4
+    for line in reversed(backlog.splitlines(keepends=True)):
+        with suppress(msgspec.DecodeError):  # A hook may have been killed in the middle of a line.
+            event = msgspec.json.decode(line)
+            if event["type"] in _STARTS_AND_STOPS and (room := room - len(line)) > 0:
+                kept.append(line)
+            elif room > 0 or event["run_id"] in first_at:
+                lost[event["run_id"]] += event.get("lost", 1)
+            else:
+                continue
+            first_at[event["run_id"]] = event["ts"]
+    gaps = (Gap(run_id=run_id, ts=first_at[run_id], lost=count) for run_id, count in lost.items())
+    return b"".join(reversed(kept)) + msgspec.json.Encoder().encode_lines(gaps)

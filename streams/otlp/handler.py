@@ -1,24 +1,29 @@
 """`POST /v1/traces`, as OTLP/HTTP specifies it."""
 
 import asyncio
-import json
+from collections.abc import Mapping
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from runvitals.digests import Digester
 from runvitals.errors import RunvitalsError
-from runvitals.streams.otlp.answers import JSON, PROTOBUF, answer, refusal
-from runvitals.streams.otlp.json_export import read_export
+from runvitals.streams.otlp.json_export import read_json
 from runvitals.streams.otlp.protobuf_export import read_protobuf
-from runvitals.streams.otlp.sizes import MAX_SPANS, check_json
-from runvitals.streams.otlp.spans import Export, InvalidExport, TooLarge
+from runvitals.streams.otlp.spans import MAX_SPANS, Export, InvalidExport, TooLarge
 from runvitals.streams.otlp.traces import LiveTraces, Recall, Store
 
 # A model's span may hold the whole conversation, so a batch of spans is far larger than one of events.
 MAX_BODY_BYTES = 64 * 1024 * 1024
 _CHUNK_BYTES = 256 * 1024
+_PROTOBUF = "application/x-protobuf"
+_JSON = "application/json"
+_RPC_CODES = {401: 16, 403: 7, 405: 12, 413: 8, 503: 14}
+_RPC_INVALID_ARGUMENT = 3
 
 
 def traces_handler(store: Store, recall: Recall | None = None) -> Handler:
@@ -30,9 +35,9 @@ def traces_handler(store: Store, recall: Recall | None = None) -> Handler:
     parsing = asyncio.Lock()  # one at a time is no slower, and bounds the memory
 
     async def post_traces(request: web.Request) -> web.Response:
-        read = {PROTOBUF: read_protobuf, JSON: _read_json}.get(request.content_type)
+        read = {_PROTOBUF: read_protobuf, _JSON: read_json}.get(request.content_type)
         if read is None:
-            return refusal(request, 415, f"Content-Type must be {PROTOBUF} or {JSON}")
+            return refusal(request, 415, f"Content-Type must be {_PROTOBUF} or {_JSON}")
         try:
             body = await _body(request)
             async with parsing:
@@ -46,9 +51,27 @@ def traces_handler(store: Store, recall: Recall | None = None) -> Handler:
         except RunvitalsError as error:
             # Python's exporter drops the batch if told to wait for longer than its own timeout.
             return refusal(request, 503, str(error), {hdrs.RETRY_AFTER: "1"})
-        return answer(request, 200, _receipt(export))
+        return _answer(request, 200, _response(export))
 
     return post_traces
+
+
+def refusal(
+    request: web.Request, status: int, problem: str, headers: Mapping[str, str] | None = None
+) -> web.Response:
+    code = _RPC_CODES.get(status, _RPC_INVALID_ARGUMENT)
+    return _answer(request, status, Status(code=code, message=problem), headers)
+
+
+def _answer(
+    request: web.Request, status: int, message: Message, headers: Mapping[str, str] | None = None
+) -> web.Response:
+    """In the request's own encoding, as OTLP/HTTP asks."""
+    if request.content_type == _PROTOBUF:
+        body, content_type = message.SerializeToString(), _PROTOBUF
+    else:
+        body, content_type = json_format.MessageToJson(message, indent=None).encode(), _JSON
+    return web.Response(status=status, body=body, content_type=content_type, headers=headers)
 
 
 async def _body(request: web.Request) -> bytes:
@@ -65,22 +88,9 @@ async def _body(request: web.Request) -> bytes:
     raise TooLarge(MAX_BODY_BYTES >> 20, "MiB")
 
 
-def _read_json(body: bytes, digester: Digester, max_spans: int) -> Export:
-    check_json(body)
-    try:
-        # Not orjson, which refuses the half character that JavaScript leaves when it cuts a string.
-        # The hook lets the event loop's thread run during a long parse.
-        document = json.loads(body or b"{}", object_hook=lambda each: each)
-    except json.JSONDecodeError as error:
-        raise InvalidExport(f"not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
-    except (ValueError, RecursionError):
-        raise InvalidExport("not JSON in UTF-8, or nested too deeply") from None
-    return read_export(document, digester, max_spans)
-
-
-def _receipt(export: Export) -> ExportTraceServiceResponse:
-    receipt = ExportTraceServiceResponse()
+def _response(export: Export) -> ExportTraceServiceResponse:
+    response = ExportTraceServiceResponse()
     if export.problems:
-        receipt.partial_success.rejected_spans = len(export.problems)
-        receipt.partial_success.error_message = "; ".join(export.problems[:5])
-    return receipt
+        response.partial_success.rejected_spans = len(export.problems)
+        response.partial_success.error_message = "; ".join(export.problems[:5])
+    return response

@@ -1,6 +1,7 @@
 """Reads OTLP JSON, and the near relatives that people have on disk: protobuf's own JSON, and Tempo's."""
 
 import base64
+import json
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -8,8 +9,9 @@ from typing import Any, TypeVar
 
 from runvitals.digests import Digester
 from runvitals.streams.otlp.conventions import naming, read_spans
-from runvitals.streams.otlp.spans import Export, InvalidExport, RawSpan
+from runvitals.streams.otlp.spans import MAX_VALUES, Export, InvalidExport, RawSpan, TooLarge
 
+_CHUNK = 1 << 18
 _RESOURCE_LISTS = ("resourceSpans", "resource_spans", "batches")
 _ENUMS = {"SPAN_KIND_SERVER": 2, "SPAN_KIND_CONSUMER": 5, "STATUS_CODE_ERROR": 2}
 _EXPECTED = {list: "an array", dict: "an object", str: "a string"}
@@ -23,6 +25,34 @@ def is_export(document: Any) -> bool:
 def read_export(document: Any, digester: Digester | None = None, max_spans: int | None = None) -> Export:
     """Raises `InvalidExport` if the fault is outside any one span."""
     return read_spans(_raw_spans(document), digester, max_spans)
+
+
+def read_json(body: bytes, digester: Digester, max_spans: int) -> Export:
+    _check_size(body)
+    try:
+        # Not orjson, which refuses the half character that JavaScript leaves when it cuts a string.
+        # The hook lets the event loop's thread run during a long parse.
+        document = json.loads(body or b"{}", object_hook=lambda each: each)
+    except json.JSONDecodeError as error:
+        raise InvalidExport(f"not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
+    except (ValueError, RecursionError):
+        raise InvalidExport("not JSON in UTF-8, or nested too deeply") from None
+    return read_export(document, digester, max_spans)
+
+
+def _check_size(body: bytes) -> None:
+    """Every value follows a comma or a bracket that is outside any string."""
+    if len(body) <= MAX_VALUES:
+        return
+    values, in_string, escape = 0, 0, b""
+    for start in range(0, len(body), _CHUNK):
+        chunk = (escape + body[start : start + _CHUNK]).replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" if chunk.endswith(b"\\") else b""
+        pieces = chunk.split(b'"')
+        values += sum(map(b"".join(pieces[in_string::2]).count, b",{["))
+        in_string = (in_string + len(pieces) - 1) % 2
+        if values > MAX_VALUES:
+            raise TooLarge(MAX_VALUES, "values")
 
 
 def _raw_spans(document: Any) -> Iterator[RawSpan | InvalidExport]:

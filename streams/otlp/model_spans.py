@@ -6,11 +6,12 @@ from typing import Any
 from runvitals.digests import Digester
 from runvitals.digests.canonical import parse_container
 from runvitals.errors import InvalidEvent
+from runvitals.events import ModelCall
 from runvitals.messages.frameworks import langchain_answer
 from runvitals.messages.parts import Answer, Question, dig, text_of
 from runvitals.messages.reasons import cause_of_reason
 from runvitals.messages.usage import Usage, cost_of, read_usage
-from runvitals.streams.otlp.spans import Ending, ModelAnswer, RawSpan, Span, as_name
+from runvitals.streams.otlp.spans import Ending, RawSpan, Span, as_name
 
 ASKED_FOR_A_TOOL = ("tool-calls", "tool_calls", "tool_call", "tool_use")
 
@@ -55,18 +56,20 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
         as_name(raw.first(*_SERVED_BY)) or model,
         as_name(raw.first(*_PROVIDER) or whole.provider),
     )
-    calls_a_tool |= finish_reason(raw) in ASKED_FOR_A_TOOL
-    reply = None if calls_a_tool else digester.reply(text)
-    span.answer = ModelAnswer(
+    span.calls_a_tool = calls_a_tool or finish_reason(raw) in ASKED_FOR_A_TOOL
+    span.answer = ModelCall(
+        run_id=span.trace_id,
+        ts=span.end,
         model=model,
         input_tokens=usage.input,
         cached_tokens=usage.cached,
         output_tokens=usage.output,
         cost_usd=cost_of(usage._replace(output=usage.output or 0), served, provider, span.end),
-        reply=reply,
-        question=_question(raw, digester) if reply else Question(),
-        calls_a_tool=calls_a_tool,
+        reply=None if span.calls_a_tool else digester.reply(text),
+        error_class=span.failure and (span.failure.error_type or "error"),
     )
+    if span.answer.reply:
+        span.question = _question(raw, digester)
 
 
 def finish_reason(raw: RawSpan) -> str:

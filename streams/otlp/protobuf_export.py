@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -10,12 +11,16 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from runvitals.digests import Digester
 from runvitals.streams.otlp.conventions import naming, read_spans
-from runvitals.streams.otlp.sizes import check_protobuf
-from runvitals.streams.otlp.spans import Export, InvalidExport, RawSpan
+from runvitals.streams.otlp.spans import MAX_SPANS, MAX_VALUES, Export, InvalidExport, RawSpan, TooLarge
+
+_LENGTH_DELIMITED = 2
+_FIXED_WIDTHS = {1: 8, 5: 4}
+_MAX_DEPTH = 100  # as protobuf's parser has it
+_SPAN = "opentelemetry.proto.trace.v1.Span"
 
 
 def read_protobuf(body: bytes, digester: Digester, max_spans: int) -> Export:
-    check_protobuf(body, ExportTraceServiceRequest.DESCRIPTOR)
+    _check_size(body, ExportTraceServiceRequest.DESCRIPTOR)
     try:
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
@@ -58,3 +63,51 @@ def _value(value: AnyValue) -> Any:
         case "bytes_value":
             return base64.b64encode(value.bytes_value).decode()  # as JSON has it, so that digests agree
     return getattr(value, kind) if kind else None
+
+
+def _check_size(body: bytes, descriptor: Any) -> None:
+    """Walks the fields, and leaves it to the parser to refuse what is malformed."""
+    if len(body) <= MAX_VALUES:
+        return
+    values = spans = at = 0
+    open_messages = [(len(body), descriptor)]
+    while 0 < len(open_messages) <= _MAX_DEPTH:
+        end, message = open_messages[-1]
+        if at >= min(end, len(body)):
+            open_messages.pop()
+            continue
+        tag, at = _varint(body, at)
+        number, wire_type = divmod(tag, 8)
+        if wire_type == _LENGTH_DELIMITED:
+            length, at = _varint(body, at)
+            if inner := _messages_in(message).get(number):
+                open_messages.append((at + length, inner))
+                spans += inner.full_name == _SPAN
+            else:
+                at += length
+        elif wire_type == 0:
+            _, at = _varint(body, at)
+        else:
+            at += _FIXED_WIDTHS.get(wire_type, 0)
+        values += 1
+        if spans > MAX_SPANS:
+            raise TooLarge(MAX_SPANS, "spans")
+        if values > MAX_VALUES:
+            raise TooLarge(MAX_VALUES, "values")
+    if open_messages:
+        raise TooLarge(_MAX_DEPTH, "levels of nesting")
+
+
+@cache
+def _messages_in(descriptor: Any) -> dict[int, Any]:
+    return {field.number: field.message_type for field in descriptor.fields}
+
+
+def _varint(body: bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    for byte in body[at : at + 10]:
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            break
+    return value, at + shift // 7

@@ -5,10 +5,15 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from runvitals.digests import StepDigests
-from runvitals.events import MAX_NAME_LENGTH, Event
+from runvitals.events import MAX_NAME_LENGTH, Event, ModelCall
 from runvitals.messages.parts import Question
 
 Role = Literal["agent", "chain", "model", "tool", "other"]
+
+# Counted before a body is parsed: two bytes of it can take a hundred of memory.
+MAX_SPANS = 50_000
+MAX_VALUES = 1_500_000
+"""An attribute takes about four."""
 
 _ID_VERSION = "s1"
 _ROLES: dict[str, Role] = {"agent": "agent", "chain": "chain", "model": "model", "tool": "tool"}
@@ -50,19 +55,6 @@ class Failure(Struct, frozen=True):
     """Set if the error is a known way for a framework to stop its loop."""
 
 
-class ModelAnswer(Struct, kw_only=True):
-    """Most of a `model_call`."""
-
-    model: str | None
-    input_tokens: int | None
-    cached_tokens: int | None
-    output_tokens: int | None
-    cost_usd: float | None
-    reply: str | None
-    question: Question
-    calls_a_tool: bool
-
-
 class Span(Struct, kw_only=True):
     trace_id: str
     id: str
@@ -84,7 +76,9 @@ class Span(Struct, kw_only=True):
     tool: str = ""
     step: StepDigests | None = None
     """None for a tool that did not run to an end, such as one that awaits approval."""
-    answer: ModelAnswer | None = None
+    answer: ModelCall | None = None
+    question: Question = Question()
+    calls_a_tool: bool = False
     failure: Failure | None = None
     ending: Ending | None = None
     """How the run ended, if nothing follows this span."""

@@ -3,11 +3,12 @@
 from math import inf
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from runvitals.digests import Digester, StepDigests
 from runvitals.events import Action, ActionStarted, Event, ModelCall
 from runvitals.messages.parts import Question
-from runvitals.streams.otlp.spans import ModelAnswer, Span, event_id_for
+from runvitals.streams.otlp.spans import Span, event_id_for
 
 FIRST_CALL = "first call"
 
@@ -16,6 +17,7 @@ _WORTH_COVERING_S = 1
 _FOR_EVER_S = 1e9
 _SCOPED = Digester("scope")  # it only mixes digests that are keyed already
 _COSTS = frozenset({"input_tokens", "cached_tokens", "output_tokens", "cost_usd"})
+_OUTCOMES = ("reply", "error_class")
 _REMEMBERED = 64
 
 
@@ -99,29 +101,22 @@ class ModelCalls(Struct):
     def __copy__(self) -> "ModelCalls":
         return ModelCalls(dict(self.reported), dict(self.below), self.question)
 
-    def event(self, span: Span, answer: ModelAnswer) -> ModelCall | None:
-        fields = {name: getattr(answer, name) for name in (*_COSTS, "reply")}
-        fields["error_class"] = span.failure and (span.failure.error_type or "error")
+    def event(self, span: Span, answer: ModelCall) -> ModelCall | None:
         earlier = self.below.get(span.id, self.reported.get(span.parent_id or ""))
-        if answer.question.is_new_after(self.question):
-            fields["reply"] = None
-        self.question = answer.question
-        fields = {name: value for name, value in fields.items() if value is not None}
-        fields = {name: value for name, value in fields.items() if name not in (earlier or ())}
-        call = ModelCall(
-            run_id=span.trace_id,
-            ts=span.end,
-            id=event_id_for(span, span.ending),
-            model=answer.model,
-            **fields,
+        call = replace(
+            answer, ts=span.end, id=event_id_for(span, span.ending), **dict.fromkeys(earlier or ())
         )
+        if span.question.is_new_after(self.question):
+            call.reply = None
+        self.question = span.question
         self.note(span, call)
+        is_news = earlier is None or any(getattr(call, name) is not None for name in (*_COSTS, *_OUTCOMES))
         if earlier and earlier >= _COSTS:
             call.cost_usd = 0.0  # It has been counted, so it is not unpriced.
-        return call if fields or earlier is None else None
+        return call if is_news else None
 
     def note(self, span: Span, call: ModelCall) -> None:
-        told = frozenset(name for name in ("reply", "error_class") if getattr(call, name))
+        told = frozenset(name for name in _OUTCOMES if getattr(call, name))
         told |= _COSTS if call.input_tokens or call.output_tokens or call.cost_usd else frozenset()
         _add(self.below, span.id, told)
         _add(self.reported, span.id, self.below[span.id])

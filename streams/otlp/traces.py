@@ -18,7 +18,7 @@ Recall = Callable[[Collection[str]], Awaitable[Mapping[str, Sequence[Event]]]]
 def unread_calls(spans: Iterable[Span]) -> int:
     """The answers that asked for a tool, in traces that went on and yet have no tool's span."""
     asked = (
-        sum(bool(span.answer and span.answer.calls_a_tool) for span in trace)
+        sum(span.calls_a_tool for span in trace)
         for trace in _by_trace(spans).values()
         if all(span.role != "tool" for span in trace)
     )

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
+
 from runvitals.digests import UNKNOWN, BegunCall
 from runvitals.events import ActionStarted, Event
 from runvitals.messages.parts import Answer, Call, CallId, Part, Prompt, Result, Stop, Unread
@@ -15,19 +17,18 @@ _LONGEST_CALL_S = 1e9
 _SAME_TASK_S = 60
 
 
-class _ModelTurn:
+class _ModelTurn(Struct):
     """One call of a model, gathered from the pieces that a transcript tells it in."""
 
-    def __init__(self, ts: float, place: int, opening: str, model: object) -> None:
-        self.ts = ts
-        self.model = model
-        self.place = place
-        """Among the events that wait."""
-        self.opening = opening
-        self.usage: Usage | None = None
-        self.error_class: str | None = None
-        self.called_a_tool = False
-        self.texts: list[str] = []
+    ts: float
+    place: int
+    """Among the events that wait."""
+    opening: str
+    model: object
+    usage: Usage | None = None
+    error_class: str | None = None
+    called_a_tool: bool = False
+    texts: list[str] = []
 
     def add(self, answer: Answer) -> None:
         self.model, self.error_class = answer.model or self.model, answer.error_class

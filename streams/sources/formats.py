@@ -12,12 +12,13 @@ from runvitals.streams.sources.chat import ChatImporter
 from runvitals.streams.sources.importer import HELP, Importer, Origin, likely_format
 from runvitals.streams.sources.json_values import TOO_DEEP, Entry, Unparsed
 from runvitals.streams.sources.otlp import OtlpImporter
+from runvitals.streams.sources.recorder import EventIds
 from runvitals.streams.sources.sessions.atif import AtifImporter
 from runvitals.streams.sources.sessions.claude_code import ClaudeCodeImporter
 from runvitals.streams.sources.sessions.codex import CodexImporter
 from runvitals.streams.sources.sessions.gemini_cli import GeminiCliImporter
 from runvitals.times import LATEST_TIME, parse_time
-from runvitals.wire import MAX_EVENT_BYTES, event_from_fields
+from runvitals.wire import MAX_EVENT_BYTES, encode_event, event_from_fields
 
 _CHATS = ("openai", "anthropic", "bedrock", "gemini", "ai-sdk", "langchain", "pydantic-ai")
 # In the order of recognition: a later format's marks may also occur in an earlier one.
@@ -33,12 +34,29 @@ FORMATS = ("events", *_IMPORTERS)
 
 _FEW = 5
 _MOST_HELD = 1000
+_MOST_NUMBERED_RUNS = 20_000
 
 
 def read_items(entries: Iterable[Entry], origin: Origin, format: str | None) -> Iterator[Item]:
     """What was left unread gathers in `origin.unread`, for the caller to report. A live file reports it."""
-    items = _read(entries, origin, format)
+    items = numbered(_read(entries, origin, format), origin)
     return items if origin.live else _unless_all_is_rejected(items, origin)
+
+
+def numbered(items: Iterator[Item], origin: Origin) -> Iterator[Item]:
+    """If `origin` asks for it, the events of one source that have no id get one."""
+    runs: dict[str, EventIds] = {}
+
+    def with_id(item: Item) -> Item:
+        if isinstance(item, Arrival) and not (event := item.event).id:
+            ids = runs[event.run_id] = runs.pop(event.run_id, EventIds())
+            ids.mark(origin.digester, ids.marks or origin.when(event.run_id, event.ts), encode_event(event))
+            ids.give(event)
+            if len(runs) > _MOST_NUMBERED_RUNS:
+                del runs[next(iter(runs))]
+        return item
+
+    return map(with_id, items) if origin.numbers_events else items
 
 
 def _unless_all_is_rejected(items: Iterator[Item], origin: Origin) -> Iterator[Item]:

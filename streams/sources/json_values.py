@@ -82,7 +82,7 @@ class JsonValues:
                 yield self._take_value()
             else:
                 yield Unparsed("not JSON: other text, where an object should begin"), self._line, 0, 0
-                self._skip_line()
+                self._skip_to("\n")
         if self._array_line is not None:
             self._array_line = None
             yield Unparsed("not JSON: the file ends inside an array"), self._line, 0, 0
@@ -134,27 +134,19 @@ class JsonValues:
 
     def _skip_lines(self) -> int:
         """Drop this line and those that its layout puts in the same value. Returns the last one dropped."""
-        indent = self._indent
         if self._array_line == self._line:
             self._array_line = None
-        while True:
-            last_line = self._line
-            if not self._skip_line():
-                self._array_line = None
-                return last_line
-            mark = self._text[self._at + self._indent : self._at + self._indent + 1]
-            closes = mark == "}" or (mark == "]" and self._array_line is None)
-            if self._indent <= indent and not closes and mark != "\n":
-                return last_line
+        closers = "}" if self._array_line else r"}\]"
+        return self._skip_to(rf"\n(?=[ \t]{{0,{self._indent}}}[^ \t\n{closers}])")
 
-    def _skip_line(self) -> bool:
-        """Returns whether there is another."""
-        while (end := self._text.find("\n", self._at)) < 0:
-            self._at = len(self._text)
+    def _skip_to(self, line_break: str) -> int:
+        while not (found := re.compile(line_break).search(self._text, self._at)):
+            self._move_to(max(self._at, len(self._text) - 1))
             if not self._read_more():
-                return False
-        self._move_to(end + 1)
-        return self._at < len(self._text) or self._read_more()
+                self._at, self._array_line = len(self._text), None
+                return self._line
+        self._move_to(found.end())
+        return self._line - 1
 
     def _move_to(self, position: int) -> None:
         if newlines := self._text.count("\n", self._at, position):

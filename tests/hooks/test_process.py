@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from runvitals.streams.hooks import spool, storage
+from runvitals.streams.hooks import storage
 from runvitals.streams.hooks.handling import MAX_THREADS
 from runvitals.wire import decode_event
 from tests.hooks.hooked import GUARD, batch
@@ -177,7 +177,7 @@ def test_what_a_server_missed_goes_with_a_later_session(hooked):
 
 
 def test_a_full_spool_keeps_starts_and_stops_and_counts_the_rest(hooked, monkeypatch):
-    monkeypatch.setattr(spool, "MAX_WAITING_BYTES", 4000)
+    monkeypatch.setattr(storage, "MAX_WAITING_BYTES", 4000)
     hook = hooked("claude-code", "--url", "http://127.0.0.1:8787")  # Only queued: `feed` starts no sender.
 
     hook.feed(batch(0, session_id="ended"), {"session_id": "ended", "hook_event_name": "Stop"})

@@ -12,8 +12,8 @@ from google.rpc.status_pb2 import Status
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Action, RunStopped
-from runvitals.streams.otlp import handler, protobuf_export, sizes, traces
-from runvitals.streams.otlp.activity import GENERATION
+from runvitals.streams.otlp import handler, json_export, protobuf_export, traces
+from runvitals.streams.otlp.trace import GENERATION
 from tests.support.spans import agent, export, of_type, span, tool
 
 ROOT = agent(0, 9999)
@@ -108,15 +108,16 @@ def field(number, payload):
     ids=["JSON spans", "JSON arrays", "protobuf spans", "protobuf attributes"],
 )
 async def test_millions_of_empty_values_are_refused_unparsed(door, monkeypatch, kind, make):
-    monkeypatch.setattr(sizes, "MAX_VALUES", 200_000)
-    monkeypatch.setattr(handler, "json", None)
+    for reader in (json_export, protobuf_export):
+        monkeypatch.setattr(reader, "MAX_VALUES", 200_000)
+    monkeypatch.setattr(json_export, "json", None)
     monkeypatch.delattr(protobuf_export, "_raw_spans")
     response = await door.post(gzip.compress(make(3_000_000), 1), kind, Content_Encoding="gzip")
     assert (response.status, response.content_type) == (413, kind)
 
 
 async def test_brackets_in_text_are_no_values(door):
-    conversation = '{"a\\": [1, "\\\\", {}]}' * sizes.MAX_VALUES
+    conversation = '{"a\\": [1, "\\\\", {}]}' * json_export.MAX_VALUES
     assert (await door.post(export(span(0, 1, None, {"text": conversation[: 2**23]})))).status == 200
 
 

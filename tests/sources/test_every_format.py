@@ -93,6 +93,7 @@ def test_content_goes_no_further(read, name):
 
 
 @each_format
+@pytest.mark.slow
 def test_any_damage_gives_valid_events_or_rejections_without_content(read, name):
     chance = random.Random(name)
     for _ in range(120):

@@ -56,6 +56,7 @@ def counted(*sendings, kind=Action):
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_a_long_source_that_is_sent_twice_counts_once(read, name):
     first, second = (read(WRITERS[name](pages(1100)), numbers_events=True).events for _ in range(2))
     assert len(counted(first, second)) == 1100
@@ -70,6 +71,7 @@ def test_a_source_that_has_grown_adds_only_its_new_steps(read, name, sent_before
 
 @pytest.mark.parametrize("scene", ["claude-code/exit-and-resume", "codex/looping", "gemini-cli/healthy"])
 @pytest.mark.parametrize("kind", [Action, ModelCall])
+@pytest.mark.slow
 def test_a_session_may_be_sent_at_any_line_then_followed_and_then_sent_whole(read, scene, kind):
     [path] = (RECORDED / scene).glob("*.jsonl")
     lines = [json.loads(line) for line in path.read_text().splitlines()]
