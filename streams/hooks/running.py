@@ -1,8 +1,8 @@
 """One hook, from start to exit. Whatever goes wrong, it exits 0: any other status could block the agent."""
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` adds only enums, and a millisecond.
 import gc
 import os
-import signal
 import sys
 import time
 from contextlib import suppress

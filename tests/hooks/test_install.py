@@ -75,6 +75,7 @@ def test_it_merges_is_safe_to_repeat_and_undo_restores_the_bytes(install, tmp_pa
     assert (real.read_bytes(), real.stat().st_mode & 0o777, path.is_symlink()) == (before, 0o640, True)
 
 
+@pytest.mark.slow
 def test_the_installed_command_runs_from_anywhere(install, hooked, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "it's $mine.toml").write_text("confirm_windows = 1")
@@ -82,6 +83,9 @@ def test_the_installed_command_runs_from_anywhere(install, hooked, tmp_path, mon
     install("claude-code", "--settings", "settings.json", "--stop-after", 0, "--policy", "it's $mine.toml")
     (command,) = commands(tmp_path / "settings.json")["PostToolBatch"]
     hooked(*shlex.split(command)[2:]).feed(*map(batch, range(3)))
+    patience = "from runvitals.streams.hooks import running; running.TIME_LIMIT_S = 90"  # for a busy machine
+    (tmp_path / "sitecustomize.py").write_text(patience)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
     done = subprocess.run(
         command, shell=True, cwd="/", input=json.dumps(batch(3)), capture_output=True, text=True

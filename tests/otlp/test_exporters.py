@@ -30,6 +30,8 @@ from tests.support.doc_examples import example, run_python
 from tests.support.processes import eventually
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 PLANTED = "s3cr3t"
 
 

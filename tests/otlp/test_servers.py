@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
 from google.rpc.status_pb2 import Status
 
 from runvitals.wire import event_from_fields
 from tests.support.server import Server
 from tests.support.spans import alarms, chat, export, judged, span, tool
 from tests.support.topic_tail import Tail
+
+pytestmark = pytest.mark.slow
 
 
 def test_they_share_a_trace_and_end_it_once(kafka, tmp_path):
