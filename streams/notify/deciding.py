@@ -25,7 +25,7 @@ Reason = Literal["told", "over", "no_news", "history", "backlog", "muted", "wait
 
 
 class News(NamedTuple):
-    """A record of the alert's own check, or of another check of its run."""
+    """A record of the alert's own check, or one that `ends_its_run`."""
 
     change: VerdictChange
     late_s: float
@@ -114,12 +114,15 @@ def _wait_until(alert: Alert, change: VerdictChange, facts: Facts) -> float:
     return alert.wait_until if alert.held and alert.wait_until > facts.now else facts.now + OUTAGE_WAIT_S
 
 
+def ends_its_run(change: VerdictChange) -> bool:
+    """Only such a record bears on the run's other alerts, some of which get no last record of their own."""
+    return change.check == "loop" and (change.to == "ended" or "run_closed" in change.evidence)
+
+
 def _follow_run(alert: Alert, change: VerdictChange, facts: Facts) -> Decision:
-    """Some alerts get no last record of their own."""
     latest = alert.held or alert.told
     # `deadline_exceeded` outlives the run's stop, but from then on there is nothing to wait for.
-    is_past_deadline = change.to == "ended" and latest and latest.to == "deadline_exceeded"
-    if change.check == "loop" and (is_past_deadline or "run_closed" in change.evidence):
+    if "run_closed" in change.evidence or (latest and latest.to == "deadline_exceeded"):
         return _close(alert, change, facts)
     return Decision("no_news", alert)
 
@@ -153,9 +156,8 @@ def _review(alert: Alert, facts: Facts) -> Decision:
         return Decision("muted" if muted_until else "waiting", alert, notices, alert.wait_until)
     if (due_at := max(muted_until, explained_until)) <= facts.now:
         opening = Notice("firing" if stays_firing(held) else "once", held, alert.firing)
-        return Decision(
-            "told", Alert(told=held if needs_a_person(held.severity) else None), [*notices, opening]
-        )
+        told = held if needs_a_person(held.severity) else None
+        return Decision("told", Alert(told=told), [*notices, opening])
     reason: Reason = "muted" if muted_until else "incident"
     if stays_firing(held):
         return Decision(reason, replace(alert, wait_until=0), notices, due_at)

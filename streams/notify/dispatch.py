@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 
 from runvitals.streams.notify import deciding, log
-from runvitals.streams.notify.deciding import Facts, News, Reason, decide, failed_tool
+from runvitals.streams.notify.deciding import Facts, News, Reason, decide, ends_its_run, failed_tool
 from runvitals.streams.notify.notices import Alert, AlertKey, Notice, evidence_text, stays_firing
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes import Routes
@@ -88,7 +88,9 @@ class Dispatcher:
     def _apply(self, change: VerdictChange, late_s: float, now: float) -> None:
         own = AlertKey.of(change)
         wanting = set() if change.to in ("expired", "resolved") else self._routes.receivers_of(change)
-        alerts = self._outbox.alerts_of_run(own.run_id) if own.run_id else self._outbox.alerts_at(own)
+        alerts = (
+            self._outbox.alerts_of_run(own.run_id) if ends_its_run(change) else self._outbox.alerts_at(own)
+        )
         is_backlog = parse_time(change.at) < self._outbox.created_at - self._routes.max_late_s
         if is_backlog and late_s <= self._routes.max_late_s:
             self._backlog_settles_at = now + BACKLOG_SETTLING_S

@@ -93,9 +93,7 @@ class Notifier(Collector):
     def collect(self) -> Iterator[Metric]:
         now, labels = time.time(), ["receiver"]
         pending = GaugeMetricFamily(f"{_PREFIX}pending", "Notices not yet delivered", labels=labels)
-        age = GaugeMetricFamily(
-            f"{_PREFIX}oldest_pending_seconds", "Age of the oldest of them", labels=labels
-        )
+        age = GaugeMetricFamily(f"{_PREFIX}oldest_pending_seconds", "Age of the oldest", labels=labels)
         failing = GaugeMetricFamily(f"{_PREFIX}failing", "1 if the last request failed", labels=labels)
         outcomes = {
             name: CounterMetricFamily(_PREFIX + name, text, labels=labels) for name, text in _OUTCOMES.items()
