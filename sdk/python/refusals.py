@@ -1,5 +1,7 @@
 """How every producer reports a call that never reached a tool. Such a call raises no outage."""
 
+import re
+
 DENIED = "ToolDenied"
 """The error class where a person or a rule refused it."""
 BLOCKED = "ToolBlocked"
@@ -10,9 +12,9 @@ UNKNOWN_TOOL = "(unknown tool)"
 CLAUDE_CODE_DENIALS = ("Claude requested permissions to ", "The user doesn't want to ", "Permission to use ")
 """How Claude Code's answers to such calls begin, in hooks and in transcripts."""
 
+_CLAUDE_CODE_NO_SUCH_TOOL = "<tool_use_error>Error: No such tool available"
 # In lower case, without punctuation.
 _NO_SUCH_TOOL = (
-    "no such tool available",  # Claude Code
     "no such tool {}",
     "unsupported call {}",  # Codex
     "unsupported custom tool call {}",
@@ -26,14 +28,22 @@ _NO_SUCH_TOOL = (
 )
 _PUNCTUATION = str.maketrans(dict.fromkeys("'\"`:,.<>", " "))
 _LONGEST_PREAMBLE = 100
+_WHOLE_NAME = 100
+"""A longer name may have been shortened by now."""
 
 
 def says_no_such_tool(tool: str, answer: object) -> bool:
     """Whether the answer to a call is a harness's word that it has no tool of that name."""
     while answer and isinstance(answer, list | dict):
         answer = answer[0] if isinstance(answer, list) else answer.get("text", answer.get("error"))
-    opening = answer[: _LONGEST_PREAMBLE + len(tool)] if isinstance(answer, str) else ""
-    if tool not in opening:
+    if not isinstance(answer, str):
+        return False
+    if answer.startswith(_CLAUDE_CODE_NO_SUCH_TOOL):
+        return True
+    if len(tool) > _WHOLE_NAME:
+        tool = tool[:_WHOLE_NAME]
+        answer = re.sub(rf"({re.escape(tool)})[^\s'\"]*", r"\1", answer[:10_000])
+    if tool not in (opening := answer[: _LONGEST_PREAMBLE + len(tool)]):
         return False
     name, words = (" ".join(text.lower().translate(_PUNCTUATION).split()) for text in (tool, opening))
     return any(f" {saying.format(name)} " in f" {words} " for saying in _NO_SUCH_TOOL)

@@ -2,8 +2,8 @@
 
 from runvitals.events import EVENT_TYPES
 from runvitals.tables.fold import apply_event, apply_tick
-from runvitals.tables.guarding import recoveries
 from runvitals.tables.policy import DEFAULT_POLICY
+from runvitals.tables.story import Story
 from runvitals.wire import decode_event
 
 
@@ -43,4 +43,8 @@ class History:
 
     @property
     def recoveries(self):
-        return [(act.action, recovered) for act, recovered in recoveries(self._timeline)]
+        """Of a session with one run."""
+        story = Story(DEFAULT_POLICY)
+        for event in self.events:
+            story.feed(event, event.ts)
+        return [(act.event.action, act.recovered) for act in story.guard_acts]

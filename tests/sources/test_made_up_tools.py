@@ -49,6 +49,12 @@ def test_the_harness_says_so(read, write, answer):
     assert "hunter2" not in repr(imported.items)
 
 
+@pytest.mark.parametrize("answer", ANSWERS)
+def test_so_it_does_of_a_name_too_long_for_an_event(read, answer):
+    name = "mail_hunter2" * 40
+    assert tools(read(openai([(name, {}, answer.replace("mail_hunter2", name))]))) == [BLOCKED]
+
+
 @pytest.mark.parametrize("name", LISTS)
 def test_the_chat_lists_its_tools(read, name):
     imported = read([LISTS[name] | {"messages": openai(story("Error: I cannot do that."))}])

@@ -82,6 +82,15 @@ def test_a_session_may_be_sent_at_any_line_then_followed_and_then_sent_whole(rea
         assert len(counted(*sendings, kind=kind)) == len(counted(whole, kind=kind)) > 0, length
 
 
+def test_followed_spans_are_sent_without_waiting_for_the_end():
+    def entries():
+        yield otlp(pages(3)), 1, 0, 0
+        raise AssertionError("it waited for another line")
+
+    items = read_items(entries(), Origin("f", "f", Digester(), live=True), None)
+    assert any(isinstance(item.event, Action) for item in items)
+
+
 def test_different_chats_under_one_run_id_all_count(read):
     first, second = (read([openai(pages(12, first))]).events for first in (0, 100))
     assert counted(first, second, kind=object) == first + second
