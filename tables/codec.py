@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from runvitals.errors import RunvitalsError
+from runvitals.tables.loop.window import Cycle
 from runvitals.tables.policy import Policy, unpack_policy
 from runvitals.tables.run import Run
-from runvitals.tables.state.window import Cycle
 
 STATE_VERSION = 3
 """Raised by each release that adds a field, so that an older worker stops and does not drop it."""

@@ -8,11 +8,10 @@ from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event, apply_tick, finish
+from runvitals.tables.judging import close, write
 from runvitals.tables.keyed import CAUSES, KeyedTable
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
-from runvitals.tables.verdicts import closing
-from runvitals.tables.verdicts.writing import write
 from runvitals.verdicts import IncidentUpdate, VerdictChange
 
 
@@ -62,7 +61,7 @@ class RunFold:
             )  # its count is lost, and a `seq` of 1 would mean a new run
             run.clock.arrive(at, at)
         changes: list[VerdictChange] = []
-        write(run, closing.close(run, cause, CAUSES[cause]), changes)
+        write(run, close(run, cause, CAUSES[cause]), changes)
         if self.signaller is not None:
             self.signaller.note_closed(run, at)
         return changes

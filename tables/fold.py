@@ -5,28 +5,31 @@ forgotten. An event first acts as a tick at its observed time, so ticks change w
 """
 
 from math import inf
-from typing import TYPE_CHECKING
 
 from xxhash import xxh3_64_digest
 
-from runvitals.events import Action, EffectProbe, Event, ModelCall, Outcome, Resolution, RunStarted
+from runvitals.events import (
+    Action,
+    ActionStarted,
+    EffectProbe,
+    Event,
+    Heartbeat,
+    ModelCall,
+    Outcome,
+    Resolution,
+    RunStarted,
+)
+from runvitals.tables.across.signalling import LATE_S, Signaller
 from runvitals.tables.handlers import HANDLERS
+from runvitals.tables.judging import expire, judge, repeat_alarms, resolve, retention_s, write
 from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.routine import ROUTINE_EVENTS, is_untroubled
-from runvitals.tables.run import Run
+from runvitals.tables.run import FULL_BYTES, Run
 from runvitals.tables.slow_clock import JITTER_S, follow_lag
-from runvitals.tables.state.event_ids import FULL_BYTES
-from runvitals.tables.verdicts import closing
-from runvitals.tables.verdicts.judging import judge, repeat_alarms
-from runvitals.tables.verdicts.writing import write
 from runvitals.verdicts import VerdictChange
 
-if TYPE_CHECKING:
-    from runvitals.tables.across.signalling import Signaller
-
 _FROM_OUTSIDE = frozenset({Outcome, EffectProbe, Resolution})
-_CALLS = frozenset({Action, ModelCall})
+_ROUTINE = frozenset({ActionStarted, Action, Heartbeat, ModelCall})
 
 
 def apply_event(
@@ -35,7 +38,7 @@ def apply_event(
     observed_at: float,
     policy: Policy,
     changes: list[VerdictChange],
-    signaller: "Signaller | None" = None,
+    signaller: Signaller | None = None,
 ) -> Run:
     """`policy` serves only to open a run."""
     if run is not None and run.due_at < observed_at:
@@ -43,9 +46,19 @@ def apply_event(
     if run is None:
         run = Run(event.run_id, policy, observed_at)
     at = event.ts
-    run.resent = resent = _has_had(run, event.id, at, observed_at) if event.id else False
-    if resent:
-        return run
+    if event_id := event.id:
+        latest, earlier = run.event_ids, run.earlier_ids
+        if event_id[0] != "#" or (resent := earlier.had_numbered(event_id)) is None:
+            mark = xxh3_64_digest(event_id.encode())
+            resent = latest.rfind(mark) >= 0 or (at <= earlier.newest_ts and earlier.has(mark))
+            if not resent:
+                run.event_ids = latest = latest + mark
+                if len(latest) >= FULL_BYTES:
+                    run.event_ids = earlier.take_oldest(latest, run.clock.now, observed_at)
+        if resent:
+            run.resent = True
+            return run
+    run.resent = False
 
     rules, clock = run.rules if run.policy.varies else run.policy.defaults, run.clock
     was = run.loop.row if run.task.stop.final is None else "ended"
@@ -71,10 +84,12 @@ def apply_event(
         run.heard_at = clock.now
     HANDLERS[kind](run, event, at, rules)
     is_back = run.alarmed_late and kind not in _FROM_OUTSIDE and clock.ticking and not clock.is_late()
-    if run.untroubled and not is_back and kind in ROUTINE_EVENTS and not skewed:
+    if run.untroubled and not is_back and kind in _ROUTINE and not skewed:
         run.due_at = clock.observed_wake() + rules.tick_grace_s
-        if signaller is not None and kind in _CALLS:
-            signaller.note_routine(run, event, observed_at)
+        if signaller is not None and type(event) is Action:
+            signaller.note_action(run, event, observed_at - at > LATE_S)
+        elif signaller is not None and type(event) is ModelCall:
+            signaller.note_model_call(run, event, observed_at - at > LATE_S)
         return run
     if kind is RunStarted:
         rules = run.rules
@@ -82,7 +97,7 @@ def apply_event(
     pending = judge(run, rules)
     if type(event) is Resolution:
         write(run, pending, changes)
-        pending = closing.resolve(run, event)
+        pending = resolve(run, event)
     if is_back:
         run.alarmed_late, pending = False, pending + repeat_alarms(run, pending)
     if pending:
@@ -94,7 +109,7 @@ def apply_event(
 
 
 def apply_tick(
-    run: Run, observed_at: float, changes: list[VerdictChange], signaller: "Signaller | None" = None
+    run: Run, observed_at: float, changes: list[VerdictChange], signaller: Signaller | None = None
 ) -> Run | None:
     """Fire the timers whose wait, and the grace on top, have gone by in observed time."""
     while run.due_at < observed_at:
@@ -104,27 +119,13 @@ def apply_tick(
 
 
 def finish(
-    run: Run, observed_at: float, changes: list[VerdictChange], signaller: "Signaller | None" = None
+    run: Run, observed_at: float, changes: list[VerdictChange], signaller: Signaller | None = None
 ) -> Run | None:
     """The end of a replay: no event can be on its way, so no grace is needed."""
     while run.clock.observed_wake() <= observed_at:
         if not _fire_timer(run, changes, signaller):
             return None
     return run
-
-
-def _has_had(run: Run, event_id: str, at: float, observed_at: float) -> bool:
-    """Remembers the id, too."""
-    latest, earlier = run.event_ids, run.earlier_ids
-    if event_id[0] == "#" and (had := earlier.had_numbered(event_id)) is not None:
-        return had
-    mark = xxh3_64_digest(event_id.encode())
-    if latest.rfind(mark) >= 0 or (at <= earlier.newest_ts and earlier.has(mark)):
-        return True
-    run.event_ids = latest = latest + mark
-    if len(latest) >= FULL_BYTES:
-        run.event_ids = earlier.take_oldest(latest, run.clock.now, observed_at)
-    return False
 
 
 def _start_clock(run: Run, at: float, event: Event) -> float:
@@ -137,7 +138,7 @@ def _start_clock(run: Run, at: float, event: Event) -> float:
     return at
 
 
-def _fire_timer(run: Run, changes: list[VerdictChange], signaller: "Signaller | None" = None) -> bool:
+def _fire_timer(run: Run, changes: list[VerdictChange], signaller: Signaller | None = None) -> bool:
     """Returns False if the timer was the run's retention."""
     clock, rules = run.clock, run.rules
     if clock.ticking:
@@ -156,7 +157,7 @@ def _fire_timer(run: Run, changes: list[VerdictChange], signaller: "Signaller | 
         if not _retention_has_passed(run, rules):
             _plan_ahead(run, rules)
             return True
-    write(run, closing.expire(run), changes)
+    write(run, expire(run), changes)
     return False
 
 
@@ -174,4 +175,28 @@ def _retention_has_passed(run: Run, rules: Rules) -> bool:
     clock = run.clock
     # A transcript in a file was never observed, so there is nothing to count its retention from.
     is_held = run.task.is_waiting() if clock.ticking else not clock.arrived_at
-    return not is_held and clock.passed(clock.now_at_arrival + closing.retention_s(run, rules))
+    return not is_held and clock.passed(clock.now_at_arrival + retention_s(run, rules))
+
+
+def is_untroubled(run: Run, rules: Rules) -> bool:
+    """Of a run that was just judged: no routine event would end its verdicts, as one ends a silence.
+
+    Such an event is spared the checks, as it can only put a timer back. A handler that finds more in one
+    unsets `run.untroubled`. This only saves time: a property test holds it to what judging every event gives.
+    """
+    task, clock = run.task, run.clock
+    return (
+        task.stop.final is None
+        and (
+            run.loop.row == "working"
+            or (task.window.loop is not None and run.loop.row == task.window.loop.row)
+        )
+        and run.deadline.row in ("working", "uncertain")
+        and run.agent_is_known
+        and clock.ticking
+        and task.polling_since is None
+        and not (task.stop.paused or clock.skewed)
+        # Neither of its timers may be waiting on a call in flight.
+        and (task.evidence.moved_at is None or not clock.passed(task.idle_since + rules.stall_s))
+        and not clock.passed(run.heard_at + rules.silence_s)
+    )

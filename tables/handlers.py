@@ -6,11 +6,164 @@ from typing import Any
 from runvitals import events
 from runvitals.tables.checks.cancel import Cancel
 from runvitals.tables.checks.effect import Effect
+from runvitals.tables.compact import shared_labels, shared_name
+from runvitals.tables.limits import CheckedOutcome, FinalStop
+from runvitals.tables.loop.lives import LastTurn
+from runvitals.tables.loop.steps import on_action, on_model_call, on_progress
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.run import MAX_CALLS_IN_FLIGHT, Run
-from runvitals.tables.state.stop_receipt import CheckedOutcome
-from runvitals.tables.steps import on_action, on_model_call, on_progress
-from runvitals.tables.turns import on_run_started, on_run_stopped, on_user_input
+from runvitals.tables.run import Run
+from runvitals.tables.task import Task
+from runvitals.tables.waits import Leases
+
+MAX_CALLS_IN_FLIGHT = 256
+
+_IDENTITY_FIELDS = ("agent", "task_class", "parent_run_id", "trace_id")
+_STOP_FIELDS = ("max_steps", "max_tokens", "done_tool", "stop_policy_version", "expects_outcome")
+
+
+def _on_run_started(run: Run, event: events.RunStarted, at: float, rules: Rules) -> None:
+    task, identity, now = run.task, run.identity, run.clock.now
+    final = task.stop.final
+    # Another receiver of the same trace may report its start again, even after its end.
+    is_echo = (
+        event.trace_id is not None
+        and event.trace_id == identity.trace_id
+        and (at < final.at if final else at < now or at == task.started_at)
+    )
+    is_live = final is None and run.starts > 0
+    is_handoff = is_live and event.agent not in (None, identity.agent)
+    is_reclassed = is_live and event.task_class not in (None, identity.task_class)
+    _copy_given(event, identity, _IDENTITY_FIELDS)
+    if event.labels is not None:
+        identity.labels = shared_labels(tuple(event.labels.items()))
+    if not (is_echo or is_handoff):
+        if not (task.stop.paused or is_reclassed):
+            _count_start(run)
+        _begin(run)
+    run.task.end_pause(now)
+    _take_limits(run, event)
+
+
+def _on_user_input(run: Run, event: events.UserInput, at: float, rules: Rules) -> None:
+    task = run.task
+    lives = task.lives
+    is_automatic = lives.is_automatic(event)
+    if task.stop.final is not None:
+        lives.next_turn_is_automatic = is_automatic and lives.next_turn_is_automatic is not False
+    if is_automatic:
+        _go_on_from_last_turn(task, run.clock.now)
+        return
+    lives.restart_count()
+    lives.last_turn, lives.is_driven = None, False
+    task.start_fresh_window()
+    task.restart_stall_timer(run.clock.now)
+    task.leases.forgive_renewals()
+    task.polling_since = task.loop_stands_until = None
+
+
+def _on_run_stopped(run: Run, event: events.RunStopped, at: float, rules: Rules) -> None:
+    task, clock = run.task, run.clock
+    if task.stop.final is not None:
+        return
+    task.stop.paused = event.cause == "approval"
+    if task.stop.paused:
+        return
+    deadline_at, moved_at = task.budget.deadline_at, task.evidence.moved_at
+    task.stop.final = FinalStop(
+        at=clock.now,
+        cause=event.cause,
+        detail=event.detail,
+        steps=event.steps,
+        last_tools=None if event.last_tools is None else tuple(event.last_tools),
+        after_deadline=deadline_at is not None and clock.passed(deadline_at),
+        evidence_age_s=None if moved_at is None else clock.now - moved_at,
+    )
+    task.leases = Leases()
+    task.follow_leases(clock.now)
+    task.calls.clear()
+    if event.cause == "natural" and not task.steps:
+        task.lives.restart_count()  # it found nothing to do
+    if clock.ticking and (task.lives.loop or task.lives.is_driven):
+        # It will be back. To end the alarm at each stop would page once for each life.
+        task.loop_stands_until = clock.now + rules.restart_window_s / (rules.restart_runs - 1)
+
+
+def _is_scheduled(run: Run) -> bool:
+    """The policy expects it to start over, and it may well find nothing new."""
+    who = run.identity
+    return any(job.matches(who.agent, who.task_class, who.labels) for job in run.policy.schedules.values())
+
+
+def _count_start(run: Run) -> None:
+    task = run.task
+    if run.clock.ticking and not _is_scheduled(run):
+        was_natural = task.stop.final is not None and task.stop.final.cause == "natural"
+        task.lives.note_start(run.clock.now, was_natural, task.at_evidence, run.rules)
+        task.lives.at_last_start = task.totals()
+        if task.lives.loop is not None and task.window.loop is None:
+            task.span = task.window.cleared_by = None  # of a loop that is over
+
+
+def _begin(run: Run) -> None:
+    run.starts += 1
+    run.retries.attempts.clear()  # a restarted process counts from 1 again
+    task = run.task
+    is_disputed = run.stop.verdict == "false_complete" or (
+        task.stop.disputed and run.stop.verdict != "resolved"
+    )
+    if task.stop.final is not None:
+        task.lives.is_driven &= (run.loop.row or "").startswith("stuck_loop")
+        if _is_scheduled(run):
+            task.lives.next_turn_is_automatic = False
+        run.task = _next_task(task, run.clock.now)
+    elif run.stop.row == "false_complete" and not task.stop.disputed:
+        task.stop.outcome = None  # it was about a task that had been forgotten
+    run.task.stop.disputed = is_disputed
+
+
+def _next_task(last: Task, now: float) -> Task:
+    lives, spent = last.lives, last.totals()
+    task = Task(started_at=now, lives=lives, span=last.span and last.span.less(spent))
+    lives.remember(last.evidence)
+    lives.normalizer = last.evidence.normalizer or lives.normalizer
+    lives.at_news = lives.at_news.less(spent)
+    lives.at_last_start = lives.at_last_start and lives.at_last_start.less(spent)
+    was_automatic, lives.next_turn_is_automatic, lives.last_turn = lives.next_turn_is_automatic, None, None
+    if was_automatic is not False:
+        lives.last_turn = LastTurn(last.window, last.evidence, last.at_evidence.less(spent))
+        lives.awaits_news = True
+    if was_automatic:
+        _go_on_from_last_turn(task, now)
+    return task
+
+
+def _go_on_from_last_turn(task: Task, now: float) -> None:
+    turn = task.lives.last_turn
+    if turn is not None and task.stop.final is None and not task.is_waiting():
+        task.window, task.evidence, task.at_evidence = turn.window, turn.evidence, turn.at_evidence
+        task.lives.last_turn, task.lives.is_driven = None, True
+        task.restart_stall_timer(now)
+
+
+def _take_limits(run: Run, event: events.RunStarted) -> None:
+    _copy_given(event, run.task.stop, _STOP_FIELDS)
+    _copy_given(event, run.task.allowance, ("budget_tokens", "budget_usd"))
+    budget = run.task.budget
+    if event.deadline_at is not None:
+        budget.tighten(event.deadline_at)
+    if event.cleanup_margin_s is not None:
+        budget.margin_s = event.cleanup_margin_s
+    estimate_s = event.estimated_remaining_s
+    if estimate_s is None and budget.estimate_s is None:
+        estimate_s = run.rules.estimated_remaining_s
+    if estimate_s is not None:
+        budget.estimate(estimate_s, run.clock.now)
+
+
+def _copy_given(event: events.RunStarted, target: object, names: tuple[str, ...]) -> None:
+    for name in names:
+        if (value := getattr(event, name)) is not None:
+            setattr(target, name, shared_name(value) if type(value) is str else value)
 
 
 def _on_action_started(run: Run, event: events.ActionStarted, at: float, rules: Rules) -> None:
@@ -85,12 +238,12 @@ def _changes_no_table(run: Run, event: events.Event, at: float, rules: Rules) ->
 
 # `at` is the event's own time, which is behind the run's clock if the event came late.
 HANDLERS: dict[type[events.Event], Callable[[Run, Any, float, Rules], None]] = {
-    events.RunStarted: on_run_started,
+    events.RunStarted: _on_run_started,
     events.ActionStarted: _on_action_started,
     events.Action: on_action,
     events.Progress: on_progress,
     events.Heartbeat: _on_heartbeat,
-    events.UserInput: on_user_input,
+    events.UserInput: _on_user_input,
     events.RetryPolicy: _on_retry_policy,
     events.Lease: _on_lease,
     events.LeaseReleased: _on_lease_released,
@@ -99,7 +252,7 @@ HANDLERS: dict[type[events.Event], Callable[[Run, Any, float, Rules], None]] = {
     events.EffectProbe: _on_effect_probe,
     events.CancelRequested: _on_cancel_requested,
     events.CancelAcknowledged: _on_cancel_acknowledged,
-    events.RunStopped: on_run_stopped,
+    events.RunStopped: _on_run_stopped,
     events.Outcome: _on_outcome,
     events.Resolution: _changes_no_table,
     events.ModelCall: on_model_call,

@@ -14,13 +14,12 @@ from runvitals.events import (
     GuardActed,
     ModelCall,
 )
-from runvitals.tables.checks import stuck
+from runvitals.tables.checks import loop as loop_check
 from runvitals.tables.checks.effect import Effect, differ
 from runvitals.tables.engine import RunFold, resolves_an_incident
+from runvitals.tables.judging import explain, statuses
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
-from runvitals.tables.verdicts.closing import statuses
-from runvitals.tables.verdicts.judging import explain
 from runvitals.times import format_time
 from runvitals.verdicts import Severity, VerdictChange
 
@@ -178,7 +177,7 @@ class Story:
         if last is not None:
             last.is_over = True
             if figures is None and (last.task == self._task or "first_step" not in last.figures):
-                last.figures |= stuck.cost_figures(run.task)
+                last.figures |= loop_check.cost_figures(run.task)
         if figures is not None:
             self.loops.append(ToldLoop(self._task, run.identity.agent, figures))
 
@@ -211,7 +210,7 @@ class Story:
 
 def loop_so_far(run: Run) -> dict[str, Any] | None:
     """The figures of the loop that stands, even under a lease, a stop or a resolution."""
-    return stuck.loop_so_far(run.task)
+    return loop_check.loop_so_far(run.task)
 
 
 def findings(run: Run) -> dict[tuple[str, str | None], Standing]:

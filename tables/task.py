@@ -4,18 +4,13 @@ import struct
 
 from msgspec import Struct, field
 
-from runvitals.tables.state.budget import Budget
-from runvitals.tables.state.clock import Clock
-from runvitals.tables.state.cost import Allowance, LoopSpan, Totals
-from runvitals.tables.state.evidence import Evidence, read_normalizer
-from runvitals.tables.state.leases import Leases
-from runvitals.tables.state.lives import Lives, Restart
-from runvitals.tables.state.retries import Retry
-from runvitals.tables.state.rings import WIDTH
-from runvitals.tables.state.sharing import shared_name
-from runvitals.tables.state.stop_receipt import StopReceipt
-from runvitals.tables.state.stores import plain_stores
-from runvitals.tables.state.window import Cycle, Loop, Recovery, Reply, Window
+from runvitals.tables.clock import Clock, RunTime
+from runvitals.tables.compact import plain_stores
+from runvitals.tables.limits import Allowance, Budget, StopReceipt
+from runvitals.tables.loop.evidence import Evidence, LoopSpan, Totals
+from runvitals.tables.loop.lives import Lives, Restart
+from runvitals.tables.loop.window import Loop, Recovery, Window
+from runvitals.tables.waits import Leases, Retry
 
 _MARK = struct.Struct("<qqd")
 """`Totals`, packed."""
@@ -26,7 +21,7 @@ class Poll(Struct, array_like=True, frozen=True, gc=False):
     """A call of a tool that the policy allows to give the same answer for a while."""
 
     tool: str
-    until: float
+    until: RunTime
     is_repeat: bool
 
 
@@ -51,7 +46,7 @@ class LastAction(Struct, array_like=True, gc=False):
 class Task(Struct, array_like=True, gc=False):
     """The part of a run that is replaced when it begins afresh."""
 
-    started_at: float = 0.0
+    started_at: RunTime = 0.0
     steps: int = 0
     tokens: int = 0
     last_action: LastAction | None = None
@@ -59,12 +54,12 @@ class Task(Struct, array_like=True, gc=False):
     window: Window = field(default_factory=Window)
     window_before_wait: Window | None = None
     """Set while a lease is valid. A release brings it back, which drops the steps made meanwhile."""
-    calls: dict[str, float] = field(default_factory=dict)
+    calls: dict[str, RunTime] = field(default_factory=dict)
     """Until when each call counts as in flight."""
     leases: Leases = field(default_factory=Leases)
     budget: Budget = field(default_factory=Budget)
     stop: StopReceipt = field(default_factory=StopReceipt)
-    idle_since: float = 0.0
+    idle_since: RunTime = 0.0
     stalled: bool = False
     events_lost: int = 0
     usd: float = 0.0
@@ -75,8 +70,8 @@ class Task(Struct, array_like=True, gc=False):
     span: LoopSpan | None = None
     lives: Lives = field(default_factory=Lives)
     """The same object in each task of a run."""
-    polling_since: float | None = None
-    loop_stands_until: float | None = None
+    polling_since: RunTime | None = None
+    loop_stands_until: RunTime | None = None
     """Until when a final stop does not cover a loop."""
     earlier_evidence: bytes = b""
     """The latest values of `at_evidence`. A loop's first lap may have been new, and is known only later."""
@@ -111,41 +106,10 @@ class Task(Struct, array_like=True, gc=False):
     def recent_failure(self, steps: int) -> Failure | None:
         return self.failure if self.failure and self.steps - self.failure.step < steps else None
 
-    def begin_loop(self, steps: int) -> None:
-        first_step = self.steps - steps + 1
+    def evidence_before(self, step: int) -> Totals:
+        """The totals at the last new evidence before that step, or else at the earliest that is kept."""
         marks = [Totals(*mark) for mark in _MARK.iter_unpack(self.earlier_evidence)] + [self.at_evidence]
-        before_it = [mark for mark in marks if mark.steps < first_step] or marks[:1]
-        self.span = LoopSpan(first_step, self.steps, self.at_evidence, before_it[-1], self.totals())
-
-    def extend_loop(self, earlier: Loop | None) -> None:
-        """`earlier` stood before this step. A cycle that is not that one has a first step of its own."""
-        span, loop = self.span, self.window.loop
-        if span is None:
-            return
-        first_step, last_step = span.first_step, self.steps
-        if type(loop) is Cycle:
-            if loop is earlier or earlier is None:
-                last_step = span.last_step
-            elif type(earlier) is not Cycle or earlier.calls not in (loop.calls, b""):
-                first_step = self.steps - loop.steps + 1
-        self.span = LoopSpan(first_step, last_step, span.before, span.before_first_lap, self.totals())
-
-    def follow_normalizer(self, normalizer: str) -> None:
-        """If it changes, a whole lap of a loop comes back under new digests, and none of it is recovery."""
-        evidence, loop = self.evidence, self.window.loop
-        was, now = read_normalizer(evidence.normalizer), read_normalizer(normalizer)
-        if now.name in (was.name, "") and now.sealed_by == was.sealed_by:
-            return
-        evidence.normalizer = shared_name(normalizer if now.name else was.name + normalizer)
-        was = was if any(was) else read_normalizer(self.lives.normalizer)
-        is_new_key = now.sealed_by != was.sealed_by or "" != was.own_key != now.own_key != ""
-        lap = self.window.lap_of_answers()
-        if evidence.expect_again(lap if is_new_key or isinstance(loop, Cycle) else 1):
-            self.start_fresh_window()
-        if is_new_key and isinstance(loop, Reply):
-            self.window.new_results_in_a_row = -lap
-        if is_new_key and self.lives.loop is not None:
-            self.lives.baseline_left = len(self.lives.shown) // WIDTH
+        return next((mark for mark in reversed(marks) if mark.steps < step), marks[0])
 
     def is_waiting(self) -> bool:
         return self.window_before_wait is not None

@@ -9,9 +9,9 @@ from runvitals.amounts import tokens_and_dollars
 from runvitals.tables.across.signals import MemberBegan, MemberHadNews, MemberStopped, RunName, Signal
 from runvitals.tables.across.watch import MAX_NAMED_RUNS, Watch, concerned, keep_latest
 from runvitals.tables.checks.finding import REPORT_USAGE, Finding, figures
+from runvitals.tables.clock import Clock
+from runvitals.tables.compact import pushed, values_of
 from runvitals.tables.policy import Rules
-from runvitals.tables.state.clock import Clock
-from runvitals.tables.state.rings import pushed, values_of
 
 MAX_MEMBERS = 256
 MAX_KEYS = 8

@@ -8,8 +8,8 @@ from msgspec import field
 from runvitals.tables.across.signals import ChildChanged, ParentChanged, RunName
 from runvitals.tables.across.watch import Watch, concerned, keep_latest
 from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.clock import Clock
 from runvitals.tables.policy import Rules
-from runvitals.tables.state.clock import Clock
 from runvitals.times import format_duration
 
 MAX_CHILDREN = 1024

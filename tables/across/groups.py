@@ -14,12 +14,11 @@ from runvitals.tables.across.schedule import ScheduleWatch
 from runvitals.tables.across.signals import NO_RUN, ChildChanged, ParentChanged, Resolved, RunName, Signal
 from runvitals.tables.across.tool import ToolWatch
 from runvitals.tables.checks import GROUP_CHECKS
-from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
+from runvitals.tables.checks.finding import NOTHING_TO_DO, UNWATCHED, Finding, figures
+from runvitals.tables.clock import Clock
 from runvitals.tables.codec import Codec
 from runvitals.tables.keyed import CAUSES
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, Rules
-from runvitals.tables.state.clock import Clock
-from runvitals.tables.verdicts.closing import UNWATCHED
 from runvitals.times import format_duration, format_time
 from runvitals.verdicts import Incident, IncidentUpdate, Severity, VerdictChange
 

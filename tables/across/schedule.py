@@ -6,9 +6,9 @@ from typing import Any
 from runvitals.tables.across.signals import JobStarted, ScheduleChanged
 from runvitals.tables.across.watch import Watch, concerned
 from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.clock import Clock
 from runvitals.tables.policy import Rules
 from runvitals.tables.policy.rules import JobSchedule
-from runvitals.tables.state.clock import Clock
 from runvitals.times import format_duration, format_time
 
 

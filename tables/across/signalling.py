@@ -7,9 +7,9 @@ from typing import Any
 from runvitals import events
 from runvitals.tables.across import signals as said
 from runvitals.tables.across.signals import Links, RunName, Signal
+from runvitals.tables.compact import WIDTH, fingerprint
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
-from runvitals.tables.state.rings import WIDTH, fingerprint
 from runvitals.verdicts import needs_a_person
 
 LATE_S = 600
@@ -49,13 +49,6 @@ class Signaller:
                 on_event(self, run, event, observed_at - event.ts > LATE_S, was)
             if run.loop.row != was and "unreachable" in (was, run.loop.row):
                 self.note_child(run, late=observed_at - event.ts > LATE_S)
-
-    def note_routine(self, run: Run, event: events.Event, observed_at: float) -> None:
-        """`note`, for an event that has changed no row."""
-        if type(event) is events.Action:
-            self._on_action(run, event, observed_at - event.ts > LATE_S, None)
-        elif type(event) is events.ModelCall:
-            self._on_model_call(run, event, observed_at - event.ts > LATE_S, None)
 
     def note_child(
         self, run: Run, *, late: bool = False, closed: bool = False, timer_at: float | None = None
@@ -147,13 +140,13 @@ class Signaller:
             )
             self._send(run, chain, signal)
 
-    def _on_action(self, run: Run, event: events.Action, late: bool, was: str | None) -> None:
+    def note_action(self, run: Run, event: events.Action, late: bool, was: str | None = None) -> None:
         if event.error_class or (event.tool, run.clock.arrived_at // 1) not in self._succeeded_in:
             self._note_call(run, event.tool, event.error_class, late)
         if event.progress:
             self._on_progress(run, event, late, was)
 
-    def _on_model_call(self, run: Run, event: events.ModelCall, late: bool, was: str | None) -> None:
+    def note_model_call(self, run: Run, event: events.ModelCall, late: bool, was: str | None = None) -> None:
         if event.model:
             self._note_call(run, event.tool, event.error_class, late)
 
@@ -208,8 +201,8 @@ class Signaller:
 _ON_EVENT: dict[type[events.Event], Callable[[Signaller, Run, Any, bool, str | None], None]] = {
     events.RunStarted: Signaller._on_start,
     events.RunStopped: Signaller._on_stop,
-    events.Action: Signaller._on_action,
-    events.ModelCall: Signaller._on_model_call,
+    events.Action: Signaller.note_action,
+    events.ModelCall: Signaller.note_model_call,
     events.Progress: Signaller._on_progress,
     events.UserInput: Signaller._on_user_input,
     events.EffectIntent: Signaller._on_intent,

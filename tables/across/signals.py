@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from runvitals.tables.clock import FixedTime
 from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import JobSchedule
 
@@ -11,7 +12,7 @@ from runvitals.tables.policy.rules import JobSchedule
 class Links(Struct, array_like=True, gc=False):
     """What a run keeps for its signals."""
 
-    began_at: float
+    began_at: FixedTime
     """In observed time."""
     sent: int = 0
     chain_id: str | None = None

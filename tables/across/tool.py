@@ -7,9 +7,9 @@ from msgspec import field
 from runvitals.tables.across.signals import Failed, Succeeded
 from runvitals.tables.across.watch import MAX_NAMED_RUNS, Watch, concerned, keep_latest
 from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.clock import Clock
+from runvitals.tables.compact import fingerprint, pushed
 from runvitals.tables.policy import Rules
-from runvitals.tables.state.clock import Clock
-from runvitals.tables.state.rings import fingerprint, pushed
 from runvitals.times import format_duration, format_time
 
 MAX_ERROR_CLASSES = 256

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from runvitals.tables.across.signals import NO_RUN, RunName
 from runvitals.tables.checks.finding import Finding
+from runvitals.tables.clock import Clock
 from runvitals.tables.policy import Rules
-from runvitals.tables.state.clock import Clock
 
 MAX_NAMED_RUNS = 20
 

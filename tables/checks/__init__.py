@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from runvitals.tables.compact import plain_stores
 from runvitals.verdicts import Severity
 
 
@@ -108,3 +111,14 @@ GROUP_CHECKS = {
 }
 
 CHECKS = RUN_CHECKS | GROUP_CHECKS
+
+
+@plain_stores
+class Status(Struct, array_like=True, gc=False):
+    """Where one check stands."""
+
+    row: str | None = None
+    """The row that last held. It differs from `verdict` under a resolution."""
+    verdict: str | None = None
+    """What subscribers were last told."""
+    severity: Severity = "ok"

@@ -2,10 +2,10 @@
 
 from msgspec import Struct, field
 
+from runvitals.tables.checks import Status
 from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
+from runvitals.tables.clock import Clock, RunTime
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.state.clock import Clock
-from runvitals.tables.state.status import Status
 from runvitals.times import format_duration
 
 
@@ -13,7 +13,7 @@ class Cancel(Struct, array_like=True, gc=False):
     """One target's cancellation."""
 
     status: Status = field(default_factory=Status)
-    requested_at: float | None = None
+    requested_at: RunTime | None = None
     acknowledged: bool = False
 
     def request(self, now: float) -> None:

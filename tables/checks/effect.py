@@ -6,10 +6,10 @@ from msgspec import Struct, field
 
 from runvitals.digests.sealing import key_of
 from runvitals.events import EffectIntent, EffectProbe, EffectTransport
+from runvitals.tables.checks import Status
 from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
+from runvitals.tables.clock import Clock, FixedTime, RunTime
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.state.clock import Clock
-from runvitals.tables.state.status import Status
 from runvitals.times import format_duration
 
 Hazard = Literal["key_changed", "request_changed", "key_expired", "no_key"]
@@ -23,17 +23,17 @@ def differ(one: str | None, other: str | None) -> bool:
 class Intent(Struct, array_like=True, frozen=True, gc=False):
     request_hash: str
     key: str | None
-    key_expires_at: float | None
+    key_expires_at: FixedTime | None
     repeat_safe: bool
     attempt: int | None
     starts: int
     """How many `run_started` came before it: a restarted process counts its attempts from 1 again."""
-    at: float
+    at: RunTime
 
 
 class Probe(Struct, array_like=True, frozen=True, gc=False):
     matches: int
-    as_of: float
+    as_of: FixedTime
     method: str | None
 
 
@@ -46,11 +46,13 @@ class Effect(Struct, array_like=True, gc=False):
     receipt_hash: str | None = None
     has_receipt: bool = False
     """Some attempt got a receipt bound to its request."""
-    last_attempted_at: float = 0.0
+    last_attempted_at: FixedTime = 0.0
     probe: Probe | None = None
     """The latest that counts."""
     hazard: Hazard | None = None
-    in_doubt_since: float | None = None
+    in_doubt_since: RunTime | None = None
+    earlier: Literal["accepted", "in_doubt"] | None = None
+    """What is left of the earlier attempts, which the rejection of a later one does not undo."""
 
     def intend(self, event: EffectIntent, at: float, now: float, starts: int) -> None:
         earlier = self.intent
@@ -76,6 +78,10 @@ class Effect(Struct, array_like=True, gc=False):
             if hazard is not None and self._reopen():
                 self.hazard = hazard
             self.hazard = self.hazard or hazard
+            if self.probe and self.probe.matches == 0:
+                self.earlier = None
+            elif self.transport != "rejected" and self.earlier != "accepted":
+                self.earlier = "accepted" if self.status.row == "accepted" else "in_doubt"
             self.transport = self.receipt_hash = None
         self.intent = intent
         self.attempts += 1
@@ -167,8 +173,10 @@ def _settled_row(effect: Effect) -> str | None:
         return "verified_applied"
     if matches == 0 and effect.transport == "ok":
         return "false_success"
-    if matches == 0 or effect.transport == "rejected":
+    if matches == 0 or (effect.transport == "rejected" and effect.earlier is None):
         return "verified_not_applied"
+    if effect.transport == "rejected" and effect.earlier == "accepted":
+        return "accepted"
     if effect.transport == "ok" and (effect.receipt_hash is None or effect.intent is None):
         return "accepted"
     return None
@@ -211,11 +219,6 @@ def _words(effect: Effect, row: str, now: float) -> tuple[str, str]:
                 "the provider said ok, but a direct read found nothing",
                 "Treat it as not delivered, and find out why the provider accepted it.",
             )
-        case "verified_not_applied" if effect.probe is None and effect.attempts > 1:
-            return (
-                "the provider rejected the latest attempt",
-                "If an earlier attempt was not rejected too, probe the destination before you try again.",
-            )
         case "verified_not_applied":
             proof = "a direct read found nothing" if effect.probe else "the provider rejected it"
             return f"{proof}, so it did not happen", "It is safe to try again."
@@ -244,6 +247,8 @@ def _doubt(effect: Effect) -> str:
             return "no answer followed the intent"
         case "timeout":
             return "the call timed out"
+        case "rejected":
+            return "the retry was rejected, but nothing settled an earlier attempt"
         case "error":
             return "the call failed with no definite answer"
     return "the receipt is for another request"

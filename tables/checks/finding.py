@@ -2,7 +2,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from runvitals.tables.state.leases import HeldLease
+from runvitals.tables.waits import HeldLease
 from runvitals.times import format_time
 
 
@@ -17,6 +17,7 @@ class Finding(Struct, frozen=True, gc=False):
 
 
 NOTHING_TO_DO = "Nothing to do."
+UNWATCHED = "It is no longer watched. If it still matters, follow it up by hand."
 REPORT_USAGE = "Have the model report its usage, and send cost_usd for one that has no known price."
 
 

@@ -2,9 +2,9 @@
 
 from runvitals.amounts import dollars
 from runvitals.tables.checks.finding import NOTHING_TO_DO, REPORT_USAGE, Finding, figures
+from runvitals.tables.limits import Limit
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
-from runvitals.tables.state.cost import Limit
 from runvitals.tables.task import Task
 
 _ROUNDING = 1e-12

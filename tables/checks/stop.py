@@ -1,10 +1,10 @@
 """Why did the agent's loop return, and did it deliver?"""
 
 from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures, lease_figures, past_deadline
+from runvitals.tables.limits import FinalStop
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
-from runvitals.tables.state.leases import HeldLease
-from runvitals.tables.state.stop_receipt import FinalStop
+from runvitals.tables.waits import HeldLease
 from runvitals.times import format_duration, format_time
 
 _FAILURES = {"tool_error": "a tool error ended the run", "model_error": "a model error ended the run"}

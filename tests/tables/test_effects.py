@@ -1,6 +1,6 @@
 import pytest
 
-from runvitals.tables.checks.ledger import MAX_SUBJECTS
+from runvitals.tables.run import MAX_SUBJECTS
 from tests.support.timeline import Timeline
 
 
@@ -171,13 +171,6 @@ def test_an_earlier_intent_sent_again_is_no_retry(run, attempts, verdict):
     assert run.standing == verdict
 
 
-def test_a_rejected_retry_is_not_said_to_make_another_safe(run):
-    for status in ("timeout", "rejected"):
-        run.intend()
-        run.hear(status)
-    assert "probe the destination" in run.changes[-1].next_action
-
-
 def test_a_resolution_does_not_cover_a_further_unsafe_retry():
     run = Timeline()
     for key in ("first", "second"):
@@ -196,3 +189,24 @@ def test_a_resolution_does_not_cover_a_further_duplicate():
     for matches, verdict in [(2, "resolved"), (3, "duplicate_effect")]:
         run.effect_probe(operation_id="pay", matches=matches, authoritative=True)
         assert run.verdict("effect", "pay") == verdict
+
+
+@pytest.mark.parametrize(
+    ("first", "probed", "verdict"),
+    [
+        ("timeout", False, "indeterminate"),
+        (None, False, "indeterminate"),
+        ("ok", False, "accepted"),
+        ("rejected", False, "verified_not_applied"),
+        ("timeout", True, "verified_not_applied"),
+    ],
+)
+def test_a_rejected_retry_says_nothing_of_an_earlier_attempt(first, probed, verdict):
+    run = Timeline()
+    for attempt, status in enumerate([first, "rejected", "rejected"], start=1):
+        run.at(attempt).effect_intent(operation_id="pay", request_hash="h", idempotency_key="k")
+        if status:
+            run.effect_transport(operation_id="pay", status=status)
+        if probed and attempt == 1:
+            run.effect_probe(operation_id="pay", matches=0, authoritative=True)
+    assert run.verdict("effect", "pay") == verdict

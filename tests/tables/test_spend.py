@@ -1,6 +1,6 @@
 import pytest
 
-from runvitals.tables.checks.stuck import loop_so_far
+from runvitals.tables.checks.loop import loop_so_far
 from runvitals.tables.codec import decode_run, encode_run
 from tests.support.timeline import Timeline, fresh
 

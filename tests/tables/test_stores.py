@@ -2,7 +2,7 @@ import dis
 
 import pytest
 
-from runvitals.tables.state.clock import Clock
+from runvitals.tables.clock import Clock
 
 
 def test_python_specialises_the_stores_to_a_clock():

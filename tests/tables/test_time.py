@@ -1,7 +1,13 @@
-import pytest
+from typing import get_args, get_origin
 
+import pytest
+from msgspec import Struct
+from msgspec.structs import fields
+
+from runvitals.tables.clock import FixedTime, RunTime, StatedTime
 from runvitals.tables.codec import encode_run
 from runvitals.tables.policy import parse_policy
+from runvitals.tables.run import Run
 from tests.support.timeline import START, Timeline, fresh
 
 HOUR, DAY = 3600, 86400
@@ -192,3 +198,22 @@ def test_numbered_ids_are_known_however_long_the_run():
     run.calls("a", result=fresh, id="#session.1549")
     run.calls("a", result=fresh, id="#other.1")
     assert run.state.task.steps == 1503 and len(run.state.earlier_ids.ranges) == 5
+
+
+def unmarked_times(hint, name, seen):
+    if hint in (RunTime, StatedTime, FixedTime) or hint in seen:
+        return []
+    if hint is float:
+        return [] if name.endswith(("_s", "usd", "rate", "jitter")) else [name]
+    kind = get_origin(hint) or hint
+    is_struct = isinstance(kind, type) and issubclass(kind, Struct)
+    inner = [(one.type, f"{kind.__name__}.{one.name}") for one in fields(kind)] if is_struct else []
+    inner += [(argument, name) for argument in get_args(hint)]
+    return [found for one in inner for found in unmarked_times(*one, [*seen, hint])]
+
+
+def test_every_time_in_a_runs_state_says_whether_it_moves_with_a_slow_clock():
+    class Grown(Run):
+        prompted_at: float | None = None
+
+    assert unmarked_times(Grown, "", []) == ["Grown.prompted_at"]

@@ -1,12 +1,15 @@
 """What an action, a model call or a progress report does to a run's evidence and window."""
 
+from xxhash import xxh3_64_digest
+
 from runvitals.digests.sealing import key_of
 from runvitals.events import Action, ModelCall, Progress
 from runvitals.tables.checks import spend
+from runvitals.tables.compact import ABSENT, WIDTH, fingerprint, shared_name
+from runvitals.tables.loop.evidence import Basis, LoopSpan, Step, read_normalizer
+from runvitals.tables.loop.window import Cycle, Loop, Reply
 from runvitals.tables.policy.rules import Rules, ToolRules
 from runvitals.tables.run import Run
-from runvitals.tables.state.rings import ABSENT, fingerprint
-from runvitals.tables.state.step import Basis, Step
 from runvitals.tables.task import LastAction, Poll, Task
 
 
@@ -14,7 +17,8 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     task, now = run.task, run.clock.now
     task.steps += 1
     if event.tokens:
-        task.allowance.note_tokens_of_action(event.tool)
+        if not task.allowance.actions_carry_tokens:
+            task.allowance.note_tokens_of_action(event.tool)
         _add_spend(run, event.tokens, None, rules)
     if event.error_class or task.failure is not None:
         task.note_call(event.tool, event.error_class)
@@ -23,7 +27,7 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     if task.stop.paused:
         task.end_pause(now)
     if event.normalizer and event.normalizer != task.evidence.normalizer:
-        task.follow_normalizer(event.normalizer)
+        _follow_normalizer(task, event.normalizer)
     if task.evidence.moved_at is None:
         run.untroubled = False  # the first sets a timer, and gives the deadline something to weigh
     step, evidence = _weigh(task, event, rules)
@@ -36,10 +40,8 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
             # What it newly reveals still breaks the loops of other tools.
             counts, step.error = counts and step.is_new, ABSENT
     missing = "signature" if not event.signature else "evidence" if step.basis is None else None
-    last, is_fatal = (
-        task.last_action,
-        event.error_class is not None and event.error_class in rules.fatal_errors,
-    )
+    is_fatal = event.error_class is not None and event.error_class in rules.fatal_errors
+    last = task.last_action
     if last is None or last.batch is None or last.batch != event.batch:
         batch = event.batch if is_fatal else None
         task.last_action = LastAction(event.tool, event.error_class, missing, retry, batch, poll)
@@ -50,7 +52,7 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         if window.loop is not None and earlier is None:
             _begin_loop(run, at, window.steps_repeating())
         elif window.loop is not None and not step.is_new:
-            task.extend_loop(earlier)
+            _extend_loop(task, earlier)
             run.untroubled &= window.loop.row == run.loop.row
     if step.is_new and step.basis == "progress":
         task.note_progress(now, 0, evidence)
@@ -63,14 +65,6 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         run.untroubled = False
 
 
-def model_tool(event: ModelCall) -> str:
-    return event.tool
-
-
-def model_tokens(event: ModelCall) -> int:
-    return event.tokens
-
-
 def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
     task = run.task
     task.allowance.note_model_call(event, tokens := event.tokens)
@@ -79,7 +73,7 @@ def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
         task.note_call(event.tool, event.error_class)
     if event.reply:
         if key := key_of(event.reply):
-            task.follow_normalizer(f"@{key}")
+            _follow_normalizer(task, f"@{key}")
         reply, earlier, stood = fingerprint(event.reply), task.window.loop, task.standing_loop()
         task.lives.note_reply(reply)
         if stood is not None and task.standing_loop() is None:
@@ -88,15 +82,15 @@ def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
             task.window.add_reply(reply, rules)
         if task.window.loop is not None and earlier is None:
             _begin_loop(run, at, 1)
-        elif task.window.loop is not None and task.window.replies.count(reply) > 1:
-            task.extend_loop(None)
+        elif task.window.loop is not None and task.window.last_reply_repeats():
+            _extend_loop(task, None)
         run.untroubled &= run.loop.row == "working"
 
 
 def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
     task, now = run.task, run.clock.now
     if event.normalizer:
-        task.follow_normalizer(event.normalizer)
+        _follow_normalizer(task, event.normalizer)
     if event.estimated_remaining_s is not None:
         task.budget.estimate(event.estimated_remaining_s, now)
     if event.progress and task.evidence.progress.is_new(progress := fingerprint(event.progress)):
@@ -126,7 +120,7 @@ def _weigh(task: Task, event: Action, rules: Rules) -> tuple[Step, bytes]:
     acknowledged = bool(event.acknowledged and not event.error_class)
     # "ok" says only that this call went through, however the producer digested it.
     answer = event.signature and f"{event.signature} {event.result}" if acknowledged else event.result
-    result = fingerprint(answer) if answer and rules.use_results else ABSENT
+    result = xxh3_64_digest(answer.encode()) if answer and rules.use_results else ABSENT
     error = fingerprint(event.error_class) if event.error_class else ABSENT
     basis: Basis | None = None
     evidence, is_new = ABSENT, False
@@ -136,9 +130,9 @@ def _weigh(task: Task, event: Action, rules: Rules) -> tuple[Step, bytes]:
         basis, evidence, is_new = "error_class", error, task.evidence.answers.is_new(error)
     has_new_result = is_new and result is not ABSENT
     if event.progress:
-        evidence = fingerprint(event.progress)
+        evidence = xxh3_64_digest(event.progress.encode())
         basis, is_new = "progress", task.evidence.progress.is_new(evidence)
-    signature = fingerprint(event.signature) if event.signature else ABSENT
+    signature = xxh3_64_digest(event.signature.encode()) if event.signature else ABSENT
     step = Step(
         event.tool,
         event.batch,
@@ -167,7 +161,42 @@ def _poll(task: Task, step: Step, tool: ToolRules, now: float) -> Poll | None:
 
 def _begin_loop(run: Run, at: float, steps: int) -> None:
     task, run.untroubled = run.task, False
-    task.begin_loop(steps)
+    first_step = task.steps - steps + 1
+    task.span = LoopSpan(
+        first_step, task.steps, task.at_evidence, task.evidence_before(first_step), task.totals()
+    )
     if task.stop.final is not None and run.identity.trace_id and 0 < at <= task.stop.final.at:
         # A call's span came after its agent's. The alarm that it would have raised is told, and ended.
         task.loop_stands_until = max(run.clock.now, task.loop_stands_until or 0.0)
+
+
+def _extend_loop(task: Task, earlier: Loop | None) -> None:
+    """`earlier` stood before this step. A cycle that is not that one has a first step of its own."""
+    span, loop = task.span, task.window.loop
+    if span is None:
+        return
+    first_step, last_step = span.first_step, task.steps
+    if type(loop) is Cycle:
+        if loop is earlier or earlier is None:
+            last_step = span.last_step
+        elif type(earlier) is not Cycle or earlier.calls not in (loop.calls, b""):
+            first_step = task.steps - loop.steps + 1
+    task.span = LoopSpan(first_step, last_step, span.before, span.before_first_lap, task.totals())
+
+
+def _follow_normalizer(task: Task, normalizer: str) -> None:
+    """If it changes, a whole lap of a loop comes back under new digests, and none of it is recovery."""
+    evidence, loop = task.evidence, task.window.loop
+    was, now = read_normalizer(evidence.normalizer), read_normalizer(normalizer)
+    if now.name in (was.name, "") and now.sealed_by == was.sealed_by:
+        return
+    evidence.normalizer = shared_name(normalizer if now.name else was.name + normalizer)
+    was = was if any(was) else read_normalizer(task.lives.normalizer)
+    is_new_key = now.sealed_by != was.sealed_by or "" != was.own_key != now.own_key != ""
+    lap = task.window.lap_of_answers()
+    if evidence.expect_again(lap if is_new_key or isinstance(loop, Cycle) else 1):
+        task.start_fresh_window()
+    if is_new_key and isinstance(loop, Reply):
+        task.window.new_results_in_a_row = -lap
+    if is_new_key and task.lives.loop is not None:
+        task.lives.baseline_left = len(task.lives.shown) // WIDTH

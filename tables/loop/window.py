@@ -6,13 +6,10 @@ from typing import ClassVar, Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from runvitals.tables.compact import ABSENT, WIDTH, plain_stores, pushed, values_of
+from runvitals.tables.loop.evidence import Basis, Step
+from runvitals.tables.loop.repeats import CycleWindow, Recurrence, StaleWindow
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.state.cycle import CycleWindow
-from runvitals.tables.state.recurrence import Recurrence
-from runvitals.tables.state.rings import ABSENT, WIDTH, pushed, values_of
-from runvitals.tables.state.stale import StaleWindow
-from runvitals.tables.state.step import Basis, Step
-from runvitals.tables.state.stores import plain_stores
 
 
 class Cycle(Struct, array_like=True, frozen=True, gc=False, tag="cycle"):

@@ -1,13 +1,32 @@
-"""Tells new evidence from evidence that the run has shown before."""
+"""Tells new evidence from what the run has shown before, and marks what it had spent by then."""
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from runvitals.tables.state.rings import KEPT, WIDTH, refreshed
-from runvitals.tables.state.stores import plain_stores
+from runvitals.tables.clock import RunTime
+from runvitals.tables.compact import KEPT, WIDTH, plain_stores, refreshed
+
+Basis = Literal["progress", "result", "error_class"]
+
+
+class Step(Struct, gc=False):
+    """An action, fingerprinted, and what was new about it."""
+
+    tool: str
+    batch: str | int | None
+    signature: bytes
+    result: bytes
+    error: bytes
+    error_class: str | None
+    basis: Basis | None
+    """Which field is the step's evidence, if any."""
+    is_new: bool
+    acknowledged: bool
+    has_new_result: bool
+    """It differs from `is_new` where the evidence is `progress`."""
 
 
 @plain_stores
@@ -33,7 +52,7 @@ class Evidence(Struct, array_like=True, gc=False):
     answers: Memory = field(default_factory=Memory)
     """Results, and the error classes of steps with no result."""
     normalizer: str | None = None
-    moved_at: float | None = None
+    moved_at: RunTime | None = None
     """When the last new evidence came. None until there has been any."""
 
     def key(self) -> str:
@@ -64,3 +83,31 @@ def read_normalizer(normalizer: str | None) -> NormalizerParts:
     sealed = re.fullmatch(r"(.*)@([0-9a-f]{6})", normalizer or "", re.DOTALL)
     name, sealed_by = sealed.groups() if sealed else (normalizer or "", "")
     return NormalizerParts(name, name.partition(".")[2].partition(".")[0], sealed_by)
+
+
+class Totals(Struct, array_like=True, frozen=True, gc=False):
+    """A task's counts at some moment. They are negative for a moment in an earlier turn."""
+
+    steps: int = 0
+    tokens: int = 0
+    usd: float = 0.0
+
+    def less(self, other: "Totals") -> "Totals":
+        tokens = max(self.tokens - other.tokens, -(2**53))  # or many turns could overflow what is stored
+        return Totals(self.steps - other.steps, tokens, round(self.usd - other.usd, 9))
+
+
+class LoopSpan(Struct, array_like=True, frozen=True, gc=False):
+    """Where the latest loop lies in its task."""
+
+    first_step: int
+    last_step: int
+    before: Totals
+    """At the last new evidence before it was raised."""
+    before_first_lap: Totals | None = None
+    at_last_repeat: Totals | None = None
+
+    def less(self, totals: Totals) -> "LoopSpan":
+        marks = (self.before, self.before_first_lap or self.before, self.at_last_repeat or totals)
+        before, *others = (mark.less(totals) for mark in marks)
+        return LoopSpan(self.first_step - totals.steps, self.last_step - totals.steps, before, *others)

@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 from runvitals.events import UserInput
+from runvitals.tables.clock import RunTime
+from runvitals.tables.compact import fingerprint, pushed, refreshed, values_of
+from runvitals.tables.loop.evidence import Evidence, Totals
+from runvitals.tables.loop.window import Window
 from runvitals.tables.policy.rules import Rules
-from runvitals.tables.state.cost import Totals
-from runvitals.tables.state.evidence import Evidence
-from runvitals.tables.state.rings import fingerprint, pushed, refreshed, values_of
-from runvitals.tables.state.window import Window
 
 REMEMBERED_EVIDENCE = 128
 REMEMBERED_INPUTS = 16
@@ -26,7 +26,7 @@ class Restart(Struct, array_like=True, frozen=True, gc=False):
 
 
 class Start(Struct, array_like=True, frozen=True, gc=False):
-    at: float
+    at: RunTime
     after_natural_stop: bool
 
 

@@ -1,0 +1,59 @@
+"""What keeps a run's state small, and quick to change and to save.
+
+Histories of digests are rings, packed in `bytes`. Where every step searches one, it is with `rfind`, which
+takes half the time of `in`.
+"""
+
+from functools import lru_cache
+from typing import TypeVar
+
+from msgspec import Struct
+from xxhash import xxh3_64_digest
+
+WIDTH = 8
+ABSENT = bytes(WIDTH)
+REMEMBERED = 64
+"""How many event ids, progress values and results a run remembers."""
+KEPT = -WIDTH * REMEMBERED
+"""Where the slice begins that keeps that many."""
+
+
+def fingerprint(text: str) -> bytes:
+    return xxh3_64_digest(text.encode())
+
+
+def pushed(ring: bytes, value: bytes, length: int = REMEMBERED) -> bytes:
+    return (ring + value)[-WIDTH * length :]
+
+
+def refreshed(ring: bytes, value: bytes) -> bytes:
+    """Move a known value to the newest place, so that repeats push nothing else out."""
+    return ring if ring.endswith(value) else ring.replace(value, b"", 1) + value
+
+
+def values_of(ring: bytes) -> list[bytes]:
+    return [ring[place : place + WIDTH] for place in range(0, len(ring), WIDTH)]
+
+
+@lru_cache(maxsize=1024)
+def shared_name(name: str) -> str:
+    return name
+
+
+@lru_cache(maxsize=1024)
+def shared_labels(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Never change the result."""
+    return dict(pairs)
+
+
+Kind = TypeVar("Kind", bound=Struct)
+
+
+def plain_stores(kind: type[Kind]) -> type[Kind]:
+    """msgspec hooks every store for the garbage collector's sake, which keeps Python from specialising it.
+
+    The hook has nothing to do in a struct with `gc=False`, so only such a one may go without.
+    """
+    for name in ("__setattr__", "__delattr__"):
+        setattr(kind, name, getattr(object, name))
+    return kind

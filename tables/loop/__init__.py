@@ -1,0 +1,1 @@
+"""The loop rules. `steps` feeds each step to `evidence`, `window` and `lives`; checks/loop.py tells."""

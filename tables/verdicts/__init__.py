@@ -1,1 +1,0 @@
-"""From what the checks find to the records that subscribers get."""
