@@ -14,8 +14,7 @@ WIDTH = 8
 ABSENT = bytes(WIDTH)
 REMEMBERED = 64
 """How many event ids, progress values and results a run remembers."""
-KEPT = -WIDTH * REMEMBERED
-"""Where the slice begins that keeps that many."""
+KEPT = slice(-WIDTH * REMEMBERED, None)
 
 
 def fingerprint(text: str) -> bytes:

@@ -19,7 +19,7 @@ from runvitals.events import (
     Resolution,
     RunStarted,
 )
-from runvitals.tables.across.signalling import LATE_S, Signaller
+from runvitals.tables.across.signalling import LATE_S, ON_EVENT, Signaller
 from runvitals.tables.handlers import HANDLERS
 from runvitals.tables.judging import expire, judge, repeat_alarms, resolve, retention_s, write
 from runvitals.tables.policy import Policy
@@ -29,6 +29,7 @@ from runvitals.tables.slow_clock import JITTER_S, follow_lag
 from runvitals.verdicts import VerdictChange
 
 _FROM_OUTSIDE = frozenset({Outcome, EffectProbe, Resolution})
+_CALLS = frozenset({Action, ModelCall})
 _ROUTINE = frozenset({ActionStarted, Action, Heartbeat, ModelCall})
 
 
@@ -60,36 +61,23 @@ def apply_event(
             return run
     run.resent = False
 
-    rules, clock = run.rules if run.policy.varies else run.policy.defaults, run.clock
-    was = run.loop.row if run.task.stop.final is None else "ended"
-    kind = type(event)
-    if kind is Resolution and clock.is_late():
-        at = min(at, clock.now_at_arrival + observed_at - clock.arrived_at)  # history stays history
-    elif not -JITTER_S <= observed_at - at - clock.lag_s <= JITTER_S:
-        follow_lag(run, at, observed_at, rules)
-    if skewed := at > observed_at + rules.max_skew_s:
-        run.earlier_ids.newest_ts = max(run.earlier_ids.newest_ts, at)
-        at = observed_at
-    while clock.ticking and clock.wake_at < at:
-        if not _fire_timer(run, changes):
-            return apply_event(None, event, observed_at, policy, changes, signaller)
-
-    if not clock.ticking:
-        at = _start_clock(run, at, event)
-    clock.arrive(at, observed_at)
-    clock.skewed = skewed
-    if kind not in _FROM_OUTSIDE:
-        run.heard_at, run.agent_is_known = clock.now, True
-    elif kind is not Resolution:  # a person closing an alert is no sign that the agent lives
+    kind, clock, was = type(event), run.clock, run.loop.row
+    rules = run.rules if run.policy.varies else run.policy.defaults
+    is_routine, is_back = run.untroubled and kind in _ROUTINE and not run.alarmed_late, False
+    if is_routine and at <= clock.wake_at and 0 <= observed_at - at - clock.lag_s <= JITTER_S:
+        clock.arrive(at, observed_at)
         run.heard_at = clock.now
+    else:
+        was = was if run.task.stop.final is None else "ended"
+        if (own_time := _move_clock(run, event, observed_at, rules, changes)) is None:
+            return apply_event(None, event, observed_at, policy, changes, signaller)
+        is_back = run.alarmed_late and kind not in _FROM_OUTSIDE and clock.ticking and not clock.is_late()
+        at, is_routine = own_time, kind in _ROUTINE and not (is_back or clock.skewed)
     HANDLERS[kind](run, event, at, rules)
-    is_back = run.alarmed_late and kind not in _FROM_OUTSIDE and clock.ticking and not clock.is_late()
-    if run.untroubled and not is_back and kind in _ROUTINE and not skewed:
+    if is_routine and run.untroubled:
         run.due_at = clock.observed_wake() + rules.tick_grace_s
-        if signaller is not None and type(event) is Action:
-            signaller.note_action(run, event, observed_at - at > LATE_S)
-        elif signaller is not None and type(event) is ModelCall:
-            signaller.note_model_call(run, event, observed_at - at > LATE_S)
+        if signaller is not None and kind in _CALLS:
+            ON_EVENT[kind](signaller, run, event, observed_at - at > LATE_S, was)
         return run
     if kind is RunStarted:
         rules = run.rules
@@ -126,6 +114,32 @@ def finish(
         if not _fire_timer(run, changes, signaller):
             return None
     return run
+
+
+def _move_clock(
+    run: Run, event: Event, observed_at: float, rules: Rules, changes: list[VerdictChange]
+) -> float | None:
+    """Returns the event's time as far as it is believed, or None if the run was forgotten before then."""
+    at, kind, clock = event.ts, type(event), run.clock
+    if kind is Resolution and clock.is_late():
+        at = min(at, clock.now_at_arrival + observed_at - clock.arrived_at)  # history stays history
+    elif not -JITTER_S <= observed_at - at - clock.lag_s <= JITTER_S:
+        follow_lag(run, at, observed_at, rules)
+    if skewed := at > observed_at + rules.max_skew_s:
+        run.earlier_ids.newest_ts = max(run.earlier_ids.newest_ts, at)
+        at = observed_at
+    while clock.ticking and clock.wake_at < at:
+        if not _fire_timer(run, changes):
+            return None
+    if not clock.ticking:
+        at = _start_clock(run, at, event)
+    clock.arrive(at, observed_at)
+    clock.skewed = skewed
+    if kind not in _FROM_OUTSIDE:
+        run.heard_at, run.agent_is_known = clock.now, True
+    elif kind is not Resolution:  # a person closing an alert is no sign that the agent lives
+        run.heard_at = clock.now
+    return at
 
 
 def _start_clock(run: Run, at: float, event: Event) -> float:

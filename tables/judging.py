@@ -59,7 +59,8 @@ def judge(run: Run, rules: Rules) -> list[PendingChange]:
     for name, check, status_of in _OF_THE_RUN:
         if (row := check.row(run, rules)) is None:
             continue
-        if row != (earlier := (status := status_of(run)).row) and (to := _news(run, name, status, row)):
+        status = status_of(run)
+        if row != (earlier := status.row) and (to := _news(run, name, status, row)):
             finding = check.explain(run, row)
             if status.verdict == "resolved" and (earlier or "").startswith("stuck_loop"):
                 finding.evidence.update(loop.cost_figures(task))  # it went on, with no record
@@ -236,7 +237,7 @@ def write(run: Run, pending: list[PendingChange], changes: list[VerdictChange]) 
         # The id covers every other byte, so two records with one id cannot disagree.
         change.id = xxh3_64_hexdigest(_pack((change, round(run.opened_at * 1000))))
         changes.append(change)
-        if run.clock.is_late() and needs_a_person(made.severity):
+        if needs_a_person(made.severity) and run.clock.is_late():
             run.alarmed_late = True
 
 

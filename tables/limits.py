@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from runvitals.events import ModelCall
 from runvitals.tables.clock import Clock, RunTime, StatedTime
+from runvitals.tables.compact import plain_stores
 
 _ROUNDING_S = 1e-6
 
@@ -53,6 +54,7 @@ class Budget(Struct, array_like=True, gc=False):
 Limit = Literal["budget_tokens", "budget_usd", "max_tokens"]
 
 
+@plain_stores
 class Allowance(Struct, array_like=True, gc=False):
     """The budgets that the run declared. Where it gave none, the policy's apply."""
 
@@ -64,6 +66,8 @@ class Allowance(Struct, array_like=True, gc=False):
     no_usd_from: str | None = None
     has_cost: bool = False
     actions_carry_tokens: bool = False
+    is_limited: bool = True
+    """False if the `spend` check last found no budget and no cap, which spares each call the question."""
 
     def note_model_call(self, event: ModelCall, tokens: int) -> None:
         """A cost of 0 with no tokens says that there is nothing to count."""

@@ -14,7 +14,7 @@ from runvitals.tables.waits import Leases, Retry
 
 _MARK = struct.Struct("<qqd")
 """`Totals`, packed."""
-_MARKS_KEPT = 12 * _MARK.size
+_pack_mark, _LATEST_MARKS = _MARK.pack, slice(-12 * _MARK.size, None)
 
 
 class Poll(Struct, array_like=True, frozen=True, gc=False):
@@ -119,8 +119,8 @@ class Task(Struct, array_like=True, gc=False):
         self.stalled = False
         if self.tokens or self.usd:
             last = self.at_evidence
-            marks = self.earlier_evidence + _MARK.pack(last.steps, last.tokens, last.usd)
-            self.earlier_evidence = marks[-_MARKS_KEPT:]
+            mark = _pack_mark(last.steps, last.tokens, last.usd)
+            self.earlier_evidence = (self.earlier_evidence + mark)[_LATEST_MARKS]
         self.at_evidence = Totals(self.steps, self.tokens, self.usd)
         self.window.replies, self.polling_since = b"", None
         if self.lives.awaits_news:

@@ -10,8 +10,6 @@ from runvitals.times import parse_time
 
 Severity = Literal["ok", "info", "warning", "critical"]
 SEVERITY_RANK: dict[Severity, int] = {"ok": 0, "info": 1, "warning": 2, "critical": 3}
-RELEASE_1_CHECKS = frozenset({"loop", "deadline", "effect", "stop", "cancel"})
-"""Release 1's readers refuse any other check, so over HTTP others go only to those who ask."""
 RECOVERED_BY = ("progress", "results", "replies")
 """The values of `evidence.cleared_by` with which a loop is over. The others only cover it."""
 GUARD_NOTE_PREFIX = "[runvitals]"

@@ -45,7 +45,7 @@ class Signaller:
     def note(self, run: Run, event: events.Event, observed_at: float, was: str | None) -> None:
         """Call it once the event is judged. `was` is the row of `loop` before, or "ended" after a stop."""
         if run.clock.ticking:
-            if on_event := _ON_EVENT.get(type(event)):
+            if on_event := ON_EVENT.get(type(event)):
                 on_event(self, run, event, observed_at - event.ts > LATE_S, was)
             if run.loop.row != was and "unreachable" in (was, run.loop.row):
                 self.note_child(run, late=observed_at - event.ts > LATE_S)
@@ -140,13 +140,13 @@ class Signaller:
             )
             self._send(run, chain, signal)
 
-    def note_action(self, run: Run, event: events.Action, late: bool, was: str | None = None) -> None:
+    def _on_action(self, run: Run, event: events.Action, late: bool, was: str | None) -> None:
         if event.error_class or (event.tool, run.clock.arrived_at // 1) not in self._succeeded_in:
             self._note_call(run, event.tool, event.error_class, late)
         if event.progress:
             self._on_progress(run, event, late, was)
 
-    def note_model_call(self, run: Run, event: events.ModelCall, late: bool, was: str | None = None) -> None:
+    def _on_model_call(self, run: Run, event: events.ModelCall, late: bool, was: str | None) -> None:
         if event.model:
             self._note_call(run, event.tool, event.error_class, late)
 
@@ -198,11 +198,11 @@ class Signaller:
             self._send(run, event.operation_id, signal)
 
 
-_ON_EVENT: dict[type[events.Event], Callable[[Signaller, Run, Any, bool, str | None], None]] = {
+ON_EVENT: dict[type[events.Event], Callable[[Signaller, Run, Any, bool, str | None], None]] = {
     events.RunStarted: Signaller._on_start,
     events.RunStopped: Signaller._on_stop,
-    events.Action: Signaller.note_action,
-    events.ModelCall: Signaller.note_model_call,
+    events.Action: Signaller._on_action,
+    events.ModelCall: Signaller._on_model_call,
     events.Progress: Signaller._on_progress,
     events.UserInput: Signaller._on_user_input,
     events.EffectIntent: Signaller._on_intent,

@@ -13,7 +13,9 @@ _ROUNDING = 1e-12
 def row(run: Run, rules: Rules) -> str | None:
     """None until it is first in trouble."""
     allowance, at_risk = run.task.allowance, False
-    for limit, spent, budget in _budgets(run.task, rules):
+    budgets = _budgets(run.task, rules)
+    allowance.is_limited = bool(budgets) or run.task.stop.max_tokens is not None
+    for limit, spent, budget in budgets:
         if spent > budget:
             allowance.broken = allowance.broken or limit
         elif spent and spent / budget + _ROUNDING >= rules.budget_warn:
@@ -22,7 +24,7 @@ def row(run: Run, rules: Rules) -> str | None:
         return "over_budget"
     if at_risk and run.task.stop.final is None:
         return "budget_risk"
-    if _uncounted(run.task, rules):
+    if budgets and _uncounted(run.task, rules):
         return "unpriced"
     return None if run.spend.row is None else "within_budget"
 

@@ -164,14 +164,14 @@ class Recurrence(Struct, array_like=True, gc=False):
     def add(self, step: Step, error_repeated: bool, batch_size: int, rules: Rules) -> bool:
         """Returns whether the step is a repeat, or its answer is among those kept."""
         answer = step.error if step.result is ABSENT else step.result
-        place = -1 if step.has_new_result or answer is ABSENT else self.answers.rfind(answer)
-        has_recurred = place >= 0
-        is_repeat = error_repeated or (
-            has_recurred and place >= len(self.answers) - WIDTH * rules.stale_lookback
-        )
-        batch_has_counted = self.repeats & ((1 << batch_size - 1) - 1)
-        if step.acknowledged or batch_has_counted:
-            is_repeat = False  # to save again after each write is ordinary, and parallel calls are one try
+        has_recurred = is_repeat = False
+        if error_repeated or not step.has_new_result:
+            place = -1 if step.has_new_result or answer is ABSENT else self.answers.rfind(answer)
+            has_recurred = place >= 0
+            is_recent = has_recurred and place >= len(self.answers) - WIDTH * rules.stale_lookback
+            # To save again after each write is ordinary, and parallel calls are one try.
+            is_excused = step.acknowledged or self.repeats & ((1 << batch_size - 1) - 1)
+            is_repeat = (error_repeated or is_recent) and not is_excused
         self.answers = (self.answers + answer)[-WIDTH * rules.recur_window :]
         if self.after_writes or self.has_written or self.repeats or is_repeat:
             is_repeated_failure = is_repeat and step.error is not ABSENT

@@ -49,11 +49,12 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         window = task.window
         earlier = window.loop
         window.add(step, rules)
-        if window.loop is not None and earlier is None:
-            _begin_loop(run, at, window.steps_repeating())
-        elif window.loop is not None and not step.is_new:
-            _extend_loop(task, earlier)
-            run.untroubled &= window.loop.row == run.loop.row
+        if window.loop is not None:
+            if earlier is None:
+                _begin_loop(run, at, window.steps_repeating())
+            elif not step.is_new:
+                _extend_loop(task, earlier)
+                run.untroubled &= window.loop.row == run.loop.row
     if step.is_new and step.basis == "progress":
         task.note_progress(now, 0, evidence)
     elif step.is_new:
@@ -100,19 +101,16 @@ def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
 
 def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
     task = run.task
-    # A framework looks at its cap between calls, so the call that passes it is no fault.
-    if tokens and task.stop.max_tokens is not None and task.tokens > task.stop.max_tokens:
-        task.allowance.broken = task.allowance.broken or "max_tokens"
-    tokens += task.tokens
+    before, tokens = task.tokens, task.tokens + tokens
     task.tokens = tokens if tokens < 2**53 else 2**53
     if usd:
         task.usd = round(task.usd + usd, 9)
-    own = task.allowance
-    is_limited = own.broken is not None or not (
-        own.budget_tokens is rules.budget_tokens is None and own.budget_usd is rules.budget_usd is None
-    )
-    if is_limited and spend.row(run, rules) != run.spend.row:
-        run.untroubled = False
+    if task.allowance.is_limited:
+        # A framework looks at its cap between calls, so the call that passes it is no fault.
+        if task.stop.max_tokens is not None and task.stop.max_tokens < before < tokens:
+            task.allowance.broken = task.allowance.broken or "max_tokens"
+        if spend.row(run, rules) != run.spend.row:
+            run.untroubled = False
 
 
 def _weigh(task: Task, event: Action, rules: Rules) -> tuple[Step, bytes]:

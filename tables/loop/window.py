@@ -88,13 +88,15 @@ class Window(Struct, array_like=True, gc=False):
             self.wrote_at, self.recurrence.has_written = self.steps, True
         else:
             has_recurred = self.recurrence.add(step, stale.error_repeated, cycle.batch_size, rules)
-        if type(self.loop) is Stale:
-            self.loop = self._counted_on(self.loop, step, has_recurred)
         is_new_result = step.is_new and step.basis == "result" and not stale.error_repeated
         self.new_results_in_a_row = self.new_results_in_a_row + 1 if is_new_result else 0
-        if is_new_result and self.loop is not None and self._has_recovered(rules):
-            self.clear("results")
-        elif (cycle.period or stale.windows_held or has_recurred) and step.basis and step.signature != ABSENT:
+        if self.loop is not None:
+            if is_new_result and self._has_recovered(rules):
+                self.clear("results")
+                return
+            if isinstance(self.loop, Stale):
+                self.loop = self._counted_on(self.loop, step, has_recurred)
+        if (cycle.period or stale.windows_held or has_recurred) and step.basis and step.signature != ABSENT:
             self._confirm(step, step.basis, has_recurred, rules)
 
     def add_reply(self, reply: bytes, rules: Rules) -> None:
