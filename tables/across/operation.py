@@ -5,7 +5,7 @@ from math import inf
 from msgspec import Struct, field
 
 from runvitals.tables.across.signals import EffectRead, Intended, RunName
-from runvitals.tables.across.watch import Watch, concerned, keep_latest
+from runvitals.tables.across.watch import GroupCheck, concerned, keep_latest
 from runvitals.tables.checks.finding import Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.policy import Rules
@@ -16,15 +16,15 @@ MAX_RUNS_PER_REQUEST = 8
 MAX_RUNS_TOLD_APART = 256
 
 
-class Attempt(Struct, array_like=True, gc=False):
+class SentRequest(Struct, array_like=True, gc=False):
     at: float
     idempotency_key: str | None
     not_applied: bool = False
 
 
-class OperationWatch(Watch):
+class OperationWatch(GroupCheck):
     each_member_is_news = True
-    attempts: dict[str, dict[str, Attempt]] = field(default_factory=dict)
+    attempts: dict[str, dict[str, SentRequest]] = field(default_factory=dict)
     """By request hash, then by run."""
     repeated: list[str] = field(default_factory=list)
     """The earlier runs, once there is a repeat."""
@@ -50,7 +50,7 @@ class OperationWatch(Watch):
         ]
         if earlier and rules.repeated_effect and not signal.repeat_safe:
             self._note_repeat(signal.run, earlier, now - by_run[earlier[-1]].at)
-        keep_latest(by_run, run_id, Attempt(now, key), MAX_RUNS_PER_REQUEST)
+        keep_latest(by_run, run_id, SentRequest(now, key), MAX_RUNS_PER_REQUEST)
         keep_latest(self.attempts, signal.request_hash, by_run, MAX_REQUESTS)
 
     def _note_repeat(self, run: RunName, earlier: list[str], apart_s: float) -> None:
