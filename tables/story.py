@@ -74,7 +74,7 @@ class GuardAct(Struct, gc=False):
     """Whether the run got out of its loop. None for a stop, and until it is known."""
 
 
-class Standing(Struct, gc=False):
+class PresentVerdict(Struct, gc=False):
     verdict: str | None
     severity: Severity
     reason: str | None
@@ -213,14 +213,14 @@ def loop_so_far(run: Run) -> dict[str, Any] | None:
     return loop_check.loop_so_far(run.task)
 
 
-def findings(run: Run) -> dict[tuple[str, str | None], Standing]:
+def findings(run: Run) -> dict[tuple[str, str | None], PresentVerdict]:
     """Where each check stands, by its name and subject."""
     found = {}
     for name, subject, status in statuses(run):
         if status.row is not None:
             holds = status.row.partition(":")[0] == status.verdict
             reason = explain(run, name, subject, status.row).reason if holds else None
-            found[name, subject] = Standing(status.verdict, status.severity, reason)
+            found[name, subject] = PresentVerdict(status.verdict, status.severity, reason)
     return found
 
 

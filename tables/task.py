@@ -8,7 +8,7 @@ from runvitals.tables.clock import Clock, RunTime
 from runvitals.tables.compact import plain_stores
 from runvitals.tables.limits import Allowance, Budget, StopReceipt
 from runvitals.tables.loop.evidence import Evidence, LoopSpan, Totals
-from runvitals.tables.loop.lives import Lives, Restart
+from runvitals.tables.loop.lives import EarlierLives, Restart
 from runvitals.tables.loop.window import Loop, Recovery, Window
 from runvitals.tables.waits import Leases, Retry
 
@@ -68,7 +68,7 @@ class Task(Struct, array_like=True, gc=False):
     """The latest, until that tool succeeds."""
     at_evidence: Totals = Totals()
     span: LoopSpan | None = None
-    lives: Lives = field(default_factory=Lives)
+    lives: EarlierLives = field(default_factory=EarlierLives)
     """The same object in each task of a run."""
     polling_since: RunTime | None = None
     loop_stands_until: RunTime | None = None

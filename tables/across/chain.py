@@ -7,7 +7,7 @@ from msgspec import field
 
 from runvitals.amounts import tokens_and_dollars
 from runvitals.tables.across.signals import MemberBegan, MemberHadNews, MemberStopped, RunName, Signal
-from runvitals.tables.across.watch import MAX_NAMED_RUNS, GroupCheck, concerned, keep_latest
+from runvitals.tables.across.watch import MAX_NAMED_RUNS, GroupWatch, concerned, keep_latest
 from runvitals.tables.checks.finding import REPORT_USAGE, Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.compact import pushed, values_of
@@ -20,7 +20,7 @@ ONE_DELIVERY_S = 1
 """Arrivals this close may have travelled together, so the runs' own clocks must say which came first."""
 
 
-class ChainWatch(GroupCheck):
+class ChainWatch(GroupWatch):
     depths: dict[str, int] = field(default_factory=dict)
     """The latest members, each with its generations below the root."""
     members: int = 0

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import field
 
 from runvitals.tables.across.signals import ChildChanged, ParentChanged, RunName
-from runvitals.tables.across.watch import GroupCheck, concerned, keep_latest
+from runvitals.tables.across.watch import GroupWatch, concerned, keep_latest
 from runvitals.tables.checks.finding import Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.policy import Rules
@@ -15,7 +15,7 @@ from runvitals.times import format_duration
 MAX_CHILDREN = 1024
 
 
-class ChildrenWatch(GroupCheck):
+class ChildrenWatch(GroupWatch):
     working: dict[str, tuple[float, RunName]] = field(default_factory=dict)
     """Each child, with when it began."""
     stopped_by: str | None = None

@@ -5,7 +5,7 @@ from math import inf
 from msgspec import Struct, field
 
 from runvitals.tables.across.signals import EffectRead, Intended, RunName
-from runvitals.tables.across.watch import GroupCheck, concerned, keep_latest
+from runvitals.tables.across.watch import GroupWatch, concerned, keep_latest
 from runvitals.tables.checks.finding import Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.policy import Rules
@@ -22,7 +22,7 @@ class SentRequest(Struct, array_like=True, gc=False):
     not_applied: bool = False
 
 
-class OperationWatch(GroupCheck):
+class OperationWatch(GroupWatch):
     each_member_is_news = True
     attempts: dict[str, dict[str, SentRequest]] = field(default_factory=dict)
     """By request hash, then by run."""

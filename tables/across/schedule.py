@@ -4,7 +4,7 @@ from math import inf
 from typing import Any
 
 from runvitals.tables.across.signals import JobStarted, ScheduleChanged
-from runvitals.tables.across.watch import GroupCheck, concerned
+from runvitals.tables.across.watch import GroupWatch, concerned
 from runvitals.tables.checks.finding import Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.policy import Rules
@@ -12,7 +12,7 @@ from runvitals.tables.policy.rules import JobSchedule
 from runvitals.times import format_duration, format_time
 
 
-class ScheduleWatch(GroupCheck):
+class ScheduleWatch(GroupWatch):
     schedule: JobSchedule | None = None
     """None before the first start, and once the policy has dropped it."""
     started_at: float = 0.0

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import field
 
 from runvitals.tables.across.signals import Failed, Succeeded
-from runvitals.tables.across.watch import MAX_NAMED_RUNS, GroupCheck, concerned, keep_latest
+from runvitals.tables.across.watch import MAX_NAMED_RUNS, GroupWatch, concerned, keep_latest
 from runvitals.tables.checks.finding import Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.compact import fingerprint, pushed
@@ -16,7 +16,7 @@ MAX_ERROR_CLASSES = 256
 RUNS_TOLD_APART = 1024
 
 
-class ToolWatch(GroupCheck):
+class ToolWatch(GroupWatch):
     failures: dict[str, dict[str, float]] = field(default_factory=dict)
     """Since the last success: for each error class, when its latest runs had it."""
     succeeded_in: float = -1.0

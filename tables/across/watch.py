@@ -16,7 +16,7 @@ MAX_NAMED_RUNS = 20
 Value = TypeVar("Value")
 
 
-class GroupCheck(Struct, array_like=True, tag=True, gc=False):
+class GroupWatch(Struct, array_like=True, tag=True, gc=False):
     """One check's state for one group. Fields are stored by position: add new ones last, with a default."""
 
     each_member_is_news: ClassVar[bool] = False

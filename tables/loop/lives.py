@@ -38,7 +38,7 @@ class LastTurn(Struct, array_like=True, gc=False):
     at_evidence: Totals
 
 
-class Lives(Struct, array_like=True, gc=False):
+class EarlierLives(Struct, array_like=True, gc=False):
     starts: tuple[Start, ...] = ()
     """From the last life that got somewhere."""
     shown: bytes = b""
