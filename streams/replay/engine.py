@@ -8,7 +8,6 @@ from runvitals.events import Action, Event, RunStarted
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
 from runvitals.streams.replay.spilling import SpillingRunTable, SpillingSignalQueue
 from runvitals.tables.engine import Engine, resolves_an_incident
-from runvitals.tables.engine import judge as judge_run  # noqa: F401
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
 from runvitals.verdicts import IncidentUpdate, VerdictChange

@@ -18,7 +18,7 @@ from tests.support.doc_examples import example, examples
 from tests.support.paths import EXAMPLE_POLICY, ROOT
 from tests.support.processes import command_line
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def table_under(page, heading):
@@ -92,7 +92,7 @@ def test_the_example_incident_is_real():
 
 def test_every_command_is_listed_and_the_examples_run():
     page = (ROOT / "docs/commands.md").read_text()
-    assert set(re.findall(r"^\| `([a-z]+)", page, re.M)) == set(SUMMARIES)
+    assert set(re.findall(r"^\| \[?`([a-z]+)", page, re.M)) == set(SUMMARIES)
     blocks = [*examples("docs/commands.md", "sh"), *examples("docs/policy.md", "sh")]
     outputs = [output_of(command) for block in blocks for command in block.code.splitlines()]
     assert all("market-brief" in output for output in outputs)
