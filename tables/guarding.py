@@ -7,10 +7,9 @@ from typing import Literal
 from msgspec import Struct
 
 from runvitals.events import Action, Event, GuardActed, ModelCall, RunStarted, RunStopped, UserInput
-from runvitals.tables.checks import loop
+from runvitals.tables.checks import Status, loop
+from runvitals.tables.loop.window import Stale
 from runvitals.tables.run import Run
-from runvitals.tables.state.status import Status
-from runvitals.tables.state.window import Stale
 from runvitals.verdicts import GUARD_NOTE_PREFIX, VerdictChange, needs_a_person
 
 MAX_NUDGES = 2

@@ -11,8 +11,8 @@ from runvitals.streams.calibrate.labels import Label, Truth, folded
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
 from runvitals.streams.replay.engine import may_have_lost_start
 from runvitals.tables.engine import resolves_an_incident
+from runvitals.tables.limits import FinalStop
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
-from runvitals.tables.state.stop_receipt import FinalStop
 from runvitals.tables.story import Story
 
 

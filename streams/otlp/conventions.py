@@ -22,7 +22,7 @@ from runvitals.streams.otlp.spans import (
     TooLarge,
     as_name,
 )
-from runvitals.tables.state.rings import fingerprint
+from runvitals.tables.compact import fingerprint
 from runvitals.times import LATEST_TIME
 
 _OPERATIONS: dict[str, Role] = {

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from runvitals.events import RunStarted
-from runvitals.tables.checks.stuck import cost_figures
+from runvitals.tables.checks.loop import cost_figures
 from runvitals.tables.run import Run
-from runvitals.tables.verdicts.writing import needs_a_person
-from runvitals.verdicts import Incident, VerdictChange
+from runvitals.verdicts import Incident, VerdictChange, needs_a_person
 
 ANY = "any"
 LOOP = "stuck_loop"

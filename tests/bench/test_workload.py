@@ -6,8 +6,8 @@ from itertools import islice
 from msgspec.structs import replace
 
 from runvitals.tables.codec import encode_run
-from runvitals.tables.run_table import RunTable
-from runvitals.tables.state.event_ids import RESENT_IDS, EarlierIds
+from runvitals.tables.engine import Engine
+from runvitals.tables.run import RESENT_IDS, EarlierIds
 from runvitals.wire import decode_event
 from tests.bench import workload
 from tests.bench.capacity import FULL_WINDOWS
@@ -15,16 +15,16 @@ from tests.bench.capacity import FULL_WINDOWS
 
 def judge(table, records):
     events = [decode_event(value) for _, value in records]
-    return [change for event in events for change in table.apply(event, event.ts)]
+    return [change for event in events for change in table.feed(event, event.ts)]
 
 
 def test_the_mixed_log_keeps_its_runs_live_and_has_trouble_in_it():
-    table = RunTable(workload.POLICY)
+    table = Engine(workload.POLICY, incidents=False)
 
     changes = judge(table, islice(workload.mixed(100, workload.past_clock(20_000)), 20_000))
 
     verdicts = Counter((change.check, change.to) for change in changes)
-    assert 95 <= len(table.runs) - verdicts["loop", "ended"] <= 100
+    assert 95 <= len(table.runs.states) - verdicts["loop", "ended"] <= 100
     assert 0.1 < len(changes) / 20_000 < 0.2
     assert {"stuck_loop", "retrying", "waiting", "indeterminate", "false_complete"} <= {
         to for _, to in verdicts
@@ -32,11 +32,11 @@ def test_the_mixed_log_keeps_its_runs_live_and_has_trouble_in_it():
 
 
 def test_only_the_ids_of_recent_events_grow_once_the_windows_are_full():
-    table, sizes, done = RunTable(workload.POLICY), [], 0
+    table, sizes, done = Engine(workload.POLICY, incidents=False), [], 0
 
     for steps in (FULL_WINDOWS // 2, FULL_WINDOWS, RESENT_IDS + FULL_WINDOWS, 2 * RESENT_IDS + FULL_WINDOWS):
         judge(table, workload.steps(1, range(done, steps)))
-        (run,), done = table.runs.values(), steps
+        (run,), done = table.runs.states.values(), steps
         without_ids = replace(run, event_ids=b"", earlier_ids=EarlierIds())
         sizes.append((len(encode_run(without_ids)), len(encode_run(run))))
 

@@ -8,8 +8,9 @@ from tests.support.paths import ROOT
 
 PURE_MODULES = """
     collections copy cronsim datetime difflib fnmatch functools hashlib heapq importlib itertools logging
-    math msgspec operator orjson re tomllib types typing xxhash zlib zoneinfo
-    runvitals.amounts runvitals.errors runvitals.events runvitals.tables runvitals.times runvitals.verdicts
+    math msgspec operator orjson os.PathLike re struct tomllib types typing xxhash zlib zoneinfo
+    runvitals.amounts runvitals.digests.sealing
+    runvitals.errors runvitals.events runvitals.tables runvitals.times runvitals.verdicts
 """
 
 
@@ -40,7 +41,7 @@ def test_imports_point_down(folder, above):
 
 def test_of_the_client_only_the_guard_imports_the_fold():
     parts = [part for part in (ROOT / "sdk/python").iterdir() if part.name not in ("__pycache__", "py.typed")]
-    assert [part.name for part in parts if within(imported_by(part), ["runvitals.tables"])] == ["guard"]
+    assert [part.name for part in parts if within(imported_by(part), ["runvitals.tables"])] == ["guard.py"]
 
 
 def test_the_fold_imports_no_clock_no_io_and_no_faust():
@@ -50,8 +51,8 @@ def test_the_fold_imports_no_clock_no_io_and_no_faust():
 
 # Each part of streams/ may import only those before it.
 STREAMS_LAYERS = """
-    listening sqlite_files terminal records topics otlp sources replay testing hooks notify worker calibrate
-    trends server demo cli
+    listening sqlite_files terminal analysis records topics otlp sources replay storage testing hooks notify
+    worker calibrate trends server demo cli
 """
 
 

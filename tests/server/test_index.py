@@ -3,7 +3,7 @@ from msgspec.structs import replace
 from runvitals.streams.records import Arrival
 from runvitals.streams.server.storage.store import StoredVerdict
 from runvitals.streams.server.view import index, starts
-from runvitals.tables.run_table import RunTable
+from runvitals.tables.engine import Engine
 from runvitals.wire import event_from_fields
 from tests.server.scenes import double_charge, event, finished, healthy, looping
 
@@ -12,11 +12,11 @@ class Listed:
     """An index, fed by the real fold."""
 
     def __init__(self):
-        self.index, self.table = index.RunIndex(), RunTable()
+        self.index, self.table = index.RunIndex(), Engine(incidents=False)
 
     def send(self, *events):
         for each in events:
-            self.show(self.table.apply(event_from_fields(each), each["ts"]))
+            self.show(self.table.feed(event_from_fields(each), each["ts"]))
 
     def show(self, changes):
         self.index.apply(StoredVerdict(change.seq, change.seq, 0, 0, 0, change) for change in changes)
@@ -44,7 +44,7 @@ def test_a_run_that_begins_afresh_is_running_again():
 def test_a_forgotten_run_needs_nobody_and_its_id_may_return():
     listed = Listed()
     listed.send(*looping("job"))
-    listed.show(listed.table.tick(event("heartbeat", "job", ago=-8 * 86400)["ts"]))
+    listed.show(listed.table.advance(event("heartbeat", "job", ago=-8 * 86400)["ts"]))
     assert listed.groups() == {"ended": 1}
     listed.send(*healthy("job"))
     assert [one.verdict for one in listed.index.runs["job"].standing] == ["uncertain", "working"]

@@ -9,7 +9,7 @@ from runvitals.streams.server.storage.database import open_scratch
 from runvitals.streams.server.storage.store import Store
 from runvitals.streams.server.view.detail import Before, RunDetails
 from runvitals.streams.server.view.view import View
-from runvitals.tables.checks.stuck import loop_so_far
+from runvitals.tables.checks.loop import loop_so_far
 from runvitals.tables.codec import encode_run
 from runvitals.tables.fold import apply_event
 from runvitals.tables.policy import DEFAULT_POLICY

@@ -19,8 +19,8 @@ from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend, Unavailable
 from runvitals.streams.server.storage.store import Store
+from runvitals.tables.engine import resolves_an_incident
 from runvitals.tables.policy import Policy
-from runvitals.tables.run_table import resolves_an_incident
 
 TIME_LIMIT_S = 15
 MAX_ASKED = 100

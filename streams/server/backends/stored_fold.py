@@ -22,10 +22,10 @@ from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.tables.across.group_table import GroupTable
 from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.codec import UnreadableState
+from runvitals.tables.engine import RunFold
 from runvitals.tables.keyed import KeyedTable
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
-from runvitals.tables.run_table import RunFold
 
 log = logging.getLogger(__name__)
 

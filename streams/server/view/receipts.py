@@ -7,7 +7,7 @@ from runvitals.events import EffectIntent, EffectProbe, EffectTransport, Lease, 
 from runvitals.streams.server.view.state import when
 from runvitals.tables.checks.effect import Effect
 from runvitals.tables.run import Run
-from runvitals.tables.verdicts.writing import needs_a_person
+from runvitals.verdicts import needs_a_person
 
 MAX_SHOWN = 200
 MAX_ENTRIES_OF_AN_EFFECT = 100

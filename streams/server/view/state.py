@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from runvitals.events import Event, Resolution
 from runvitals.streams.server.storage.store import Store
-from runvitals.tables.checks import GROUP_CHECKS, RUN_CHECKS, stuck
+from runvitals.tables.checks import GROUP_CHECKS, RUN_CHECKS
+from runvitals.tables.checks import loop as stuck
 from runvitals.tables.checks.finding import Finding
 from runvitals.tables.codec import UnreadableState, decode_run
 from runvitals.tables.fold import apply_event, finish
+from runvitals.tables.judging import statuses
+from runvitals.tables.loop.window import Cycle
 from runvitals.tables.run import Run
-from runvitals.tables.state.window import Cycle
-from runvitals.tables.verdicts.closing import statuses
 from runvitals.times import format_time
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from runvitals.events import Action
 from runvitals.streams.server.view.state import when
-from runvitals.tables.checks.stuck import loop_so_far
+from runvitals.tables.checks.loop import loop_so_far
 from runvitals.tables.task import Task
 
 Loop = dict[str, Any]

@@ -4,7 +4,7 @@ import orjson
 import uvloop
 from aiokafka import AIOKafkaConsumer
 
-from runvitals.tables.run_table import RunTable
+from runvitals.tables.engine import Engine
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import decode_event
 from tests.bench.baselines.tuning import collect_rarely
@@ -30,10 +30,10 @@ def read_and_parse(kafka, count):
 
 def fold_in_memory(log):
     """Takes pairs of a value and its observed time. Returns the cost and the verdicts' bytes."""
-    table, verdicts = RunTable(POLICY), []
+    table, verdicts = Engine(POLICY, incidents=False), []
     collect_rarely()
     meter = Meter()
     for value, observed_at in log:
-        for change in table.apply(decode_event(value), observed_at):
+        for change in table.feed(decode_event(value), observed_at):
             verdicts.append(encode_verdict(change))
     return meter.cost(len(log)), verdicts
