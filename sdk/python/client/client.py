@@ -6,10 +6,9 @@ from typing import Self, Unpack
 from runvitals.client.channel import Channel, Outlet, catch_sigterm
 from runvitals.client.clock import Clock
 from runvitals.client.containment import contained, log
-from runvitals.client.delivery.http import HttpTransport
+from runvitals.client.delivery.http import Endpoint, HttpTransport, choose_destination
 from runvitals.client.delivery.sender import Sender, Unsent
 from runvitals.client.delivery.transport import Transport
-from runvitals.client.destination import Endpoint, choose_destination
 from runvitals.client.reports import RunOptions
 from runvitals.client.run import Run, current_run
 from runvitals.client.values import Duration, as_number
