@@ -18,8 +18,8 @@ from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import since_option, until_option
 from runvitals.streams.records import ClockReading, Item
 from runvitals.streams.records.policies import encode_policy
-from runvitals.streams.server.logged_history import read_log
 from runvitals.streams.server.settings import SECRET_FILE
+from runvitals.streams.storage.history import read_log
 from runvitals.streams.terminal import printable, progress_bar, stderr
 from runvitals.wire import encode_event
 

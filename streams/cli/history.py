@@ -11,9 +11,9 @@ import click
 from runvitals.amounts import counted
 from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
 from runvitals.streams.records.policies import order_of
-from runvitals.streams.server.logged_history import read_log
 from runvitals.streams.sources.formats import FORMATS
 from runvitals.streams.sources.reading import read_sources
+from runvitals.streams.storage.history import read_log
 from runvitals.streams.terminal import progress_bar, warn
 from runvitals.times import LATEST_TIME
 

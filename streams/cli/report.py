@@ -12,9 +12,9 @@ from runvitals.amounts import listed
 from runvitals.streams.analysis.outputs import check_html_output
 from runvitals.streams.cli.history import format_option, open_history
 from runvitals.streams.cli.options import policy_option, since_option, unless_defaulted, until_option
-from runvitals.streams.cli.report_history import from_events, from_store
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.summary import warn_of_lost_starts
+from runvitals.streams.storage.history import tables_of_folder, tables_of_replay
 from runvitals.streams.terminal import printable, stderr
 from runvitals.streams.trends.layout import print_trends, trends_html, write_trends_csv
 from runvitals.streams.trends.question import Question, span_of
@@ -82,8 +82,8 @@ def command(
     # All of the history is judged, as a run cut at either end of the span would be judged otherwise.
     with open_history("Reading", sources, source_format) as reading:
         replay = Replay(unless_defaulted(policy), on_rejection=reading.reject)
-        ledger = from_events(reading, replay) if sources else from_store(data)
-    trends = sum_up(list(ledger.runs.values()), question)
+        with tables_of_replay(reading, replay) if sources else tables_of_folder(data) as store:
+            trends = sum_up(store, question)
     only = "".join(f" Only {name} {value}." for name, value in question.terms)
     subject = f"Read from {listed(sources or [str(data)])}.{only}"
     if as_json:

@@ -14,9 +14,10 @@ from runvitals.digests.sealing import SECRET_VARIABLE
 from runvitals.streams.listening import bind, url_of
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.records.lateness import Judged
-from runvitals.streams.server.api import access, answers, incidents, remedies, runs, trends
+from runvitals.streams.server.api import access, answers, remedies
 from runvitals.streams.server.api.actions import ActionsApi
 from runvitals.streams.server.api.ingest import Ingest
+from runvitals.streams.server.api.reading import ReadApi
 from runvitals.streams.server.api.status import StatusApi
 from runvitals.streams.server.api.verdicts import VerdictsApi
 from runvitals.streams.server.backends.backend import Backend
@@ -25,6 +26,7 @@ from runvitals.streams.server.settings import ServerSettings, stored_secret
 from runvitals.streams.server.view.reader import Reader
 from runvitals.streams.server.view.view import View
 from runvitals.streams.sqlite_files import OUTBOX_FILE
+from runvitals.streams.storage.store import Store
 from runvitals.tables.policy import DEFAULT_POLICY
 from runvitals.verdicts import VerdictChange
 
@@ -58,7 +60,7 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
         listener = stack.enter_context(bind(settings.host, settings.port))
         backend, secret = await _open_backend(settings, stack)
         registry, notifier = CollectorRegistry(), None
-        work = [*backend.background_tasks(), backend.view.keep_house(settings.retention_s)]
+        work = [*backend.background_tasks(), backend.writer.keep_house(settings.retention_s)]
         if settings.routes:
             notifier = Notifier(settings.routes, settings.data / OUTBOX_FILE, registry)
             stack.enter_context(closing(notifier))
@@ -103,9 +105,7 @@ def _application(
     for api in (
         ingest,
         verdicts,
-        runs.RunsApi(view, policy),
-        incidents.IncidentsApi(view),
-        trends.TrendsApi(view, registry),
+        ReadApi(view, policy),
         remedies.RemediesApi(backend, policy),
         ActionsApi(backend),
         StatusApi(backend, notifier, registry),
@@ -133,8 +133,8 @@ def _page_routes() -> list[web.RouteDef]:
 
 async def _relay(view: View, notifier: Notifier) -> None:
     """The notifier keeps its place in the log, so what came while the server was down is still told."""
-    notifier.mute(list(view.index.mutes))
     view.mute_listeners.append(notifier.mute)
+    notifier.mute(await view.in_store(Store.mutes))
     saved = notifier.positions()
     offsets = {partition: saved.get(f"{view.log_id}.{partition}", 0) for partition in view.next_offsets}
     # A place beyond the end was in a topic that has since been made anew.

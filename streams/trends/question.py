@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.trends.ledger import Term
+from runvitals.streams.storage.terms import Term
 from runvitals.times import LATEST_TIME
 
 _UNIT_S = {"m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -1,14 +1,17 @@
-"""The runs of a span of time, by the rule that the list of runs uses."""
+"""The runs and alarms of a span of time, by the conditions that the list of runs uses."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import accumulate
 from math import ceil, inf
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from runvitals.streams.calibrate.statistics import share
+from runvitals.streams.storage.store import Store
+from runvitals.streams.storage.terms import Term, decode_terms, lasting_in
 from runvitals.streams.trends.figures import Point
-from runvitals.streams.trends.ledger import RunRecord, Term
 from runvitals.streams.trends.question import Question
 from runvitals.times import format_time
 
@@ -20,69 +23,109 @@ _STEPS_S = (60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, _DAY_S)
 FigureFields = tuple[int, int, float, float, str, list[str]]
 
 
+class StoredAlarm(NamedTuple):
+    """`identity` has the agent and labels that it was raised under."""
+
+    run_id: str
+    first_at: float
+    last_at: float
+    begins_loop: bool
+    tokens: int | None
+    usd: float | None
+    identity: list[Term]
+    findings: list[Term]
+
+
 class Span:
-    """A run counts if it was going at any moment of the span, and an alarm if it was raised in it.
+    """A run counts if it was going at any moment of the span, under each name that it had then.
 
     A run with no clock lies outside no span, and in none of its steps.
     """
 
-    def __init__(self, records: Sequence[RunRecord], question: Question) -> None:
-        runs = [run for run in records if run.first_at < inf]
-        first = min((run.first_at for run in runs if run.first_at), default=0)
-        last = max((run.changed_at for run in runs), default=0)
-        self.since = since = (
-            question.since if question.since is not None else min(first, question.until or inf)
-        )
-        self.until = until = question.until if question.until is not None else max(last, since)
-        self._terms = question.terms
-        if question.agent:
-            runs = [run for run in runs if run.agent == question.agent]
-        for label in question.labels:
-            runs = [run for run in runs if label in run.labels]
-        self.runs = [
-            run
-            for run in runs
-            if run.first_at <= until and (run.changed_at >= since or not run.ended or not run.first_at)
-        ]
+    def __init__(self, store: Store, question: Question) -> None:
+        self._db, self._terms = store.db, question.terms
+        (first,) = self._db.execute("SELECT ifnull(min(first_at), 0) FROM stints WHERE first_at").fetchone()
+        self.since = since = min(first, question.until or inf) if question.since is None else question.since
+        self.until = until = max(store.as_of(), since) if question.until is None else question.until
         days = ceil((until - since) / MAX_STEPS / _DAY_S)
         self.step_s = next((step for step in _STEPS_S if until - since <= step * MAX_STEPS), days * _DAY_S)
         self._steps = range(int(since // self.step_s), int(until // self.step_s) + 1) if until else range(0)
-        self._going = self._count_going()
-        # Dicts, as sets that keep their order.
-        self.found: defaultdict[Term, dict[RunRecord, None]] = defaultdict(dict)
-        self._found_in_step: defaultdict[tuple[Term, int], dict[RunRecord, None]] = defaultdict(dict)
-        for run in self.runs:
-            for at, terms in run.alarms:
-                for term in terms if self.holds(at) else ():
-                    self.found[term][run] = None
-                    if run.first_at:
-                        self._found_in_step[term, int(at // self.step_s)][run] = None
+        self._where = lasting_in(since, until).having(question.terms)
+        self.runs = self.without_clock = 0
+        self.runs_with: Counter[Term] = Counter()
+        """Each agent and label."""
+        self._going = self._count_runs()
+        self.standing = self._read_alarms()
+        """The alarms that stood at any moment of the span, with the runs that came first, first."""
+        self.raised = [alarm for alarm in self.standing if alarm.first_at >= since or not alarm.first_at]
 
-    def holds(self, at: float) -> bool:
-        return self.since <= at <= self.until or not at
+    def _count_runs(self) -> list[int]:
+        """Returns how many were going in each step. SQLite groups them, as there may be a million."""
+        each_run = (
+            "SELECT group_concat(terms, char(10)) AS names, min(first_at) AS began, max(last_at) AS ended"
+            f" FROM stints WHERE {self._where.sql} GROUP BY run"
+        )
+        alike = self._db.execute(
+            "SELECT names, began = 0, CAST(max(began, ?) / ? AS INT), CAST(min(ended, ?) / ? AS INT),"
+            f" count(*) FROM ({each_run}) GROUP BY 3, 4, 2, 1",
+            (self.since, self.step_s, self.until, self.step_s, *self._where.values),
+        )
+        changes, terms_of = Counter[int](), cache(decode_terms)
+        for names, has_no_clock, first_step, last_step, runs in alike:
+            self.runs += runs
+            for term in {term for stint in names.split("\n") for term in terms_of(stint)}:
+                self.runs_with[term] += runs
+            if has_no_clock:
+                self.without_clock += runs
+            else:
+                changes[first_step] += runs
+                changes[last_step + 1] -= runs
+        return list(accumulate(changes[step] for step in self._steps))
+
+    def _read_alarms(self) -> list[StoredAlarm]:
+        rows = self._db.execute(
+            "SELECT (SELECT run_id FROM runs WHERE number = run), first_at, last_at, begins_loop, tokens,"
+            f" usd, terms, findings FROM alarms WHERE {self._where.sql} ORDER BY run",
+            self._where.values,
+        )
+        terms_of = cache(decode_terms)
+        return [StoredAlarm._make((*row[:-2], terms_of(row[-2]), terms_of(row[-1]))) for row in rows]
+
+    def all_runs(self) -> FigureFields:
+        latest = self._db.execute(
+            "SELECT (SELECT run_id FROM runs WHERE number = run) FROM stints"
+            f" WHERE {self._where.sql} GROUP BY run ORDER BY run DESC LIMIT {LISTED_RUNS}",
+            self._where.values,
+        )
+        return self._figure(self.runs, self.runs, [run_id for (run_id,) in latest], (), ())
 
     def figure(
-        self, runs: Sequence[RunRecord], of: int, *terms: Term, during: Sequence[str] = ()
+        self, alarms: Iterable[StoredAlarm], of: int, *terms: Term, during: Sequence[str] = ()
     ) -> FigureFields:
-        times = zip(("since", "until"), during or map(format_time, (self.since, self.until)), strict=True)
-        query, interval = urlencode([*dict.fromkeys([*terms, *self._terms]), *times]), share(len(runs), of)
-        latest = [run.run_id for run in runs[: -LISTED_RUNS - 1 : -1]]
-        return len(runs), of, round(interval.low, 6), round(interval.high, 6), query, latest
+        """Of the runs that had these alarms. `terms` find them in the list."""
+        run_ids = runs_of(alarms)
+        return self._figure(len(run_ids), of, run_ids[: -LISTED_RUNS - 1 : -1], terms, during)
 
-    def series(self, term: Term) -> list[Point]:
-        points = []
-        for step, going in zip(self._steps, self._going, strict=False):
+    def _figure(
+        self, runs: int, of: int, latest: list[str], terms: Sequence[Term], during: Sequence[str]
+    ) -> FigureFields:
+        of = max(of, runs)  # an alarm may stand on after its run has ended
+        times = zip(("since", "until"), during or map(format_time, (self.since, self.until)), strict=True)
+        query, interval = urlencode([*dict.fromkeys([*terms, *self._terms]), *times]), share(runs, of)
+        return runs, of, round(interval.low, 6), round(interval.high, 6), query, latest
+
+    def series(self, term: Term, alarms: Iterable[StoredAlarm]) -> list[Point]:
+        in_step, points = defaultdict(list), []
+        for alarm in alarms:
+            in_step[alarm.first_at // self.step_s if alarm.first_at else None].append(alarm)
+        for step, going in zip(self._steps, self._going, strict=True):
             ends = max(self.since, step * self.step_s), min(self.until, (step + 1) * self.step_s - 1e-6)
             since, until = map(format_time, ends)
-            runs = list(self._found_in_step.get((term, step), ()))
-            points.append(Point(*self.figure(runs, going, term, during=(since, until)), since, until))
+            points.append(
+                Point(*self.figure(in_step[step], going, term, during=(since, until)), since, until)
+            )
         return points
 
-    def _count_going(self) -> list[int]:
-        first, count, step_s = self._steps.start, len(self._steps), self.step_s
-        changes = [0] * (count + 1)
-        for run in self.runs:
-            if run.first_at and count:
-                changes[max(0, int(run.first_at // step_s) - first)] += 1
-                changes[min(count, int(run.changed_at // step_s) - first + 1) if run.ended else count] -= 1
-        return list(accumulate(changes))
+
+def runs_of(alarms: Iterable[StoredAlarm]) -> list[str]:
+    return list(dict.fromkeys(alarm.run_id for alarm in alarms))

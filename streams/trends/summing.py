@@ -3,114 +3,116 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
-from math import fsum
+from math import fsum, inf
+from operator import attrgetter
 from typing import Literal
 from urllib.parse import urlencode
 
 from msgspec.structs import replace
 
 from runvitals.streams.calibrate.statistics import difference, share
+from runvitals.streams.storage.store import Store
+from runvitals.streams.storage.terms import ANY, LOOP, Term
 from runvitals.streams.trends.figures import Alarm, Cost, Difference, Figure, Loops, Row, Trends
-from runvitals.streams.trends.ledger import ANY, LOOP, Loop, RunRecord, Term
 from runvitals.streams.trends.question import Question
-from runvitals.streams.trends.span import Span
+from runvitals.streams.trends.span import Span, StoredAlarm, runs_of
 from runvitals.times import format_time
 
 WORST = 10
 ENOUGH_RUNS = 5
 _COMPARABLE_VALUES = 500
 
+Grouped = Mapping[Term, list[StoredAlarm]]
 
-def sum_up(records: Sequence[RunRecord], question: Question, whole_since: float = 0) -> Trends:
-    span = Span(records, question)
-    total, alarmed = len(span.runs), span.found["had", ANY]
-    agents = Counter(run.agent or "" for run in span.runs)
-    labels = Counter(chain.from_iterable(run.labels for run in span.runs))
-    commonest = sorted(span.found, key=lambda term: (-len(span.found[term]), term != ("had", ANY), term))
+
+def sum_up(store: Store, question: Question, whole_since: float = 0) -> Trends:
+    span = Span(store, question)
+    found, named = (_grouped(span.raised, attrgetter(terms)) for terms in ("findings", "identity"))
+    found.setdefault(("had", ANY), [])
+    commonest = sorted(found, key=lambda term: (-len(runs_of(found[term])), term != ("had", ANY), term))
     had, blamed = ([term for term in commonest if term[0] == kind] for kind in ("had", "blamed"))
     return Trends(
         since=format_time(span.since) if span.until else None,
         until=format_time(span.until) if span.until else None,
         step_s=span.step_s,
         cut_before=format_time(whole_since) if whole_since > span.since else None,
-        without_clock=sum(not run.first_at for run in span.runs),
-        all=Figure(*span.figure(span.runs, total)),
+        without_clock=span.without_clock,
+        all=Figure(*span.all_runs()),
         alarms=[
-            Alarm(*span.figure(list(span.found[term]), total, term), term[1], span.series(term))
+            Alarm(*span.figure(found[term], span.runs, term), term[1], span.series(term, found[term]))
             for term in had
         ],
-        agents=_worst(span, "agent", _grouped(alarmed, _agent_of), agents),
-        tools=[Row(*span.figure(list(span.found[term]), total, term), term[1]) for term in blamed[:WORST]],
-        labels=_worst(span, "label", _grouped(alarmed, lambda run: run.labels), labels),
-        loops=_loops(span, agents),
-        comparison=_compare(span, had, question.compare, labels) if question.compare else [],
-        comparable=_comparable(labels),
+        agents=_worst(span, "agent", named),
+        tools=[Row(*span.figure(found[term], span.runs, term), term[1]) for term in blamed[:WORST]],
+        labels=_worst(span, "label", named),
+        loops=_loops(span),
+        comparison=_compare(span, {term: found[term] for term in had}, question.compare),
+        comparable=_comparable(span.runs_with),
     )
-
-
-def _agent_of(run: RunRecord) -> list[str]:
-    return [run.agent] if run.agent else []
 
 
 def _grouped(
-    runs: Iterable[RunRecord], names_of: Callable[[RunRecord], Iterable[str]]
-) -> dict[str, list[RunRecord]]:
+    alarms: Iterable[StoredAlarm], terms_of: Callable[[StoredAlarm], Iterable[Term]]
+) -> dict[Term, list[StoredAlarm]]:
     groups = defaultdict(list)
-    for run in runs:
-        for name in names_of(run):
-            groups[name].append(run)
+    for alarm in alarms:
+        for term in terms_of(alarm):
+            groups[term].append(alarm)
     return groups
 
 
-def _worst(span: Span, kind: str, alarmed: Mapping[str, list[RunRecord]], totals: Counter[str]) -> list[Row]:
+def _worst(span: Span, kind: str, named: Grouped) -> list[Row]:
     """By the low end of the interval, so that one bad run of two does not lead."""
 
-    def place(name: str) -> tuple[bool, float, str]:
-        return totals[name] < ENOUGH_RUNS, -share(len(alarmed[name]), totals[name]).low, name
+    def place(term: Term) -> tuple[bool, float, Term]:
+        runs, of = len(runs_of(named[term])), span.runs_with[term]
+        return of < ENOUGH_RUNS, -share(runs, max(of, runs)).low, term
 
     return [
-        Row(*span.figure(alarmed[name], totals[name], ("had", ANY), (kind, name)), name)
-        for name in heapq.nsmallest(WORST, alarmed, key=place)
+        Row(*span.figure(named[term], span.runs_with[term], ("had", ANY), term), term[1])
+        for term in heapq.nsmallest(WORST, (term for term in named if term[0] == kind), key=place)
     ]
 
 
-def _loops(span: Span, agents: Counter[str]) -> Loops:
-    runs = list(span.found.get(("had", LOOP), ()))
-    loops = {run: [loop for loop in run.loops if span.holds(loop.raised_at)] for run in runs}
+def _loops(span: Span) -> Loops:
+    """Those that went on at any moment of the span, each with its whole cost."""
+    alarms = [alarm for alarm in span.standing if ("had", LOOP) in alarm.findings]
+    loops = [alarm for alarm in alarms if alarm.begins_loop]
 
-    def spent(group: Sequence[RunRecord]) -> tuple[int, int | None, float | None]:
-        each: list[Loop] = [loop for run in group for loop in loops[run]]
-        tokens = [loop.tokens for loop in each if loop.tokens is not None]
-        usd = [loop.usd for loop in each if loop.usd is not None]
-        return len(each), int(sum(tokens)) if tokens else None, round(fsum(usd), 6) if usd else None
+    def spent(group: Sequence[StoredAlarm]) -> tuple[int, int | None, float | None]:
+        tokens = [loop.tokens for loop in group if loop.tokens is not None]
+        usd = [loop.usd for loop in group if loop.usd is not None]
+        count = sum(alarm.begins_loop for alarm in group)
+        return count, int(sum(tokens)) if tokens else None, round(fsum(usd), 6) if usd else None
 
-    def dearest(groups: Mapping[str, Sequence[RunRecord]]) -> list[str]:
-        costs = ((name, *spent(group)) for name, group in groups.items())
-        places = ((-(usd or 0), -(tokens or 0), name) for name, _, tokens, usd in costs if tokens or usd)
-        return [name for _, _, name in heapq.nsmallest(WORST, places)]
+    def dearest(groups: Grouped, kind: str) -> list[Term]:
+        costs = ((term, *spent(group)) for term, group in groups.items() if term[0] == kind)
+        places = ((-(usd or 0), -(tokens or 0), term) for term, _, tokens, usd in costs if tokens or usd)
+        return [term for _, _, term in heapq.nsmallest(WORST, places)]
 
-    def cost(name: str, group: Sequence[RunRecord], of: int, *terms: Term) -> Cost:
-        return Cost(*span.figure(group, of, ("had", LOOP), *terms), name, *spent(group))
+    def cost(name: str, group: Sequence[StoredAlarm], of: int, *terms: Term) -> Cost:
+        return Cost(*span.figure(group, of, ("stood", LOOP), *terms), name, *spent(group))
 
-    by_agent, by_run = _grouped(runs, _agent_of), {run.run_id: [run] for run in runs}
+    named = _grouped(alarms, lambda alarm: [*alarm.identity, ("run", alarm.run_id)])
     return Loops(
-        total=cost("all agents", runs, len(span.runs)),
-        still_open=sum(bool(loops[run]) and run.loop_verdict == LOOP for run in runs),
-        without_cost=sum(loop.tokens is None and loop.usd is None for run in runs for loop in loops[run]),
-        agents=[cost(name, by_agent[name], agents[name], ("agent", name)) for name in dearest(by_agent)],
+        total=cost("all agents", alarms, span.runs),
+        still_open=sum(loop.last_at == inf for loop in loops),
+        without_cost=sum(loop.tokens is None and loop.usd is None for loop in loops),
+        agents=[cost(term[1], named[term], span.runs_with[term], term) for term in dearest(named, "agent")],
         runs=[
-            replace(cost(name, by_run[name], 1), query=urlencode({"run": name})) for name in dearest(by_run)
+            replace(cost(term[1], named[term], 1), query=urlencode([term])) for term in dearest(named, "run")
         ],
     )
 
 
-def _compare(span: Span, had: Sequence[Term], pair: Sequence[str], totals: Counter[str]) -> list[Difference]:
-    def side(term: Term, label: str) -> Row:
-        runs = [run for run in span.found[term] if label in run.labels]
-        return Row(*span.figure(runs, totals[label], term, ("label", label)), label)
+def _compare(span: Span, had: Grouped, pair: Sequence[str]) -> list[Difference]:
+    def side(term: Term, label: Term) -> Row:
+        alarms = (alarm for alarm in had[term] if label in alarm.identity)
+        return Row(*span.figure(alarms, span.runs_with[label], term, label), label[1])
 
-    sides = [(term[1], side(term, pair[0]), side(term, pair[1])) for term in had]
+    sides = [
+        (term[1], side(term, ("label", pair[0])), side(term, ("label", pair[1]))) for term in had if pair
+    ]
     sides = [
         (name, first, second) for name, first, second in sides if first.runs or second.runs or name == ANY
     ]
@@ -124,7 +126,8 @@ def _compare(span: Span, had: Sequence[Term], pair: Sequence[str], totals: Count
     return differences
 
 
-def _comparable(labels: Counter[str]) -> dict[str, list[str]]:
+def _comparable(runs_with: Counter[Term]) -> dict[str, list[str]]:
+    labels = Counter({label: runs for (kind, label), runs in runs_with.items() if kind == "label"})
     values = defaultdict(list)
     for label, _ in labels.most_common(_COMPARABLE_VALUES):
         key, _, value = label.partition("=")

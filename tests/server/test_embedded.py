@@ -15,7 +15,7 @@ import pytest
 
 from tests.server import scenes
 from tests.server.scenes import QUICK_POLICY, event, finished, looping
-from tests.server.test_stored_fold import stored_events
+from tests.storage.embedded import stored_events
 from tests.support.processes import eventually, run_command
 from tests.support.server import Server
 
@@ -133,3 +133,13 @@ def test_a_forgotten_run_is_still_shown_by_its_own_state_and_policy(tmp_path):
     with Server(tmp_path) as server:
         run = server.get("/v1/run", id="run")
         assert (run["is_exact"], run["budget"]["margin_s"], run["loop"]["laps"]) == (True, 77, 4)
+
+
+def test_an_imported_session_counts_once_though_the_fold_has_forgotten_it(tmp_path):
+    session = [each | {"id": f"#file.{number}"} for number, each in enumerate(looping("run"), 1)]
+    with Server(tmp_path, policy=f"{QUICK_POLICY}retain_s = 0.2\n") as server:
+        server.send(*session)
+        server.wait_for_verdict("run", "expired")
+        server.send(*session)
+        assert len(stored_events(server.data)) == len(session)
+        assert server.get("/v1/trends")["loops"]["total"]["loops"] == 1

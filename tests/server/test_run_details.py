@@ -5,14 +5,14 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from runvitals.streams.server.storage.database import open_scratch
-from runvitals.streams.server.storage.store import Store
+from runvitals.streams.server.backends.writer import open_writer
 from runvitals.streams.server.view.detail import Before, RunDetails
-from runvitals.streams.server.view.view import View
-from runvitals.tables.checks.loop import loop_so_far
+from runvitals.streams.storage.database import open_scratch
+from runvitals.streams.storage.store import Store
 from runvitals.tables.codec import encode_run
 from runvitals.tables.fold import apply_event
 from runvitals.tables.policy import DEFAULT_POLICY
+from runvitals.tables.story import loop_so_far
 from tests.support.random_history import random_history
 
 
@@ -21,19 +21,18 @@ async def test_it_has_the_folds_figures_though_the_saved_state_trails(events_kep
     loops = 0
     for seed in range(25):
         store, run = Store(open_scratch()), None
-        with closing(View(store, "log")) as view:
-            details = RunDetails(view, DEFAULT_POLICY)
+        with closing(store.db), open_writer(store, "log") as writer:
+            details = RunDetails(writer.view, DEFAULT_POLICY)
             for offset, arrival in enumerate(random_history(seed, run_ids=["run"])):
                 run = apply_event(run, *arrival, DEFAULT_POLICY, [])
-                store.add_events([arrival], [offset])
-                store.keep_latest_events(events_kept)
+                await writer.add_events([(arrival, offset)], events_kept)
                 if offset % 10 == 0:
-                    store.copy_state("run", encode_run(run), offset, arrival.observed_at)
+                    await writer.add_states([("run", encode_run(run), offset, arrival.observed_at)])
                 if offset % 7 == 0:
                     monkeypatch.setattr("time.time", lambda at=arrival.observed_at + offset: at)
                     shown = msgspec.to_builtins(await details.describe("run", Before()))
                     assert shown["total_steps"] == run.task.steps, (seed, offset)
-                    if loop := loop_so_far(run.task):
+                    if loop := loop_so_far(run):
                         loops += 1
                         assert loop.items() <= shown["loop"].items(), (seed, offset)
                     else:

@@ -127,7 +127,6 @@ def test_a_run_id_may_be_any_text(server, run_id):
         ("/v1/runs?q=" + "a+" * 33, 400, "over the limit"),
         ("/v1/verdicts?after=soon", 400, "after: expected"),
         ("/v1/verdicts/stream?after=a.-1", 400, "after: expected"),
-        ("/v1/verdicts?checks=some", 400, "checks: expected all"),
         ("/v1/runs?since=monday", 400, "since: expected"),
         ("/v1/incident?id=search", 400, "CHECK:GROUP"),
         ("/v1/run?id=a&steps_before=x", 400, "steps_before: expected"),
@@ -158,4 +157,25 @@ def test_a_repeated_event_is_one_step_and_a_fresh_start_counts_from_one(embedded
     assert [(each["task"], each["step"], each["is_new"]) for each in run["steps"]] == [
         (0, 1, True),
         (1, 1, True),
+    ]
+
+
+def test_a_long_loop_has_its_true_count_and_its_letters_hold_still(embedded, name):
+    embedded.send(*scenes.laps(name, ["y", "z"], 115), action(name, "y", "again", "stale y"))
+    run = embedded.get("/v1/run", id=name)
+    assert (run["loop"]["laps"], "115 times" in run["verdicts"][0]["reason_now"]) == (115, True)
+    assert {(step["tool"], step["letter"]) for step in run["steps"]} == {("y", "A"), ("z", "B")}
+
+
+def test_each_answer_stands_beside_its_own_attempt(embedded, name):
+    charge = {"operation_id": "charge"}
+    embedded.send(
+        *(event("effect_intent", name, **charge, request_hash=name, attempt=number) for number in (1, 2)),
+        event("effect_transport", name, **charge, status="ok"),
+        event("effect_transport", name, **charge, status="timeout"),
+    )
+    (effect,) = embedded.get("/v1/run", id=name)["effects"]
+    assert [(entry["status"], entry["of_attempt"]) for entry in effect["history"][2:]] == [
+        ("ok", 2),
+        ("timeout", 1),
     ]

@@ -90,3 +90,18 @@ def test_runs_past_retention_leave_the_trends(tmp_path):
 def test_a_bad_question_is_refused_with_its_cause(fleet, query, message):
     answer = fleet.request("GET", f"/v1/trends?{urlencode(query, doseq=True)}")
     assert (answer.status, message in answer.json["error"]) == (400, True)
+
+
+def test_a_resent_batch_counts_once_in_the_metrics(server, name):
+    batch = [
+        event("run_started", name, agent=name, id="1"),
+        event("model_call", name, output_tokens=7, id="2"),
+    ]
+    server.send(*batch)
+    server.send(*batch, event("model_call", name, output_tokens=100))
+    eventually(lambda: server.metrics().get(f'runvitals_tokens_total{{agent="{name}"}}', 0) > 100)
+    metrics = server.metrics()
+    assert [metrics[f'runvitals_{kind}_total{{agent="{name}"}}'] for kind in ("tokens", "runs_started")] == [
+        107,
+        1,
+    ]

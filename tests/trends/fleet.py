@@ -3,12 +3,14 @@
 import json
 import random
 from contextlib import closing
+from itertools import count
 
 from runvitals.streams.records import Arrival
 from runvitals.streams.records.lateness import Judged
-from runvitals.streams.replay.engine import judge_run
-from runvitals.streams.server.storage.database import open_store
-from runvitals.streams.server.storage.store import Store
+from runvitals.streams.storage.database import open_store
+from runvitals.streams.storage.indexer import Indexer
+from runvitals.streams.storage.store import Store
+from runvitals.tables.engine import judge
 from runvitals.tables.policy import DEFAULT_POLICY
 from runvitals.times import parse_time
 from runvitals.wire import event_from_fields
@@ -51,12 +53,16 @@ def write_file(path, runs):
 
 def write_store(data, runs):
     data.mkdir(parents=True)
-    with closing(Store(open_store(data))) as store, store.transaction():
-        offset = 0
+    with closing(open_store(data)) as db:
+        indexer, offsets = Indexer(store := Store(db)), count()
         for events in runs:
             arrivals = [Arrival(event_from_fields(event), event["ts"]) for event in events]
             store.add_events(arrivals)
-            for change in judge_run(arrivals, DEFAULT_POLICY):
-                store.add_verdict(Judged(change, 0), parse_time(change.at), 0, offset)
-                offset += 1
+            for arrival in arrivals:
+                indexer.note_event(arrival)
+            for change in judge(arrivals, DEFAULT_POLICY):
+                stored = store.add_verdict(Judged(change, 0), parse_time(change.at), 0, next(offsets))
+                indexer.note_verdict(stored)
+        indexer.save()
+        db.commit()
     return data

@@ -6,11 +6,10 @@ from collections import Counter
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.events import RunStarted
 from runvitals.streams.calibrate.statistics import difference, share
-from runvitals.streams.cli.report_history import InspectedReplay, from_events
 from runvitals.streams.records import Arrival
-from runvitals.streams.trends.ledger import Ledger
+from runvitals.streams.replay.engine import Replay
+from runvitals.streams.storage.history import tables_of_replay
 from runvitals.streams.trends.question import Question, span_of
 from runvitals.streams.trends.summing import sum_up
 from runvitals.wire import event_from_fields
@@ -20,13 +19,10 @@ MONDAY = 1_772_409_600
 CALL = {"type": "action", "tool": "search", "signature": "q", "result": "nothing", "tokens": 10}
 
 
-def ledger_of(runs):
-    arrivals = (Arrival(event_from_fields(event), event["ts"]) for events in runs for event in events)
-    return from_events(arrivals, InspectedReplay())
-
-
 def trends_of(runs, **question):
-    return sum_up(list(ledger_of(runs).runs.values()), Question(**question))
+    arrivals = (Arrival(event_from_fields(event), event["ts"]) for events in runs for event in events)
+    with tables_of_replay(arrivals, Replay()) as store:
+        return sum_up(store, Question(**question))
 
 
 def story(*events, run_id="r"):
@@ -68,7 +64,7 @@ def test_a_run_counts_while_it_goes_and_an_alarm_when_it_is_raised():
     trends = trends_of(runs, since=MONDAY, until=MONDAY + 60)
     assert trends.all.run_ids == trends.alarms[0].run_ids == ["across"]
     later = trends_of(runs, since=MONDAY + 5, until=MONDAY + 60)
-    assert (later.all.runs, later.alarms[0].runs, later.loops.total.loops) == (1, 0, 0)
+    assert (later.all.runs, later.alarms[0].runs, later.loops.total.loops) == (1, 0, 1)
 
 
 def test_one_bad_run_does_not_outrank_a_bad_agent():
@@ -167,20 +163,6 @@ def test_noise_passes_for_a_change_in_under_one_report_in_twenty(old_runs, new_r
         return low > 0 or high < 0
 
     assert sum(any(is_found() for _ in range(rows)) for _ in range(reports)) <= reports / 20
-
-
-def test_a_ledger_says_from_when_it_is_whole():
-    ledger = ledger_of([run("old", MONDAY), run("open", MONDAY, "capped"), run("new", MONDAY + 100)])
-    ledger.forget_before(MONDAY + 60, {"open"})
-    trends = sum_up(list(ledger.runs.values()), Question(), ledger.whole_since)
-    assert (trends.all.run_ids, trends.cut_before) == (["new", "open"], "2026-03-02T00:01:00Z")
-
-
-def test_a_full_ledger_drops_its_oldest_runs():
-    ledger = Ledger(max_runs=3)
-    for name in "abcde":
-        ledger.note_start(RunStarted(run_id=name, ts=MONDAY))
-    assert list(ledger.runs) == ["c", "d", "e"]
 
 
 @pytest.mark.parametrize("last", ["24h", "1d", " 1440 MIN "])

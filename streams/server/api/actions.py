@@ -16,7 +16,8 @@ from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.api.selection import Selection
 from runvitals.streams.server.backends.backend import Backend
-from runvitals.streams.server.view.mutes import describe_mute
+from runvitals.streams.storage.runs import describe_mute
+from runvitals.streams.storage.store import Store
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.policy import DEFAULT_POLICY, build_policy
 from runvitals.tables.policy.document import MAX_POLICY_CHARACTERS
@@ -79,8 +80,8 @@ class ActionsApi:
         return json_answer(await resolve(asked))
 
     async def _resolve_incidents(self, asked: ResolveRequest) -> dict[str, int]:
-        found = filter(None, map(self._view.incidents.open.get, asked.incident_keys()))
-        seen = [incident.latest for incident in found if incident.observed_at <= asked.as_of]
+        found = await asked.open_incidents(self._view)
+        seen = [incident.records.latest for incident in found if incident.observed_at <= asked.as_of]
         await self._backend.ingest(
             [asked.event(one.run_id, time.time(), one.check, one.group) for one in seen]
         )
@@ -88,53 +89,56 @@ class ActionsApi:
 
     async def _resolve_runs(self, asked: ResolveRequest) -> dict[str, int]:
         targets = [
-            standing.alarm
-            for run in asked.listed_runs(self._view)
-            for standing in run.standing
-            if standing.alarm
-            and standing.observed_at <= asked.as_of
-            and asked.check in (None, standing.check)
-            and asked.subject in (None, standing.subject)
+            (run.run_id, alarm)
+            for run in await asked.listed_runs(self._view)
+            for alarm in run.alarms
+            if alarm.observed_at <= asked.as_of
+            and asked.check in (None, alarm.check)
+            and asked.subject in (None, alarm.subject)
         ]
         if not targets and asked.check not in (None, *RUN_CHECKS):
             raise Refusal(400, f"check: expected one of {', '.join(RUN_CHECKS)}")
-        run_ids = {alarm.run_id for alarm in targets}
+        run_ids = {run_id for run_id, _ in targets}
         clocks = await self._view.in_store(
             lambda store: {run_id: _clock_of(store.last_arrival(run_id)) for run_id in run_ids}
         )
         await self._backend.ingest(
-            [asked.event(one.run_id, clocks[one.run_id], one.check, one.subject) for one in targets]
+            [asked.event(run_id, clocks[run_id], alarm.check, alarm.subject) for run_id, alarm in targets]
         )
         return {"runs": len(run_ids), "verdicts": len(targets)}
 
     async def _list_mutes(self, request: web.Request) -> web.Response:
-        mutes = self._view.index.mutes
-        shown = list(mutes)[: queries.page_size(request, default=queries.MAX_PAGE)]
+        mutes = await self._view.query(Store.mutes)
+        shown = mutes[: queries.page_size(request, default=queries.MAX_PAGE)]
         described = [describe_mute(one) | ({"run_id": one.run_id} if one.run_id else {}) for one in shown]
         return json_answer({"mutes": described, "total": len(mutes)})
 
     async def _mute(self, request: web.Request) -> web.Response:
         asked = await queries.read_json(request, MuteRequest)
-        now, in_force = time.time(), self._view.index.mutes
+        now, in_force = time.time(), await self._view.query(Store.mutes)
         until = now + asked.for_s if asked.for_s else 0
         if asked.matching is not None:
             if (asked.runs, asked.filter, asked.incidents) != (None, None, None):
                 raise Refusal(400, "`matching` goes with no `runs`, `filter` or `incidents`")
             kind, covered = "standing", [msgspec.structs.asdict(asked.matching)]
         elif asked.incidents is not None:
-            keys = [key for key in asked.incident_keys() if not until or key in self._view.incidents.open]
+            keys = (
+                [one.key for one in await asked.open_incidents(self._view)]
+                if until
+                else asked.incident_keys()
+            )
             kind, covered = "incidents", [{"check": check, "group": group} for check, group in keys]
         else:
-            run_ids = {run.run_id for run in asked.listed_runs(self._view)}
+            run_ids = {run.run_id for run in await asked.listed_runs(self._view)}
             if not until:  # a mute may outlast its run's place in the list
-                run_ids |= in_force.of_runs.keys() & (asked.runs or ())
+                run_ids |= {mute.key for mute in in_force if mute.run_id} & {*(asked.runs or ())}
             kind, covered = "runs", [{"run_id": run_id} for run_id in sorted(run_ids)]
         try:
             mutes = [Mute(until=until, since=now, by=asked.by, **one) for one in covered]
         except ValueError as error:
             raise Refusal(400, str(error)) from None
-        standing = {*in_force.standing, *(mute.key for mute in mutes)}
-        if until and kind != "runs" and len(standing) > MAX_STANDING_MUTES:
+        standing = {mute.key for mute in (*in_force, *mutes) if not mute.run_id}
+        if until and len(standing) > MAX_STANDING_MUTES:
             raise Refusal(400, f"over the limit of {MAX_STANDING_MUTES:,} standing mutes; end some first")
         await self._backend.mute(mutes)
         return json_answer({kind: len(mutes)})

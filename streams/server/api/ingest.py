@@ -22,7 +22,8 @@ from runvitals.streams.server.api.access import INGEST_ROUTES, has_ingest_token,
 from runvitals.streams.server.api.answers import MAX_BODY_BYTES, Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend, Unavailable
 from runvitals.streams.server.settings import ServerSettings
-from runvitals.streams.server.storage.store import Store
+from runvitals.streams.storage.runs import listed_runs
+from runvitals.streams.storage.store import Store, StoredVerdict
 from runvitals.times import LATEST_TIME
 from runvitals.verdicts import VerdictChange
 from runvitals.wire import MAX_EVENT_BYTES, InvalidEvent, decode_event, encode_event
@@ -87,7 +88,7 @@ class Ingest:
             raise Unavailable("too many events are waiting to be stored; try again")
         self._in_hand += len(events)
         try:
-            await self._backend.ingest(events)
+            await self._backend.ingest(await self._backend.view.unknown(events))
         finally:
             self._in_hand -= len(events)
         self._events.inc(len(events))
@@ -124,16 +125,19 @@ class Ingest:
         """Workers say nothing of an event that changes no verdict, so the wait for them has a bound."""
         view = self._backend.view
 
-        def positions() -> list[int]:
-            runs = filter(None, map(view.index.runs.get, run_ids))
-            return [one.position for run in runs for one in run.standing if one.subject is None]
+        def present(store: Store) -> list[StoredVerdict]:
+            runs = listed_runs(store, run_ids)
+            return store.verdicts_at(
+                [one.position for run in runs for one in run.standing if not one.subject]
+            )
 
+        seen, found = view.position, await view.in_store(present)
         with suppress(TimeoutError):
             async with asyncio.timeout(self._backend.judging_wait_s):
-                while run_ids and max(positions(), default=0) <= known_position:
-                    await view.wait_past(view.position)
-        wanted = positions()
-        return [stored.change for stored in await view.in_store(lambda store: store.verdicts_at(wanted))]
+                while run_ids and all(stored.position <= known_position for stored in found):
+                    await view.wait_past(seen)
+                    seen, found = view.position, await view.in_store(present)
+        return [stored.change for stored in found]
 
     async def _recall(self, run_ids: Collection[str]) -> dict[str, list[Event]]:
         """A trace's earlier spans may have gone to another server."""

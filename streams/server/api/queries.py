@@ -12,10 +12,9 @@ from aiohttp import web
 
 from runvitals.events import MAX_NAME_LENGTH
 from runvitals.streams.server.api.answers import Refusal
-from runvitals.streams.server.view.incidents import IncidentKey
-from runvitals.streams.server.view.index import FILTERS, Place, RunFilter
-from runvitals.streams.server.view.summary import GROUPS
-from runvitals.streams.server.view.view import View
+from runvitals.streams.storage.incidents import IncidentKey
+from runvitals.streams.storage.runs import FILTERS, Place, RunFilter
+from runvitals.streams.storage.summary import GROUPS
 from runvitals.times import parse_time
 
 T = TypeVar("T")
@@ -24,7 +23,7 @@ MAX_PAGE = 1000
 MAX_CONDITIONS = 32
 
 
-def run_filter(pairs: Iterable[tuple[str, str]], view: View) -> RunFilter:
+def run_filter(pairs: Iterable[tuple[str, str]]) -> RunFilter:
     """An unknown name is refused, since a filter that is ignored would select every run."""
     terms, words, groups = [], [], []
     wanted = RunFilter()
@@ -34,27 +33,27 @@ def run_filter(pairs: Iterable[tuple[str, str]], view: View) -> RunFilter:
         elif name == "q":
             words += value.casefold().split()
         elif name == "since":
-            wanted = wanted._replace(since=max(wanted.since, _time(name, value)))
+            wanted = wanted._replace(since=max(wanted.since, read_time(name, value)))
         elif name == "until":
-            wanted = wanted._replace(until=min(wanted.until, _time(name, value)))
+            wanted = wanted._replace(until=min(wanted.until, read_time(name, value)))
         elif name == "incident":
-            incident = view.incidents.get(incident_key(value))
-            members = view.incidents.members(incident) if incident else set()
-            wanted = wanted._replace(among=members if wanted.among is None else wanted.among & members)
+            wanted = wanted._replace(incidents=(*wanted.incidents, incident_key(value)))
+        elif name == "episode":
+            wanted = wanted._replace(episode=value)
         elif name != "group":
-            known = ", ".join(["q", "group", *FILTERS, "incident", "since", "until"])
+            known = ", ".join(["q", "group", *FILTERS, "incident", "episode", "since", "until"])
             raise Refusal(400, f"{name}: unknown filter; expected one of {known}")
         elif value in GROUPS:
             groups.append(value)
         else:
             raise Refusal(400, f"group: expected one of {', '.join(GROUPS)}")
-    if len(terms) + len(words) > MAX_CONDITIONS:
+    if len(terms) + len(words) + len(wanted.incidents) > MAX_CONDITIONS:
         raise Refusal(400, f"over the limit of {MAX_CONDITIONS} filters and search words")
     chosen = tuple(group for group in GROUPS if group in groups or not groups)
     return wanted._replace(terms=tuple(terms), words=tuple(words), groups=chosen)
 
 
-def _time(name: str, text: str) -> float:
+def read_time(name: str, text: str) -> float:
     try:
         return parse_time(text)
     except ValueError as error:

@@ -18,8 +18,8 @@ from runvitals.streams.records import Arrival, ClockReading
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend, Unavailable
-from runvitals.streams.server.storage.store import Store
-from runvitals.tables.engine import resolves_an_incident
+from runvitals.streams.storage.incidents import find_episode, members
+from runvitals.streams.storage.store import Store
 from runvitals.tables.policy import Policy
 
 TIME_LIMIT_S = 15
@@ -57,7 +57,7 @@ class RemediesApi:
         asked = await queries.read_json(request, RemedyRequest)
         if not (asked.runs or asked.incidents):
             raise Refusal(400, "give `runs` or `incidents`")
-        chosen, deadline = self._runs_of(asked), time.monotonic() + TIME_LIMIT_S
+        chosen, deadline = await self._runs_of(asked), time.monotonic() + TIME_LIMIT_S
         try:
             async with self._one_at_a_time:
                 await self._backend.catch_up()
@@ -71,10 +71,14 @@ class RemediesApi:
         except RunvitalsError as error:
             raise Unavailable(str(error)) from None
 
-    def _runs_of(self, asked: RemedyRequest) -> list[str]:
-        incidents = self._view.incidents
-        found = filter(None, (incidents.get(queries.incident_key(name)) for name in asked.incidents))
-        return [*asked.runs, *(run for one in found for run in (one.latest.run_id, *incidents.members(one)))]
+    async def _runs_of(self, asked: RemedyRequest) -> list[str]:
+        keys = [queries.incident_key(name) for name in asked.incidents]
+
+        def of_incidents(store: Store) -> list[str]:
+            found = filter(None, (find_episode(store, key) for key in keys))
+            return [run.run_id for episode in found for run in members(store, episode)]
+
+        return [*asked.runs, *await self._view.query(of_incidents)]
 
     async def _read(self, chosen: Sequence[str], deadline: float) -> list[Arrival]:
         """The chosen runs, those resolved of late, and the latest. In small parts, so that ingest goes on."""

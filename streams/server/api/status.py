@@ -1,21 +1,27 @@
 """How the monitor itself is doing: for the page, for probes and for Prometheus."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
+from typing import Any, NamedTuple
 
 from aiohttp import web
 from msgspec.structs import asdict
 from prometheus_client import CollectorRegistry, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.server.api.answers import json_answer
 from runvitals.streams.server.backends.backend import Backend, Health, Problem
+from runvitals.streams.server.backends.publishers import publisher_problems
 from runvitals.streams.server.publishers import DigestKeys
-from runvitals.streams.server.view.incidents import IncidentIndex
+from runvitals.streams.server.view.slow_clocks import SlowClocks
+from runvitals.streams.storage.incidents import OPEN_STATES, count_episodes
+from runvitals.streams.storage.runs import count_runs
+from runvitals.streams.storage.store import Store
 from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.times import format_duration, format_time
 
@@ -35,14 +41,27 @@ PROBLEM_CODES = (
 )
 
 
+class Counts(NamedTuple):
+    runs: dict[Any, int]
+    incidents: Counter[tuple[str, str]]
+    """By check and state."""
+    mutes: int
+
+
+def _count(store: Store) -> Counts:
+    return Counts(count_runs(store), count_episodes(store), store.count_mutes())
+
+
 class StatusApi(Collector):
     def __init__(self, backend: Backend, notifier: Notifier | None, registry: CollectorRegistry) -> None:
         self._backend = backend
         self._notifier = notifier
         self._registry = registry
         self._version = version("runvitals")
-        self._keys = DigestKeys()
-        backend.view.event_listeners.append(self._keys.add)
+        self._keys, self._clocks = DigestKeys(), SlowClocks()
+        self._counts = Counts({}, Counter(), 0)
+        backend.view.event_listeners += (self._keys.add, self._clocks.add)
+        registry.register(backend.view.counters)
         registry.register(self)
         ProcessCollector(registry=registry)
 
@@ -67,20 +86,23 @@ class StatusApi(Collector):
         )
         if error := self._notifier and self._notifier.store_error:
             health.problems.append(Problem("store_failing", error))
-        health.problems += self._keys.problems()
+        health.problems += (*publisher_problems(self._clocks.latest), *self._keys.problems())
         return health
 
     async def _status(self, request: web.Request) -> web.Response:
         view = self._backend.view
+        counts, by_state = await view.in_store(_count), dict.fromkeys(OPEN_STATES, 0)
+        for (_, state), count in counts.incidents.items():
+            by_state[state] += count
         return json_answer(
             {
                 "version": self._version,
                 "now": format_time(round(time.time(), 3)),
                 **asdict(self._health()),
-                "counts": view.index.counts(),
-                "incident_counts": view.incidents.counts(),
-                "incidents_off": view.incidents.are_off,
-                "mutes": len(view.index.mutes),
+                "counts": counts.runs,
+                "incident_counts": by_state,
+                "incidents_off": view.incidents_off,
+                "mutes": counts.mutes,
             }
         )
 
@@ -92,22 +114,18 @@ class StatusApi(Collector):
         return json_answer({"ready": ready}, 200 if ready else 503)
 
     async def _metrics(self, request: web.Request) -> web.Response:
+        self._counts = await self._backend.view.in_store(_count)
         encode, content_type = choose_encoder("")
         return web.Response(body=encode(self._registry), headers={"Content-Type": content_type})
 
     def collect(self) -> Iterator[Metric]:
         view, health = self._backend.view, self._health()
         codes = {problem.code for problem in health.problems}
-        yield _gauges("runs", "Runs in the list", "group", dict(view.index.counts().items()))
-        yield _open_incidents(view.incidents)
-        yield _gauge("server_reads_incidents", "0 while incidents are off", view.incidents.are_off is None)
-        yield _gauge("server_mutes", "Mutes in force", len(view.index.mutes))
+        yield _gauges("runs", "Runs in the list", "group", dict(self._counts.runs))
+        yield _open_incidents(self._counts.incidents)
+        yield _gauge("server_reads_incidents", "0 while incidents are off", view.incidents_off is None)
+        yield _gauge("server_mutes", "Mutes in force", self._counts.mutes)
         yield _gauges("server_problems", "1 while it lasts", "code", {c: c in codes for c in PROBLEM_CODES})
-        yield _gauges("last_run_started_timestamp_seconds", "Latest run_started", "agent", view.starts.latest)
-        started = CounterMetricFamily("runvitals_runs_started", "run_started events", labels=["agent"])
-        for agent in view.starts.latest:
-            started.add_metric([agent], view.starts.counts[agent])
-        yield started
         yield _gauge("view_age_seconds", "Since the view was known to hold every verdict", health.view_age_s)
         if workers := health.workers:
             yield _gauge("group_workers", "Workers in the consumer group", workers.count)
@@ -115,12 +133,11 @@ class StatusApi(Collector):
             yield _gauge("group_lag_seconds", "Age of the oldest of those", workers.lag_s)
 
 
-def _open_incidents(incidents: IncidentIndex) -> Metric:
+def _open_incidents(incidents: Counter[tuple[str, str]]) -> Metric:
     family = GaugeMetricFamily("runvitals_open_incidents", "Open incidents", labels=["check", "state"])
-    for check in sorted({*GROUP_CHECKS, *(check for check, _ in incidents.open)}):
-        of_check = (incident for incident in incidents.open.values() if incident.latest.check == check)
-        for state, count in incidents.counts(of_check).items():
-            family.add_metric([check, state], count)
+    for check in sorted({*GROUP_CHECKS, *(check for check, _ in incidents)}):
+        for state in OPEN_STATES:
+            family.add_metric([check, state], incidents[check, state])
     return family
 
 

@@ -9,6 +9,7 @@ from runvitals.errors import RunvitalsError
 from runvitals.events import Event
 from runvitals.streams.records.mutes import Mute
 from runvitals.streams.records.policies import LoggedPolicy
+from runvitals.streams.server.backends.writer import Writer
 from runvitals.streams.server.view.view import View
 from runvitals.tables.policy import Policy
 
@@ -45,6 +46,7 @@ class Health(msgspec.Struct, kw_only=True):
 
 class Backend(Protocol):
     view: View
+    writer: Writer
     judging_wait_s: float
     """How long after `ingest` it is worth waiting for the verdicts of those events."""
 

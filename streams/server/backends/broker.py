@@ -21,9 +21,10 @@ from runvitals.streams.server.backends.gateway import Gateway, send
 from runvitals.streams.server.backends.publishers import publisher_problems
 from runvitals.streams.server.backends.topic_copy import TopicCopy
 from runvitals.streams.server.backends.worker_lag import measure_workers, worker_problems
-from runvitals.streams.server.storage.database import naming_errors, open_scratch
-from runvitals.streams.server.storage.store import Store
-from runvitals.streams.server.view.view import View
+from runvitals.streams.server.backends.writer import Writer, open_writer
+from runvitals.streams.sqlite_files import naming_errors
+from runvitals.streams.storage.database import open_scratch
+from runvitals.streams.storage.store import Store
 from runvitals.streams.topics.creation import ensure_topics, open_admin
 from runvitals.streams.topics.policies import policy_in_force, send_order
 from runvitals.tables.policy import Policy
@@ -38,10 +39,10 @@ log = logging.getLogger(__name__)
 class BrokerBackend:
     judging_wait_s = 0.1
 
-    def __init__(self, kafka: KafkaSettings, view: View, secret: str, max_events: int) -> None:
-        self.view, self.secret = view, secret
+    def __init__(self, kafka: KafkaSettings, writer: Writer, secret: str, max_events: int) -> None:
+        self.writer, self.view, self.secret = writer, writer.view, secret
         self._kafka = kafka
-        self._copy = TopicCopy(kafka, view, max_events)
+        self._copy = TopicCopy(kafka, writer, max_events)
         self._workers: Workers | KafkaUnavailable
 
     async def connect(self, stack: AsyncExitStack, since: float) -> None:
@@ -91,7 +92,7 @@ class BrokerBackend:
             problems = worker_problems(workers)
         else:
             problems = [Problem("workers_unknown", f"cannot see the workers: {workers}")]
-        problems += publisher_problems(self.view.slow_clocks.latest, self._copy.decoder.last_unkeyed)
+        problems += publisher_problems(None, self._copy.decoder.last_unkeyed)
         return Health(
             mode="broker",
             accepting=not (verdicts.outage and self._gateway.is_cut_off),
@@ -113,7 +114,7 @@ class BrokerBackend:
             self._workers = error
         else:
             off = "incidents are off: the workers run without them, by --no-incidents"
-            self.view.incidents.are_off = off if skip_groups else None
+            self.view.incidents_off = off if skip_groups else None
 
 
 @asynccontextmanager
@@ -124,8 +125,12 @@ async def open_broker(
     await ensure_topics(kafka)
     secret = await fleet_secret(kafka, secret)
     log_id = hashlib.sha256(kafka.alerts_topic.encode()).hexdigest()[:8]
-    with naming_errors("the view's temporary file"), closing(View(Store(open_scratch()), log_id)) as view:
+    with (
+        naming_errors("the view's temporary file"),
+        closing(open_scratch()) as db,
+        open_writer(Store(db), log_id) as writer,
+    ):
         async with AsyncExitStack() as stack:
-            backend = BrokerBackend(kafka, view, secret, max_events)
+            backend = BrokerBackend(kafka, writer, secret, max_events)
             await backend.connect(stack, max(0, time.time() - retention_s))
             yield backend

@@ -12,12 +12,11 @@ from runvitals.events import Event
 from runvitals.streams.records.mutes import Mute
 from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable
-from runvitals.streams.server.backends.publishers import publisher_problems
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
-from runvitals.streams.server.storage.database import claim_folder, open_store
-from runvitals.streams.server.storage.store import Store
-from runvitals.streams.server.view.view import View
+from runvitals.streams.server.backends.writer import Batch, Writer, open_writer
 from runvitals.streams.sqlite_files import STORE_FILE, naming_errors
+from runvitals.streams.storage.database import claim_folder, open_store, reading_store
+from runvitals.streams.storage.store import Store
 from runvitals.tables.policy import Policy
 
 TIMER_INTERVAL_S = 0.2
@@ -30,8 +29,8 @@ class EmbeddedBackend:
 
     judging_wait_s = 0.0
 
-    def __init__(self, view: View, stored_fold: StoredFold) -> None:
-        self.view = view
+    def __init__(self, writer: Writer, stored_fold: StoredFold) -> None:
+        self.writer, self.view = writer, writer.view
         self._stored_fold = stored_fold
         self._waiting: list[Delivery] = []
         self._next_turn: asyncio.Future[str | None] = asyncio.Future()
@@ -41,7 +40,7 @@ class EmbeddedBackend:
         self._failure: str | None = None
 
     def background_tasks(self) -> list[BackgroundTask]:
-        return [self._take_turns(), self.view.load_events()]
+        return [self._take_turns()]
 
     async def ingest(self, events: Sequence[Event]) -> None:
         await self._deliver(Delivery(events, _wall_clock()))
@@ -62,10 +61,9 @@ class EmbeddedBackend:
 
     async def mute(self, mutes: Sequence[Mute]) -> None:
         try:
-            await self.view.in_store(lambda store: store.set_mutes(mutes))
+            await self.writer.add_mutes(mutes)
         except sqlite3.Error as error:
             raise Unavailable(_cannot_write(error)) from None
-        self.view.show_mutes(mutes)
 
     async def catch_up(self) -> None:
         """This server is the only one."""
@@ -76,7 +74,7 @@ class EmbeddedBackend:
             mode="embedded",
             accepting=self._failure is None,
             view_age_s=time.monotonic() - self._turned_at,
-            problems=problems + publisher_problems(self.view.slow_clocks.latest),
+            problems=problems,
         )
 
     async def _take_turns(self) -> None:
@@ -91,27 +89,20 @@ class EmbeddedBackend:
             this_turn.set_result(self._failure)
 
     async def _turn(self, deliveries: list[Delivery], until: float) -> None:
+        def turn(batch: Batch) -> None:
+            self._stored_fold.turn(batch, deliveries, until)
+            if self._failure:  # an idle turn writes nothing, so it would not show that the failure is over
+                batch.store.try_writing()
+
         try:
-            turn = await self.view.in_store(lambda store: self._stored_fold.turn(deliveries, until))
+            await self.writer.write(turn)
         except sqlite3.Error as error:
             if self._failure is None:
                 log.error(_cannot_write(error))
             self._failure = _cannot_write(error)
-            return
-        if turn.arrivals or turn.verdicts or await self._can_write():
-            self._failure = None
-            self._turned_at = time.monotonic()
-        self.view.show(turn.verdicts)
-        self.view.show_events(turn.arrivals)
-
-    async def _can_write(self) -> bool:
-        """An idle turn writes nothing, so it cannot show that a failure is over."""
-        if self._failure is not None:
-            try:
-                await self.view.in_store(Store.try_writing)
-            except sqlite3.Error:
-                return False
-        return True
+        else:
+            self._failure, self._turned_at = None, time.monotonic()
+        self._stored_fold.settle(_wall_clock(), is_stored=self._failure is None)
 
 
 def _wall_clock() -> float:
@@ -124,8 +115,12 @@ def _cannot_write(error: sqlite3.Error) -> str:
 
 @asynccontextmanager
 async def open_embedded(data: Path, policy: Policy | None) -> AsyncIterator[EmbeddedBackend]:
-    with claim_folder(data), naming_errors(data / STORE_FILE):
-        store = Store(open_store(data))
-        with closing(View(store, store.id)) as view:
-            await view.load()
-            yield EmbeddedBackend(view, StoredFold(store, policy, _wall_clock))
+    with (
+        claim_folder(data),
+        naming_errors(data / STORE_FILE),
+        closing(open_store(data)) as db,
+        reading_store(data) as for_queries,
+    ):
+        store = Store(db)
+        with open_writer(store, store.id, Store(for_queries)) as writer:
+            yield EmbeddedBackend(writer, StoredFold(store, policy))

@@ -1,7 +1,7 @@
 """The embedded fold. One turn judges and stores a batch, and is on disk whole or not at all."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -17,20 +17,27 @@ from runvitals.streams.records.policies import (
     order_of,
 )
 from runvitals.streams.records.signals import SIGNAL_RECORD
-from runvitals.streams.server.backends.arrival_clock import ArrivalClock
-from runvitals.streams.server.storage.store import Store, StoredVerdict
+from runvitals.streams.server.backends.writer import Batch
+from runvitals.streams.storage.incidents import note_updates
+from runvitals.streams.storage.store import Store
 from runvitals.tables.across.group_table import GroupTable
-from runvitals.tables.across.signalling import Signaller
+from runvitals.tables.across.signals import Signal
 from runvitals.tables.codec import UnreadableState
-from runvitals.tables.engine import RunFold
-from runvitals.tables.keyed import KeyedTable
+from runvitals.tables.engine import Engine
+from runvitals.tables.keyed import Packed
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
+from runvitals.verdicts import Incident, VerdictChange
 
-log = logging.getLogger(__name__)
+# A pause this long between two turns is an outage: a restart, or a sleeping laptop.
+OUTAGE_S = 3.0
+# Twice the longest wait between two retries of the clients.
+MAX_CATCH_UP_S = 10.0
 
 _WAITING = ""
 """Among the groups' states, the key of the signals whose second is not over yet."""
+
+log = logging.getLogger(__name__)
 
 
 class Delivery(NamedTuple):
@@ -39,149 +46,163 @@ class Delivery(NamedTuple):
     order: LoggedPolicy | None = None
 
 
-class FoldedBatch(NamedTuple):
-    arrivals: list[Arrival]
-    verdicts: list[StoredVerdict]
+class ArrivalClock:
+    """The server's absence is no agent's silence, so after an outage timers wait for the clients' queues."""
+
+    def __init__(self, last_reading: float) -> None:
+        self.now = self._awake_at = last_reading
+        self._held_until = 0.0
+
+    def advance(self, wall_time: float, *, has_runs: bool) -> None:
+        """It never goes back, so that the log stays in order."""
+        absence = wall_time - self._awake_at
+        if absence > OUTAGE_S and has_runs:
+            self._held_until = wall_time + min(absence, MAX_CATCH_UP_S)
+        self.now = max(self.now, wall_time)
+        self.note_awake(wall_time)
+
+    def note_awake(self, wall_time: float) -> None:
+        """However long a turn took, requests were taken meanwhile, so it was no outage."""
+        self._awake_at = max(self._awake_at, wall_time)
+
+    def note_refusal(self) -> None:
+        """Events could not be stored, so their clients will send them again."""
+        self._held_until = self._awake_at + MAX_CATCH_UP_S
+
+    @property
+    def catching_up(self) -> bool:
+        return self.now < self._held_until
 
 
 class StoredFold:
-    """Its turns run on the store's thread."""
+    """Its turns run on the store's thread. Follow each with `settle`."""
 
-    def __init__(self, store: Store, policy: Policy | None, wall_clock: Callable[[], float]) -> None:
+    def __init__(self, store: Store, policy: Policy | None) -> None:
         """With no `policy`, the one in the log stays in force."""
-        self._wall_clock = wall_clock
         self._store = store
-        self._start_order: LoggedPolicy | None = None
-        self._policies: list[LoggedPolicy] = []
-        self._clock = ArrivalClock(store.clock())
-        self._signaller = Signaller(policy or DEFAULT_POLICY)
-        self._fold = RunFold(policy or DEFAULT_POLICY, self._signaller)
-        self._runs = KeyedTable[Run, Event](self._fold)
-        self._groups = GroupTable()
+        self._engine = Engine(policy or DEFAULT_POLICY, updates=True)
+        self._clock, self._ticked_at = ArrivalClock(store.clock()), store.clock()
         self._has_failed = False
-        self._ticked_at = store.clock()
-        for run_id, state in store.states():
-            self._runs.load(run_id, state)
+        for run_id, due_at, state in store.states():
+            if due_at is None:
+                self._engine.runs.load(run_id, state)
+            else:
+                self._engine.runs.put(run_id, Packed(due_at, state))
         self._load_groups()
-        if policy or not self._policies:
-            self._start_order = order_of(policy or DEFAULT_POLICY, at_start=True)
+        is_kept = self._policies and policy is None
+        self._start_order = None if is_kept else order_of(policy or DEFAULT_POLICY, at_start=True)
 
     @property
     def policy(self) -> Policy:
-        return self._fold.policy
+        return self._engine.policy
 
-    def turn(self, deliveries: Sequence[Delivery], until: float) -> FoldedBatch:
-        """Timers run to `until`, and no later: what came since is still in the queue.
-
-        If it raises, as on a full disk, the turn never happened.
-        """
+    def turn(self, batch: Batch, deliveries: Sequence[Delivery], until: float) -> None:
+        """Timers run to `until`, and no later: what came since is still in the queue."""
         if self._has_failed:
             self._take_back_failed_turn()
-        self._has_failed = True
-        try:
-            with self._store.transaction():
-                turn = self._save(*self._judge(deliveries, until))
-        finally:
-            self._clock.note_awake(self._wall_clock())
-        self._has_failed, self._start_order = False, None
-        self._runs.unsaved.clear()
-        self._groups.unsaved.clear()
-        return turn
-
-    def _judge(self, deliveries: Sequence[Delivery], until: float) -> tuple[list[Arrival], list[Judged]]:
-        runs, groups, clock = self._runs, self._groups, self._clock
-        arrivals: list[Arrival] = []
-        changes: list[Judged] = []
+        engine, clock, arrivals = self._engine, self._clock, []
+        self._first_offset = self._store.last_position()
         self._follow(self._start_order)
         for events, received_at, order in deliveries:
-            clock.advance(received_at, has_runs=bool(runs.states or groups.states))
+            clock.advance(received_at, has_runs=bool(engine.runs.states or engine.groups.states))
             self._follow(order)
             for event in events:
-                arrival = Arrival(event, self._observed_at(event))
-                arrivals.append(arrival)
-                runs.feed(event.run_id, *arrival)
-                changes += self._take_changes()
-        clock.advance(until, has_runs=bool(runs.states or groups.states))
+                arrivals.append(arrival := Arrival(event, self._observed_at(event)))
+                changes, run = engine.feed(*arrival), engine.runs.states.get(event.run_id)
+                if type(run) is Run and not run.resent:
+                    batch.note_event(arrival)
+                self._add(batch, changes, max(until, clock.now))
+        clock.advance(until, has_runs=bool(engine.runs.states or engine.groups.states))
         if not clock.catching_up:
             self._ticked_at = clock.now
-            runs.fire_due(clock.now)
-            changes += self._take_changes()
-            waiting_since = groups.waiting.first_stamp()
-            groups.advance(clock.now // 1)
-            if groups.waiting.first_stamp() != waiting_since:
-                groups.unsaved.add(_WAITING)
-        return arrivals, changes + [Judged(incident, 0) for incident in groups.take_changes()]
+            self._add(batch, engine.advance(clock.now), clock.now)
+        if (waiting := list(engine.groups.waiting)) != self._waiting:
+            self._waiting = waiting
+            engine.groups.unsaved.add(_WAITING)
+        if arrivals or engine.runs.unsaved or engine.groups.unsaved:
+            self._save(batch, arrivals)
+
+    def settle(self, wall_time: float, *, is_stored: bool) -> None:
+        """A turn that could not be stored, as on a full disk, never happened."""
+        self._clock.note_awake(wall_time)
+        self._has_failed = not is_stored
+        if is_stored:
+            self._start_order = None
+            self._engine.runs.unsaved.clear()
+            self._engine.groups.unsaved.clear()
 
     def _follow(self, order: LoggedPolicy | None) -> None:
         """It takes a millisecond of its own, so that a replay can tell what came before it."""
-        at = round(self._clock.now + 0.001, 3)
-        if logged := order and follow_order(
-            self._policies[-1] if self._policies else None, order, observed_at=at
-        ):
+        at, in_force = round(self._clock.now + 0.001, 3), self._policies[-1] if self._policies else None
+        if logged := order and follow_order(in_force, order, observed_at=at):
             self._clock.now = self._ticked_at = at
             self._policies.append(logged)
-            self._fold.adopt(logged.policy, logged.live, logged.schedules, at)
-            self._groups.unsaved.add(POLICIES_KEY)
-            self._take_changes()
+            self._engine.adopt(logged.policy, logged.live, logged.schedules, at)
+            self._engine.groups.unsaved.add(POLICIES_KEY)
 
     def _observed_at(self, event: Event) -> float:
-        """A group's timer dates an event back as a run's does, but not past what the run has had."""
+        """An event that was sent before a timer ran out, and waited for the server, is dated back to it.
+
+        The date is stored with it, so a replay reaches the same verdicts. A group's timer counts as its
+        run's does, but takes it back no further than what the run has had.
+        """
+        now = self._clock.now
         if not self._clock.catching_up:
-            return self._clock.now
-        run = self._runs.states.get(event.run_id)
-        earliest = max(self._ticked_at, run.clock.arrived_at if isinstance(run, Run) else 0)
-        due_at = min(run.due_at if run else inf, max(self._groups.next_due(), earliest))
-        return self._clock.observed_at(event.ts, due_at)
+            return now
+        run = self._engine.runs.unpacked(event.run_id, now)
+        earliest = max(self._ticked_at, run.clock.arrived_at if run else 0)
+        due_at = min(run.due_at if run else inf, max(self._engine.groups.next_due(), earliest))
+        return min(now, max(event.ts, due_at))
 
-    def _take_changes(self) -> list[Judged]:
-        if self._signaller.signals:
-            self._groups.waiting.add(self._signaller.take())
-            self._groups.unsaved.add(_WAITING)
-        return [
-            Judged(one, run_late_s(self._runs.states.get(one.run_id))) for one in self._runs.take_changes()
-        ]
+    def _add(self, batch: Batch, changes: list[VerdictChange], now: float) -> None:
+        for change in changes:
+            run = None if isinstance(change, Incident) else self._engine.runs.states.get(change.run_id)
+            batch.add_verdict(
+                Judged(change, run_late_s(run)), now, 0, self._first_offset + len(batch.verdicts)
+            )
 
-    def _save(self, arrivals: list[Arrival], changes: list[Judged]) -> FoldedBatch:
-        store, now = self._store, self._clock.now
-        if not (arrivals or self._runs.unsaved or self._groups.unsaved):
-            return FoldedBatch([], [])
-        store.set_clock(now)
+    def _save(self, batch: Batch, arrivals: list[Arrival]) -> None:
+        store, runs, groups = self._store, self._engine.runs, self._engine.groups
+        store.set_clock(self._clock.now)
         store.add_events(arrivals)
-        for table, set_state in ((self._runs, store.set_state), (self._groups, store.set_group_state)):
-            for key in table.unsaved:
-                packed = table.packed(key)
-                set_state(key, packed.state if packed else None)
-        if POLICIES_KEY in self._groups.unsaved:
+        for run_id in runs.unsaved:
+            store.set_state(run_id, runs.packed(run_id))
+        batch.indexer.note_new_states(runs.unsaved)
+        note_updates(store, self._engine.take_updates())
+        for key in groups.unsaved:
+            packed = groups.packed(key)
+            store.set_group_state(key, packed.state if packed else None)
+        if POLICIES_KEY in groups.unsaved:
             store.set_group_state(POLICIES_KEY, b"\n".join(map(encode_policy, self._policies)))
-        if self._groups.unsaved:
-            waiting = list(self._groups.waiting), {0: int(self._groups.judged_until)}
+        if groups.unsaved:
+            waiting = self._waiting, {0: int(groups.judged_until)}
             store.set_group_state(_WAITING, SIGNAL_RECORD.encode(waiting))
-        numbered = enumerate(changes, start=store.last_position())
-        added = (store.add_verdict(change, now, 0, offset) for offset, change in numbered)
-        return FoldedBatch(arrivals, [stored for stored in added if stored])
 
     def _load_groups(self) -> None:
+        groups = self._engine.groups = GroupTable(updates=True)
+        self._policies: list[LoggedPolicy] = []
         for key, state in self._store.group_states():
             if key == POLICIES_KEY:
                 self._policies = [decode_policy(line) for line in state.splitlines()]
-                self._fold.adopt(self._policies[-1].policy, self._policies[-1].live)
-                continue
-            if key != _WAITING:
-                self._groups.load(key, state)
-                continue
-            try:
-                signals, watermarks = SIGNAL_RECORD.decode(state)
-            except UnreadableState as error:
-                log.error("the last moment's signals are lost to incidents: %s", error)
+                self._engine.adopt(self._policies[-1].policy, self._policies[-1].live)
+            elif key != _WAITING:
+                groups.load(key, state)
             else:
-                self._groups.waiting.add(signals)
-                self._groups.judged_until = watermarks[0]
+                try:
+                    signals, watermarks = SIGNAL_RECORD.decode(state)
+                except UnreadableState as error:
+                    log.error("the last moment's signals are lost to incidents: %s", error)
+                else:
+                    groups.waiting.add(signals)
+                    groups.judged_until = watermarks[0]
+        self._waiting: list[Signal] = list(groups.waiting)
 
     def _take_back_failed_turn(self) -> None:
         self._clock.note_refusal()
-        for run_id in self._runs.unsaved:
-            self._runs.load(run_id, self._store.state(run_id))
-        self._runs.unsaved.clear()
-        self._signaller.start_over()
-        self._groups, self._policies = GroupTable(), []
+        runs, signaller = self._engine.runs, self._engine.signaller
+        for run_id in runs.unsaved:
+            runs.load(run_id, self._store.state(run_id))
+        runs.unsaved.clear()
+        if signaller:
+            signaller.start_over()
         self._load_groups()

@@ -1,10 +1,9 @@
-"""Copies the topics into the view."""
+"""Copies the topics into the store."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
-from functools import partial
 from typing import TypeVar
 
 from aiokafka import ConsumerRecord
@@ -15,11 +14,11 @@ from runvitals.streams.records import Arrival
 from runvitals.streams.records.changelog import Entry, UnreadableChangelog, read_record
 from runvitals.streams.records.events_topic import observed_at
 from runvitals.streams.records.lateness import Judged, read_judged
-from runvitals.streams.records.mutes import Mute, decode_mute
+from runvitals.streams.records.mutes import decode_mute
 from runvitals.streams.server.backends.backend import BackgroundTask
-from runvitals.streams.server.storage.store import Store
-from runvitals.streams.server.view.view import View
+from runvitals.streams.server.backends.writer import Writer
 from runvitals.streams.topics.history import EventDecoder
+from runvitals.verdicts import decode_update
 
 T = TypeVar("T")
 _State = tuple[str, bytes | None, int, float]
@@ -28,8 +27,8 @@ _State = tuple[str, bytes | None, int, float]
 class TopicCopy:
     """Only the latest `max_events` events are kept, since the topic may be far larger than one disk."""
 
-    def __init__(self, kafka: KafkaSettings, view: View, max_events: int) -> None:
-        self._kafka, self._view, self._max_events = kafka, view, max_events
+    def __init__(self, kafka: KafkaSettings, writer: Writer, max_events: int) -> None:
+        self._kafka, self._writer, self._max_events = kafka, writer, max_events
         self._copied, self._whole_at = 0, 0.0
         self._stepped, self._catching_up = asyncio.Event(), asyncio.Lock()
 
@@ -41,6 +40,7 @@ class TopicCopy:
             return stack.enter_async_context(follow(kafka, topics, decode, since=since))
 
         self._mutes = await open_([kafka.mutes_topic], lambda record: decode_mute(record.value or b""))
+        self._updates = await open_([kafka.members_topic], lambda record: decode_update(record.value or b""))
         self._states = await open_([kafka.changelog_topic], _read_state)
         self.verdicts = await open_(kafka.verdict_topics, self._read_verdict)
         # Alerts and incidents share one log, where the incidents' partitions are numbered last.
@@ -52,9 +52,9 @@ class TopicCopy:
             0, {at: end - round((end - events.positions[at]) * share) for at, end in events.ends.items()}
         )
         async for mutes in self._mutes.backlog():
-            await self._add_mutes(mutes)
+            await self._writer.add_mutes(mutes)
         async for verdicts in self.verdicts.backlog():
-            await self._add_verdicts(verdicts)
+            await self._writer.add_verdicts(verdicts)
 
     def background_tasks(self, tell: Callable[[str], None]) -> list[BackgroundTask]:
         async def copy(news: AsyncIterator[list[T]], add: Callable[[list[T]], Awaitable[None]]) -> None:
@@ -63,9 +63,10 @@ class TopicCopy:
                     await add(batch)
 
         return [
-            copy(self.verdicts.news(tell), self._add_verdicts),
-            copy(self._mutes.news(), self._add_mutes),
-            copy(self._states.news(), self._add_states),
+            copy(self.verdicts.news(tell), self._writer.add_verdicts),
+            copy(self._mutes.news(), self._writer.add_mutes),
+            copy(self._states.news(), self._writer.add_states),
+            copy(self._updates.news(), self._writer.add_updates),
             self._copy_events(),
         ]
 
@@ -83,27 +84,11 @@ class TopicCopy:
 
     async def _copy_events(self) -> None:
         async for records in self.events.news():
-            if records:
-                self._view.show_events(await self._view.in_store(partial(self._add_events, records=records)))
+            decoded = ((item, record.offset) for record in records for item in self.decoder.decode([record]))
+            if events := [(item, offset) for item, offset in decoded if isinstance(item, Arrival)]:
+                await self._writer.add_events(events, keep_latest=self._max_events)
             self._copied = sum(self.events.positions.values())
             self._stepped.set()
-
-    def _add_events(self, store: Store, records: list[ConsumerRecord]) -> list[Arrival]:
-        decoded = [(item, record.offset) for record in records for item in self.decoder.decode([record])]
-        arrivals = [item for item, _ in decoded if isinstance(item, Arrival)]
-        store.add_events(arrivals, (offset for item, offset in decoded if isinstance(item, Arrival)))
-        store.keep_latest_events(self._max_events)
-        return arrivals
-
-    async def _add_verdicts(self, verdicts: list[tuple[Judged, float, int, int]]) -> None:
-        added = await self._view.in_store(lambda store: [store.add_verdict(*each) for each in verdicts])
-        self._view.show([stored for stored in added if stored])
-
-    async def _add_mutes(self, mutes: list[Mute]) -> None:
-        self._view.show_mutes(mutes)
-
-    async def _add_states(self, states: list[_State]) -> None:
-        await self._view.in_store(lambda store: [store.copy_state(*each) for each in states])
 
     def _read_verdict(self, record: ConsumerRecord) -> tuple[Judged, float, int, int]:
         number = self._numbers[record.topic, record.partition]

@@ -1,31 +1,26 @@
 """All that is shown of one run: verdicts from the log, figures from its state, steps from its events."""
 
 import time
-from collections.abc import Sequence
-from functools import partial
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from runvitals.events import RunStarted
-from runvitals.streams.server.storage.store import Store, StoredVerdict
-from runvitals.streams.server.view.activity import Activity, RecentActivities
-from runvitals.streams.server.view.state import (
-    bring_to,
-    budget_of,
-    present_findings,
-    saved_run,
-    spend_of,
-    when,
-)
-from runvitals.streams.server.view.summary import RunSummary
+from runvitals.streams.server.view.activity import MAX_EVENTS, Activity, Described, when
 from runvitals.streams.server.view.view import View
+from runvitals.streams.storage.incidents import describe_episode, open_episodes
+from runvitals.streams.storage.runs import RunFilter, describe_run, find_run, page_of_runs
+from runvitals.streams.storage.store import Store
+from runvitals.streams.storage.summary import RunSummary
 from runvitals.tables.codec import decode_run, encode_run
+from runvitals.tables.fold import finish
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
+from runvitals.tables.story import findings
 
-MAX_STEPS = 200
 MAX_VERDICTS = 500
 MAX_CHILDREN = 50
+MAX_RUNS_KEPT = 100
+MAX_EVENTS_KEPT = 150_000
 
 
 class Before(NamedTuple):
@@ -36,92 +31,120 @@ class Before(NamedTuple):
 
 
 class RunDetails:
+    """The page asks each second, so an open run's activity is kept, and only its new events are read."""
+
     def __init__(self, view: View, policy: Policy) -> None:
         """`policy` serves only for a run whose state is not to be had."""
         self._view, self._policy = view, policy
-        self._activities = RecentActivities()
+        self._kept: dict[str, Activity] = {}
 
-    async def describe(self, run_id: str, before: Before) -> dict[str, Any] | None:
-        view, index = self._view, self._view.index
-        while (found := await view.in_store(partial(self._read, run_id=run_id, before=before))) is None:
-            pass
-        latest, history, detail = found
-        if not latest and detail["cut"] == {"at": None}:
-            return None
-        described = index.describe(index.runs.get(run_id) or _summary_of(run_id, latest), MAX_VERDICTS)
-        findings = detail.pop("findings")
-        for verdict in described["verdicts"]:
-            now = findings.get((verdict["check"], verdict["subject"]), {})
-            verdict["reason_now"] = now["reason"] if now.get("verdict") == verdict["verdict"] else None
-        children = index.having("parent", run_id)
-        incidents = [one for one in view.incidents.worst_first() if run_id in view.incidents.members(one)]
-        return {
-            **described,
-            **detail,
-            "trace_id": latest[-1].change.trace_id if latest else None,
-            "children": [index.describe(child) for child in index.first_of(children, MAX_CHILDREN)],
-            "total_children": len(children),
-            "part_of": [view.incidents.describe(incident, max_runs=0) for incident in incidents],
-            "changes": [stored.change for stored in history[-MAX_VERDICTS:]],
-            "older_changes": history[1].position if len(history) > MAX_VERDICTS else None,
-            "as_of": index.as_of,
-        }
+    async def describe(self, run_id: str, before: Before) -> Described | None:
+        def read_on(store: Store) -> tuple[bool, Described | None]:
+            saved = store.saved_run(run_id, up_to_date=True)
+            activity = self._activity(store, run_id, saved.policy if saved else self._policy)
+            has_more = activity.read_on(store)
+            return has_more, None if has_more else _describe(store, activity, saved, before)
 
-    def _read(
-        self, store: Store, run_id: str, before: Before
-    ) -> tuple[list[StoredVerdict], list[StoredVerdict], dict[str, Any]] | None:
-        """None until the last batch of the run's events has been read."""
-        saved = saved_run(store, run_id)
-        activity = self._activities.of(store, run_id, saved.policy if saved else self._policy)
-        if activity.read_on(store):
-            return None
-        latest = store.latest_verdicts(run_id, MAX_VERDICTS + 1)
-        history = (
-            latest
-            if before.changes == inf
-            else store.latest_verdicts(run_id, MAX_VERDICTS + 1, before.changes)
+        has_more, described = True, None
+        while has_more:
+            has_more, described = await self._view.query(read_on)
+        return described
+
+    def _activity(self, store: Store, run_id: str, policy: Policy) -> Activity:
+        kept, activity = self._kept, self._kept.pop(run_id, None)
+        is_sound = (
+            activity is not None
+            and activity.policy == policy
+            and activity.events < 2 * MAX_EVENTS
+            and store.arrivals_at(list(activity.first)) == activity.first  # else retention has been at it
         )
-        run = saved or decode_run(encode_run(activity.run or Run(run_id, self._policy, 0)))
-        is_cut = _is_cut(activity, saved)
-        is_exact = bool(saved) or not (is_cut or (latest and latest[-1].change.policy != run.policy.id))
-        return latest, history, _detail(run, activity, is_cut, before.steps) | {"is_exact": is_exact}
+        while len(kept) > MAX_RUNS_KEPT or sum(one.events for one in kept.values()) > MAX_EVENTS_KEPT:
+            del kept[next(iter(kept))]
+        kept[run_id] = activity if activity and is_sound else Activity(run_id, policy)
+        return kept[run_id]
 
 
-def _is_cut(activity: Activity, saved: Run | None) -> bool:
-    if activity.run is None:
-        return True
-    has_start = any(isinstance(arrival.event, RunStarted) for arrival in activity.first.values())
-    if saved is None:
-        return not has_start
-    # Events that came in one request were observed at one instant, and a cut may fall among them.
-    lacks_steps = not has_start and activity.run.task.steps < saved.task.steps
-    return lacks_steps or activity.run.opened_at > saved.opened_at
-
-
-def _detail(run: Run, activity: Activity, is_cut: bool, before_step: float) -> dict[str, Any]:
-    bring_to(run, time.time())
-    task, findings = run.task, present_findings(run)
-    missed = max(0, task.steps - activity.run.task.steps) if activity.run and is_cut else 0
+def _describe(store: Store, activity: Activity, saved: Run | None, before: Before) -> Described | None:
+    run_id, told = activity.run_id, activity.story.run
+    latest = store.latest_verdicts(run_id, 1)
+    if not (latest or told):
+        return None
+    run = saved or decode_run(encode_run(told or Run(run_id, activity.policy, 0)))  # a copy
+    is_cut = _is_cut(activity, saved)
+    missed = max(0, run.task.steps - told.task.steps) if told and is_cut else 0
+    _bring_to(run, time.time())
+    summary = find_run(store, run_id) or RunSummary(0, run_id, changed_at=time.time())
+    if not latest:  # no worker has judged it yet
+        summary.ended, summary.group = False, "running"
+    listed, standing = describe_run(store, summary, MAX_VERDICTS), findings(run)
+    for verdict in listed["verdicts"]:
+        now = standing.get((verdict["check"], verdict["subject"]))
+        verdict["reason_now"] = now.reason if now and now.verdict == verdict["verdict"] else None
+    history = store.latest_verdicts(run_id, MAX_VERDICTS + 1, before.changes)
+    children = page_of_runs(store, RunFilter((("parent", run_id),)), MAX_CHILDREN)
     first_at = next((arrival.observed_at for arrival in activity.first.values()), None)
     return {
-        "findings": findings,
+        **listed,
+        "trace_id": summary.trace_id,
         "last_event_at": when(activity.last_event_at or run.heard_at),
-        "last_evidence_at": when(task.evidence.moved_at),
-        "events_lost": task.events_lost,
+        "last_evidence_at": when(run.task.evidence.moved_at),
+        "events_lost": run.task.events_lost,
         "cut": {"at": when(first_at)} if is_cut else None,
-        "total_steps": task.steps,
-        **activity.timeline.describe(task, missed, before_step, MAX_STEPS),
-        "budget": budget_of(run),
-        "spend": spend_of(run),
-        "guard": activity.guard_actions(missed),
-        **activity.receipts.leases(run),
-        **activity.receipts.effects(run, findings),
+        "is_exact": bool(saved) or not (is_cut or (latest and latest[0].change.policy != run.policy.id)),
+        "total_steps": run.task.steps,
+        **activity.timeline(run, missed, before.steps),
+        **activity.receipts(run),
+        "budget": _budget_of(run),
+        "spend": _spend_of(run),
+        "children": [describe_run(store, child) for child in children.runs],
+        "total_children": sum(children.counts.values()),
+        "part_of": [describe_episode(store, episode, 0) for episode in open_episodes(store, run_id)],
+        "changes": [stored.change for stored in history[-MAX_VERDICTS:]],
+        "older_changes": history[1].position if len(history) > MAX_VERDICTS else None,
+        "as_of": store.as_of(),
     }
 
 
-def _summary_of(run_id: str, history: Sequence[StoredVerdict]) -> RunSummary:
-    """For a run that has left the list, or that no worker has judged yet."""
-    run = RunSummary(run_id, ended=bool(history), changed_at=time.time())
-    for stored in history:
-        run.apply(stored)
-    return run
+def _is_cut(activity: Activity, saved: Run | None) -> bool:
+    told = activity.story.run
+    has_start = any(isinstance(arrival.event, RunStarted) for arrival in activity.first.values())
+    if told is None or saved is None:
+        return told is None or not has_start
+    # Events that came in one request were observed at one instant, and a cut may fall among them.
+    return (not has_start and told.task.steps < saved.task.steps) or told.opened_at > saved.opened_at
+
+
+def _bring_to(run: Run, now: float) -> None:
+    clock = run.clock
+    if clock.ticking and finish(run, now, []):
+        clock.now = max(clock.now, clock.now_at_arrival + now - clock.arrived_at)
+
+
+def _budget_of(run: Run) -> Described | None:
+    task = run.task
+    if task.budget.deadline_at is None or not run.clock.ticking:
+        return None
+    final = task.stop.final
+    now = final.at if final else run.clock.now
+    return {
+        "started_at": when(task.started_at),
+        "deadline_at": when(task.budget.deadline_at),
+        "stopped": final is not None,
+        "total_s": task.budget.deadline_at - task.started_at,
+        "used_s": now - task.started_at,
+        "estimate_s": None if final else task.budget.needed_s(now),
+        "margin_s": run.rules.cleanup_margin_s if task.budget.margin_s is None else task.budget.margin_s,
+    }
+
+
+def _spend_of(run: Run) -> Described | None:
+    task, rules = run.task, run.rules
+    tokens, usd = task.allowance.budget_tokens, task.allowance.budget_usd
+    spend = {
+        "tokens": task.tokens or None,
+        "usd": task.usd or None,
+        "budget_tokens": rules.budget_tokens if tokens is None else tokens,
+        "budget_usd": rules.budget_usd if usd is None else usd,
+        "max_tokens": task.stop.max_tokens,
+    }
+    return spend if task.tokens or task.usd else None

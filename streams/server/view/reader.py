@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from typing import Self
 
-from runvitals.streams.server.storage.store import Store, StoredVerdict
 from runvitals.streams.server.view.view import READ_BATCH, View
+from runvitals.streams.storage.store import Store, StoredVerdict
 from runvitals.verdicts import VerdictChange
 
 _CURSOR = re.compile(r"(?P<log_id>\w+)\.(?P<offsets>[0-9]{1,18}(\.[0-9]{1,18})*)")

@@ -1,62 +1,26 @@
 """The embedded fold on virtual time."""
 
 import sqlite3
+from contextlib import closing
 
 import pytest
 
-from runvitals.streams.records import Arrival
 from runvitals.streams.records.policies import order_of
 from runvitals.streams.replay.engine import Replay
-from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
-from runvitals.streams.server.logged_history import read_log
-from runvitals.streams.server.storage.database import open_store
-from runvitals.streams.server.storage.store import Store
+from runvitals.streams.server.backends.stored_fold import Delivery
+from runvitals.streams.storage.history import read_log
+from runvitals.tables.keyed import Packed
 from runvitals.tables.policy import parse_policy
 from runvitals.wire import event_from_fields
+from tests.storage.embedded import START, Embedded, stored_events
 from tests.support.random_fleet import FLEET_POLICY, by_subject, random_fleet
 from tests.support.random_history import HASTY_POLICY, random_history
-
-START = 1_800_000_000
-
-
-class Embedded:
-    def __init__(self, folder):
-        self.connection = open_store(folder)
-        self.connection.execute("PRAGMA synchronous = OFF")
-        self.store = Store(self.connection)
-        self.now, self.policy = START, HASTY_POLICY
-        self.restart()
-
-    def restart(self, after=0):
-        self.now += after
-        self.stored_fold = StoredFold(self.store, self.policy, lambda: self.now)
-
-    def wait(self, seconds):
-        """With the server up, and so taking turns."""
-        end = self.now + seconds
-        while self.now < end:
-            self.now = min(end, self.now + 2.5)
-            self.stored_fold.turn([], self.now)
-
-    def send(self, *events):
-        self.stored_fold.turn([Delivery(events, self.now)], self.now)
-
-    def changes(self):
-        return [stored.change for stored in self.store.verdicts_after(0, 10**6)]
-
-    def verdicts(self, check):
-        return [change.to for change in self.changes() if change.check == check]
 
 
 @pytest.fixture
 def server(tmp_path):
-    embedded = Embedded(tmp_path)
-    yield embedded
-    embedded.store.close()
-
-
-def stored_events(data):
-    return [item.event for item in read_log(data) if isinstance(item, Arrival)]
+    with closing(Embedded(tmp_path, HASTY_POLICY)) as embedded:
+        yield embedded
 
 
 def at(seconds, type_, **fields):
@@ -96,8 +60,8 @@ def test_a_deadline_that_passed_during_a_restart_is_reported_and_dated_right(ser
 def test_an_event_that_queued_behind_a_slow_turn_is_on_time(server):
     server.send(at(0, "run_started", deadline_at=START + 2))
     server.now += 20
-    server.stored_fold.turn([], until=START + 0.5)
-    server.stored_fold.turn([Delivery([at(1, "run_stopped", cause="natural")], START + 1)], server.now)
+    server.turn([], until=START + 0.5)
+    server.turn([Delivery([at(1, "run_stopped", cause="natural")], START + 1)], server.now)
     assert server.verdicts("deadline") == ["uncertain", "ended"]
 
 
@@ -145,8 +109,8 @@ def test_a_child_whose_stop_waited_out_a_restart_is_no_orphan(server):
 
 def test_a_state_that_cannot_be_read_closes_its_run_and_no_other(server):
     server.send(at(0, "run_started"), at(0, "run_started", run_id="other"))
-    with server.store.transaction():
-        server.store.set_state("run", b"damage")
+    with server.connection:
+        server.store.set_state("run", Packed(START, b"damage"))
     server.restart()
     server.wait(100)
     last = {change.run_id: change for change in server.changes() if change.check == "loop"}
@@ -161,7 +125,7 @@ def test_a_policy_in_the_log_outlasts_an_unchanged_restart_and_a_replay_follows_
 
     applied, restarted = parse_policy('name = "applied"'), parse_policy('name = "restarted"')
     assert policy_of("a") == HASTY_POLICY.id
-    server.stored_fold.turn([Delivery([], server.now, order_of(applied))], server.now)
+    server.turn([Delivery([], server.now, order_of(applied))], server.now)
     server.restart()
     assert policy_of("b") == applied.id
     server.policy = restarted

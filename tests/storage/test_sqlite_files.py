@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.server.storage.database import claim_folder, open_store
 from runvitals.streams.sqlite_files import open_database
+from runvitals.streams.storage.database import claim_folder, open_store
 
 
 @pytest.fixture(autouse=True)

@@ -1,1 +1,0 @@
-"""Events, verdicts, states and mutes in SQLite."""

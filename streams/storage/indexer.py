@@ -1,0 +1,273 @@
+"""Writes the tables of runs, alarms and incidents, in the transaction of the records that they come from."""
+
+import heapq
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from math import inf
+from typing import Any
+
+import msgspec
+
+from runvitals.events import Action, ModelCall, RunStarted
+from runvitals.streams.records import Arrival
+from runvitals.streams.records.mutes import Mute, Mutes
+from runvitals.streams.storage import incidents
+from runvitals.streams.storage.runs import EVERY_RUN, describe_mute, find_run, summaries
+from runvitals.streams.storage.store import Store, StoredVerdict, stored_arrival
+from runvitals.streams.storage.summary import GROUPS, MAX_FINDINGS, MAX_TOOLS, RunSummary
+from runvitals.streams.storage.terms import (
+    LOOP,
+    Term,
+    Where,
+    alarm_terms,
+    encode_term,
+    encode_terms,
+    identity_terms,
+)
+from runvitals.tables.run import Run
+from runvitals.tables.story import loop_so_far
+from runvitals.verdicts import Incident
+
+MAX_RUNS_IN_MEMORY = 100_000
+_BATCH = 2000
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Indexer:
+    """Call its methods inside `transaction`. Events, verdicts and states may each run ahead of the others."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self._db = store, store.db
+        self._numbers = count(self._db.execute("SELECT ifnull(max(number), 0) + 1 FROM runs").fetchone()[0])
+        self._start_over()
+        if not store.is_indexed():
+            self._index_history()
+
+    def _start_over(self) -> None:
+        self._recent: dict[str, RunSummary] = {}
+        self._changed: dict[str, RunSummary] = {}
+        self._restated: set[str] = set()
+        self._counts: Counter[tuple[Term, str]] = Counter()
+        self._started_at: dict[str, float] = {}
+        mutes, self.mutes = self.store.mutes(), Mutes()
+        for mute in mutes:
+            self.mutes.add(mute)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with self._db:
+                yield
+                self.save()
+        except sqlite3.Error:
+            self._start_over()
+            raise
+
+    def note_event(self, arrival: Arrival) -> str | None:
+        """For a call that reports tokens, returns the agent that spent them."""
+        event, at = arrival
+        if type(event) is RunStarted:
+            run = self._change(self._run(event.run_id, at))
+            self._fill_in_alarms(run, run.note_start(event, at))
+            self._started_at[event.agent or ""] = at
+        elif type(event) is Action:
+            run = self._run(event.run_id, at)
+            if event.tool not in run.tools and len(run.tools) < MAX_TOOLS:
+                self._change(run).tools.append(event.tool)
+            return run.identity.agent if event.tokens else None
+        elif type(event) is ModelCall and (caller := self._find(event.run_id)):
+            return caller.identity.agent
+        return None
+
+    def note_verdict(self, stored: StoredVerdict) -> None:
+        change, at = stored.change, stored.observed_at
+        if isinstance(change, Incident):
+            self.save()  # its members are looked for among the rows
+            incidents.note_record(self.store, stored, self.mutes)
+        else:
+            run = self._change(self._run(change.run_id, at))
+            self._fill_in_alarms(run, run.note_identity(change, at))
+            self._note_alarm(run, stored)
+        if ended := self.mutes.ended_by(change, stored.late_s):
+            self.set_mutes(ended, now=inf)
+
+    def _note_alarm(self, run: RunSummary, stored: StoredVerdict) -> None:
+        change, at, loop_before = stored.change, stored.observed_at, run.loop
+        over, is_raised = run.note_verdict(stored)
+        loop = run.follow_loop(stored) if change.check == "loop" else run.loop
+        for position in (*over, loop_before) if loop_before and loop != loop_before else over:
+            self._db.execute("UPDATE alarms SET last_at = min(last_at, ?) WHERE position = ?", (at, position))
+        if is_raised:
+            findings, terms = alarm_terms(change), identity_terms(change.agent, change.labels)
+            run.findings = list(dict.fromkeys(run.findings + findings))[:MAX_FINDINGS]
+            said = encode_terms(terms), encode_terms(findings), change.policy
+            self._db.execute(
+                "INSERT INTO alarms VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
+                (stored.position, run.number, *said, at, inf, loop == stored.position),
+            )
+        if loop and change.check == "loop":
+            self._set_cost(run, loop, change.evidence, at, tells_of_it=LOOP in (change.previous, change.to))
+        if run.loop:
+            self._restated.add(run.run_id)
+
+    def _fill_in_alarms(self, run: RunSummary, lacking: list[Term] | None) -> None:
+        if lacking is not None and run.findings:
+            self._db.execute(
+                "UPDATE alarms SET terms = ? WHERE run = ? AND position >= ? AND terms = ?",
+                (encode_terms(run.identity.terms), run.number, run.life_from, encode_terms(lacking)),
+            )
+
+    def note_new_states(self, run_ids: Iterable[str]) -> None:
+        """Of runs whose states have just been stored."""
+        self._restated.update(run_ids)
+
+    def note_loop(self, state: Run | None) -> None:
+        """A loop writes no record while it goes on, so only its run's state has its cost."""
+        if state and (figures := loop_so_far(state)):
+            run = self._find(state.run_id)
+            if run and run.loop and run.seq == state.seq:
+                self._set_cost(run, run.loop, figures, state.clock.arrived_at)
+
+    def _set_cost(
+        self, run: RunSummary, loop: int, figures: Mapping[str, Any], at: float, *, tells_of_it: bool = False
+    ) -> None:
+        """A later figure is of the whole loop. One that is covered counts as lasting while it spends."""
+        tokens, usd = (figures.get(f"{unit}_since_evidence") for unit in ("tokens", "usd"))
+        self._db.execute(
+            "UPDATE alarms SET tokens = ifnull(:tokens, tokens), usd = ifnull(:usd, usd), last_at = :at"
+            " WHERE position = :loop"
+            " AND (:told OR ifnull(:tokens, tokens) IS NOT tokens OR ifnull(:usd, usd) IS NOT usd)",
+            {
+                "tokens": tokens if isinstance(tokens, int | float) else None,
+                "usd": usd if isinstance(usd, int | float) else None,
+                "at": inf if run.loop_verdict == LOOP else at,
+                "loop": loop,
+                "told": tells_of_it,
+            },
+        )
+
+    def set_mutes(self, mutes: Iterable[Mute], now: float) -> None:
+        """Those whose time is up by `now` end the mute with their key."""
+        reach_further = False
+        for mute in mutes:
+            (self.mutes.add if mute.until > now else self.mutes.discard)(mute)
+            self.store.set_mute(mute.key, mute if mute.until > now else None)
+            reach_further |= not mute.run_id
+            if mute.run_id and (run := self._find(mute.run_id)):
+                self._change(run)
+        if reach_further:
+            incidents.follow_mutes(self.store, self.mutes)
+            for run in summaries(self.store, Where("rank <= ?", GROUPS.index("muted"))):
+                self._change(self._recent.setdefault(run.run_id, run))
+
+    def end_expired_mutes(self, now: float) -> None:
+        self.set_mutes(self.mutes.expired(now), now)
+
+    def _find(self, run_id: str) -> RunSummary | None:
+        run = self._recent.get(run_id)
+        if run is None and (run := find_run(self.store, run_id)):
+            self._recent[run_id] = run
+        return run
+
+    def _run(self, run_id: str, at: float) -> RunSummary:
+        run = self._find(run_id)
+        if run is None:
+            run = self._recent[run_id] = RunSummary(next(self._numbers), run_id, changed_at=at)
+        return run
+
+    def _change(self, run: RunSummary) -> RunSummary:
+        """Call it before the change."""
+        if run.run_id not in self._changed:
+            self._changed[run.run_id] = run
+            if run.first_at is not None:
+                self._counts.subtract([(term, run.group) for term in (EVERY_RUN, *run.terms())])
+        return run
+
+    def save(self) -> None:
+        for run in map(self._find, self._restated):
+            if run and run.loop:
+                self.note_loop(self.store.saved_run(run.run_id))
+        if self._changed:
+            self._save_runs(list(self._changed.values()))
+        self._save_counts()
+        if len(self._recent) > MAX_RUNS_IN_MEMORY:
+            self._recent.clear()
+        self._changed, self._restated = {}, set()
+
+    def _save_runs(self, runs: list[RunSummary]) -> None:
+        rows, stints = [], []
+        for run in runs:
+            run.sort_standing()
+            self._place(run)
+            terms, rank = run.terms(), None if run.first_at is None else GROUPS.index(run.group)
+            found_by = run.parent_run_id, run.chain, encode_terms(terms), run.words(terms)
+            rows.append((run.number, run.run_id, rank, run.since, *found_by, _encode(run)))
+            if rank is not None:
+                self._counts.update([(term, run.group) for term in (EVERY_RUN, *terms)])
+                for place, stint in enumerate(run.stints):
+                    last_at = stint.last_at if run.ended or stint is not run.identity else inf
+                    stints.append((run.number, place, encode_terms(stint.terms), stint.first_at, last_at))
+            if run.group == "ended":
+                del self._recent[run.run_id]
+        self._db.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._db.executemany("INSERT OR REPLACE INTO stints VALUES (?, ?, ?, ?, ?)", stints)
+
+    def _place(self, run: RunSummary) -> None:
+        """Sets its group, which is that of its worst alarm that no mute covers."""
+        alarms, own = run.alarms, self.mutes.of_runs.get(run.run_id)
+        covers: dict[int, Mute] = {}
+        if alarms and (own or self.mutes.standing):
+            records = self.store.verdicts_at([alarm.position for alarm in alarms])
+            covers = {one.position: found[0] for one in records if (found := self.mutes.covering(one.change))}
+        mute = own or next((covers[one.position] for one in alarms if one.position in covers), None)
+        run.mute = describe_mute(mute) if mute else None
+        if heard := [alarm for alarm in alarms if alarm.position not in covers]:
+            run.group = "critical" if heard[0].severity == "critical" else "warning"
+        else:
+            run.group = "muted" if alarms else "ended" if run.ended else "running"
+
+    def _save_counts(self) -> None:
+        if changes := [
+            (encode_term(key[0]), GROUPS.index(key[1]), by) for key, by in self._counts.items() if by
+        ]:
+            add = "INSERT INTO term_counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
+            self._db.executemany(f"{add} SET runs = runs + excluded.runs", changes)
+        if self._started_at:
+            self._db.executemany(
+                "INSERT INTO agents VALUES (?, ?)"
+                " ON CONFLICT DO UPDATE SET started_at = max(started_at, excluded.started_at)",
+                self._started_at.items(),
+            )
+        self._counts, self._started_at = Counter(), {}
+
+    def forget(self, run: RunSummary) -> None:
+        self._change(run)
+        del self._changed[run.run_id]
+        self._recent.pop(run.run_id, None)
+        for table, column in (("runs", "number"), ("stints", "run"), ("alarms", "run")):
+            self._db.execute(f"DELETE FROM {table} WHERE {column} = ?", (run.number,))
+
+    def _index_history(self) -> None:
+        """Of a store that an earlier version filled. A crash on the way leaves it to be done again."""
+        events = self._db.execute(
+            "SELECT body, observed_at FROM events WHERE +type IN ('run_started', 'action') ORDER BY position"
+        )
+        logs: list[Iterable[Arrival | StoredVerdict]] = [
+            (stored_arrival(*row) for row in events),
+            self.store.all_verdicts(),
+        ]
+        with self.transaction():
+            for item in heapq.merge(*logs, key=lambda item: item.observed_at):
+                if isinstance(item, Arrival):
+                    self.note_event(item)
+                else:
+                    self.note_verdict(item)
+                if len(self._changed) >= _BATCH:
+                    self.save()
+            self.save()
+            incidents.find_members_of_old_episodes(self.store)
+            self._db.execute("UPDATE store SET is_indexed = 1")

@@ -1,0 +1,192 @@
+"""Queries on the table of runs: the list, its counts and its filters."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence, Set
+from math import inf
+from typing import Any, NamedTuple
+
+import msgspec
+import orjson
+
+from runvitals.streams.records.mutes import Mute
+from runvitals.streams.storage.store import Store
+from runvitals.streams.storage.summary import GROUPS, Group, RunSummary
+from runvitals.streams.storage.terms import (
+    ANY,
+    OF_ALARMS,
+    OF_IDENTITY,
+    Term,
+    Where,
+    encode_term,
+    lasting_in,
+    raised_in,
+)
+from runvitals.times import format_time
+from runvitals.verdicts import VerdictChange
+
+MENUS = ("verdict", "had", "agent", "task_class", "tool", "label")
+FILTERS = (*MENUS, "blamed", "stood", "parent", "chain")
+EVERY_RUN: Term = ("", "")
+
+Place = tuple[int, float, str]
+"""Where a run sorts: the worst group first, then the latest change."""
+
+_decode = msgspec.msgpack.Decoder(RunSummary).decode
+
+
+class RunFilter(NamedTuple):
+    """A run must have every term and every word, be in one of the groups, and be under every incident."""
+
+    terms: tuple[Term, ...] = ()
+    words: tuple[str, ...] = ()
+    groups: tuple[Group, ...] = GROUPS
+    since: float = 0
+    until: float = inf
+    incidents: tuple[tuple[str, str], ...] = ()
+    """Each by its check and group, which name its latest episode."""
+    episode: str | None = None
+
+    @property
+    def narrows(self) -> bool:
+        return self != RunFilter()
+
+    @property
+    def rank(self) -> str:
+        """The column. Its plus keeps SQLite off the list's index, where another finds fewer rows."""
+        has_few = self.incidents or self.episode or {"parent", "chain", *OF_ALARMS} & dict(self.terms).keys()
+        return "+rank" if has_few else "rank"
+
+    def where(self) -> Where:
+        """All but the groups. Beside an alarm or a span, the agent and the labels are those of the time."""
+        where, span = Where(f"{self.rank} IS NOT NULL"), (self.since, self.until)
+        identity = [term for term in self.terms if term[0] in OF_IDENTITY]
+        if of_alarms := [term for term in self.terms if term[0] in OF_ALARMS]:
+            for name, value in of_alarms:
+                alarm = (lasting_in if name == "stood" else raised_in)(*span).having(identity)
+                alarm.having([("had" if name == "stood" else name, value)], "findings")
+                where.add(f"number IN (SELECT run FROM alarms WHERE {alarm.sql})", *alarm.values)
+        elif span != (0, inf):
+            stint = lasting_in(*span).having(identity)
+            where.add(f"EXISTS (SELECT 1 FROM stints WHERE run = number AND {stint.sql})", *stint.values)
+        else:
+            where.having(identity)
+        for name, value in self.terms:
+            if name in ("parent", "chain"):
+                where.add(f"{name} = ?", value)
+            elif name not in (*OF_IDENTITY, *OF_ALARMS):
+                where.having([(name, value)])
+        for word in self.words:
+            where.add("instr(words, ?)", word)
+        members = "runs.run_id IN (SELECT run_id FROM members WHERE episode = {})"
+        if self.episode:
+            return where.add(members.format("?"), self.episode)
+        latest = '(SELECT episode FROM incidents WHERE "check" = ? AND name = ? ORDER BY position DESC)'
+        for key in self.incidents:
+            where.add(members.format(latest), *key)
+        return where
+
+    def where_in_groups(self) -> Where:
+        ranks = ", ".join(str(GROUPS.index(group)) for group in self.groups)
+        return self.where().add(f"{self.rank} IN ({ranks})")
+
+
+class RunPage(NamedTuple):
+    runs: list[RunSummary]
+    counts: dict[Group, int]
+    """Of the runs that match but for their group."""
+    next_after: Place | None
+
+
+def summaries(store: Store, where: Where) -> list[RunSummary]:
+    rows = store.db.execute(f"SELECT summary FROM runs WHERE {where.sql}", where.values)
+    return [_decode(summary) for (summary,) in rows]
+
+
+def find_run(store: Store, run_id: str) -> RunSummary | None:
+    """Even one that has no verdict yet, and so is not listed."""
+    row = store.db.execute("SELECT summary FROM runs WHERE run_id = ?", (run_id,)).fetchone()
+    return _decode(row[0]) if row else None
+
+
+def listed_runs(store: Store, run_ids: Sequence[str] | Set[str]) -> list[RunSummary]:
+    found = (find_run(store, run_id) for run_id in dict.fromkeys(run_ids))
+    return [run for run in found if run and run.first_at is not None]
+
+
+def select_runs(store: Store, wanted: RunFilter) -> list[RunSummary]:
+    return summaries(store, wanted.where_in_groups())
+
+
+def count_runs(store: Store, wanted: RunFilter | None = None) -> dict[Group, int]:
+    """By group, whichever groups the filter wants. Those of one term are kept counted."""
+    wanted = wanted or RunFilter()
+    term = wanted.terms[0] if wanted.terms else EVERY_RUN
+    if wanted.rank == "rank" and wanted == RunFilter(wanted.terms[:1], groups=wanted.groups):
+        rows = store.db.execute("SELECT rank, runs FROM term_counts WHERE term = ?", (encode_term(term),))
+    else:
+        where = wanted.where()
+        query = f"SELECT rank, count(*) FROM runs WHERE {where.sql} GROUP BY {wanted.rank}"
+        rows = store.db.execute(query, where.values)
+    return dict.fromkeys(GROUPS, 0) | {GROUPS[rank]: runs for rank, runs in rows}
+
+
+def page_of_runs(
+    store: Store, wanted: RunFilter, limit: int, after: Place | None = None, skip: Set[str] = frozenset()
+) -> RunPage:
+    """The runs to `skip` are counted all the same."""
+    counts, places, after = count_runs(store, wanted), list[Place](), after or (0, -inf, "")
+    for rank, group in enumerate(GROUPS):
+        if group in wanted.groups and counts[group] and rank >= after[0] and len(places) <= limit:
+            where = wanted.where().add(f"{wanted.rank} = ?", rank)
+            if rank == after[0]:
+                where.add("since <= ? AND (since < ? OR run_id > ?)", -after[1], -after[1], after[2])
+            rows = store.db.execute(
+                f"SELECT since, run_id FROM runs WHERE {where.sql} ORDER BY since DESC, run_id LIMIT ?",
+                (*where.values, min(counts[group], limit + 1 + len(skip))),
+            )
+            places += [(rank, -since, run_id) for since, run_id in rows if run_id not in skip]
+    runs = listed_runs(store, [run_id for _, _, run_id in places[:limit]])
+    return RunPage(runs, counts, places[limit - 1] if len(places) > limit else None)
+
+
+def commonest_values(store: Store, limit: int, text: str = "") -> dict[str, list[dict[str, Any]]]:
+    """For each menu, its values that hold `text`, with their counts of runs."""
+    values = defaultdict(list)
+    for term, runs in store.db.execute("SELECT term, sum(runs) FROM term_counts WHERE runs GROUP BY term"):
+        name, value = orjson.loads(term)
+        if text in value.casefold():
+            values[name].append({"value": value, "runs": runs})
+    return {name: heapq.nlargest(limit, values[name], key=lambda one: one["runs"]) for name in MENUS}
+
+
+def describe_run(store: Store, run: RunSummary, max_verdicts: int = 5) -> dict[str, Any]:
+    shown = [one.position for one in run.standing[:max_verdicts]]
+    records = {stored.position: stored.change for stored in store.verdicts_at(shown)}
+    return {
+        "run_id": run.run_id,
+        "agent": run.identity.agent,
+        "task_class": run.task_class,
+        "parent_run_id": run.parent_run_id,
+        "labels": run.identity.labels,
+        "group": run.group,
+        "severity": run.standing[0].severity if run.standing else "ok",
+        "ended": run.ended,
+        "mute": run.mute,
+        "since": format_time(run.since),
+        "open_verdicts": len(run.alarms),
+        "verdicts": [_describe_verdict(records[position]) for position in shown],
+        "first_at": format_time(run.first_at or run.changed_at),
+        "had": [value for name, value in run.findings if name == "had" and value != ANY],
+    }
+
+
+def _describe_verdict(change: VerdictChange) -> dict[str, Any]:
+    copied = ("check", "subject", "severity", "at", "reason", "next_action")
+    return {"verdict": change.to} | {name: getattr(change, name) for name in copied}
+
+
+def describe_mute(mute: Mute) -> dict[str, Any]:
+    """Only a mute that reaches beyond one run has `covers`."""
+    described = {"until": format_time(mute.until), "by": mute.by}
+    return described if mute.run_id else {**described, "covers": mute.conditions}
