@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from rich.text import Text
 
-from runvitals.client.destination import Endpoint
+from runvitals.client.delivery.http import Endpoint
 from runvitals.streams.cli.options import EXISTING_FILE
 from runvitals.streams.hooks.installing import SettingsChange, usual_settings
 from runvitals.streams.hooks.programs import PROGRAMS

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from runvitals.client.delivery.http import HttpTransport
-from runvitals.client.destination import Endpoint
+from runvitals.client.delivery.http import Endpoint, HttpTransport
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.analysis.outputs import as_toml

@@ -9,9 +9,8 @@ import click
 from click.core import ParameterSource
 
 from runvitals.amounts import counted
-from runvitals.client.delivery.http import HttpTransport
+from runvitals.client.delivery.http import Endpoint, HttpTransport
 from runvitals.client.delivery.transport import ServerAway
-from runvitals.client.destination import Endpoint
 from runvitals.events import Event, RunStarted
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.history import Reading, format_option, sources_argument

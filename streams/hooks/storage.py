@@ -168,9 +168,8 @@ class EventSpool:
         return bool(_size_of(self._waiting) or _size_of(self._sending))
 
     def _send_oldest(self) -> None:
-        from runvitals.client.delivery.http import HttpTransport
+        from runvitals.client.delivery.http import Endpoint, HttpTransport
         from runvitals.client.delivery.transport import Line
-        from runvitals.client.destination import Endpoint
 
         transport = HttpTransport(Endpoint.parse(self._url, os.environ.get("RUNVITALS_TOKEN")))
         with _locked(f"{self._path}.lock"):

@@ -26,7 +26,7 @@ from runvitals.events import (
 )
 from runvitals.streams.otlp.spans import Ending, Role, Span, event_id_for, span_behind
 from runvitals.streams.otlp.steps import FIRST_CALL, ModelCalls, ToolCalls, in_flight
-from runvitals.tables.state.rings import WIDTH, fingerprint
+from runvitals.tables.compact import WIDTH, fingerprint
 
 GENERATION = 512
 MAX_DEPTH = 64

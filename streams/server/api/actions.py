@@ -19,8 +19,7 @@ from runvitals.streams.server.backends.backend import Backend
 from runvitals.streams.storage.runs import describe_mute
 from runvitals.streams.storage.store import Store
 from runvitals.tables.checks import RUN_CHECKS
-from runvitals.tables.policy import DEFAULT_POLICY, build_policy
-from runvitals.tables.policy.document import MAX_POLICY_CHARACTERS
+from runvitals.tables.policy import DEFAULT_POLICY, MAX_POLICY_CHARACTERS, build_policy
 
 MAX_MUTE_S = 30 * 86400
 MAX_STANDING_MUTES = 1000

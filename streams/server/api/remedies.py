@@ -20,6 +20,7 @@ from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend, Unavailable
 from runvitals.streams.storage.incidents import find_episode, members
 from runvitals.streams.storage.store import Store
+from runvitals.tables.engine import resolves_an_incident
 from runvitals.tables.policy import Policy
 
 TIME_LIMIT_S = 15

@@ -12,9 +12,8 @@ from queue import SimpleQueue
 from typing import Protocol, Self
 
 from runvitals.client.containment import log
-from runvitals.client.delivery.http import HttpTransport
+from runvitals.client.delivery.http import Endpoint, HttpTransport, choose_destination
 from runvitals.client.delivery.transport import ServerAway
-from runvitals.client.destination import Endpoint, choose_destination
 from runvitals.kafka import KafkaSettings
 from runvitals.verdicts import Incident, VerdictChange
 
