@@ -1,7 +1,6 @@
 """When a guard nudges the model or ends the run. `Guard`, the hooks and `replay --guard` all decide here."""
 
 import re
-from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -10,7 +9,7 @@ from runvitals.events import Action, Event, GuardActed, ModelCall, RunStarted, R
 from runvitals.tables.checks import Status, loop
 from runvitals.tables.loop.window import Stale
 from runvitals.tables.run import Run
-from runvitals.verdicts import GUARD_NOTE_PREFIX, VerdictChange, needs_a_person
+from runvitals.verdicts import GUARD_NOTE_PREFIX, needs_a_person
 
 MAX_NUDGES = 2
 STEPS_BETWEEN_NUDGES = 2
@@ -138,28 +137,6 @@ class GuardState(Struct, array_like=True, gc=False):
         return Decision(
             run_id=run.run_id, action="stop", verdict=verdict, text=text, shadow=permission.shadow
         )
-
-
-def recoveries(history: Iterable[Event | VerdictChange]) -> list[tuple[GuardActed, bool | None]]:
-    """Each action of a guard, and for a nudge whether the run recovered from that loop.
-
-    `history` is one run's events, each followed by the verdict changes that it caused. The answer is None
-    for a stop, and while the loop stands. A run recovers if the loop clears, or if it then ends by itself.
-    """
-    acts: list[GuardActed] = []
-    answers: dict[int, bool] = {}
-    for entry in history:
-        recovered = None
-        if isinstance(entry, GuardActed):
-            acts.append(entry)
-            recovered = False if entry.action == "stop" and not entry.shadow else None
-        elif isinstance(entry, RunStopped) and entry.cause != "approval":
-            recovered = entry.cause in ("natural", "done_tool")
-        elif isinstance(entry, VerdictChange) and entry.check == "loop":
-            recovered = {"working": True, "expired": False}.get(entry.to)
-        if recovered is not None:
-            answers |= dict.fromkeys(range(len(answers), len(acts)), recovered)
-    return [(act, answers.get(place) if act.action == "nudge" else None) for place, act in enumerate(acts)]
 
 
 def _may_repeat(step: Action | ModelCall, run: Run) -> bool:
