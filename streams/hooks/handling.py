@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from runvitals.digests import Digester
 from runvitals.errors import RunvitalsError
+from runvitals.streams.hooks.hooked_run import HookContext, HookedRun, HookedState
 from runvitals.streams.hooks.programs import PROGRAMS, HookAnswer, Moment, Payload, as_name, read_payload
 from runvitals.streams.hooks.storage import EventSpool, SessionFolder
-from runvitals.streams.hooks.thread import Context, Thread, ThreadState
 from runvitals.tables.guarding import Permission
 
 MAX_THREADS = 64
@@ -28,7 +28,7 @@ class Options(Struct):
 
 
 class SessionState(Struct):
-    threads: dict[str, ThreadState] = {}
+    threads: dict[str, HookedState] = {}
     """By the subagent's id."""
     recent: list[int] = []
     """Checksums of the latest payloads about calls."""
@@ -64,7 +64,7 @@ def handle(options: Options, raw: bytes, now: float) -> tuple[HookAnswer | None,
     if payload.hook_event_name not in program.moments:
         return None, False
     folder = SessionFolder(options.program, payload.session_id)
-    context = Context(program, round(now, 3), Digester(), options.policy_path)
+    context = HookContext(program, round(now, 3), Digester(), options.policy_path)
     with folder.lock():
         state = folder.load(SessionState)
         try:
@@ -81,11 +81,11 @@ def handle(options: Options, raw: bytes, now: float) -> tuple[HookAnswer | None,
 
 
 class _Session:
-    def __init__(self, state: SessionState, context: Context, permission: Permission) -> None:
+    def __init__(self, state: SessionState, context: HookContext, permission: Permission) -> None:
         self._state = state
         self._context = context
         self._permission = permission
-        self._opened: dict[str, Thread] = {}
+        self._opened: dict[str, HookedRun] = {}
 
     def handle(self, payload: Payload, raw: bytes) -> HookAnswer | None:
         moment = self._context.program.moments[payload.hook_event_name]
@@ -109,7 +109,7 @@ class _Session:
             opened.save()
         return answer
 
-    def _report(self, thread: Thread, payload: Payload, moment: Moment) -> bool:
+    def _report(self, thread: HookedRun, payload: Payload, moment: Moment) -> bool:
         """Returns whether the transcript showed a call to have ended."""
         if moment in ("call_begins", "calls_end") or payload.stop_hook_active:
             thread.go_on()
@@ -151,7 +151,7 @@ class _Session:
                     self._thread(name, payload).detach()
         return caught_up
 
-    def _guard(self, thread: Thread, hook: str, has_new_steps: bool) -> HookAnswer | None:
+    def _guard(self, thread: HookedRun, hook: str, has_new_steps: bool) -> HookAnswer | None:
         program, permission = self._context.program, self._permission
         decision = thread.decide(permission) if has_new_steps else None
         may_stop = (
@@ -169,7 +169,7 @@ class _Session:
         self._state.recent = [*recent, checksum][-_REMEMBERED_PAYLOADS:]
         return checksum in recent
 
-    def _follow_transcript(self, thread: Thread, payload: Payload) -> None:
+    def _follow_transcript(self, thread: HookedRun, payload: Payload) -> None:
         path = payload.agent_transcript_path or payload.transcript_path
         if path and payload.agent_id and payload.agent_id not in path:
             # Claude Code names the parent's transcript, and keeps the subagent's beside it.
@@ -183,15 +183,15 @@ class _Session:
     def _is_detached(self, name: str) -> bool:
         return self._state.threads[name].is_detached
 
-    def _thread(self, name: str, payload: Payload) -> Thread:
+    def _thread(self, name: str, payload: Payload) -> HookedRun:
         threads, session = self._state.threads, as_name(payload.session_id)
         if name not in threads:
             if len(threads) >= MAX_THREADS:
                 del threads[min(threads, key=lambda other: (other == _MAIN, threads[other].is_running))]
             role = as_name(payload.agent_type or "") or None
             threads[name] = (
-                ThreadState(f"{session}/{name}", session, role=role) if name else ThreadState(session)
+                HookedState(f"{session}/{name}", session, role=role) if name else HookedState(session)
             )
         if name not in self._opened:
-            self._opened[name] = Thread(threads[name], self._context)
+            self._opened[name] = HookedRun(threads[name], self._context)
         return self._opened[name]

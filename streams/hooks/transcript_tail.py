@@ -23,7 +23,7 @@ _MARKS = (b'"usage"', b'"tokens"', b'_call_output"')
 _OF_ANOTHER_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-class Tail(Struct):
+class TranscriptTail(Struct):
     path: bytes = b""
     offset: int = 0
     last_answer_id: str = ""
@@ -49,12 +49,12 @@ class Tail(Struct):
                 values += [json.loads(line)] if any(mark in line for mark in _MARKS) else []
         return values
 
-    def uncounted(self, lines: list[Any]) -> Iterator[tuple[str | None, "Usage", float | None]]:
-        """Each answer's model, usage and cost. A hook may fire amid an answer, whose output then grows."""
+    def uncounted(self, lines: list[Any], offset: int) -> Iterator[tuple[str | None, "Usage", float | None]]:
+        """Each answer's model, usage and cost, in the lines that were read from that offset."""
         if not lines:
             return
         from runvitals.messages.usage import Usage
-        from runvitals.streams.hooks.prices import price_usd
+        from runvitals.streams.hooks.prices import price_usd, rates_of
         from runvitals.streams.sources.sessions.usage import answer_in
 
         answers = {}
@@ -62,15 +62,19 @@ class Tail(Struct):
             with suppress(*_OF_ANOTHER_SHAPE):
                 answer_id, model, usage = answer_in(line)
                 if isinstance(answer_id, str) and usage and usage.input:
-                    answers[as_name(answer_id)] = as_name(model) if isinstance(model, str) else None, usage
+                    answers[as_name(answer_id)] = as_name(model) if isinstance(model, str) else "", usage
+        rates = {key: rates_of(model, usage.tier) if model else [] for key, (model, usage) in answers.items()}
+        if None in rates.values():
+            self.offset = offset
+            return
         for answer_id, (model, usage) in answers.items():
             output, added = usage.output or 0, usage
-            if answer_id == self.last_answer_id:
+            if answer_id == self.last_answer_id:  # A hook fired amid the answer, whose output then grew.
                 if output <= self.last_output_tokens:
                     continue
                 added = Usage(input=0, output=output - self.last_output_tokens)
             self.last_answer_id, self.last_output_tokens = answer_id, output
-            yield model, added, price_usd(model, usage, added)
+            yield model or None, added, price_usd(rates[answer_id] or [], usage, added)
 
 
 def outputs_in(lines: list[Any], open_calls: Container[str]) -> Iterator[tuple[str, object]]:

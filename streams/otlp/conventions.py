@@ -12,13 +12,13 @@ from runvitals.messages.reasons import cause_of_error, cause_of_reason
 from runvitals.refusals import BLOCKED, UNKNOWN_TOOL, says_no_such_tool
 from runvitals.streams.otlp.model_spans import ASKED_FOR_A_TOOL, finish_reason, read_model_span
 from runvitals.streams.otlp.spans import (
-    Ending,
     Export,
-    Failure,
     InvalidExport,
     RawSpan,
     Role,
+    RunEnd,
     Span,
+    SpanError,
     TooLarge,
     as_name,
 )
@@ -52,7 +52,7 @@ _ARGUMENTS = (
 _RESULTS = ("gen_ai.tool.call.result", "output.value", "tool_response", _ADK_RESULT)
 
 # A resumed run comes as a new trace, so a pause would never be seen to end, and would warn for days.
-_PAUSED = Ending(None, "paused for approval")
+_PAUSED = RunEnd(None, "paused for approval")
 # Frameworks pause by raising, and some instrumentations report that as an error.
 _INTERRUPTS = ("GraphInterrupt", "NodeInterrupt", "GraphDrained", "ApprovalRequired", "CallDeferred")
 _STATUS_ERROR = 2
@@ -203,28 +203,28 @@ def _unwrapped(result: object) -> tuple[object, bool]:
     return result, False
 
 
-def _failure(raw: RawSpan, error_type: str | None) -> Failure | None:
+def _failure(raw: RawSpan, error_type: str | None) -> SpanError | None:
     """An `exception` event alone is no failure: it may record one that was handled."""
     if raw.status_code != _STATUS_ERROR and not raw.attributes.get("error.type"):
         return None
     cause = cause_of_error(error_type, _error_message(raw)) or _CAUSES.get(error_type or "")
-    return Failure(error_type, cause)
+    return SpanError(error_type, cause)
 
 
 def _error_message(raw: RawSpan) -> str:
     return raw.status_message or str(raw.exception.get("exception.message") or "")
 
 
-def _agent_ending(raw: RawSpan) -> Ending | None:
+def _agent_ending(raw: RawSpan) -> RunEnd | None:
     """For an agent span that is not in error."""
     # Pydantic AI's DeferredToolRequests.
     if str(raw.attributes.get("final_result")).startswith('{"calls":['):
         return _PAUSED
     # The AI SDK's step cap, its approvals and its done tools all look like this.
     if (reason := finish_reason(raw)) in ASKED_FOR_A_TOOL:
-        return Ending(None, "the model had asked for a tool")
+        return RunEnd(None, "the model had asked for a tool")
     cause = cause_of_reason(reason)
-    return cause and Ending(cause, reason)
+    return cause and RunEnd(cause, reason)
 
 
 def _error_type(raw: RawSpan) -> str | None:

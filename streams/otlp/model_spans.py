@@ -11,7 +11,7 @@ from runvitals.messages.frameworks import langchain_answer
 from runvitals.messages.parts import Answer, Question, dig, text_of
 from runvitals.messages.reasons import cause_of_reason
 from runvitals.messages.usage import Usage, cost_of, read_usage
-from runvitals.streams.otlp.spans import Ending, RawSpan, Span, as_name
+from runvitals.streams.otlp.spans import RawSpan, RunEnd, Span, as_name
 
 ASKED_FOR_A_TOOL = ("tool-calls", "tool_calls", "tool_call", "tool_use")
 
@@ -45,9 +45,9 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
     whole = _whole_answer(raw)
     reason = next(filter(cause_of_reason, [whole.stop_reason, *stated, finish_reason(raw)]), None)
     if span.failure and span.failure.cause not in (None, "timeout"):
-        span.ending = Ending(span.failure.cause, span.failure.error_type)
+        span.ending = RunEnd(span.failure.cause, span.failure.error_type)
     elif reason and not span.failure:
-        span.ending = Ending(cause_of_reason(reason), str(reason))
+        span.ending = RunEnd(cause_of_reason(reason), str(reason))
     model, usage = (
         as_name(_model_asked_for(raw) or raw.first(*_SERVED_BY)),
         _usage(raw, whole.usage or Usage()),

@@ -42,14 +42,14 @@ class RawSpan(Struct, kw_only=True):
         return next((self.attributes[name] for name in names if self.attributes.get(name) is not None), None)
 
 
-class Ending(Struct, frozen=True):
+class RunEnd(Struct, frozen=True):
     """The `cause` and `detail` of a `run_stopped`."""
 
     cause: str | None
     detail: str | None = None
 
 
-class Failure(Struct, frozen=True):
+class SpanError(Struct, frozen=True):
     error_type: str | None
     cause: str | None
     """Set if the error is a known way for a framework to stop its loop."""
@@ -79,8 +79,8 @@ class Span(Struct, kw_only=True):
     answer: ModelCall | None = None
     question: Question = Question()
     calls_a_tool: bool = False
-    failure: Failure | None = None
-    ending: Ending | None = None
+    failure: SpanError | None = None
+    ending: RunEnd | None = None
     """How the run ended, if nothing follows this span."""
 
 
@@ -105,7 +105,7 @@ def as_name(value: object) -> str | None:
     return str(value)[:MAX_NAME_LENGTH].encode(errors="replace").decode() or None
 
 
-def event_id_for(span: Span, ending: Ending | None, scope: str | None = None) -> str:
+def event_id_for(span: Span, ending: RunEnd | None, scope: str | None = None) -> str:
     """It describes the span, so that another server can follow the trace from the log."""
     failed = "failed" if span.failure else None
     how = (ending.cause, ending.detail) if ending else (None, None)
@@ -127,8 +127,8 @@ def span_behind(event: Event) -> Span | None:
             is_entry=False,
             invocation=scope or None,
             tool=getattr(event, "tool", ""),
-            failure=Failure(None, None) if failed else None,
-            ending=Ending(cause or None, detail or None) if cause or detail else None,
+            failure=SpanError(None, None) if failed else None,
+            ending=RunEnd(cause or None, detail or None) if cause or detail else None,
         )
     except ValueError:
         return None

@@ -24,7 +24,7 @@ from runvitals.events import (
     RunStarted,
     RunStopped,
 )
-from runvitals.streams.otlp.spans import Ending, Role, Span, event_id_for, span_behind
+from runvitals.streams.otlp.spans import Role, RunEnd, Span, event_id_for, span_behind
 from runvitals.streams.otlp.steps import FIRST_CALL, ModelCalls, ToolCalls, in_flight
 from runvitals.tables.compact import WIDTH, fingerprint
 
@@ -39,7 +39,7 @@ _LONG_PRELUDE_S = 60
 _MODEL_CALLS_OF_A_RUN = 5
 
 
-class Activity(Struct):
+class WorkSinceStop(Struct):
     """What a run has done since it last stopped, as far as that tells which span ends it, and how."""
 
     since: float = inf
@@ -53,13 +53,13 @@ class Activity(Struct):
     last_failed: bool = False
     last_parent: str | None = None
     has_tools: bool = False
-    ending: Ending | None = None
+    ending: RunEnd | None = None
     """How the run ended, if nothing more happens in it."""
 
     def __bool__(self) -> bool:
         return self.last_role is not None
 
-    def note(self, span: Span, ending: Ending | None) -> None:
+    def note(self, span: Span, ending: RunEnd | None) -> None:
         if not self and span.role == "model":
             self.prelude_parent = span.parent_id
         if span.role != "model" or span.parent_id != self.prelude_parent:
@@ -71,7 +71,7 @@ class Activity(Struct):
         self.until, self.last_parent = span.end, span.parent_id
         self.last_role, self.last_failed, self.ending = span.role, span.failure is not None, ending
 
-    def ending_within(self, span: Span) -> Ending | None:
+    def ending_within(self, span: Span) -> RunEnd | None:
         """Of two spans of one model call, only the inner may have the finish reason."""
         return self.ending if self.last_parent == span.id else None
 
@@ -79,11 +79,11 @@ class Activity(Struct):
         follows_prelude = span.role == "agent" and span.parent_id == self.prelude_parent
         return span.start <= (self.since_prelude if follows_prelude else self.since)
 
-    def ending_at(self, span: Span) -> Ending:
+    def ending_at(self, span: Span) -> RunEnd:
         """A clean span inherits: OpenAI Agents marks the capped agent, and not the workflow round it."""
         failure = span.failure
         if failure is None:
-            return span.ending or self.ending or Ending("natural")
+            return span.ending or self.ending or RunEnd("natural")
         # A framework may raise on a cut-off or refused answer, with an error that says less.
         explains = self.last_role == "model" or (self.last_role == "agent" and self.last_failed)
         if explains and self.ending and not failure.cause:
@@ -91,10 +91,10 @@ class Activity(Struct):
         blamed = _ERROR_CAUSES.get(self.last_role) if self.last_failed else None
         # A tool's own timeout is a tool error, but a cancelled run takes its tool down with it.
         cause = (blamed or failure.cause) if failure.cause == "timeout" else (failure.cause or blamed)
-        return Ending(cause or (None if span.role == "other" else "model_error"), failure.error_type)
+        return RunEnd(cause or (None if span.role == "other" else "model_error"), failure.error_type)
 
 
-class Seen(Struct):
+class SeenSpans(Struct):
     """An exporter repeats a whole batch, which is more than the fold's own memory of ids covers."""
 
     newer: bytes = b""
@@ -120,10 +120,10 @@ class Seen(Struct):
 class Trace(Struct):
     is_shared: bool = False
     """Its next span may go to another server, which knows only what is stored."""
-    seen: Seen = field(default_factory=Seen)
+    seen: SeenSpans = field(default_factory=SeenSpans)
     steps: ToolCalls = field(default_factory=ToolCalls)
     model_calls: ModelCalls = field(default_factory=ModelCalls)
-    activity: Activity = field(default_factory=Activity)
+    activity: WorkSinceStop = field(default_factory=WorkSinceStop)
     started: RunStarted | None = None
     """Set while the run is under way."""
     stopped: RunStopped | None = None
@@ -279,7 +279,7 @@ class Trace(Struct):
         return event
 
     def _note_stop(self, event: RunStopped) -> None:
-        self.started, self.stopped, self.activity = None, event, Activity()
+        self.started, self.stopped, self.activity = None, event, WorkSinceStop()
 
     def _release(self) -> list[Event]:
         held, self.held = self.held, ()

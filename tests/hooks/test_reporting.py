@@ -5,6 +5,7 @@ import json
 import pytest
 
 from runvitals.events import ModelCall
+from runvitals.streams.hooks import prices
 from runvitals.streams.hooks.programs import PROGRAMS
 from runvitals.streams.hooks.storage import file_name
 from tests.hooks.hooked import GUARD, batch, recorded, until
@@ -249,6 +250,21 @@ def test_an_answer_has_the_same_figures_by_hook_and_by_import(hooked, tmp_path, 
     assert (by_hook.tokens, by_hook.cached_tokens) == (by_import.tokens, by_import.cached_tokens)
     assert by_hook.cost_usd == pytest.approx(by_import.cost_usd)
     assert (by_hook.cost_usd is not None) == is_priced
+
+
+def test_an_answer_waits_for_a_later_hook_while_its_price_is_looked_up(hooked, tmp_path, monkeypatch):
+    hook, transcript, look_ups = hooked("claude-code"), tmp_path / "transcript.jsonl", []
+    monkeypatch.setattr(prices, "in_background", lambda work, wait_s: look_ups.append(work))
+    hook.feed(batch(1, transcript_path=str(transcript)))
+    transcript.write_text(json.dumps(claude_answer("claude-sonnet-4-5")[1]) + "\n")
+
+    hook.feed(*(batch(number, transcript_path=str(transcript)) for number in (2, 3)))
+    [look_up] = look_ups
+    look_up()
+    hook.feed(*(batch(number, transcript_path=str(transcript)) for number in (4, 5)))
+
+    assert [call.cost_usd for call in hook.history.of("model_call")] == [0.00354]
+    assert len(hook.history.of("action")) == 5
 
 
 def test_a_session_goes_on_from_a_state_of_version_1(hooked):

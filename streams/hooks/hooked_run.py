@@ -8,7 +8,7 @@ from runvitals import events
 from runvitals.digests import BegunCall, Digester
 from runvitals.refusals import DENIED
 from runvitals.streams.hooks.programs import Program, ToolCall, as_name
-from runvitals.streams.hooks.transcript_tail import Tail, outputs_in
+from runvitals.streams.hooks.transcript_tail import TranscriptTail, outputs_in
 from runvitals.streams.sources.recorder import OpenCall, Recorder, Recording
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
@@ -19,11 +19,11 @@ LONGEST_WAIT_S = 7 * 86400
 MAX_OPEN_CALLS = 64
 
 
-class ThreadState(Recording, omit_defaults=True):
+class HookedState(Recording, omit_defaults=True):
     role: str | None = None
     fold: bytes = b""
     guard: GuardState = field(default_factory=GuardState)
-    tail: Tail = field(default_factory=Tail)
+    tail: TranscriptTail = field(default_factory=TranscriptTail)
     wait: str | None = None
     """The lease, while a person is being asked."""
     halt: str | None = None
@@ -38,7 +38,7 @@ class ThreadState(Recording, omit_defaults=True):
         self.calls = {}
 
 
-class Context(Struct):
+class HookContext(Struct):
     """What one hook process shares among the threads that it touches."""
 
     program: Program
@@ -48,8 +48,8 @@ class Context(Struct):
     emitted: list[events.Event] = field(default_factory=list)
 
 
-class Thread:
-    def __init__(self, state: ThreadState, context: Context) -> None:
+class HookedRun:
+    def __init__(self, state: HookedState, context: HookContext) -> None:
         self.state = state
         self._context = context
         self._run = decode_run(state.fold) if state.fold else None
@@ -137,7 +137,7 @@ class Thread:
     def catch_up(self, reply: str | None = None) -> bool:
         """Reports what only the transcript tells. Returns whether that ended a call."""
         state, recorder, ended = self.state, self._recorder, False
-        lines = state.tail.read()
+        offset, lines = state.tail.offset, state.tail.read()
         for key, output in outputs_in(lines, state.open_calls):
             header = output[:200] if isinstance(output, str) else ""
             if "\nProcess running" not in header and (opened := recorder.take_call(key)):
@@ -145,7 +145,7 @@ class Thread:
                 state.batch_is_open, ended = False, True
                 begun = BegunCall(opened.tool, opened.signature, "null")
                 recorder.end_call(opened, begun, output, DENIED if "rejected by user" in header else True)
-        calls = [recorder.model_call(*answer) for answer in state.tail.uncounted(lines)]
+        calls = [recorder.model_call(*answer) for answer in state.tail.uncounted(lines, offset)]
         if digest := recorder.digester.reply(reply):
             # The transcript may lag, and then a later event has this answer's cost.
             calls = calls or [recorder.model_call(None, None, 0.0 if state.tail.offset else None)]
