@@ -66,7 +66,7 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
         output_tokens=usage.output,
         cost_usd=cost_of(usage._replace(output=usage.output or 0), served, provider, span.end),
         reply=None if span.calls_a_tool else digester.reply(text),
-        error_class=span.failure and (span.failure.error_type or "error"),
+        error_class=(span.failure.error_type or "error") if span.failure else None,
     )
     if span.answer.reply:
         span.question = _question(raw, digester)
