@@ -35,10 +35,6 @@ def warn(message: str) -> None:
     stderr.print(Text(printable(message), style="yellow"))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def when(at: str) -> Text:
     """The time column, to the second. A run with no clock has none."""
     return Text("" if at == _NO_CLOCK else printable(f"{at[:19]}Z "), "dim")

@@ -11,7 +11,7 @@ from click.core import ParameterSource
 from runvitals.amounts import listed
 from runvitals.streams.analysis.outputs import check_html_output
 from runvitals.streams.cli.history import format_option, open_history
-from runvitals.streams.cli.options import policy_option, since_option, unless_defaulted, until_option
+from runvitals.streams.cli.options import policy_option, since_option, until_option
 from runvitals.streams.replay.engine import Replay
 from runvitals.streams.replay.summary import warn_of_lost_starts
 from runvitals.streams.storage.history import tables_of_folder, tables_of_replay
@@ -81,7 +81,7 @@ def command(
     question = Question(*span_of(last, since, until, round(time.time(), 3)), agent, labels, compare or ())
     # All of the history is judged, as a run cut at either end of the span would be judged otherwise.
     with open_history("Reading", sources, source_format) as reading:
-        replay = Replay(unless_defaulted(policy), on_rejection=reading.reject)
+        replay = Replay(policy, on_rejection=reading.reject)
         with tables_of_replay(reading, replay) if sources else tables_of_folder(data) as store:
             trends = sum_up(store, question)
     only = "".join(f" Only {name} {value}." for name, value in question.terms)

@@ -9,7 +9,6 @@ from msgspec.structs import asdict
 from runvitals.amounts import counted, dollars
 from runvitals.streams.analysis import document
 from runvitals.streams.analysis.document import Block, Cell, Panel, Paragraph, Table, linked, note, tag
-from runvitals.streams.analysis.document import as_lists as as_lists
 from runvitals.streams.calibrate.statistics import percent, round_ticks
 from runvitals.streams.storage.terms import ANY
 from runvitals.streams.trends.figures import Alarm, Cost, Difference, Figure, Point, Trends
