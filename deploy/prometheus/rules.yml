@@ -71,7 +71,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The worker on {{ $labels.instance }} judges runs, but no incidents"
-          description: Its log says why. Meanwhile a dead tool pages once for each run, and a missed job never.
+          description: It was started with --no-incidents. A dead tool pages once for each run, and a missed job never.
       - alert: RunvitalsIncidentsLate
         # Incidents wait for every partition, so late verdicts are the same news.
         expr: >-

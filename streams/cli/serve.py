@@ -11,11 +11,11 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.alarm_printer import AlarmPrinter
 from runvitals.streams.cli.kafka_options import Command, broker_was_named, kafka_options, topic_options
 from runvitals.streams.cli.notify_options import routes_option
-from runvitals.streams.cli.options import policy_option, unless_defaulted
+from runvitals.streams.cli.options import policy_option
 from runvitals.streams.cli.service import run_until_stopped
 from runvitals.streams.server.settings import ServerSettings
 from runvitals.streams.terminal import printable
-from runvitals.tables.policy import DEFAULT_POLICY, Policy
+from runvitals.tables.policy import DEFAULT_POLICY
 
 
 def _setting(name: str, variable: str, help: str, **details: Any) -> Callable[[Command], Command]:
@@ -53,15 +53,13 @@ def _repeated(flag: str, name: str, variable: str, help: str) -> Callable[[Comma
 @click.option("--quiet", is_flag=True, envvar="RUNVITALS_QUIET", help="Print no verdicts.")
 @topic_options
 @kafka_options
-def command(quiet: bool, kafka: KafkaSettings, policy: Policy, **options: Any) -> None:
+def command(quiet: bool, kafka: KafkaSettings, **options: Any) -> None:
     """Run HTTP ingest, the API and the page.
 
     Without --broker this one process also judges the runs, and keeps them in SQLite. With --broker it
     writes to the events topic, and shows what the workers decide.
     """
-    settings = ServerSettings(
-        kafka=kafka if broker_was_named() else None, policy=unless_defaulted(policy), **options
-    )
+    settings = ServerSettings(kafka=kafka if broker_was_named() else None, **options)
     run_until_stopped(_serve(settings, quiet))
 
 

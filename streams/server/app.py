@@ -11,7 +11,8 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from runvitals.digests.sealing import SECRET_VARIABLE
-from runvitals.streams.listening import bind, url_of
+from runvitals.streams.analysis.document import STYLE_SHEET
+from runvitals.streams.listening import bind, serving, url_of
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.records.lateness import Judged
 from runvitals.streams.server.api import access, answers, remedies
@@ -68,13 +69,10 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
         application = _application(settings, backend, secret, notifier, registry)
         tasks = [asyncio.create_task(each) for each in work]
         stack.push_async_callback(_cancel, tasks)
-        runner = web.AppRunner(
-            application, access_log=None, shutdown_timeout=SHUTDOWN_TIMEOUT_S, logger=answers.http_log
-        )
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, listener).start()
-        yield Server(url_of(listener), backend, tasks)
+        async with serving(
+            listener, application, shutdown_timeout=SHUTDOWN_TIMEOUT_S, logger=answers.http_log
+        ):
+            yield Server(url_of(listener), backend, tasks)
 
 
 async def _open_backend(settings: ServerSettings, stack: AsyncExitStack) -> tuple[Backend, str]:
@@ -120,6 +118,7 @@ def _application(
 def _page_routes() -> list[web.RouteDef]:
     folder = files("runvitals.streams.server") / "page"
     contents = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+    contents["report.css"] = STYLE_SHEET.read_bytes()  # Trends is a report
 
     async def send(request: web.Request) -> web.Response:
         name = request.match_info.get("name", "index.html")

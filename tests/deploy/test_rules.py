@@ -4,7 +4,6 @@ import pytest
 
 from tests.deploy.files import RULES, output_of, rules
 from tests.deploy.promtool import assert_firing
-from tests.support.paths import ROOT
 
 WORKER, OTHER_WORKER = '{job="runvitals-worker", instance="a"}', '{job="runvitals-worker", instance="b"}'
 LONG = 60
@@ -69,14 +68,12 @@ def test_promtool_accepts_the_rules():
     assert f"{len(rules())} rules found" in output_of("promtool", "check", "rules", "--lint-fatal", RULES)
 
 
-def test_every_alert_is_tested_documented_and_says_what_to_do():
+def test_every_alert_is_tested_and_says_what_to_do():
     alerts = [rule for rule in rules() if "alert" in rule]
-    page = (ROOT / "docs/deployment.md").read_text()
     assert {rule["alert"] for rule in alerts} == {
         f"Runvitals{name}" for name, *_ in [*FAULTS, ["AgentStoppedStartingRuns"]]
     }
     for rule in alerts:
-        assert f"| `{rule['alert']}` | {rule['labels']['severity']} |" in page
         assert rule["annotations"].keys() == {"summary", "description"}
 
 

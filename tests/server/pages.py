@@ -22,3 +22,7 @@ def button(page, text):
 def sign(page, text):
     page.get_by_role("dialog").get_by_label("Your name").fill("ana")
     page.get_by_role("dialog").get_by_role("button", name=text).click()
+
+
+def fact(page, title):
+    return page.locator(".facts div", has=page.get_by_text(title, exact=True)).locator("dd")

@@ -95,6 +95,8 @@ def test_a_token_leaves_the_check_of_names_on_once_they_are_given(tmp_path):
         {"Origin": "https://other.example"},
         {"Origin": "http://127.0.0.1:1"},
         {"Origin": "null"},
+        {"X-Forwarded-For": "203.0.113.7"},
+        {"Forwarded": "for=203.0.113.7"},
     ],
     ids=str,
 )

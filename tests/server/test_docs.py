@@ -17,6 +17,7 @@ from tests.support.processes import clean_environment, eventually
 from tests.support.server import Server
 
 SERVE, API = (ROOT / "docs/serve.md").read_text(), (ROOT / "docs/api.md").read_text()
+API += (ROOT / "docs/internals/page-api.md").read_text()
 VARYING = {"at", "first_at", "since", "as_of", "now", "view_age_s", "version"}
 
 

@@ -6,7 +6,8 @@ import subprocess
 
 from playwright.sync_api import expect
 
-from tests.server.scenes import healthy
+from runvitals import Digester
+from tests.server.scenes import action, healthy
 from tests.support.needs import program
 from tests.support.processes import clean_environment
 from tests.support.server import Server
@@ -65,3 +66,12 @@ def test_it_asks_for_the_token_until_it_gets_the_right_one(tmp_path, visit):
         page.evaluate("sessionStorage.setItem('token', 'withdrawn')")
         expect(page.get_by_role("dialog")).to_contain_text("Paste the access token")
         expect(page.locator("tr.run")).to_have_count(0)
+
+
+def test_mixed_keys_get_a_banner_and_leave_the_page_live(tmp_path, visit):
+    with Server(tmp_path) as server:
+        for key in ("one", "another"):
+            server.send(action(key, "search", "q", "found", normalizer=Digester(key).normalizer))
+        page = visit(server)
+        expect(page.locator("#problems")).to_contain_text("runs one and another are under different keys")
+        expect(page.locator("#pulse")).to_contain_text("Live")

@@ -77,6 +77,7 @@ def test_it_works_by_keyboard_and_keeps_the_focus_while_runs_move(embedded, visi
     page.wait_for_selector("tr.run")
     keys.press("/")
     keys.type(name)
+    expect(page).to_have_url(re.compile(f"q={name}$"))
     expect(names(page)).to_have_count(2)
     keys.press("Enter")
     keys.press("j")

@@ -24,7 +24,7 @@ def test_every_label_can_be_reached_and_combined(tmp_path, visit):
         server.send(*healthy("both", agent="a", labels=labels | {"ticket": "rare"}))
         server.send(*healthy("one", agent="a", labels=labels))
         page = visit(server, "?agent=a")
-        page.locator("[data-run=both]").get_by_role("button", name="+10 more").click()
+        page.locator("[data-stop=both]").get_by_role("button", name="+10 more").click()
         page.get_by_role("link", name="key11=x").click()
         menu(page, "Label").select_option("key3=x")
         expect(names(page)).to_have_count(2)

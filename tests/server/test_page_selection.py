@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.server.pages import button, menu, names, sign
+from tests.server.pages import PHONE, button, menu, names, sign
 from tests.server.scenes import capped, double_charge, looping
 
 
@@ -93,3 +93,39 @@ def test_resolving_the_last_page_shows_the_rest(embedded, visit, name):
     sign(page, "Record resolution")
     expect(names(page)).to_have_count(50)
     expect(page).not_to_have_url(re.compile("after"))
+
+
+def test_select_all_takes_as_many_as_it_says_though_more_have_come(embedded, visit, name):
+    embedded.send(*many(capped, name, 60))
+    page = visit(embedded, f"?agent={name}")
+    page.get_by_label("Select all on this page").check()
+    expect(button(page, "Select all 60")).to_be_visible()
+    embedded.send(*many(capped, name, 5, first=60))
+    expect(page.locator(".tile.warning")).to_have_text("65 Warning")
+    button(page, "Select all 60").click()
+    expect(page.locator(".bulk")).to_contain_text("60 runs selected")
+
+
+def test_on_a_phone_nothing_lies_over_the_selections_bar(embedded, visit, name):
+    embedded.send(*many(capped, name, 20))
+    page = visit(embedded, f"?agent={name}", **PHONE)
+    page.locator("td.pick input").first.check()
+    covered = """bar => [...Array(30).keys()].filter(step => {
+        scrollTo(0, 10 * step);
+        const { x, y, width, height } = bar.getBoundingClientRect();
+        return !bar.contains(document.elementFromPoint(x + width / 4, y + height / 2));
+    })"""
+    assert page.locator(".bulk").evaluate(covered) == []
+
+
+def test_a_slow_save_that_was_cancelled_leaves_the_next_dialog_open(embedded, visit, name):
+    embedded.send(*looping(name))
+    page, held = visit(embedded, f"?run={name}"), []
+    page.route("**/v1/mutes", lambda route: held.append(route))
+    button(page, "Mute").click()
+    sign(page, "Mute")
+    button(page, "Cancel").click()
+    button(page, "Mute").click()
+    held[0].continue_()
+    expect(page.locator("#toast")).to_have_text("Muted 1 run.")
+    expect(page.get_by_role("dialog")).to_be_visible()

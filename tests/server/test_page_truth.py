@@ -5,13 +5,9 @@ import time
 from playwright.sync_api import expect
 
 from tests.server import scenes
-from tests.server.pages import button, panel, sign
+from tests.server.pages import button, fact, panel, sign
 from tests.server.scenes import event, finished, good_steps, laps, looping
 from tests.support.server import Server
-
-
-def fact(page, title):
-    return page.locator(".facts div", has=page.get_by_text(title, exact=True)).locator("time")
 
 
 def test_a_long_loop_is_counted_from_its_start_and_older_steps_can_be_reached(server, visit, name):
@@ -114,13 +110,13 @@ def test_a_resolution_takes_a_note_and_leaves_the_last_event_alone(server, visit
     server.send(*looping(name))
     page = visit(server, f"?run={name}")
     button(page, "Resolve stuck_loop").click()
-    last_event = fact(page, "Last event").get_attribute("datetime")
+    last_event = fact(page, "Last event").locator("time").get_attribute("datetime")
     page.get_by_label("False alarm").check()
     page.get_by_label("Note").fill("It polls on purpose")
     sign(page, "Record resolution")
     expect(panel(page, "History")).to_contain_text("A false alarm. It polls on purpose")
     server.wait_for_run(name, lambda run: run["total_steps"] == 4)
-    expect(fact(page, "Last event")).to_have_attribute("datetime", last_event)
+    expect(fact(page, "Last event").locator("time")).to_have_attribute("datetime", last_event)
 
 
 def test_a_child_opened_while_offline_does_not_show_its_parent(embedded, visit, name):
@@ -147,3 +143,39 @@ def test_it_shows_the_spend_the_loops_cost_and_what_the_guard_did(server, visit,
     server.send(*good_steps(name, 4))
     expect(panel(page, "Guard").locator(".badge")).to_have_text("ok: recovered")
     expect(panel(page, "Guard")).to_contain_text("after step 5")
+
+
+def test_a_calls_letter_holds_still_while_a_long_loop_goes_on(embedded, visit, name):
+    embedded.send(*laps(name, ["a", "b", "c"], 80))
+    page = visit(embedded, f"?run={name}")
+    for step, (tool, letter) in enumerate(["aA", "bB"], start=241):
+        embedded.send(*laps(name, [tool], 1))
+        expect(page.locator("td.step").first).to_have_text(str(step))
+        expect(page.locator("td.cycle").first).to_have_text(f"{letter} lap 81")
+
+
+def test_every_equal_reply_is_counted(embedded, visit, name):
+    embedded.send(*(event("model_call", name, reply="sorry") for _ in range(230)))
+    page = visit(embedded, f"?run={name}")
+    expect(page.locator(".card")).to_contain_text("230 times")
+    expect(panel(page, "Timeline")).to_contain_text("the same reply 230 times")
+
+
+def test_an_attempt_made_after_a_restart_gets_no_earlier_answer(embedded, visit, name):
+    intent = {"operation_id": "pay", "request_hash": name, "idempotency_key": "k", "attempt": 1}
+    embedded.send(
+        *(event("run_started", name), event("effect_intent", name, **intent)),
+        *(event("run_started", name), event("effect_intent", name, **intent)),
+        event("effect_transport", name, operation_id="pay", status="ok"),
+    )
+    attempts = panel(visit(embedded, f"?run={name}"), "Effects").locator(".receipt")
+    expect(attempts.locator("div:nth-child(2) dd")).to_contain_text(["no answer", "ok"])
+
+
+def test_a_budget_that_cannot_be_checked_is_a_warning_and_its_figure_is_not_green(embedded, visit, name):
+    embedded.send(
+        event("run_started", name, budget_usd=5), event("model_call", name, model="m", input_tokens=9)
+    )
+    page = visit(embedded, f"?run={name}")
+    expect(page.locator(".card .badge")).to_have_text("warning: unpriced")
+    expect(panel(page, "Spend").locator(".warning")).to_contain_text("the true figure may be higher")

@@ -8,8 +8,7 @@ from playwright.sync_api import expect
 from runvitals.events import Heartbeat, RunStarted
 from runvitals.kafka.clients import partition_of
 from runvitals.streams.records import Arrival
-from runvitals.streams.server.backends.publishers import SHOWN_FOR_S, publisher_problems
-from runvitals.streams.server.view.slow_clocks import SlowClocks
+from runvitals.streams.server.publishers import SHOWN_FOR_S, SlowClocks
 from tests.support.broker_records import Records, event_value
 from tests.support.processes import eventually
 from tests.support.server import Server
@@ -26,7 +25,7 @@ def message(server, code):
 def codes(arrivals):
     clocks = SlowClocks()
     clocks.add(arrivals)
-    return [problem.code for problem in publisher_problems(clocks.latest)]
+    return [problem.code for problem in clocks.problems()]
 
 
 @pytest.mark.parametrize(

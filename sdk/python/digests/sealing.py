@@ -6,6 +6,7 @@ guess at an argument. Sealing keeps equal digests equal, and takes that away.
 
 import os
 import re
+from functools import lru_cache
 from hashlib import blake2s
 
 from runvitals import events
@@ -24,8 +25,6 @@ _DIGEST_FIELDS: dict[type[Event], tuple[str, ...]] = {
     events.EffectProbe: ("request_hash",),
     events.Outcome: ("receipt_ref",),
 }
-_WITH_ERROR = (events.Action, events.ModelCall)
-_WITH_NORMALIZER = (events.Action, events.Progress)
 _SEALED = re.compile(r"(?:[0-9a-f]{16}|error:[0-9a-f]{8})@[0-9a-f]{6}").fullmatch
 _SEALED_NORMALIZER = re.compile(r"@[0-9a-f]{6}\Z").search
 _DIGESTED_ERROR = re.compile(r"error:[0-9a-f]{8}").fullmatch
@@ -54,15 +53,15 @@ class Sealer:
         """A sealed copy. What any secret has sealed is kept, so an export can be published again."""
         event = event.__copy__()  # type: ignore[attr-defined]  # every Struct has it, and `copy` is slower
         for field in _DIGEST_FIELDS.get(type(event), ()):
-            if (digest := getattr(event, field)) and not key_of(digest):
+            if (digest := getattr(event, field)) and not ("@" in digest and _SEALED(digest)):
                 setattr(event, field, self._hash(digest) + self._suffix)
-        if isinstance(event, _WITH_ERROR) and event.error_class:
+        if (type(event) is events.Action or type(event) is events.ModelCall) and event.error_class:
             event.error_class = self._error_class(event.error_class)
-        if isinstance(event, _WITH_NORMALIZER):
-            event.normalizer = self._normalizer(event.normalizer or "")
-        elif isinstance(event, events.RetryPolicy):
+        if type(event) is events.Action or type(event) is events.Progress:
+            event.normalizer = _sealed_normalizer(event.normalizer or "", self._suffix)
+        elif type(event) is events.RetryPolicy:
             event.errors = [self._error_class(name) for name in event.errors]
-        if event.id and (numbered := _NUMBERED_ID(event.id)):
+        if event.id and event.id[0] == "#" and (numbered := _NUMBERED_ID(event.id)):
             event.id = f"#{self._hash(numbered[1])}{self._suffix}.{numbered[2]}"
         return event
 
@@ -70,14 +69,14 @@ class Sealer:
         """A name such as `TimeoutError` is no digest, and policies refer to it."""
         return f"error:{self._hash(name)[:8]}{self._suffix}" if _DIGESTED_ERROR(name) else name
 
-    def _normalizer(self, name: str) -> str:
-        """It names the rules and keys behind the digests, so it names this secret too."""
-        if "@" in name and _SEALED_NORMALIZER(name):
-            return name
-        return name[: MAX_NAME_LENGTH - len(self._suffix)] + self._suffix
-
     def _hash(self, digest: str) -> str:
         """The same for every field, as a receipt is compared with its request."""
         keyed = self._keyed.copy()
         keyed.update(digest.encode())
         return keyed.hexdigest()
+
+
+@lru_cache(maxsize=256)
+def _sealed_normalizer(name: str, suffix: str) -> str:
+    """It names the rules and keys behind the digests, so it names the secret too."""
+    return name if _SEALED_NORMALIZER(name) else name[: MAX_NAME_LENGTH - len(suffix)] + suffix

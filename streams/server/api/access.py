@@ -60,8 +60,12 @@ def _refuse_other_sites(request: web.Request, settings: ServerSettings) -> None:
     # A proxy or a cluster may call it by any name, so a token stands in until the names are given.
     if (allowed or not settings.tokens) and not (is_loopback(name) or name in map(str.lower, allowed)):
         raise Refusal(403, "this server answers only to loopback, and with a token to each --allowed-host")
+    if settings.tokens:
+        return
+    if hdrs.FORWARDED in request.headers or hdrs.X_FORWARDED_FOR in request.headers:
+        raise Refusal(403, "a proxy lets other machines in, so set RUNVITALS_TOKEN")
     origin = request.headers.get(hdrs.ORIGIN)
-    if not settings.tokens and origin is not None and origin.partition("://")[2] != request.host:
+    if origin is not None and origin.partition("://")[2] != request.host:
         raise Refusal(403, "this server does not answer other sites' pages")
 
 

@@ -10,7 +10,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.otlp import answers as otlp_answers
+from runvitals.streams.otlp.handler import refusal as otlp_refusal
 from runvitals.streams.server.backends.backend import Unavailable
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
@@ -58,7 +58,7 @@ def _error(
     request: web.Request, status: int, message: str, headers: dict[str, str] | None = None
 ) -> web.Response:
     if request.path == "/v1/traces":
-        return otlp_answers.refusal(request, status, message, headers)
+        return otlp_refusal(request, status, message, headers)
     return json_answer({"error": message}, status, headers)
 
 

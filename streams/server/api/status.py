@@ -4,21 +4,20 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from msgspec.structs import asdict
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry
 from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
+from runvitals.streams.listening import health_routes
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.server.api.answers import json_answer
 from runvitals.streams.server.backends.backend import Backend, Health, Problem
-from runvitals.streams.server.backends.publishers import publisher_problems
-from runvitals.streams.server.publishers import DigestKeys
-from runvitals.streams.server.view.slow_clocks import SlowClocks
+from runvitals.streams.server.publishers import DigestKeys, SlowClocks
 from runvitals.streams.storage.incidents import OPEN_STATES, count_episodes
 from runvitals.streams.storage.runs import count_runs
 from runvitals.streams.storage.store import Store
@@ -63,15 +62,19 @@ class StatusApi(Collector):
         backend.view.event_listeners += (self._keys.add, self._clocks.add)
         registry.register(backend.view.counters)
         registry.register(self)
-        ProcessCollector(registry=registry)
 
     def routes(self) -> list[web.RouteDef]:
-        return [
-            web.get("/v1/status", self._status),
-            web.get("/healthz", self._alive),
-            web.get("/readyz", self._ready),
-            web.get("/metrics", self._metrics),
-        ]
+        *probes, metrics = health_routes(self._registry, lambda: {"alive": True}, self._readiness)
+
+        async def count_and_scrape(request: web.Request) -> web.StreamResponse:
+            self._counts = await self._backend.view.in_store(_count)  # `collect` cannot wait for the store
+            return await cast(Handler, metrics.handler)(request)
+
+        return [*probes, web.get("/metrics", count_and_scrape), web.get("/v1/status", self._status)]
+
+    def _readiness(self) -> tuple[bool, dict[str, Any]]:
+        ready = self._backend.health().accepting
+        return ready, {"ready": ready}
 
     def _health(self) -> Health:
         health = self._backend.health()
@@ -86,7 +89,7 @@ class StatusApi(Collector):
         )
         if error := self._notifier and self._notifier.store_error:
             health.problems.append(Problem("store_failing", error))
-        health.problems += (*publisher_problems(self._clocks.latest), *self._keys.problems())
+        health.problems += (*self._clocks.problems(), *self._keys.problems())
         return health
 
     async def _status(self, request: web.Request) -> web.Response:
@@ -105,18 +108,6 @@ class StatusApi(Collector):
                 "mutes": counts.mutes,
             }
         )
-
-    async def _alive(self, request: web.Request) -> web.Response:
-        return json_answer({"alive": True})
-
-    async def _ready(self, request: web.Request) -> web.Response:
-        ready = self._backend.health().accepting
-        return json_answer({"ready": ready}, 200 if ready else 503)
-
-    async def _metrics(self, request: web.Request) -> web.Response:
-        self._counts = await self._backend.view.in_store(_count)
-        encode, content_type = choose_encoder("")
-        return web.Response(body=encode(self._registry), headers={"Content-Type": content_type})
 
     def collect(self) -> Iterator[Metric]:
         view, health = self._backend.view, self._health()

@@ -3,14 +3,6 @@
 const READ_TIMEOUT_MS = 5000;
 const WRITE_TIMEOUT_MS = 60_000;
 
-export class ApiError extends Error {
-  /** `status` is 0 if no answer came. */
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
-}
-
 export function setToken(token) {
   sessionStorage.setItem("token", token);
 }
@@ -24,6 +16,7 @@ export function post(path, body) {
   return ask(path, { method: "POST", body: JSON.stringify(body), signal });
 }
 
+/** An error has the answer's `status`, if it was the server's own. */
 async function ask(path, options) {
   const token = sessionStorage.getItem("token");
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
@@ -32,8 +25,8 @@ async function ask(path, options) {
     response = await fetch(`v1/${path}`, { ...options, headers });
     body = await response.json();
   } catch {
-    throw new ApiError(0, response ? `the server answered ${response.status}` : "the server does not answer");
+    throw new Error(response ? `the server answered ${response.status}` : "the server does not answer");
   }
-  if (!response.ok) throw new ApiError(response.status, body.error);
+  if (!response.ok) throw Object.assign(new Error(body.error), { status: response.status });
   return body;
 }

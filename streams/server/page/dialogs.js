@@ -1,8 +1,7 @@
-/** Asks a person for what an action or a filter needs, and for the token. */
+/** Asks a person for what a filter or an action needs. Each question has a dialog of its own. */
 
-import { get, post, setToken } from "./api.js";
-import { h, render } from "./dom.js";
-import { offerRemedy } from "./remedy.js";
+import { get, setToken } from "./api.js";
+import { h, render, visible } from "./dom.js";
 import { counted, sentence } from "./words.js";
 
 const TOAST_MS = 5000;
@@ -13,115 +12,6 @@ const TOKEN_REFUSALS = {
 };
 let toastTimer;
 
-/** `selection` is the API's. Each of these resolves to whether it was done. */
-export async function resolve(what, selection) {
-  let wasFalse = false;
-  const isDone = await ask("resolve", `Resolve ${what}`, async ({ by, note, feedback }) => {
-    const done = await post("resolutions", { ...selection, by, note: note.trim(), feedback });
-    if (!done.verdicts && !done.incidents) toast("Nothing was resolved: it has changed since you looked.");
-    else toast(`Resolved ${done.verdicts ? `${counted(done.verdicts, "verdict")} in ` : ""}${tally(done)}.`);
-    wasFalse = feedback === "false_alarm" && (done.verdicts || done.incidents) > 0;
-  });
-  if (wasFalse) offerRemedy(selection);
-  return isDone;
-}
-
-export function mute(what, selection) {
-  return ask("mute", `Mute ${what}`, async ({ by, for_s }) => {
-    toast(`Muted ${tally(await post("mutes", { ...selection, by, for_s: Number(for_s) }))}.`);
-  });
-}
-
-export function standingMute() {
-  const suggest = ([name, choices]) =>
-    h(
-      "datalist",
-      { id: `known-${name}` },
-      choices.map(({ value }) => h("option", { value })),
-    );
-  get("filters").then(
-    (known) => render(document.querySelector("#standing .known"), Object.entries(known).map(suggest)),
-    () => {}, // they are only suggestions
-  );
-  return ask("standing", null, async ({ by, for_s, label, ...named }) => {
-    const given = Object.entries(named).map(([name, value]) => [name, value.trim()]);
-    const matching = Object.fromEntries(given.filter(([, value]) => value));
-    const [key, ...value] = label.split("=");
-    if (label) matching.labels = { [key.trim()]: value.join("=").trim() };
-    if (!Object.keys(matching).length) throw new Error("fill in an agent, a tool, a verdict or a label");
-    toast(`Muted ${tally(await post("mutes", { matching, by, for_s: Number(for_s) }))}.`);
-  });
-}
-
-function tally({ runs, incidents, standing }) {
-  if (standing) return "all that matches";
-  return runs === undefined ? counted(incidents, "incident") : counted(runs, "run");
-}
-
-/** Searches a filter's values, and resolves to the one that is chosen. */
-export async function findValue(name, title) {
-  const { text } = document.querySelector("#find form").elements;
-  const list = document.querySelector("#find .found");
-  let chosen;
-  const search = async () => {
-    const asked = text.value;
-    const found = (await get("filters", { q: asked, limit: FOUND_SHOWN + 1 }))[name];
-    if (asked !== text.value) return;
-    const item = ({ value, runs }) =>
-      h("li", { "data-key": value }, h("button.plain", { value }, `${value} (${counted(runs, "run")})`));
-    render(
-      list,
-      found.slice(0, FOUND_SHOWN).map(item),
-      found.length > FOUND_SHOWN && h("li", "Type more to see the rest."),
-    );
-  };
-  text.oninput = () => search().catch((error) => render(list, h("li", sentence(error.message))));
-  const asking = ask("find", `Find a ${title}`, async (_, pressed) => {
-    await search();
-    // Enter presses the first button, which may be left from before the last key.
-    const isClick = pressed?.value && document.activeElement !== text;
-    chosen = isClick ? pressed.value : list.querySelector("button")?.value;
-    if (!chosen) throw new Error("no run has such a value");
-  });
-  text.oninput();
-  return (await asking) && chosen;
-}
-
-/** Resolves to the filters `since` and `until`. */
-export async function timeSpan() {
-  let span;
-  const asking = ask("span", null, (fields) => {
-    if (fields.until && fields.until < fields.since) throw new Error("the end comes before the start");
-    const given = Object.entries(fields).filter(([, value]) => value);
-    span = given.map(([name, value]) => [name, new Date(value).toISOString()]);
-  });
-  return (await asking) && span;
-}
-
-export async function unmute(selection) {
-  try {
-    const done = await post("mutes", {
-      ...selection,
-      by: localStorage.getItem("by") ?? "the page",
-      for_s: 0,
-    });
-    toast(`Unmuted ${tally(done)}.`);
-    return true;
-  } catch (error) {
-    toast(`Not unmuted: ${error.message}.`);
-    return false;
-  }
-}
-
-export function askForToken() {
-  return ask("token", null, async ({ token }) => {
-    setToken(token.trim());
-    await get("status").catch((error) => {
-      throw new Error(TOKEN_REFUSALS[error.status] ?? error.message);
-    });
-  });
-}
-
 export function toast(text) {
   const element = document.getElementById("toast");
   render(element, text);
@@ -129,30 +19,91 @@ export function toast(text) {
   toastTimer = setTimeout(() => render(element), TOAST_MS);
 }
 
-/** The dialog stays open, with the reason, for as long as `submit` fails. */
-function ask(id, title, submit) {
-  const dialog = document.getElementById(id);
-  const [form, error, button] = ["form", ".error", ".primary"].map((part) => dialog.querySelector(part));
-  if (title) render(dialog.querySelector("h2"), title);
-  form.reset();
-  if (form.elements.by) form.elements.by.value = localStorage.getItem("by") ?? "";
-  render(error);
-  form.onsubmit = async (event) => {
+/** `buttons` follow the one that closes it. */
+export function show(title, content, { closer = "Close", buttons, kind = "" } = {}) {
+  const close = closer && h("button", { type: "button", "data-action": "close" }, closer);
+  const form = h("form.stack", h("h2", title), content, h("footer.row", close, buttons));
+  const dialog = h(`dialog.${kind}`, { "aria-label": visible(title) }, form);
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/** Resolves to what `submit` gives, or to false if it is cancelled. It stays open while `submit` fails. */
+export function ask(title, content, verb, submit, closer = "Cancel") {
+  const [error, button] = [h("p.error", { role: "alert" }), h("button.primary", verb)];
+  const dialog = show(title, [content, error], { closer, buttons: button });
+  let result = false;
+  dialog.onsubmit = async (event) => {
     event.preventDefault();
-    const fields = Object.fromEntries(new FormData(form));
-    if (fields.by) localStorage.setItem("by", fields.by);
     button.disabled = true;
     try {
-      await submit(fields, event.submitter);
-      dialog.close("done");
+      result = await submit(Object.fromEntries(new FormData(event.target)), event.submitter);
+      dialog.close();
     } catch (failure) {
       render(error, `${sentence(failure.message)}.`);
+      if (!dialog.open) toast(`${title}: ${failure.message}.`);
     }
     button.disabled = false;
   };
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((closed) => {
-    dialog.onclose = () => closed(dialog.returnValue === "done");
+  return new Promise((settle) => dialog.addEventListener("close", () => settle(result)));
+}
+
+export function field(label, name, attributes = {}) {
+  return h("label", label, h("input", { name, autocomplete: "off", ...attributes }));
+}
+
+/** Searches a filter's values, and resolves to the one that is chosen. */
+export function findValue(name, title) {
+  const [label, list] = [field("Containing", "text"), h("ul.found")];
+  const input = label.lastChild;
+  const item = ({ value, runs }) =>
+    h("li", { "data-key": value }, h("button.plain", { value }, `${value} (${counted(runs, "run")})`));
+  const search = async () => {
+    const asked = input.value;
+    const found = (await get("filters", { q: asked, limit: FOUND_SHOWN + 1 }))[name];
+    const rest = found.length > FOUND_SHOWN && h("li", "Type more to see the rest.");
+    if (asked === input.value) render(list, found.slice(0, FOUND_SHOWN).map(item), rest);
+  };
+  input.oninput = () => search().catch((error) => render(list, h("li", sentence(error.message))));
+  input.oninput();
+  return ask(`Find a ${title}`, [label, list], "Take the first", async (_, pressed) => {
+    await search();
+    // Enter presses the first button, which may be left from before the last key.
+    const isClick = pressed?.value && document.activeElement !== input;
+    const chosen = isClick ? pressed.value : list.querySelector("button")?.value;
+    if (!chosen) throw new Error("no run has such a value");
+    return chosen;
   });
+}
+
+/** Resolves to the filters `since` and `until`. */
+export function timeSpan() {
+  const time = { type: "datetime-local" };
+  const content = [field("From", "since", time), field("To", "until", time)];
+  return ask("Runs between two times", content, "Filter", (fields) => {
+    if (fields.until && fields.until < fields.since) throw new Error("the end comes before the start");
+    const given = Object.entries(fields).filter(([, value]) => value);
+    return given.map(([name, value]) => [name, new Date(value).toISOString()]);
+  });
+}
+
+export function askForToken() {
+  const where = [
+    "Whoever runs it has it, as ",
+    h("code", "RUNVITALS_TOKEN"),
+    ". It is kept until you close this tab.",
+  ];
+  const content = [
+    h("p", "Paste the access token that this server was started with. ", where),
+    field("Token", "token", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*" }),
+  ];
+  const submit = ({ token }) => {
+    setToken(token.trim());
+    return get("status").catch((error) => {
+      throw new Error(TOKEN_REFUSALS[error.status] ?? error.message);
+    });
+  };
+  return ask("This server needs a token", content, "Continue", submit, null);
 }

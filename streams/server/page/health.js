@@ -4,7 +4,13 @@ import { h, render, visible } from "./dom.js";
 import { clockTime, counted, duration, number, sentence } from "./words.js";
 
 // A receiver that fails is worth a banner, but the verdicts on the page are still right.
-const HARMLESS_TO_THE_VIEW = new Set(["receiver_failing", "clock_behind", "events_unkeyed", "keys_mixed", "digests_unsealed"]);
+const HARMLESS_TO_THE_VIEW = new Set([
+  "receiver_failing",
+  "clock_behind",
+  "events_unkeyed",
+  "keys_mixed",
+  "digests_unsealed",
+]);
 
 export function isTrusted({ status, failure }) {
   return Boolean(status) && !failure && status.problems.every(({ code }) => HARMLESS_TO_THE_VIEW.has(code));

@@ -1,66 +1,134 @@
-/** An incident as a card, with its runs folded under it. */
+/** An incident as a card with its runs folded under it, in a view of its own, and in the list of all. */
 
+import { actsOn, incidentTarget } from "./actions.js";
+import { get } from "./api.js";
 import { h } from "./dom.js";
-import { badge, muteButton, muteNote, nextAction } from "./parts.js";
-import { incidentLink, listLink } from "./place.js";
-import { runTable } from "./rows.js";
-import { ago, counted, number, reason } from "./words.js";
+import * as parts from "./parts.js";
+import { incidentLink, listLink, membersLink, runLink } from "./place.js";
+import { card, historyPanel, runStop, runTable } from "./rows.js";
+import { ago, counted, dollars, number, reason, sentence, spent } from "./words.js";
 
-export function incidentList({ incidents, incident_counts }, view) {
-  const unshown = Object.values(incident_counts).reduce((sum, count) => sum + count, -incidents.length);
-  return (
-    incidents.length > 0 &&
-    h(
-      "section.incidents",
-      { "aria-label": "Incidents", "data-key": "incidents" },
-      incidents.map((incident) => foldedIncident(incident, view)),
-      unshown > 0 && h("a", { href: "?view=incidents" }, `${counted(unshown, "more incident")}`),
-    )
+const { link } = parts;
+const TREE_CHECKS = ["chain", "children"];
+const DEEPEST_INDENT = 8;
+
+export function foldedIncident(incident) {
+  const { episode: key, runs, total_runs } = incident;
+  const name = link("a.name", incidentLink(incident), `${incident.check} `, h("strong", incident.group));
+  const rest = total_runs > runs.length && h("p.pages", allRunsLink(incident));
+  return h(
+    "div.incident.panel",
+    { "data-key": key },
+    incidentCard(incident, name),
+    total_runs > 0 && parts.toggle(key, counted(total_runs, "run"), "expand.fold"),
+    parts.isExpanded(key) && [runTable(runs), rest],
   );
 }
 
-export function foldedIncident(incident, view) {
-  const { id, runs, total_runs } = incident;
-  return h(
-    "div.incident",
-    { "data-key": id },
-    incidentCard(incident),
-    total_runs > 0 && view.toggle(id, counted(total_runs, "run"), "fold"),
-    view.isExpanded(id) && [
-      runTable(runs, view),
-      total_runs > runs.length && h("p.rest", allRunsLink(incident)),
-    ],
-  );
+function incidentCard(incident, name) {
+  const { id, state, at } = incident;
+  const attributes = {
+    "data-key": id,
+    "data-stop": state !== "closed" && id,
+    ...actsOn(incidentTarget(incident)),
+  };
+  return card(incident, attributes, [name, ago(at), parts.muteNote(incident)], parts.muteButton(incident));
 }
 
-export function allRunsLink({ id, total_runs }) {
-  return h("a", { href: listLink([["under", id]]) }, `List all ${number(total_runs)}`);
+function allRunsLink(incident) {
+  return link("a", membersLink(incident), `List all ${number(incident.total_runs)}`);
 }
 
-export function incidentCard(incident, { linked = true } = {}) {
-  const { id, check, group, verdict, severity, state } = incident;
-  const target = { "data-incident": id };
+export class IncidentView {
+  #asked;
+
+  constructor(id, episode) {
+    this.subject = id;
+    this.#asked = episode ? { id, episode } : { id };
+  }
+
+  load() {
+    return get("incident", this.#asked);
+  }
+
+  draw() {
+    const incident = this.data;
+    const { id, check, runs, total_runs, evidence, root, run_id } = incident;
+    const note = [total_runs > runs.length && `the ${number(runs.length)} worst. `, allRunsLink(incident)];
+    const members =
+      runs.length > 0 && parts.panel("Runs", note, TREE_CHECKS.includes(check) ? tree(runs) : runTable(runs));
+    const facts = parts.facts([
+      ["State", incident.state === "closed" ? `Over; was ${incident.raised_as}` : "Open"],
+      total_runs > 0 && ["Runs concerned", number(total_runs)],
+      evidence.error_class && ["Error", evidence.error_class],
+      evidence.tokens > 0 && ["Tokens", number(evidence.tokens)],
+      evidence.usd > 0 && ["Spent", dollars(evidence.usd)],
+      root && ["Root", link("a", runLink(root), root)],
+      run_id && ["Open first", link("a", runLink(run_id), run_id)],
+    ]);
+    return h(
+      "article.detail.stack",
+      { "data-key": id, ...actsOn(incidentTarget(incident)) },
+      link("a.back", listLink(), "All runs"),
+      h("header.heading", h("div.title.row", h("h1", incident.group), h("span.tag", check)), facts),
+      incidentCard(incident),
+      h("div.columns.stack", h("div.stack", members), h("div.stack", historyPanel(incident))),
+    );
+  }
+}
+
+/** Each run under its parent. One whose parent is not here is a root, as is one of a ring of parents. */
+function tree(runs) {
+  const inOrder = runs.toSorted((a, b) => Date.parse(a.first_at) - Date.parse(b.first_at));
+  const children = Map.groupBy(inOrder, (run) => run.parent_run_id);
+  const known = new Set(runs.map((run) => run.run_id));
+  const drawn = new Set();
+  const branch = (run, depth) => {
+    if (drawn.has(run)) return null;
+    drawn.add(run);
+    const below = (children.get(run.run_id) ?? []).map((child) => branch(child, depth + 1)).filter(Boolean);
+    const kind = depth < DEEPEST_INDENT ? "ul.branches" : "ul";
+    return h("li", { "data-key": run.run_id }, member(run, depth), below.length > 0 && h(kind, below));
+  };
+  const roots = inOrder.filter((run) => !known.has(run.parent_run_id));
+  const branches = [...roots, ...inOrder].map((run) => branch(run, 0));
+  return h("ul.tree", branches);
+}
+
+function member(run, depth) {
+  const leading = parts.leadingVerdict(run);
   return h(
-    `div.card.${state === "muted" ? "muted" : severity}`,
-    { "data-key": id, "data-stop": state !== "closed", ...target },
+    "div.member",
+    runStop(run),
     h(
-      "p.what",
-      badge(verdict, severity),
-      linked && h("a.name", { href: incidentLink(id) }, `${check} `, h("strong", group)),
-      ago(incident.at),
-      muteNote(incident),
+      "p.what.row",
+      parts.runName(run.run_id),
+      run.agent && h("span.tag", run.agent),
+      depth > DEEPEST_INDENT && h("span.tag", `generation ${depth}`),
+      leading && parts.badge(leading.verdict, leading.severity),
+      run.spend && h("span.spent.soft", spent(run.spend)),
     ),
-    h("p.reason", reason(incident)),
-    nextAction(incident),
-    state !== "closed" &&
-      h(
-        "div.buttons",
-        h(
-          "button.primary",
-          { "data-action": "resolveIncident", "aria-label": `Resolve ${verdict}`, ...target },
-          "Resolve",
-        ),
-        muteButton(incident, "Incident", target),
-      ),
+    leading && h("p.soft", reason(leading)),
   );
+}
+
+export class IncidentsView {
+  subject = "Incidents";
+
+  load() {
+    return get("incidents", { state: "all", limit: 200 });
+  }
+
+  draw() {
+    const { incidents, total, off } = this.data;
+    const lead = off ?? "trouble that shows only across runs: the open ones first, then the latest";
+    return h(
+      "div.list.stack",
+      { "data-key": "incidents" },
+      h("h1", "Incidents"),
+      h("p.soft", `${sentence(lead)}.`),
+      h("section.cards.stack", incidents.map(foldedIncident)),
+      h("p.soft", total > incidents.length && `${number(incidents.length)} of `, counted(total, "incident")),
+    );
+  }
 }

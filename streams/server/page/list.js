@@ -1,44 +1,58 @@
 /** Which runs need me now, and why? */
 
+import { runTarget } from "./actions.js";
 import { get } from "./api.js";
-import * as dialogs from "./dialogs.js";
+import { findValue, timeSpan } from "./dialogs.js";
 import { h } from "./dom.js";
-import { filterBar, groupTiles, MENU_LENGTH, MENUS } from "./filters.js";
 import { isTrusted } from "./health.js";
-import { incidentList } from "./incidents.js";
-import { apiFilters, filters, filtersWith, go, listLink, query } from "./place.js";
-import { runTable } from "./rows.js";
-import { ALARM_GROUPS, Selection } from "./selection.js";
-import { View } from "./view.js";
-import { counted, number, sentence, serverNow } from "./words.js";
+import { foldedIncident } from "./incidents.js";
+import { action, link, options, toggle } from "./parts.js";
+import { ADDING, apiFilters, filters, filtersWith, go, listLink, query } from "./place.js";
+import { canBeSelected, runTable } from "./rows.js";
+import { clockTime, counted, number, sentence, serverNow, sum } from "./words.js";
 
 const TYPING_PAUSE_MS = 150;
 const CHOICES_KEEP_MS = 5000;
+const MENU_LENGTH = 200;
+const GROUP_MEANINGS = {
+  critical: "Runs with a critical verdict",
+  warning: "Runs whose worst verdict is a warning",
+  muted: "Runs with an open verdict, about which nobody is notified",
+  running: "Live runs with no open verdict",
+  ended: "Stopped runs with no open verdict",
+};
+const MENUS = {
+  verdict: "Verdict",
+  had: "Past verdict",
+  agent: "Agent",
+  task_class: "Task class",
+  tool: "Tool",
+  label: "Label",
+};
+const SPANS = { 3600: "Last hour", 43200: "Last 12 hours", 86400: "Last day", 604800: "Last week" };
 
-export class ListView extends View {
-  #selection = new Selection();
+export class ListView {
   /** The page in sight. It trails `data` while runs are selected, so that no row moves under the pointer. */
-  #shown = null;
+  shown = null;
+  /** By id, so that no later run slips in. */
+  #selected = new Set();
+  /** The server's `run-ids` from when the first run was ticked: what "Select all" takes. */
+  #matching = null;
   #asOf;
   #typed = null;
   #typingTimer;
   #choices = { at: -Infinity };
 
   arrive() {
-    this.data = null;
-    this.#selection.clear();
-    this.#typed = null;
+    this.data = this.#typed = null;
+    this.deselect();
     clearTimeout(this.#typingTimer);
   }
 
   async load() {
     const [after, address] = [query().get("after"), location.href];
-    const page = await get("runs", [
-      ...apiFilters(),
-      ["incidents", "true"],
-      ...(after ? [["after", after]] : []),
-    ]);
-    const isPastTheEnd = after && !page.runs.length && !this.#selection.size;
+    const page = await get("runs", [...listed(), ...(after ? [["after", after]] : [])]);
+    const isPastTheEnd = after && !page.runs.length && !this.#selected.size;
     if (isPastTheEnd && address === location.href) go(listLink(), { replace: true });
     if (performance.now() - this.#choices.at > CHOICES_KEEP_MS) {
       this.#choices = { values: await get("filters", { limit: MENU_LENGTH + 1 }), at: performance.now() };
@@ -46,41 +60,21 @@ export class ListView extends View {
     return page;
   }
 
-  runs() {
-    return [...this.#shown.runs, ...this.incidents().flatMap((incident) => incident.runs)];
-  }
-
-  incidents() {
-    return this.#shown.incidents;
-  }
-
-  asOf() {
-    return this.#asOf;
-  }
-
   /** Until there is data it draws only the filters, which keep the focus while a person types. */
   draw(health) {
-    if (!this.#selection.size) [this.#shown, this.#asOf] = [this.data, this.data?.as_of];
-    const page = this.#shown;
-    const off = health.status?.incidents_off;
+    if (!this.#selected.size) [this.shown, this.#asOf, this.#matching] = [this.data, this.data?.as_of, null];
+    const [page, off] = [this.shown, health.status?.incidents_off];
     return h(
-      "div.list",
+      "div.list.stack",
       { "data-key": "list" },
-      h(
-        "h1",
-        page
-          ? headline(this.data, isTrusted(health))
-          : health.failure
-            ? "Cannot tell which runs need you"
-            : "Looking…",
-      ),
-      off && h("p.lead", { "data-key": "off" }, `${sentence(off)}.`),
-      groupTiles(this.data?.counts),
-      filterBar(this.#choices.values, this.#typed ?? query().get("q") ?? "", this),
+      h("h1", page || health.failure ? headline(this.data, isTrusted(health)) : "Looking…"),
+      off && h("p.soft", { "data-key": "off" }, `${sentence(off)}.`),
+      h("nav.tiles", { "aria-label": "Runs by state" }, groupTiles(this.data?.counts)),
+      filterBar(this.#choices.values, this.#typed ?? query().get("q") ?? ""),
       page && [
-        incidentList(page, this),
-        this.#selection.bar(page),
-        page.runs.length > 0 && [runTable(page.runs, this, this.#selection), pager(page)],
+        incidentList(page),
+        this.#selected.size > 0 && this.#selectionBar(),
+        page.runs.length > 0 && [runTable(page.runs, this.#selected), pager(page)],
         !page.runs.length && !page.incidents.length && nothingToShow(),
       ],
     );
@@ -89,112 +83,159 @@ export class ListView extends View {
   search({ value }) {
     this.#typed = value;
     clearTimeout(this.#typingTimer);
-    this.#typingTimer = setTimeout(
-      () => go(listLink(filtersWith("q", value)), { replace: true }),
-      TYPING_PAUSE_MS,
-    );
+    const apply = () => go(listLink(filtersWith("q", value)), { replace: true });
+    this.#typingTimer = setTimeout(apply, TYPING_PAUSE_MS);
   }
 
   async filter({ name, value, selectedOptions: [option] }) {
-    const chosen =
-      "asks" in option.dataset ? await dialogs.findValue(name, MENUS[name].toLowerCase()) : value;
+    const chosen = "asks" in option.dataset ? await findValue(name, MENUS[name].toLowerCase()) : value;
     if (chosen !== false) go(listLink(filtersWith(name, chosen)));
   }
 
   async filterTime({ value }) {
     const since = () => [["since", new Date(serverNow() - value * 1000).toISOString()]];
-    const span = value === "between" ? await dialogs.timeSpan() : since();
+    const span = value === "between" ? await timeSpan() : since();
     if (span) go(listLink([...filters().filter(([name]) => name !== "since" && name !== "until"), ...span]));
   }
 
-  select({ value, checked }) {
-    this.#selection.set([value], checked);
+  /** A box with no run of its own is for the whole page. */
+  async select({ dataset, checked }) {
+    const { shown } = this;
+    const runIds = dataset.id ? [dataset.id] : shown.runs.filter(canBeSelected).map((run) => run.run_id);
+    for (const runId of runIds) this.#selected[checked ? "add" : "delete"](runId);
+    if (this.#matching) return false;
+    const matching = await get("run-ids", listed()).catch(() => null); // the page says if the server is away
+    if (shown === this.shown) this.#matching ??= matching;
+    return true;
   }
 
-  selectPage({ checked }) {
-    const open = this.#shown.runs.filter((run) => ALARM_GROUPS.includes(run.group));
-    this.#selection.set(
-      open.map((run) => run.run_id),
-      checked,
-    );
-  }
-
-  async selectMatching() {
-    const shown = this.#shown;
-    try {
-      const { runs, as_of } = await get("run-ids", [...apiFilters(), ["incidents", "true"]]);
-      if (shown !== this.#shown) return;
-      this.#selection.set(runs, true);
-      this.#asOf = as_of;
-      return true;
-    } catch (error) {
-      dialogs.toast(`Not selected: ${error.message}.`);
-    }
+  selectMatching() {
+    for (const runId of this.#matching.runs) this.#selected.add(runId);
+    this.#asOf = this.#matching.as_of;
   }
 
   deselect() {
-    this.#selection.clear();
+    this.#selected.clear();
   }
 
-  resolve() {
-    const runs = [...this.#selection];
-    if (runs.length === 1 && this.#shown.runs.some((run) => run.run_id === runs[0])) {
-      return this.#finish(this.resolveRun({ dataset: { run: runs[0] } }));
-    }
-    const what = `every open verdict of ${counted(runs.length, "run")}`;
-    return this.#finish(dialogs.resolve(what, { runs, as_of: this.#asOf }));
-  }
-
-  mute() {
-    return this.#finish(dialogs.mute(counted(this.#selection.size, "run"), { runs: [...this.#selection] }));
-  }
-
-  unmute() {
-    return this.#finish(dialogs.unmute({ runs: [...this.#selection] }));
-  }
-
-  async #finish(asking) {
-    const done = await asking;
-    if (done) this.#selection.clear();
+  /** `act` is one of actions.js. */
+  async onSelection(act) {
+    const runs = [...this.#selected];
+    const name = counted(runs.length, "run");
+    const lone = runs.length === 1 && this.shown.runs.find((run) => run.run_id === runs[0]);
+    const target = lone
+      ? runTarget(lone)
+      : { selection: { runs }, name, alarms: `every open verdict of ${name}` };
+    const done = await act(target, this.#asOf);
+    if (done) this.deselect();
     return done;
+  }
+
+  #selectionBar() {
+    const [selected, matching] = [this.#selected, this.#matching?.runs.length];
+    const isMuted = ({ run_id, mute }) => mute && !mute.covers && selected.has(run_id);
+    return h(
+      "div.bulk.row",
+      { role: "toolbar", "aria-label": "Selected runs", "data-key": "bulk" },
+      h("p", h("strong", `${counted(selected.size, "run")} selected`), h("small", "The rows hold still")),
+      matching > selected.size && action("button.plain", "selectMatching", `Select all ${number(matching)}`),
+      action("button.primary", "resolve", "Resolve"),
+      action("button", "mute", "Mute"),
+      this.shown.runs.some(isMuted) && action("button", "unmute", "Unmute"),
+      action("button.plain", "deselect", "Clear"),
+    );
   }
 }
 
-function headline({ counts, folded, incident_counts }, trusted) {
+function listed() {
+  return [...apiFilters(), ["incidents", "true"]];
+}
+
+function headline(page, trusted) {
   const loud = ({ critical, warning }) => critical + warning;
-  const [incidents, runs] = [loud(incident_counts), loud(counts) - loud(folded)];
+  const [incidents, runs] = page ? [loud(page.incident_counts), loud(page.counts) - loud(page.folded)] : [];
   const run = filters().some(([name]) => name !== "group") ? "matching run" : "run";
   const parts = [incidents && counted(incidents, "incident"), runs && counted(runs, run)].filter(Boolean);
   if (parts.length) return `${parts.join(" and ")} ${incidents + runs === 1 ? "needs" : "need"} you`;
   return trusted ? `No ${run} needs you` : "Cannot tell which runs need you";
 }
 
-function pager({ runs, total, next, folded }) {
-  const under = Object.values(folded).reduce((sum, count) => sum + count);
+function groupTiles(counts) {
+  return Object.entries(GROUP_MEANINGS).map(([group, title]) => {
+    const isChosen = query().getAll("group").includes(group);
+    const href = listLink(filtersWith("group", isChosen ? null : group));
+    const words = [h("strong", counts ? number(counts[group]) : "–"), " ", h("span.row", sentence(group))];
+    const kind = `a.tile.row.${group}.${counts?.[group] ? "some" : ""}`;
+    return h(kind, { href, title, "aria-current": isChosen && "true" }, words);
+  });
+}
+
+function filterBar(choices, value) {
+  const search = { id: "search", type: "search", "aria-label": "Search", autocomplete: "off", value };
+  const spans = { "": "Time", ...SPANS, between: "Between…" };
+  const times = options(["", ...Object.keys(SPANS), "between"], "", (span) => spans[span]);
+  const hasMenu = (name, value) => name in MENUS && !ADDING.includes(name) && value === query().get(name);
+  const others = filters().filter(([name, value]) => !["q", "group"].includes(name) && !hasMenu(name, value));
   return h(
-    "nav.pager",
+    "div.filters.row",
+    { role: "search" },
+    action("input", "search", null, { ...search, placeholder: "Search ids, names, reasons" }),
+    toggle("menus", "Filters", "menus"),
+    Object.entries(MENUS).map(([name, title]) => menu(name, title, choices?.[name] ?? [])),
+    action("select", "filterTime", times, { "aria-label": "Time" }),
+    others.map(removableFilter),
+    filters().length > 0 && link("a.clear", "./", "Clear"),
+  );
+}
+
+/** The menu of a filter that adds up only adds one, which is then shown beside it. */
+function menu(name, title, choices) {
+  const chosen = ADDING.includes(name) ? null : query().get(name);
+  const values = new Set([...choices.slice(0, MENU_LENGTH).map(({ value }) => value), chosen]);
+  return h(
+    `select.${chosen ? "set" : ""}`,
+    { name, "aria-label": title, "data-action": "filter" },
+    h("option", { value: "" }, chosen ? `Any ${title.toLowerCase()}` : title),
+    choices.length > MENU_LENGTH && h("option", { value: "", "data-asks": true }, "Find among all…"),
+    options([...values].filter(Boolean).sort(), chosen),
+  );
+}
+
+function removableFilter([name, value]) {
+  const href = listLink(filters().filter((other) => other[0] !== name || other[1] !== value));
+  const isTime = ["since", "until"].includes(name);
+  const shown = isTime ? clockTime(Number(value) ? new Date(value * 1000).toJSON() : value) : value;
+  return h("a.button.set", { href, title: "Remove this filter" }, h("span", `${name}: `, shown, " ×"));
+}
+
+function incidentList({ incidents, incident_counts }) {
+  const unshown = sum(incident_counts) - incidents.length;
+  const rest = unshown > 0 && link("a", "?view=incidents", counted(unshown, "more incident"));
+  const attributes = { "aria-label": "Incidents", "data-key": "incidents" };
+  return incidents.length > 0 && h("section.cards.stack", attributes, incidents.map(foldedIncident), rest);
+}
+
+function pager({ runs, total, next, folded }) {
+  const part = runs.length < total && `${number(runs.length)} of `;
+  const under = sum(folded) > 0 && `, and ${number(sum(folded))} under incidents`;
+  return h(
+    "nav.pager.row.soft",
     { "aria-label": "Pages" },
-    h(
-      "p",
-      runs.length < total ? `${number(runs.length)} of ${counted(total, "run")}` : counted(total, "run"),
-      ", worst first",
-      under > 0 && `, and ${number(under)} under incidents`,
-    ),
-    query().has("after") && h("a.button", { href: listLink() }, "First page"),
+    h("p", part, counted(total, "run"), ", worst first", under),
+    query().has("after") && link("a.button", listLink(), "First page"),
     next &&
       h("a.button", { href: listLink([...filters(), ["after", next]]), "data-key": "next" }, "Next page"),
   );
 }
 
 function nothingToShow() {
-  if (filters().length) {
-    return h("div.panel.empty", h("h2", "No run matches"), h("a", { href: "./" }, "Show all runs"));
-  }
+  if (filters().length)
+    return h("div.panel.empty.stack", h("h2", "No run matches"), link("a", "./", "Show all runs"));
   const event = '{"type": "run_started", "run_id": "hello", "ts": \'"$(date +%s)"\'}';
   return h(
-    "div.panel.empty",
+    "div.panel.empty.stack",
     h("h2", "No runs yet"),
-    h("p", "Point an agent's client at this server, or send an event by hand. It shows here at once."),
+    h("p.soft", "Point an agent's client at this server, or send an event by hand. It shows here at once."),
     h("code", `curl ${new URL("v1/events", location)} -d '${event}'`),
   );
 }

@@ -1,56 +1,61 @@
-/** Keeps the view that the URL names up to date, and hands it what the person does. */
+/**
+ * Keeps the view that the URL names up to date, and hands it what the person does.
+ *
+ * A view has `load()`, whose answer becomes its `data`; `draw(health)`; and perhaps a `subject`.
+ */
 
-import { ApiError, get } from "./api.js";
+import { mute, offerRemedy, resolve, standingMute, unmute } from "./actions.js";
+import { get } from "./api.js";
 import { askForToken } from "./dialogs.js";
 import { h, render } from "./dom.js";
-import { focusStop, keepingFocus, stops } from "./focus.js";
 import { showHealth } from "./health.js";
-import { IncidentsView, IncidentView } from "./incident.js";
-import { listenForKeys } from "./keys.js";
+import { IncidentsView, IncidentView } from "./incidents.js";
+import { focusStop, keepingFocus, listenForKeys, listKeys, stops } from "./keyboard.js";
 import { ListView } from "./list.js";
 import { MutesView } from "./mutes.js";
+import { expand, link } from "./parts.js";
 import { followLinks, query } from "./place.js";
-import { offerRemedy } from "./remedy.js";
 import { RunView } from "./run.js";
 import { TrendsView } from "./trends.js";
-import { number, sentence, setServerTime } from "./words.js";
+import { number, sentence, setServerTime, sum } from "./words.js";
 
 /** By the address's `view`. Each has a link in the header, with a count from the server's status. */
 const VIEWS = new Map([
-  [
-    "incidents",
-    {
-      title: "Incidents",
-      View: IncidentsView,
-      count: ({ incident_counts: of }) => of.critical + of.warning + of.muted,
-    },
-  ],
-  ["trends", { title: "Trends", View: TrendsView }],
-  ["mutes", { title: "Mutes", View: MutesView, count: ({ mutes }) => mutes }],
+  ["incidents", { View: IncidentsView, count: (status) => sum(status.incident_counts) }],
+  ["trends", { View: TrendsView }],
+  ["mutes", { View: MutesView, count: (status) => status.mutes }],
 ]);
 const POLL_MS = 1000;
 const HIDDEN_POLL_MS = 10_000; // for the tab's title and icon
 const main = document.getElementById("main");
 const health = { status: null, failure: null };
 const list = new ListView();
-let view, refusal, timer;
+let view, refusal, timer, tokenAsked;
 let latestRound = 0;
 
+/** One that resolves to a true value has changed what the server would answer. */
 const ACTIONS = {
   theme() {
-    const isDark = (localStorage.getItem("theme") ?? systemTheme()) === "dark";
-    const theme = isDark ? "light" : "dark";
-    if (theme === systemTheme()) localStorage.removeItem("theme");
+    const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+    const theme = (localStorage.getItem("theme") ?? system) === "dark" ? "light" : "dark";
+    if (theme === system) localStorage.removeItem("theme");
     else localStorage.setItem("theme", theme);
     applyTheme();
   },
-  keys: () => document.getElementById("keys").showModal(),
+  keys: listKeys,
+  expand,
+  close: (button) => button.closest("dialog").close(),
   remedy: (button) => offerRemedy(JSON.parse(button.value)),
-  cancel: (button) => button.closest("dialog").close(),
+  resolve: (control) => onTarget(resolve, control),
+  mute: (control) => onTarget(mute, control),
+  unmute: (control) => onTarget(unmute, control),
+  standingMute,
 };
 
-function systemTheme() {
-  return matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+function onTarget(act, control) {
+  if (control?.closest(".bulk")) return list.onSelection(act);
+  const target = control?.closest("[data-target]")?.dataset.target;
+  return target && act(JSON.parse(target), (view.shown ?? view.data).as_of);
 }
 
 function applyTheme() {
@@ -58,26 +63,23 @@ function applyTheme() {
 }
 
 function draw() {
-  const notice = (text) => h("div.empty", h("h1", sentence(text)), h("a.back", { href: "./" }, "All runs"));
+  const notice = (text) => h("div.empty.stack", h("h1", sentence(text)), link("a.back", "./", "All runs"));
   keepingFocus(() => {
     if (refusal) render(main, notice(refusal));
     else if (view.data || view === list) render(main, view.draw(health));
     else render(main, health.failure && notice(`cannot show ${view.subject ?? "this"} just now`));
   });
-  const link = (href, isCurrent, ...text) => h("a", { href, "aria-current": isCurrent && "page" }, text);
-  render(
-    document.getElementById("views"),
-    link("./", view === list, "Runs"),
-    [...VIEWS].map(([name, { title, View, count }]) => {
-      const some = health.status && count?.(health.status);
-      return link(
-        `?view=${name}`,
-        view instanceof View,
-        title,
-        some > 0 && [" ", h("span.tag", number(some))],
-      );
-    }),
-  );
+  const tab = (href, isCurrent, ...text) => h("a", { href, "aria-current": isCurrent && "page" }, text);
+  const tabs = [...VIEWS].map(([name, { View, count }]) => {
+    const some = health.status && count?.(health.status);
+    return tab(
+      `?view=${name}`,
+      view instanceof View,
+      sentence(name),
+      some > 0 && [" ", h("span.tag", number(some))],
+    );
+  });
+  render(document.getElementById("views"), tab("./", view === list, "Runs"), tabs);
 }
 
 async function refresh() {
@@ -86,7 +88,7 @@ async function refresh() {
   const [status, data] = await Promise.allSettled([get("status"), view.load()]);
   if (round !== latestRound) return; // the person has moved on
   const error = status.reason ?? data.reason;
-  const isRefusal = !status.reason && error instanceof ApiError && [400, 404].includes(error.status);
+  const isRefusal = !status.reason && [400, 404].includes(error?.status);
   refusal = isRefusal ? error.message : null;
   health.failure = error && !isRefusal ? error.message : null;
   if (!health.failure) {
@@ -107,12 +109,17 @@ async function refresh() {
     reportError(bug);
   }
   showHealth(health, view.subject);
-  if (needsToken && !document.querySelector("#token[open]")) askForToken().then(refresh);
+  if (needsToken && !tokenAsked) {
+    tokenAsked = true;
+    await askForToken();
+    tokenAsked = false;
+    refresh();
+  }
 }
 
 function viewOf(address) {
   if (address.has("run")) return new RunView(address.get("run"));
-  if (address.has("incident")) return new IncidentView(address.get("incident"));
+  if (address.has("incident")) return new IncidentView(address.get("incident"), address.get("episode"));
   const named = VIEWS.get(address.get("view"));
   return named ? new named.View() : list;
 }
@@ -129,20 +136,20 @@ async function arrive() {
   if (came !== view) return;
   if (left !== view || query().has("after")) scrollTo(0, 0);
   if (left && left !== view) {
-    const cameFrom = stops().find(({ dataset }) => (dataset.run ?? dataset.incident) === left.subject);
+    const cameFrom = stops().find(({ dataset }) => dataset.stop === left.subject);
     focusStop(cameFrom, { preventScroll: !cameFrom });
   }
 }
 
 function act(event) {
   const control = event.target.closest("[data-action]");
-  if (control && control.matches("input, select") === (event.type === "input"))
-    perform(control.dataset.action, control);
+  if (!control || control.matches("input, select") !== (event.type === "input")) return;
+  // The second click of two would land on whatever has taken the first one's place.
+  if (control.dataset.action !== "unmute" || event.detail < 2) perform(control.dataset.action, control);
 }
 
 async function perform(action, control) {
-  if (action in ACTIONS) return ACTIONS[action](control);
-  const pending = view[action](control);
+  const pending = action in ACTIONS ? ACTIONS[action](control) : view[action](control);
   draw();
   if (await pending) refresh();
 }

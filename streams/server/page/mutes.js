@@ -1,14 +1,13 @@
 /** The mutes in force. */
 
+import { actsOn } from "./actions.js";
 import { get } from "./api.js";
-import * as dialogs from "./dialogs.js";
 import { h } from "./dom.js";
-import { panel } from "./parts.js";
-import { incidentLink, runLink } from "./place.js";
-import { View } from "./view.js";
+import { action, link, listPanel, runName } from "./parts.js";
+import { incidentLink } from "./place.js";
 import { ago, counted, number } from "./words.js";
 
-export class MutesView extends View {
+export class MutesView {
   subject = "Mutes";
 
   load() {
@@ -18,51 +17,37 @@ export class MutesView extends View {
   draw() {
     const { mutes, total } = this.data;
     const kinds = Object.groupBy(mutes, ({ covers }) =>
-      covers ? (covers.group ? "Incidents" : "Standing") : "Runs",
+      covers?.group ? "Incidents" : covers ? "Standing" : "Runs",
     );
+    const title = h("h1", total ? `${counted(total, "mute")} in force` : "Nothing is muted");
     return h(
-      "div.list",
+      "div.list.stack",
       { "data-key": "mutes" },
-      h(
-        "header.heading",
-        h("h1", total ? `${counted(total, "mute")} in force` : "Nothing is muted"),
-        h("button.primary", { "data-action": "add" }, "New standing mute"),
-      ),
-      h("p.lead", "Nobody is notified of what a mute covers. A standing mute covers future runs too."),
-      ["Standing", "Incidents", "Runs"].map(
-        (kind) => kinds[kind] && panel(kind, null, h("ul.items", kinds[kind].map(item))),
-      ),
-      total > mutes.length && h("p.lead", `${number(total - mutes.length)} more runs are muted.`),
+      h("header.heading", title, action("button.primary", "standingMute", "New standing mute")),
+      h("p.soft", "Nobody is notified of what a mute covers. A standing mute covers future runs too."),
+      ["Standing", "Incidents", "Runs"].map((kind) => listPanel(kind, null, [kinds[kind] ?? []], item)),
+      total > mutes.length && h("p.soft", `${number(total - mutes.length)} more runs are muted.`),
     );
-  }
-
-  add() {
-    return dialogs.standingMute();
-  }
-
-  lift({ value }) {
-    return dialogs.unmute(JSON.parse(value));
   }
 }
 
 function item(mute) {
   const [words, selection] = subjectOf(mute);
-  const value = JSON.stringify(selection);
   return h(
     "li.mute",
-    { "data-key": value, "data-stop": true },
-    h("p.what", words),
+    { "data-key": JSON.stringify(selection), "data-stop": mute.run_id ?? true, ...actsOn({ selection }) },
+    h("p.what.row", words),
     h("p", `by ${mute.by ?? "someone"}, ends `, ago(mute.until)),
-    h("button", { "data-action": "lift", value }, "Unmute"),
+    action("button", "unmute", "Unmute"),
   );
 }
 
 /** In words, and as the API selects it. */
 function subjectOf({ run_id, covers }) {
-  if (!covers) return [h("a.name", { href: runLink(run_id) }, run_id), { runs: [run_id] }];
+  if (!covers) return [runName(run_id), { runs: [run_id] }];
   const { check, group, labels = {}, ...named } = covers;
   const id = `${check}:${group}`;
-  if (group) return [h("a.name", { href: incidentLink(id) }, `${check} ${group}`), { incidents: [id] }];
+  if (group) return [link("a.name", incidentLink({ id }), `${check} ${group}`), { incidents: [id] }];
   const conditions = [
     ...Object.entries(named),
     ...Object.entries(labels).map((pair) => ["label", pair.join("=")]),

@@ -1,20 +1,12 @@
 /** What is shown lives in the URL: `run`, `incident` or `view` for a view, and the API's own filters for the list. */
 
-const FILTERS = [
-  "q",
-  "group",
-  "verdict",
-  "had",
-  "agent",
-  "task_class",
-  "tool",
-  "blamed",
-  "label",
-  "parent",
-  "chain",
-  "since",
-  "until",
-];
+const OF_ALARMS = ["verdict", "had", "stood", "blamed"];
+const OF_RUNS = ["q", "group", "agent", "task_class", "tool", "label", "parent", "chain", "since", "until"];
+// In the page's address `incident` and `episode` open one, so the API's filters of those names have others.
+const RENAMED = { under: "incident", under_episode: "episode" };
+const FILTERS = [...OF_ALARMS, ...OF_RUNS, ...Object.keys(RENAMED)];
+/** A run has many of these, so they add up. Any other filter replaces its earlier value. */
+export const ADDING = ["label", "tool"];
 
 export function query() {
   return new URLSearchParams(location.search);
@@ -22,32 +14,36 @@ export function query() {
 
 /** Pairs of a name and a value. Whatever else a link has picked up on its way is left out. */
 export function filters() {
-  return [...query()].filter(([name]) => FILTERS.includes(name) || name === "under");
+  const isFilter = (name) => FILTERS.includes(name) && (name !== "under_episode" || query().has("under"));
+  return [...query()].filter(([name]) => isFilter(name));
 }
 
-/** In the page's address `incident` opens one, so the filter of that name is `under`. */
 export function apiFilters() {
-  return filters().map(([name, value]) => [name === "under" ? "incident" : name, value]);
+  return filters().map(([name, value]) => [RENAMED[name] ?? name, value]);
+}
+
+export function filtersWith(name, value) {
+  const addsUp = Boolean(value) && ADDING.includes(name);
+  const kept = filters().filter((other) => other[0] !== name || (addsUp && other[1] !== value));
+  return [...kept, ...(value ? [[name, value]] : [])];
 }
 
 export function listLink(pairs = filters()) {
   return pairs.length ? `?${new URLSearchParams(pairs)}` : "./";
 }
 
-/** A run has many labels and tools, so those add up. Any other filter replaces its earlier value. */
-export function filtersWith(name, value) {
-  const addsUp = Boolean(value) && ["label", "tool"].includes(name);
-  const kept = filters().filter((other) => other[0] !== name || (addsUp && other[1] !== value));
-  return [...kept, ...(value ? [[name, value]] : [])];
-}
-
-/** These carry the filters along, for the way back. */
+/** These two carry the filters along, for the way back. */
 export function runLink(runId) {
   return listLink([["run", runId], ...filters()]);
 }
 
-export function incidentLink(id) {
-  return listLink([["incident", id], ...filters()]);
+/** Two outages of one tool share an id, which alone means the latest. */
+export function incidentLink({ id, state, episode }) {
+  return listLink([["incident", id], ...(state === "closed" ? [["episode", episode]] : []), ...filters()]);
+}
+
+export function membersLink({ id, state, episode }) {
+  return listLink([["under", id], ...(state === "closed" ? [["under_episode", episode]] : [])]);
 }
 
 export function go(link, { replace = false } = {}) {

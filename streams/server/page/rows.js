@@ -1,69 +1,107 @@
-/** The table of runs, in the list and for a run's children. */
+/** Runs as rows, and verdicts as cards and as history, for a run and an incident alike. */
 
+import { actsOn, remedyButton, runTarget } from "./actions.js";
 import { h } from "./dom.js";
-import { badge, isAlarm, leadingVerdict, muteNote, nextAction, tags } from "./parts.js";
-import { runLink } from "./place.js";
-import { ALARM_GROUPS } from "./selection.js";
-import { ago, number, reason } from "./words.js";
+import * as parts from "./parts.js";
+import { ago, clockTime, cost, number, reason } from "./words.js";
 
-/** With no `selection`, there are no boxes to tick. */
-export function runTable(runs, view, selection) {
-  const open = runs.filter((run) => ALARM_GROUPS.includes(run.group));
-  const allTicked = selection && open.every((run) => selection.has(run.run_id));
-  return h(
-    "table.runs",
-    h(
-      "thead",
-      h(
-        "tr",
-        selection && h("th.pick", open.length > 0 && box("selectPage", "Select all on this page", allTicked)),
-        h("th.who", "Run"),
-        h("th.verdict", "Verdict"),
-        h("th.why", "Why"),
-        h("th.since", "Since"),
-      ),
-    ),
-    h(
-      "tbody",
-      runs.map((run) => row(run, view, selection)),
-    ),
-  );
+const { action, badge, isAlarm, nextAction } = parts;
+const FEEDBACK = { real: "A real alarm. ", false_alarm: "A false alarm. " };
+
+export function canBeSelected({ group }) {
+  return ["critical", "warning", "muted"].includes(group);
 }
 
-function box(action, label, checked, value) {
+/** With no set of `selected` ids, there are no boxes to tick. */
+export function runTable(runs, selected) {
+  const open = runs.filter(canBeSelected);
+  const allTicked = selected && open.every((run) => selected.has(run.run_id));
+  const head = [
+    selected && h("th.pick", open.length > 0 && box("Select all on this page", allTicked)),
+    [h("th.who", "Run"), h("th.verdict", "Verdict"), h("th.why", "Why"), h("th.since", "Since")],
+  ];
+  const rows = runs.map((run) => row(run, selected));
+  return parts.table("table.runs", head, rows);
+}
+
+function box(label, checked, id) {
   return h(
     "label",
-    h("input", { type: "checkbox", "data-action": action, "aria-label": label, checked, value }),
+    action("input", "select", null, { type: "checkbox", "aria-label": label, checked, "data-id": id }),
   );
 }
 
-function row(run, view, selection) {
-  const { run_id: id, group } = run;
-  const leading = leadingVerdict(run);
+/** The attributes of a run among others. */
+export function runStop(run) {
+  return { "data-key": run.run_id, "data-stop": run.run_id, ...actsOn(runTarget(run)) };
+}
+
+function row(run, selected) {
+  const id = run.run_id;
+  const leading = parts.leadingVerdict(run);
   const alarms = run.verdicts.filter(isAlarm);
   const badges = new Map((alarms.length ? alarms : [leading]).map((one) => [one?.verdict, one]));
-  const past = run.had.filter(
-    (verdict) => !badges.has(verdict) && (!alarms.length || verdict === "stuck_loop"),
-  );
+  const past = run.had.filter((one) => !badges.has(one) && (!alarms.length || one === "stuck_loop"));
   const unshown = run.open_verdicts - Math.min(alarms.length, badges.size);
   return h(
-    `tr.run.${group}`,
-    { "data-key": id, "data-stop": true, "data-run": id },
-    selection &&
-      h("td.pick", ALARM_GROUPS.includes(group) && box("select", `Select ${id}`, selection.has(id), id)),
+    `tr.run.${run.group}`,
+    runStop(run),
+    selected && h("td.pick", canBeSelected(run) && box(`Select ${id}`, selected.has(id), id)),
     // The tags repeat what the filter menus offer, so Tab need not stop at each.
-    h("td.who", h("a.name", { href: runLink(id) }, id), h("div.tags", tags(run, view, { tabindex: -1 }))),
+    h("td.who", parts.runName(id), h("div.tags.row", parts.tags(run, { tabindex: -1 }))),
     h(
       "td.verdict",
       [...badges.values()].map((one) => one && badge(one.verdict, one.severity)),
-      unshown > 0 && h("span.more", `+${number(unshown)} more`),
+      unshown > 0 && h("small.more", `+${number(unshown)} more`),
     ),
     h(
       "td.why",
       leading && h("p", leading.subject && [h("strong", leading.subject), ": "], reason(leading)),
-      muteNote(run) || (alarms.length > 0 && nextAction(leading)),
-      past.length > 0 && h("p.had", `${run.ended ? "On the way" : "Earlier"}: ${past.join(", ")}`),
+      parts.muteNote(run) || (alarms.length > 0 && nextAction(leading)),
+      past.length > 0 && h("p.had.soft", `${run.ended ? "On the way" : "Earlier"}: ${past.join(", ")}`),
     ),
-    h("td.since", ago(run.since)),
+    h("td.since.soft", ago(run.since)),
+  );
+}
+
+/** `about` follows the badge, and `buttons` follow Resolve, which only an alarm has. */
+export function card(standing, attributes, about, buttons) {
+  const { verdict, severity, state } = standing;
+  const resolve = action("button.primary", "resolve", "Resolve", { "aria-label": `Resolve ${verdict}` });
+  return h(
+    `div.card.${state === "muted" ? "muted" : severity}`,
+    attributes,
+    h("p.what.row.soft", badge(verdict, severity), about),
+    h("p.reason", reason(standing)),
+    nextAction(standing),
+    (state ? state !== "closed" : isAlarm(standing)) && h("div.buttons.row", resolve, buttons),
+  );
+}
+
+export function checkName({ check, subject }) {
+  return h("span.check", check, subject && [" ", h("code", subject)]);
+}
+
+export function historyPanel({ changes, older_changes = null }, isOnOlder = false) {
+  const isCut = older_changes === null && changes[0]?.seq > 1;
+  const foot = parts.pages(
+    "changes_before",
+    older_changes,
+    isOnOlder,
+    isCut && "Earlier changes are not kept.",
+  );
+  const shown = parts.shorten("changes", changes.toReversed(), 5);
+  return parts.listPanel("History", "newest first", shown, historyItem, foot);
+}
+
+function historyItem(change) {
+  const { feedback, note } = change.evidence;
+  return h(
+    "li",
+    { "data-key": change.id },
+    h("p.what.row", checkName(change), badge(change.to, change.severity), clockTime(change.at)),
+    h("p", reason(change), cost(change.evidence) && `; the loop had cost ${cost(change.evidence)}`),
+    Boolean(feedback || note) && h("p", FEEDBACK[feedback], note && h("q", note)),
+    remedyButton(change),
   );
 }

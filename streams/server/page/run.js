@@ -1,38 +1,31 @@
 /** One run. */
 
+import { actsOn, runTarget } from "./actions.js";
 import { get } from "./api.js";
-import { budgetPanel } from "./budget.js";
 import { h } from "./dom.js";
-import { badge, facts, muteButton, muteNote, panel, tags } from "./parts.js";
+import { deadlinePanel, effectsPanel, guardPanel, leasesPanel, spendPanel } from "./panels.js";
+import * as parts from "./parts.js";
 import { incidentLink, listLink, runLink } from "./place.js";
-import { effectsPanel, leasesPanel } from "./receipts.js";
-import { runTable } from "./rows.js";
-import { guardPanel, spendPanel } from "./spend.js";
+import { card, checkName, historyPanel, runTable } from "./rows.js";
 import { timelinePanel } from "./timeline.js";
-import { checksPanel, historyPanel, verdictCards } from "./verdicts.js";
-import { View } from "./view.js";
-import { ago, counted, number, reason } from "./words.js";
+import { ago, cost, counted, number, reason } from "./words.js";
 
+const { badge, isAlarm, link, shorten } = parts;
 const USUAL_UNREAD_EVENTS = 10_000;
 const INEXACT =
   "This run's saved state is not to be had, so the figures below are worked out from its stored events, " +
   "under this server's policy. Where they differ from a verdict, the verdict is right.";
 
-export class RunView extends View {
+export class RunView {
   /** Where the pages of steps and of changes end, by the API's names. */
   #before = new Map();
 
   constructor(runId) {
-    super();
     this.subject = runId;
   }
 
   load() {
     return get("run", [["id", this.subject], ...this.#before]);
-  }
-
-  runs() {
-    return [this.data, ...this.data.children];
   }
 
   turnTo({ name, value }) {
@@ -41,85 +34,93 @@ export class RunView extends View {
     return true;
   }
 
-  draw({ status }) {
-    const { data: run, shorten } = this;
+  draw({ status: { events_unread } }) {
+    const run = this.data;
+    const timeline = timelinePanel(run, this.#before.has("steps_before"));
+    const history = historyPanel(run, this.#before.has("changes_before"));
+    const trailing = `The server has ${number(events_unread)} events left to read, so this run's latest may be missing.`;
     return h(
-      "article.detail",
-      { "data-key": run.run_id, "data-run": run.run_id },
-      h("a.back", { href: listLink() }, "All runs"),
-      heading(run, this),
+      "article.detail.stack",
+      { "data-key": run.run_id, ...actsOn(runTarget(run)) },
+      link("a.back", listLink(), "All runs"),
+      heading(run),
       run.part_of.map(incidentNote),
-      verdictCards(run, shorten),
-      trailingNote(status),
-      !run.is_exact && run.verdicts.length > 0 && h("p.lead", { "data-key": "inexact" }, INEXACT),
+      verdictCards(run),
+      events_unread > USUAL_UNREAD_EVENTS && h("p.soft", { "data-key": "trailing" }, trailing),
+      !run.is_exact && run.verdicts.length > 0 && h("p.soft", { "data-key": "inexact" }, INEXACT),
       h(
-        "div.columns",
-        h(
-          "div",
-          timelinePanel(run, shorten, this.#before.has("steps_before")),
-          guardPanel(run, shorten),
-          effectsPanel(run, shorten),
-          childrenPanel(run, this),
-        ),
-        h(
-          "div",
-          budgetPanel(run),
-          spendPanel(run),
-          checksPanel(run, shorten),
-          leasesPanel(run, shorten),
-          historyPanel(run, shorten, this.#before.has("changes_before")),
-        ),
+        "div.columns.stack",
+        h("div.stack", timeline, guardPanel(run), effectsPanel(run), childrenPanel(run)),
+        h("div.stack", deadlinePanel(run), spendPanel(run), checksPanel(run), leasesPanel(run), history),
       ),
     );
   }
 }
 
-function heading(run, view) {
-  const target = { "data-run": run.run_id };
+function heading(run) {
+  const resolveAll = run.open_verdicts > 1 && parts.action("button", "resolve", "Resolve all");
   return h(
     "header.heading",
-    h("div.title", h("h1", run.run_id), h("div.tags", tags(run, view), muteNote(run))),
-    h(
-      "div.buttons",
-      run.open_verdicts > 1 &&
-        h("button", { "data-action": "resolveRun", "data-key": "resolve", ...target }, "Resolve all"),
-      muteButton(run, "Run", target),
-    ),
-    facts([
+    h("div.title.row", h("h1", run.run_id), h("div.tags.row", parts.tags(run), parts.muteNote(run))),
+    h("div.buttons.row", resolveAll, parts.muteButton(run)),
+    parts.facts([
       ["State", run.verdicts.length ? (run.ended ? "Ended" : "Running") : "Not judged yet"],
       ["Steps", number(run.total_steps)],
       ["Last event", ago(run.last_event_at)],
       ["Last new evidence", ago(run.last_evidence_at)],
       run.had.length > 0 && ["Alarms raised", run.had.join(", ")],
       run.events_lost > 0 && ["Events lost", `${number(run.events_lost)}, so a verdict may be wrong`],
-      run.parent_run_id && ["Parent", h("a", { href: runLink(run.parent_run_id) }, run.parent_run_id)],
+      run.parent_run_id && ["Parent", link("a", runLink(run.parent_run_id), run.parent_run_id)],
       run.trace_id && ["Trace", h("code", run.trace_id)],
     ]),
   );
 }
 
 function incidentNote(incident) {
-  const link = h("a", { href: incidentLink(incident.id) }, reason(incident));
-  return h(
-    "p.what",
-    { "data-key": incident.id },
-    "Part of an incident:",
+  const about = [
     badge(incident.verdict, incident.severity),
-    link,
+    link("a", incidentLink(incident), reason(incident)),
+  ];
+  return h("p.what.row", { "data-key": incident.id }, "Part of an incident:", about);
+}
+
+/** The open verdicts or, with none, the one that says most about the run. */
+function verdictCards(run) {
+  const alarms = run.verdicts.filter(isAlarm);
+  const [shown, more] = shorten("open verdicts", alarms.length ? alarms : [parts.leadingVerdict(run)], 3);
+  const cards = shown.filter(Boolean).map((one) => {
+    const place = { "data-key": `${one.check} ${one.subject ?? ""}`, "data-stop": true, tabindex: -1 };
+    const spent = one.verdict === "stuck_loop" && run.loop && cost(run.loop);
+    const about = [checkName(one), ago(one.at), spent && h("span", `has cost ${spent}`)];
+    return card(one, { ...place, ...actsOn(runTarget(run, one)) }, about);
+  });
+  return cards.length > 0 && h("section.cards.stack", { "aria-label": "Where it stands" }, cards, more);
+}
+
+/** For each cancellation its latest verdict, trouble first. */
+function cancellations(run) {
+  const history = run.changes.map((change) => ({ ...change, verdict: change.to }));
+  const all = [...history, ...run.verdicts].filter((one) => one.check === "cancel");
+  return [...new Map(all.map((one) => [one.subject, one])).values()].sort((a, b) => isAlarm(b) - isAlarm(a));
+}
+
+function checksPanel(run) {
+  const standing = [...run.verdicts.filter((one) => one.subject === null), ...cancellations(run)];
+  return parts.listPanel("Checks", null, shorten("checks", standing, 6), (one) =>
+    h(
+      "li",
+      h("p.what.row", checkName(one), badge(one.verdict, one.severity), ago(one.at)),
+      !isAlarm(one) && [h("p", reason(one)), parts.nextAction(one)], // an alarm has its card above
+    ),
   );
 }
 
-function trailingNote({ events_unread }) {
-  const text = `The server has ${number(events_unread)} events left to read, so this run's latest may be missing.`;
-  return events_unread > USUAL_UNREAD_EVENTS && h("p.none", { "data-key": "trailing" }, text);
-}
-
-function childrenPanel({ run_id, children, total_children }, view) {
-  const all = h(
+function childrenPanel({ run_id, children, total_children }) {
+  const all = link(
     "a",
-    { href: listLink([["parent", run_id]]) },
+    listLink([["parent", run_id]]),
     `List ${counted(total_children, "child", "children")}`,
   );
   const cut = total_children > children.length && `the ${children.length} worst. `;
-  return children.length > 0 && panel("Children", [cut, all], runTable(children, view));
+  return children.length > 0 && parts.panel("Children", [cut, all], runTable(children));
 }

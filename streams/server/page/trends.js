@@ -3,8 +3,8 @@
 import { get } from "./api.js";
 import { findValue, timeSpan } from "./dialogs.js";
 import { h } from "./dom.js";
+import { action, options } from "./parts.js";
 import { query } from "./place.js";
-import { View } from "./view.js";
 
 const PARAMETERS = ["last", "since", "until", "agent", "label", "compare"];
 const SPANS = { "1h": "1 hour", "24h": "24 hours", "7d": "7 days", "14d": "14 days" };
@@ -12,7 +12,7 @@ const TIMES = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "sho
 // Each answer is a pass over every run, and the page asks every second.
 const FRESH_MS = 30_000;
 
-export class TrendsView extends View {
+export class TrendsView {
   subject = "Trends";
   #asked = null;
 
@@ -32,11 +32,13 @@ export class TrendsView extends View {
     const { since, until, comparable, body } = this.data;
     const isCurrent = this.data.question === question();
     const span = isCurrent && TIMES.formatRange(new Date(since), new Date(until));
-    return [
-      h("header.trends-head", h("h1", "Trends"), h("p.note", span || "Loading")),
-      h("div.trends-controls", spans(), narrowedBy(), comparer(comparable)),
+    return h(
+      "div.stack",
+      { "data-key": "trends" },
+      h("header", h("h1", "Trends"), h("small", span || "Loading")),
+      h("div.trends-controls.row.soft", spans(), narrowedBy(), comparer(comparable)),
       isCurrent && build(body),
-    ];
+    );
   }
 
   async between() {
@@ -94,25 +96,25 @@ function spans() {
   const links = Object.entries(SPANS).map(([last, words]) => {
     const href = linkWith({ last: [last], since: [], until: [] });
     return h(
-      last === chosen ? "a.button.set" : "a.button",
+      `a.button.${last === chosen ? "set" : ""}`,
       { href, "aria-current": last === chosen && "true" },
       words,
     );
   });
-  const between = h(chosen ? "button" : "button.button.set", { "data-action": "between" }, "Between…");
-  return h("nav", { "aria-label": "Span" }, links, between);
+  const between = action(chosen ? "button" : "button.set", "between", "Between…");
+  return h("nav.row", { "aria-label": "Span" }, links, between);
 }
 
 function narrowedBy() {
   const chosen = parameters().filter(([name]) => name === "agent" || name === "label");
   const links = chosen.map(([name, value]) => {
-    const others = query()
-      .getAll(name)
-      .filter((other) => other !== value);
+    const others = chosen
+      .filter((other) => other[0] === name && other[1] !== value)
+      .map(([, other]) => other);
     return h("a.button.set", { href: linkWith({ [name]: others }), title: "Remove" }, `${name}: ${value} ×`);
   });
-  const adder = (name, words) => h("button", { name, "data-action": "narrow" }, words);
-  return h("div", { "data-key": "narrow" }, adder("agent", "Agent…"), adder("label", "Label…"), links);
+  const adder = (name, words) => action("button", "narrow", words, { name });
+  return h("div.row", { "data-key": "narrow" }, adder("agent", "Agent…"), adder("label", "Label…"), links);
 }
 
 function comparer(comparable) {
@@ -121,22 +123,13 @@ function comparer(comparable) {
   const keys = [...new Set(["", key, ...Object.keys(comparable)])];
   const known = Object.hasOwn(comparable, key) ? comparable[key] : [];
   const labels = [...new Set([...known.map((value) => `${key}=${value}`), ...pair])];
-  const side = (place, words) =>
-    menu(words, { name: place, "data-action": "compareWith" }, labels, pair[place], (label) =>
-      label.slice(key.length + 1),
-    );
-  return (
-    keys.length > 1 &&
-    h(
-      "div",
-      { "data-key": "compare" },
-      menu("Compare", { "data-action": "compareBy" }, keys, key, (each) => each || "no label"),
-      key && [side(0, "Baseline"), side(1, "Against")],
-    )
-  );
+  const values = (name) => options(labels, pair[name], (label) => label.slice(key.length + 1));
+  const sides = ["Baseline", "Against"].map((words, name) => menu(words, "compareWith", values(name), name));
+  const choices = options(keys, key, (each) => each || "no label");
+  const menus = [menu("Compare", "compareBy", choices), key && sides];
+  return keys.length > 1 && h("div.row", { "data-key": "compare" }, menus);
 }
 
-function menu(words, attributes, values, chosen, spell) {
-  const options = values.map((value) => h("option", { value, selected: value === chosen }, spell(value)));
-  return h("label", words, h("select", { ...attributes, "aria-label": words }, options));
+function menu(words, method, choices, name) {
+  return h("label.row", words, action("select", method, choices, { name, "aria-label": words }));
 }

@@ -2,12 +2,8 @@
 
 import { h } from "./dom.js";
 
-const UNITS = [
-  ["d", 86400],
-  ["h", 3600],
-  ["min", 60],
-  ["s", 1],
-];
+const UNITS = { d: 86400, h: 3600, min: 60, s: 1 };
+const TIME_OF_DAY = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
 
 let serverAheadMs = 0;
 
@@ -24,6 +20,10 @@ export function number(count) {
   return count.toLocaleString("en-US");
 }
 
+export function sum(counts) {
+  return Object.values(counts).reduce((total, count) => total + count, 0);
+}
+
 export function counted(count, noun, plural = `${noun}s`) {
   return `${number(count)} ${count === 1 ? noun : plural}`;
 }
@@ -33,15 +33,20 @@ export function dollars(amount) {
   return amount.toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
 }
 
-/** What a loop has cost, in the units that its run reports. */
-export function cost({ tokens_since_evidence: tokens, usd_since_evidence: usd }) {
+/** In the units that the run reports. */
+export function spent({ tokens, usd }) {
   return [tokens > 0 && counted(tokens, "token"), usd > 0 && dollars(usd)].filter(Boolean).join(" and ");
+}
+
+/** What a loop has cost. */
+export function cost({ tokens_since_evidence: tokens, usd_since_evidence: usd }) {
+  return spent({ tokens, usd });
 }
 
 export function duration(seconds, precision = 2) {
   let left = Math.round(Math.abs(seconds));
   const parts = [];
-  for (const [unit, size] of UNITS) {
+  for (const [unit, size] of Object.entries(UNITS)) {
     const count = Math.floor(left / size);
     left -= count * size;
     if (count || parts.length) parts.push(count ? `${count} ${unit}` : "");
@@ -61,13 +66,7 @@ export function clockTime(at) {
   return timeElement(at, (moment) => {
     const isToday = moment.toDateString() === new Date().toDateString();
     const day = isToday ? {} : { month: "short", day: "numeric" };
-    return moment.toLocaleString([], {
-      ...day,
-      hour: "2-digit",
-      minute: "2-digit",
-      second: "2-digit",
-      hourCycle: "h23",
-    });
+    return moment.toLocaleString([], { ...day, ...TIME_OF_DAY });
   });
 }
 
