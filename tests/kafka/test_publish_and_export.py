@@ -52,6 +52,7 @@ def test_a_file_comes_back_from_the_topic_with_the_same_events_and_verdicts(kafk
     events = parsed(exported.stdout)
     observed = [event.pop("observed_at") for event in events]
     assert observed == sorted(observed)
+    assert len({event.pop("id") for event in events}) == len(LOOPS)
     assert sorted(events, key=lambda event: (event["ts"], event["run_id"])) == LOOPS
     of_the_file = verdicts(path)
     assert [change["to"] for change in of_the_file].count("stuck_loop") == 6

@@ -18,7 +18,6 @@ from runvitals.streams.records.mutes import Mute, encode_mute
 from runvitals.streams.records.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable, Workers
 from runvitals.streams.server.backends.gateway import Gateway, send
-from runvitals.streams.server.backends.publishers import publisher_problems
 from runvitals.streams.server.backends.topic_copy import TopicCopy
 from runvitals.streams.server.backends.worker_lag import measure_workers, worker_problems
 from runvitals.streams.server.backends.writer import Writer, open_writer
@@ -32,6 +31,7 @@ from runvitals.wire import encode_event
 
 SURVEY_INTERVAL_S = 2
 CATCH_UP_S = 1
+UNKEYED_SHOWN_S = 600
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,12 @@ class BrokerBackend:
             problems = worker_problems(workers)
         else:
             problems = [Problem("workers_unknown", f"cannot see the workers: {workers}")]
-        problems += publisher_problems(None, self._copy.decoder.last_unkeyed)
+        if (unkeyed := self._copy.decoder.last_unkeyed) and unkeyed[1] > time.time() - UNKEYED_SHOWN_S:
+            message = (
+                f"events of the run {unkeyed[0]} reach Kafka without its run_id as their key, so such runs "
+                "may be judged out of order; key each record by run_id"
+            )
+            problems.append(Problem("events_unkeyed", message))
         return Health(
             mode="broker",
             accepting=not (verdicts.outage and self._gateway.is_cut_off),
