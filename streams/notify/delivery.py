@@ -28,6 +28,7 @@ REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPSta
 MAX_REFUSALS = 3
 SET_ASIDE_S = 900
 IDLE_S = 30
+_HEADERS = {"Content-Type": "application/json", "User-Agent": "runvitals"}
 
 
 class NotDelivered(Exception):
@@ -71,14 +72,13 @@ class ReceiverDelivery:
         return ReceiverStatus(self.name, self.receiver.kind, pending, self.failing_since, self.last_error)
 
     async def run(self) -> None:
-        async with new_session() as session:
-            while True:
-                try:
-                    await self._take_turn(session)
-                except NotDelivered as failure:
-                    await self._back_off(failure)
+        while True:
+            try:
+                await self._take_turn()
+            except NotDelivered as failure:
+                await self._back_off(failure)
 
-    async def _take_turn(self, session: aiohttp.ClientSession) -> None:
+    async def _take_turn(self) -> None:
         self.work.clear()
         message = await self._outbox.write(
             self._outbox.next_message, self.name, self._limit, time.time(), self.receiver.max_bytes
@@ -87,7 +87,7 @@ class ReceiverDelivery:
             await self._await_work()
             return
         try:
-            await self._send(session, message)
+            await self._send(message)
         except PartlyDelivered as failure:
             self._note(failure)
             log.error("%s: %s", self.name, failure)
@@ -112,8 +112,8 @@ class ReceiverDelivery:
                 await self.work.wait()
             await asyncio.sleep(min(GATHER_S, self._group_s))
 
-    async def _send(self, session: aiohttp.ClientSession, message: Message) -> None:
-        await self.receiver.send(session, self._routes, message)
+    async def _send(self, message: Message) -> None:
+        await self.receiver.send(self._routes, message)
         self._failures, self.failing_since, self.last_error = 0, None, None
 
     def _shrinks(self, failure: NotDelivered, count: int) -> bool:
@@ -156,19 +156,13 @@ class ReceiverDelivery:
             log.error("%s: gave up on %d notices that it would not take for 3 days", self.name, dropped)
 
 
-def new_session() -> aiohttp.ClientSession:
-    headers = {"Content-Type": "application/json", "User-Agent": "runvitals"}
-    return aiohttp.ClientSession(headers=headers, trust_env=True, cookie_jar=aiohttp.DummyCookieJar())
-
-
-async def post(
-    session: aiohttp.ClientSession, url: str, body: bytes, headers: dict[str, str], timeout_s: float
-) -> None:
+async def post(url: str, body: bytes, headers: dict[str, str], timeout_s: float) -> None:
     timeout = aiohttp.ClientTimeout(total=timeout_s)
     try:
-        async with session.post(
-            url, data=body, headers=headers, timeout=timeout, allow_redirects=False
-        ) as answer:
+        async with (
+            aiohttp.ClientSession(headers=_HEADERS, timeout=timeout, trust_env=True) as session,
+            session.post(url, data=body, headers=headers, allow_redirects=False) as answer,
+        ):
             status, retry_after = answer.status, answer.headers.get("Retry-After", "")
     except TimeoutError:
         raise NotDelivered(f"no answer in {timeout.total:g} s") from None

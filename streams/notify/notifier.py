@@ -14,11 +14,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from runvitals.streams.notify import log
-from runvitals.streams.notify.delivery import NotDelivered, ReceiverStatus, new_session
+from runvitals.streams.notify.delivery import NotDelivered, ReceiverDelivery, ReceiverStatus
 from runvitals.streams.notify.dispatch import CHANGES_PER_TRANSACTION, Dispatcher
 from runvitals.streams.notify.notices import Message, Notice
 from runvitals.streams.notify.outbox import Outbox
-from runvitals.streams.notify.receivers import KINDS
+from runvitals.streams.notify.receivers import OWN_DELIVERIES
 from runvitals.streams.notify.routes import Routes
 from runvitals.streams.records.lateness import Judged
 from runvitals.streams.records.mutes import Mute
@@ -40,10 +40,10 @@ class Notifier(Collector):
             for name, count in self._outbox.keep_only(routes.receiver).items():
                 log.warning("%s: no longer in the routes, so what waited for it (%d) is dropped", name, count)
         self._dispatcher = Dispatcher(routes, self._outbox, time.time())
-        self._deliveries = []
-        for name, receiver in routes.receiver.items():
-            _, delivery = KINDS[receiver.kind]
-            self._deliveries.append(delivery(name, routes, self._outbox))
+        self._deliveries = [
+            OWN_DELIVERIES.get(receiver.kind, ReceiverDelivery)(name, routes, self._outbox)
+            for name, receiver in routes.receiver.items()
+        ]
         self._new_mutes: list[Mute] = []
         if registry is not None:
             registry.register(self)
@@ -163,8 +163,7 @@ async def send_test(routes: Routes, name: str) -> str | None:
     )
     message = Message(f"msg_{test_id}", [Notice("test", change, None, now)])
     try:
-        async with new_session() as session:
-            await routes.receiver[name].send(session, routes, message)
+        await routes.receiver[name].send(routes, message)
     except NotDelivered as failure:
         return str(failure)
     return None

@@ -137,15 +137,8 @@ class Outbox:
         self, key: AlertKey, receiver: str, alert: Alert, now: float, due_at: float | None = None
     ) -> None:
         if alert.told or alert.held:
-            row = (
-                *key,
-                receiver,
-                msgspec.json.encode(alert),
-                bool(alert.firing),
-                bool(alert.held),
-                now,
-                due_at,
-            )
+            state = (msgspec.json.encode(alert), bool(alert.firing), bool(alert.held))
+            row = (*key, receiver, *state, now, due_at)
             self.db.execute("REPLACE INTO standings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         else:
             self.db.execute(f"DELETE FROM standings WHERE {_AT_KEY} AND receiver = ?", (*key, receiver))
@@ -206,9 +199,7 @@ class Outbox:
         taken = rows[: max(1, sum(size <= max_bytes for size in sizes))]
         message_id = "msg_" + hashlib.sha256(b"".join(data for _, data in taken)).hexdigest()[:24]
         self.db.executemany("UPDATE notices SET message = ? WHERE n = ?", [(message_id, n) for n, _ in taken])
-        return Message(
-            message_id, [_decoded(Notice, data) for _, data in taken], is_full=len(taken) < len(rows)
-        )
+        return Message(message_id, [_decoded(Notice, data) for _, data in taken], len(taken) < len(rows))
 
     def unpack(self, receiver: str, message: Message) -> None:
         """Its notices keep their places, and go into new messages."""

@@ -3,16 +3,13 @@
 import re
 from collections.abc import Iterator
 from math import inf
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import quote, urlsplit
 
 from msgspec import Meta, Struct
 
 from runvitals.streams.notify.notices import Message, Notice, evidence_text
 from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange
-
-if TYPE_CHECKING:
-    from aiohttp import ClientSession
 
 OneOrMore = str | Annotated[list[str], Meta(min_length=1)]
 Seconds = Annotated[float, Meta(ge=0, le=86_400)]
@@ -48,7 +45,7 @@ class Receiver(Struct, kw_only=True):
         """The notices by which it is told this one."""
         return [notice]
 
-    async def send(self, session: "ClientSession", routes: "Routes", message: Message) -> None:
+    async def send(self, routes: "Routes", message: Message) -> None:
         """One attempt, which may raise `NotDelivered`."""
         raise NotImplementedError
 

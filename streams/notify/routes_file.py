@@ -24,7 +24,7 @@ from runvitals.verdicts import SEVERITY_RANK, Severity
 
 MAX_ROUTES_CHARACTERS = 1_000_000
 
-_RECEIVER_KEYS = sorted({"kind", *(key for kind, _ in KINDS.values() for key in kind.__struct_fields__)})
+_RECEIVER_KEYS = sorted({"kind", *(key for kind in KINDS.values() for key in kind.__struct_fields__)})
 _VERDICTS = sorted({row.partition(":")[0] for check in CHECKS.values() for row in check.rows})
 _INCIDENT_VERDICTS = {row for check in GROUP_CHECKS.values() for row in check.rows}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -36,12 +36,11 @@ def read_routes(path: Path) -> Routes:
 
 
 def parse_routes(text: str, place: str = "routes") -> Routes:
-    return parse_settings(
-        text, place, MAX_ROUTES_CHARACTERS, lambda document: _routes(_expanded(document, ""))
-    )
+    return parse_settings(text, place, MAX_ROUTES_CHARACTERS, _routes)
 
 
 def _routes(document: dict[str, Any]) -> Routes:
+    document = _expanded(document, "")
     if document.get("version", 1) != 1:
         raise InvalidSettings("version: this release reads routes version 1")
     check_keys(document, Routes.__struct_fields__, "")
@@ -60,7 +59,7 @@ def _routes(document: dict[str, Any]) -> Routes:
 
 def _receiver(table: Any, prefix: str) -> Receiver:
     check_keys(table, _RECEIVER_KEYS, prefix)
-    kind, _ = KINDS[_chosen(table.pop("kind", ""), KINDS, f"{prefix}kind")]
+    kind = KINDS[_chosen(table.pop("kind", ""), KINDS, f"{prefix}kind")]
     receiver = _complete(table, kind, prefix)
     if problem := next(receiver.problems(), None):
         raise InvalidSettings(prefix + problem)

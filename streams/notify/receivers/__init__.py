@@ -1,13 +1,10 @@
 """Each kind of receiver: its settings, how it wants a message, and what it asks of a sender."""
 
-from runvitals.streams.notify.delivery import ReceiverDelivery
-from runvitals.streams.notify.receivers import alertmanager, apprise, pagerduty, slack, webhook
-from runvitals.streams.notify.routes import Receiver
+from runvitals.streams.notify.receivers.alertmanager import Alertmanager, RenewingDelivery
+from runvitals.streams.notify.receivers.apprise import Apprise
+from runvitals.streams.notify.receivers.pagerduty import PacedDelivery, PagerDuty
+from runvitals.streams.notify.receivers.slack import Slack
+from runvitals.streams.notify.receivers.webhook import Webhook
 
-KINDS: dict[str, tuple[type[Receiver], type[ReceiverDelivery]]] = {
-    "alertmanager": (alertmanager.Alertmanager, alertmanager.RenewingDelivery),
-    "apprise": (apprise.Apprise, ReceiverDelivery),
-    "pagerduty": (pagerduty.PagerDuty, pagerduty.PacedDelivery),
-    "slack": (slack.Slack, ReceiverDelivery),
-    "webhook": (webhook.Webhook, ReceiverDelivery),
-}
+KINDS = {kind.kind: kind for kind in (Alertmanager, Apprise, PagerDuty, Slack, Webhook)}
+OWN_DELIVERIES = {Alertmanager.kind: RenewingDelivery, PagerDuty.kind: PacedDelivery}

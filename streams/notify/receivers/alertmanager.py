@@ -9,10 +9,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import orjson
-from aiohttp import ClientSession
 
 from runvitals.streams.notify import log
-from runvitals.streams.notify.delivery import NotDelivered, ReceiverDelivery, new_session, post
+from runvitals.streams.notify.delivery import NotDelivered, ReceiverDelivery, post
 from runvitals.streams.notify.notices import Message, Notice, evidence_text, stays_firing
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.receivers.wording import cost
@@ -46,7 +45,7 @@ class Alertmanager(Receiver, kw_only=True):
         if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
             yield "token: expected printable ASCII with no spaces"
 
-    async def send(self, session: ClientSession, routes: Routes, message: Message) -> None:
+    async def send(self, routes: Routes, message: Message) -> None:
         now = time.time()
         alerts: dict[Identity, dict[str, Any]] = {}
         for notice in message.notices:
@@ -65,7 +64,7 @@ class Alertmanager(Receiver, kw_only=True):
         url = urlsplit(self.url)
         url = url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        await post(session, url.geturl(), orjson.dumps(list(alerts.values())), headers, self.timeout_s)
+        await post(url.geturl(), orjson.dumps(list(alerts.values())), headers, self.timeout_s)
 
 
 class RenewingDelivery(ReceiverDelivery):
@@ -84,9 +83,9 @@ class RenewingDelivery(ReceiverDelivery):
             tasks.create_task(self._keep_renewing())
             await super().run()
 
-    async def _send(self, session: ClientSession, message: Message) -> None:
+    async def _send(self, message: Message) -> None:
         async with self._in_order:
-            await super()._send(session, message)
+            await super()._send(message)
             for notice in message.notices:
                 if closed := notice.closes:
                     status = "changed" if notice.opens else notice.status
@@ -97,34 +96,33 @@ class RenewingDelivery(ReceiverDelivery):
 
     async def _keep_renewing(self) -> None:
         """It writes nothing, so alerts outlast a full disk."""
-        async with new_session() as session:
-            while True:
-                wait_s = self.receiver.resend_s
-                try:
-                    async with self._in_order:
-                        await self._renew(session)
-                except NotDelivered as failure:
-                    self._note(failure)
-                    if failure.status == HTTPStatus.GONE:
-                        return
-                    if self._shrinks(failure, self._limit):
-                        continue
-                    log.warning("%s: %s, so its alerts were not renewed", self.name, failure)
-                    wait_s = min(wait_s, RENEWAL_RETRY_S)
-                await asyncio.sleep(wait_s)
+        while True:
+            wait_s = self.receiver.resend_s
+            try:
+                async with self._in_order:
+                    await self._renew()
+            except NotDelivered as failure:
+                self._note(failure)
+                if failure.status == HTTPStatus.GONE:
+                    return
+                if self._shrinks(failure, self._limit):
+                    continue
+                log.warning("%s: %s, so its alerts were not renewed", self.name, failure)
+                wait_s = min(wait_s, RENEWAL_RETRY_S)
+            await asyncio.sleep(wait_s)
 
-    async def _renew(self, session: ClientSession) -> None:
+    async def _renew(self) -> None:
         recent = time.time() - self.receiver.hold_s
         self._ended = {alert: notice for alert, notice in self._ended.items() if notice.queued_at > recent}
         after = 0
         while page := self._outbox.firing(self.name, after, self._limit):
             for change in page.values():
                 self._ended.pop(_identity(change), None)
-            await super()._send(session, Message("", [Notice("firing", change) for change in page.values()]))
+            await super()._send(Message("", [Notice("firing", change) for change in page.values()]))
             after = max(page)
         ended = list(self._ended.values())
         for start in range(0, len(ended), self._limit):
-            await super()._send(session, Message("", ended[start : start + self._limit]))
+            await super()._send(Message("", ended[start : start + self._limit]))
 
 
 def _identity(change: VerdictChange) -> Identity:

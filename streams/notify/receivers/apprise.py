@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
-from aiohttp import ClientSession
-
 from runvitals.streams.notify.delivery import (
     NotDelivered,
     PartlyDelivered,
@@ -33,7 +31,7 @@ class Apprise(Receiver, kw_only=True):
         elif len(self._services()) != 1:  # or a retry for one would repeat the message to the others
             yield "url: expected the Apprise URL of one service"
 
-    async def send(self, session: ClientSession, routes: Routes, message: Message) -> None:
+    async def send(self, routes: Routes, message: Message) -> None:
         headline, paragraphs, total = digest(message.notices)
         parts = [
             _text([*lines, facts_line(change)], routes.link(change)) if change else _text(lines, None)

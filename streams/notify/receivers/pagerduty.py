@@ -10,7 +10,6 @@ from http import HTTPStatus
 from typing import Any
 
 import orjson
-from aiohttp import ClientSession
 
 from runvitals.streams.notify import log
 from runvitals.streams.notify.delivery import (
@@ -50,7 +49,7 @@ class PagerDuty(Receiver, kw_only=True):
             return [Notice("changed", change, before), notice]
         return [notice]
 
-    async def send(self, session: ClientSession, routes: Routes, message: Message) -> None:
+    async def send(self, routes: Routes, message: Message) -> None:
         (notice,) = message.notices
         key = orjson.dumps([*AlertKey.of(notice.trouble)])
         event: dict[str, Any] = {
@@ -62,7 +61,7 @@ class PagerDuty(Receiver, kw_only=True):
             event |= {"payload": _payload(notice.change), "client": "runvitals"}
             if link := routes.link(notice.change):
                 event |= {"client_url": link, "links": [{"href": link, "text": "Open in runvitals"}]}
-        await post(session, self.url, orjson.dumps(event), {}, self.timeout_s)
+        await post(self.url, orjson.dumps(event), {}, self.timeout_s)
 
 
 class PacedDelivery(ReceiverDelivery):
@@ -70,15 +69,15 @@ class PacedDelivery(ReceiverDelivery):
         super().__init__(name, routes, outbox)
         self._sent_at: deque[float] = deque(maxlen=EVENTS_PER_WINDOW)
 
-    async def _take_turn(self, session: ClientSession) -> None:
+    async def _take_turn(self) -> None:
         """It waits before it picks a notice, so that a mute or an incident can still come first."""
         if len(self._sent_at) == self._sent_at.maxlen:
             await asyncio.sleep(self._sent_at[0] + WINDOW_S - time.monotonic())
-        await super()._take_turn(session)
+        await super()._take_turn()
 
-    async def _send(self, session: ClientSession, message: Message) -> None:
+    async def _send(self, message: Message) -> None:
         try:
-            await super()._send(session, message)
+            await super()._send(message)
         finally:
             self._sent_at.append(time.monotonic())
 

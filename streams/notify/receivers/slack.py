@@ -4,7 +4,6 @@ import html
 from typing import Any
 
 import orjson
-from aiohttp import ClientSession
 
 from runvitals.streams.notify.delivery import (
     post,
@@ -23,8 +22,8 @@ class Slack(Receiver, kw_only=True):
     group_s: Seconds = 10
     kind = "slack"
 
-    async def send(self, session: ClientSession, routes: Routes, message: Message) -> None:
-        await post(session, self.url, orjson.dumps(payload(routes, message.notices)), {}, self.timeout_s)
+    async def send(self, routes: Routes, message: Message) -> None:
+        await post(self.url, orjson.dumps(payload(routes, message.notices)), {}, self.timeout_s)
 
 
 def payload(routes: Routes, notices: list[Notice]) -> dict[str, Any]:

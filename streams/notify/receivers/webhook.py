@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import msgspec
 import orjson
-from aiohttp import ClientSession
 
 from runvitals.streams.notify.delivery import (
     post,
@@ -33,7 +32,7 @@ class Webhook(Receiver, kw_only=True):
         if not is_sound:
             yield "secret: expected whsec_ and then 24 to 64 bytes in base64"
 
-    async def send(self, session: ClientSession, routes: Routes, message: Message) -> None:
+    async def send(self, routes: Routes, message: Message) -> None:
         notices = [
             {
                 "id": notice.id,
@@ -55,7 +54,7 @@ class Webhook(Receiver, kw_only=True):
             "webhook-timestamp": str(now),
             "webhook-signature": " ".join(f"v1,{signature.decode()}" for signature in signatures),
         }
-        await post(session, self.url, body, headers, self.timeout_s)
+        await post(self.url, body, headers, self.timeout_s)
 
     def _signing_keys(self) -> list[bytes]:
         """Raises `ValueError` if a secret is not base64."""

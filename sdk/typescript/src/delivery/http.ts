@@ -139,6 +139,8 @@ function dieOf(signal: string): void {
   signalTasks.clear();
   watchSignals();
   process.kill(process.pid, signal);
+  // A container's first process outlives the signal, but its runs have stopped.
+  if (process.pid === 1) process.exit(signal === "SIGINT" ? 130 : 143);
 }
 
 /** Listens only while nobody else does: some libraries count the listeners, and leave the exit to others. */
