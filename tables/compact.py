@@ -16,6 +16,9 @@ REMEMBERED = 64
 """How many event ids, progress values and results a run remembers."""
 KEPT = slice(-WIDTH * REMEMBERED, None)
 
+Kind = TypeVar("Kind", bound=Struct)
+Value = TypeVar("Value")
+
 
 def fingerprint(text: str) -> bytes:
     return xxh3_64_digest(text.encode())
@@ -34,6 +37,15 @@ def values_of(ring: bytes) -> list[bytes]:
     return [ring[place : place + WIDTH] for place in range(0, len(ring), WIDTH)]
 
 
+def keep_latest(table: dict[str, Value], key: str, value: Value, limit: int) -> Value:
+    """Make `key` the newest entry, and drop the oldest if there are too many."""
+    table.pop(key, None)
+    table[key] = value
+    if len(table) > limit:
+        del table[next(iter(table))]
+    return value
+
+
 @lru_cache(maxsize=1024)
 def shared_name(name: str) -> str:
     return name
@@ -43,9 +55,6 @@ def shared_name(name: str) -> str:
 def shared_labels(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
     """Never change the result."""
     return dict(pairs)
-
-
-Kind = TypeVar("Kind", bound=Struct)
 
 
 def plain_stores(kind: type[Kind]) -> type[Kind]:

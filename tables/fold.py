@@ -19,7 +19,7 @@ from runvitals.events import (
     Resolution,
     RunStarted,
 )
-from runvitals.tables.across.signalling import LATE_S, ON_EVENT, Signaller
+from runvitals.tables.across.signalling import LATE_S, Signaller
 from runvitals.tables.handlers import HANDLERS
 from runvitals.tables.judging import expire, judge, repeat_alarms, resolve, retention_s, write
 from runvitals.tables.policy import Policy
@@ -77,7 +77,7 @@ def apply_event(
     if is_routine and run.untroubled:
         run.due_at = clock.observed_wake() + rules.tick_grace_s
         if signaller is not None and kind in _CALLS:
-            ON_EVENT[kind](signaller, run, event, observed_at - at > LATE_S, was)
+            signaller.note_call(run, event, observed_at - at > LATE_S)  # type: ignore[arg-type]
         return run
     if kind is RunStarted:
         rules = run.rules

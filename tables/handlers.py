@@ -180,10 +180,6 @@ def _on_heartbeat(run: Run, event: events.Heartbeat, at: float, rules: Rules) ->
         run.untroubled = False  # its only timer is its silence, which would otherwise wake it for nothing
 
 
-def _on_retry_policy(run: Run, event: events.RetryPolicy, at: float, rules: Rules) -> None:
-    run.retries.declare(event)
-
-
 def _on_lease(run: Run, event: events.Lease, at: float, rules: Rules) -> None:
     task = run.task
     if task.stop.final is None:
@@ -193,69 +189,44 @@ def _on_lease(run: Run, event: events.Lease, at: float, rules: Rules) -> None:
         task.follow_leases(run.clock.now)
 
 
-def _on_lease_released(run: Run, event: events.LeaseReleased, at: float, rules: Rules) -> None:
+def _on_other(run: Run, event: events.Event, at: float, rules: Rules) -> None:
+    """A resolution and a guard's act change no table."""
     task, now = run.task, run.clock.now
-    task.leases.release(event.lease_id)
-    task.follow_leases(now, released=True)
-    task.end_pause(now)
-
-
-def _on_effect_intent(run: Run, event: events.EffectIntent, at: float, rules: Rules) -> None:
-    run.effects.touch(event.operation_id, Effect).intend(event, at, run.clock.now, run.starts)
-
-
-def _on_effect_transport(run: Run, event: events.EffectTransport, at: float, rules: Rules) -> None:
-    run.effects.touch(event.operation_id, Effect).note_transport(event, at)
-
-
-def _on_effect_probe(run: Run, event: events.EffectProbe, at: float, rules: Rules) -> None:
-    run.effects.touch(event.operation_id, Effect).read(event, at)
-
-
-def _on_cancel_requested(run: Run, event: events.CancelRequested, at: float, rules: Rules) -> None:
-    run.cancels.touch(event.target, Cancel).request(run.clock.now)
-
-
-def _on_cancel_acknowledged(run: Run, event: events.CancelAcknowledged, at: float, rules: Rules) -> None:
-    run.cancels.touch(event.target, Cancel).acknowledged = True
-
-
-def _on_outcome(run: Run, event: events.Outcome, at: float, rules: Rules) -> None:
-    if event.source == "model":
-        run.task.stop.model_claimed_success = event.verified
-    else:
-        run.task.stop.outcome = CheckedOutcome(event.verified, event.source, event.receipt_ref)
-        run.task.stop.disputed &= not event.verified
-
-
-def _on_gap(run: Run, event: events.Gap, at: float, rules: Rules) -> None:
-    run.task.events_lost = min(run.task.events_lost + event.lost, 2**53)
-
-
-def _changes_no_table(run: Run, event: events.Event, at: float, rules: Rules) -> None:
-    pass
+    if type(event) is events.EffectIntent:
+        run.effects.touch(event.operation_id, Effect).intend(event, at, now, run.starts)
+    elif type(event) is events.EffectTransport:
+        run.effects.touch(event.operation_id, Effect).note_transport(event, at)
+    elif type(event) is events.EffectProbe:
+        run.effects.touch(event.operation_id, Effect).read(event, at)
+    elif type(event) is events.CancelRequested:
+        run.cancels.touch(event.target, Cancel).request(now)
+    elif type(event) is events.CancelAcknowledged:
+        run.cancels.touch(event.target, Cancel).acknowledged = True
+    elif type(event) is events.Outcome and event.source == "model":
+        task.stop.model_claimed_success = event.verified
+    elif type(event) is events.Outcome:
+        task.stop.outcome = CheckedOutcome(event.verified, event.source, event.receipt_ref)
+        task.stop.disputed &= not event.verified
+    elif type(event) is events.LeaseReleased:
+        task.leases.release(event.lease_id)
+        task.follow_leases(now, released=True)
+        task.end_pause(now)
+    elif type(event) is events.RetryPolicy:
+        run.retries.declare(event)
+    elif type(event) is events.Gap:
+        task.events_lost = min(task.events_lost + event.lost, 2**53)
 
 
 # `at` is the event's own time, which is behind the run's clock if the event came late.
 HANDLERS: dict[type[events.Event], Callable[[Run, Any, float, Rules], None]] = {
+    **dict.fromkeys(events.EVENT_TYPES.values(), _on_other),
     events.RunStarted: _on_run_started,
     events.ActionStarted: _on_action_started,
     events.Action: on_action,
+    events.ModelCall: on_model_call,
     events.Progress: on_progress,
     events.Heartbeat: _on_heartbeat,
     events.UserInput: _on_user_input,
-    events.RetryPolicy: _on_retry_policy,
     events.Lease: _on_lease,
-    events.LeaseReleased: _on_lease_released,
-    events.EffectIntent: _on_effect_intent,
-    events.EffectTransport: _on_effect_transport,
-    events.EffectProbe: _on_effect_probe,
-    events.CancelRequested: _on_cancel_requested,
-    events.CancelAcknowledged: _on_cancel_acknowledged,
     events.RunStopped: _on_run_stopped,
-    events.Outcome: _on_outcome,
-    events.Resolution: _changes_no_table,
-    events.ModelCall: on_model_call,
-    events.GuardActed: _changes_no_table,
-    events.Gap: _on_gap,
 }

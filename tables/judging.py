@@ -12,8 +12,16 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from runvitals.events import Resolution
-from runvitals.tables.checks import CHECKS, RUN_CHECKS, Status, loop
-from runvitals.tables.checks.finding import NOTHING_TO_DO, UNWATCHED, Finding, figures
+from runvitals.tables.checks import (
+    CHECKS,
+    NOTHING_TO_DO,
+    RUN_CHECKS,
+    UNWATCHED,
+    Finding,
+    Status,
+    figures,
+    loop,
+)
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import MAX_SUBJECTS, SETTLED, Ledger, Run
 from runvitals.times import format_duration, format_time

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from runvitals.events import Action, Lease, RetryPolicy
 from runvitals.tables.clock import Clock, FixedTime, StatedTime
+from runvitals.tables.compact import keep_latest
 
 MAX_LEASES = 256
 REMEMBERED_BATCHES = 8
@@ -139,8 +140,7 @@ class Retries(Struct, array_like=True, gc=False):
     attempts: dict[str, Attempt] = field(default_factory=dict)
 
     def declare(self, event: RetryPolicy) -> None:
-        self.policies.pop(event.name, None)
-        self.policies[event.name] = Backoff(
+        backoff = Backoff(
             tuple(event.errors),
             event.max_attempts,
             event.interval_s,
@@ -148,8 +148,7 @@ class Retries(Struct, array_like=True, gc=False):
             event.max_delay_s,
             event.jitter or 0.0,
         )
-        if len(self.policies) > MAX_RETRY_POLICIES:
-            del self.policies[next(iter(self.policies))]
+        keep_latest(self.policies, event.name, backoff, MAX_RETRY_POLICIES)
 
     def explain(self, action: Action, at: float, idle_since: float) -> Retry | None:
         """Record the action as an attempt, and return it as a retry if its policy allows it."""
@@ -161,9 +160,7 @@ class Retries(Struct, array_like=True, gc=False):
         if previous is not None and action.attempt == 1 and idle_since > previous.at:
             previous = None  # the run gave that call up and got on, so this is a new round
         attempt = _next_attempt(previous, action.attempt, at, backoff)
-        self.attempts[call] = attempt
-        if len(self.attempts) > MAX_RETRIED_CALLS:
-            del self.attempts[next(iter(self.attempts))]
+        keep_latest(self.attempts, call, attempt, MAX_RETRIED_CALLS)
         covered = action.error_class in backoff.errors or "*" in backoff.errors
         if covered and attempt.kept_waits and attempt.number < backoff.max_attempts:
             return Retry(action.retry_policy, attempt.number, backoff.max_attempts, action.retry_at)

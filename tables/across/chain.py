@@ -7,10 +7,10 @@ from msgspec import field
 
 from runvitals.amounts import tokens_and_dollars
 from runvitals.tables.across.signals import MemberBegan, MemberHadNews, MemberStopped, RunName, Signal
-from runvitals.tables.across.watch import MAX_NAMED_RUNS, GroupWatch, concerned, keep_latest
-from runvitals.tables.checks.finding import REPORT_USAGE, Finding, figures
+from runvitals.tables.across.watch import MAX_NAMED_RUNS, GroupWatch, concerned
+from runvitals.tables.checks import REPORT_USAGE, Finding, figures
 from runvitals.tables.clock import Clock
-from runvitals.tables.compact import pushed, values_of
+from runvitals.tables.compact import keep_latest, pushed, values_of
 from runvitals.tables.policy import Rules
 
 MAX_MEMBERS = 256
@@ -47,14 +47,13 @@ class ChainWatch(GroupWatch):
     """None, "passed", or "waived" by a resolution."""
     top: str | None = None
     """The first run that was seen to have children and no parent. `root` is known only once it stops."""
-    heard_from: str | None = None
     keys: list[str] = field(default_factory=list)
     """Those under which evidence and progress have come."""
     unpriced: str | None = None
     """The first member whose spend a budget could not count."""
 
-    def note(self, signal: MemberBegan | MemberHadNews | MemberStopped, rules: Rules) -> None:
-        run, self.heard_from = signal.run, signal.run.run_id
+    def note(self, signal: MemberBegan | MemberHadNews | MemberStopped, rules: Rules) -> list[str]:
+        run = signal.run
         if isinstance(signal, MemberBegan):
             self._note_start(signal, rules)
         elif isinstance(signal, MemberStopped):
@@ -70,6 +69,7 @@ class ChainWatch(GroupWatch):
             if not (self.trouble or self.unpriced or self.budget == "passed"):
                 self.run = run
             self.unpriced = self.unpriced or run.run_id
+        return [run.run_id]
 
     def _note_start(self, signal: MemberBegan, rules: Rules) -> None:
         run = signal.run
@@ -121,7 +121,8 @@ class ChainWatch(GroupWatch):
         self.counted += 1
         self.counted_ids = [*self.counted_ids, run.run_id][-MAX_NAMED_RUNS:]
         before = self.failed_in_a_row if run.agent == self.failing_agent else 0
-        self.failing_agent, self.failed_in_a_row = run.agent, before + 1 if signal.ended_badly else 0
+        if self.trouble != "respawning" or (before and signal.ended_badly):  # or it would lose its figures
+            self.failing_agent, self.failed_in_a_row = run.agent, before + 1 if signal.ended_badly else 0
         if rules.respawning and self.failed_in_a_row >= rules.respawn_runs:
             self._raise("respawning", run)
         elif rules.circling and self.counted >= rules.circle_runs:
@@ -162,11 +163,12 @@ class ChainWatch(GroupWatch):
             return "over_budget"
         return self.trouble or ("unpriced" if self.unpriced else None)
 
-    def take_joined(self, opens: bool) -> list[str]:
-        latest, self.heard_from = self.heard_from, None
-        if opens:
-            return list(dict.fromkeys(filter(None, (self.root or self.top, *self.depths, latest))))
-        return [latest] if latest else []
+    def gains(self, joined: list[str], opens: bool) -> list[str]:
+        return (
+            list(dict.fromkeys(filter(None, (self.root or self.top, *self.depths, *joined))))
+            if opens
+            else joined
+        )
 
     def root_run(self, group: str) -> str | None:
         return self.root or self.top

@@ -6,9 +6,10 @@ from typing import Any
 from msgspec import field
 
 from runvitals.tables.across.signals import ChildChanged, ParentChanged, RunName
-from runvitals.tables.across.watch import GroupWatch, concerned, keep_latest
-from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.across.watch import GroupWatch, concerned
+from runvitals.tables.checks import Finding, figures
 from runvitals.tables.clock import Clock
+from runvitals.tables.compact import keep_latest
 from runvitals.tables.policy import Rules
 from runvitals.times import format_duration
 
@@ -41,7 +42,7 @@ class ChildrenWatch(GroupWatch):
         ]
         return "orphaned" if self.orphans else None
 
-    def take_joined(self, opens: bool) -> list[str]:
+    def gains(self, joined: list[str], opens: bool) -> list[str]:
         known, self.earlier_orphans = set(() if opens else self.earlier_orphans), self.orphans
         joined = [run_id for run_id in self.orphans if run_id not in known]
         if joined:

@@ -13,8 +13,8 @@ from runvitals.tables.across.operation import OperationWatch
 from runvitals.tables.across.schedule import ScheduleWatch
 from runvitals.tables.across.signals import NO_RUN, ChildChanged, ParentChanged, Resolved, RunName, Signal
 from runvitals.tables.across.tool import ToolWatch
-from runvitals.tables.checks import GROUP_CHECKS
-from runvitals.tables.checks.finding import NOTHING_TO_DO, UNWATCHED, Finding, figures
+from runvitals.tables.across.watch import GroupWatch
+from runvitals.tables.checks import GROUP_CHECKS, NOTHING_TO_DO, UNWATCHED, Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.codec import Codec
 from runvitals.tables.keyed import CAUSES
@@ -87,21 +87,21 @@ class GroupFold(Codec[Group]):
             group.heard_at = at
             if not group.is_open:
                 group.policy, group.ruled_by = signal.policy, signal.run
+        watch: GroupWatch = group.watch
+        joined = None
         if not isinstance(signal, Resolved):
-            watch: Any = group.watch
-            watch.note(signal, group.rules)
+            joined = watch.note(signal, group.rules)
         elif group.is_open:
             said = figures(by=signal.by, note=signal.note, feedback=signal.feedback)
             _end(group, "resolved", "ok", f"{signal.by} has dealt with {group.row}", said, at, changes)
             group.watch.resolve(group.clock, group.rules)
-        return self._judge(
-            group, at - signal.noticed_after_s if type(signal) is ChildChanged else at, changes
-        )
+        dated = at - signal.noticed_after_s if type(signal) is ChildChanged else at
+        return self._judge(group, dated, joined or [], changes)
 
     def tick(self, group: Group, now: float, changes: list[VerdictChange]) -> Group | None:
         while group.due_at < now:
             group.clock.fire()
-            if self._judge(group, group.clock.now, changes) is None:
+            if self._judge(group, group.clock.now, [], changes) is None:
                 return None
         return group
 
@@ -117,14 +117,16 @@ class GroupFold(Codec[Group]):
         _end(group, "expired", "info", f"closed, as {CAUSES[cause]}", {"group_closed": cause}, at, changes)
         return changes
 
-    def _judge(self, group: Group, dated: float, changes: list[VerdictChange]) -> Group | None:
+    def _judge(
+        self, group: Group, dated: float, joined: list[str], changes: list[VerdictChange]
+    ) -> Group | None:
         """Writes what has changed, and sets the timer. Returns None if nothing is left to watch."""
         watch, clock, rules = group.watch, group.clock, group.rules
         clock.wake_at = inf
         if isinstance(watch, ScheduleWatch) and watch.schedule is None:
             return _expire(group, "the policy no longer has this schedule", {}, changes)
         if (row := watch.row(clock, rules)) is not None:
-            self._follow_trouble(group, row, dated, changes)
+            self._follow_trouble(group, row, dated, joined, changes)
         elif group.is_open:
             reason, latest = watch.explain_clearing(group.name, rules)
             _end(group, "cleared", _severity(group, "cleared"), reason, latest, dated, changes)
@@ -142,10 +144,12 @@ class GroupFold(Codec[Group]):
         group.due_at = clock.wake_at
         return group
 
-    def _follow_trouble(self, group: Group, row: str, dated: float, changes: list[VerdictChange]) -> None:
+    def _follow_trouble(
+        self, group: Group, row: str, dated: float, joined: list[str], changes: list[VerdictChange]
+    ) -> None:
         """A record if it is news, and an update if it has grown."""
         watch, opens = group.watch, row != group.row and not group.is_open
-        joined = watch.take_joined(opens)
+        joined = watch.gains(joined, opens)
         if row == group.row and not joined:
             return
         is_news = row != group.row or watch.each_member_is_news

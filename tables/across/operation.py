@@ -4,10 +4,11 @@ from math import inf
 
 from msgspec import Struct, field
 
-from runvitals.tables.across.signals import EffectRead, Intended, RunName
-from runvitals.tables.across.watch import GroupWatch, concerned, keep_latest
-from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.across.signals import EffectRead, Intended
+from runvitals.tables.across.watch import GroupWatch, concerned
+from runvitals.tables.checks import Finding, figures
 from runvitals.tables.clock import Clock
+from runvitals.tables.compact import keep_latest
 from runvitals.tables.policy import Rules
 from runvitals.times import format_duration
 
@@ -29,16 +30,15 @@ class OperationWatch(GroupWatch):
     repeated: list[str] = field(default_factory=list)
     """The earlier runs, once there is a repeat."""
     apart_s: float = 0.0
-    joined: list[str] = field(default_factory=list)
     unnamed: int = 0
     """How many runs `repeated` has had to drop."""
 
-    def note(self, signal: Intended | EffectRead, rules: Rules) -> None:
+    def note(self, signal: Intended | EffectRead, rules: Rules) -> list[str] | None:
         run_id, by_run = signal.run.run_id, self.attempts.get(signal.request_hash, {})
         if isinstance(signal, EffectRead):
             if run_id in by_run:
                 by_run[run_id].not_applied = signal.not_applied
-            return
+            return None
         now, key = signal.stamp, signal.idempotency_key
         earlier = [
             other
@@ -48,21 +48,16 @@ class OperationWatch(GroupWatch):
             and not attempt.not_applied
             and (key is None or key != attempt.idempotency_key)
         ]
-        if earlier and rules.repeated_effect and not signal.repeat_safe:
-            self._note_repeat(signal.run, earlier, now - by_run[earlier[-1]].at)
+        apart_s = now - by_run[earlier[-1]].at if earlier else 0
         keep_latest(by_run, run_id, SentRequest(now, key), MAX_RUNS_PER_REQUEST)
         keep_latest(self.attempts, signal.request_hash, by_run, MAX_REQUESTS)
-
-    def _note_repeat(self, run: RunName, earlier: list[str], apart_s: float) -> None:
+        if not (earlier and rules.repeated_effect) or signal.repeat_safe:
+            return None
         known = [*self.repeated, self.run.run_id] if self.repeated else []
-        if joined := [run_id for run_id in (*earlier, run.run_id) if run_id not in known]:
-            others = [run_id for run_id in known if run_id not in (*earlier, run.run_id)] + earlier
+        if joined := [one for one in (*earlier, run_id) if one not in known]:
+            others = [one for one in known if one not in (*earlier, run_id)] + earlier
             self.unnamed += max(0, len(others) - MAX_RUNS_TOLD_APART)
-            self.run, self.repeated = run, others[-MAX_RUNS_TOLD_APART:]
-            self.joined, self.apart_s = joined, apart_s
-
-    def take_joined(self, opens: bool) -> list[str]:
-        joined, self.joined = self.joined, []
+            self.run, self.repeated, self.apart_s = signal.run, others[-MAX_RUNS_TOLD_APART:], apart_s
         return joined
 
     def row(self, clock: Clock, rules: Rules) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from runvitals.tables.across.signals import JobStarted, ScheduleChanged
 from runvitals.tables.across.watch import GroupWatch, concerned
-from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.checks import Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.policy import Rules
 from runvitals.tables.policy.rules import JobSchedule

@@ -1,8 +1,7 @@
 """Which signals a run's events and timers give rise to."""
 
 import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 from runvitals import events
 from runvitals.tables.across import signals as said
@@ -44,11 +43,43 @@ class Signaller:
 
     def note(self, run: Run, event: events.Event, observed_at: float, was: str | None) -> None:
         """Call it once the event is judged. `was` is the row of `loop` before, or "ended" after a stop."""
-        if run.clock.ticking:
-            if on_event := ON_EVENT.get(type(event)):
-                on_event(self, run, event, observed_at - event.ts > LATE_S, was)
-            if run.loop.row != was and "unreachable" in (was, run.loop.row):
-                self.note_child(run, late=observed_at - event.ts > LATE_S)
+        if not run.clock.ticking:
+            return
+        late = observed_at - event.ts > LATE_S
+        if type(event) is events.Action or type(event) is events.ModelCall:
+            self.note_call(run, event, late)
+        elif type(event) is events.RunStarted:
+            self._on_start(run, event, late, was == "ended")
+        elif type(event) is events.RunStopped and was != "ended" and run.task.stop.final:
+            self._on_stop(run, event, late)
+        elif type(event) is events.Progress and event.progress:
+            self._on_progress(run, event.progress)
+        elif type(event) is events.UserInput and (chain := _chain_of(run)):
+            if not run.task.lives.was_automatic(event):
+                _links(run).heard_a_person = True
+                self._send(run, chain, said.MemberHadNews(progress=b""))
+        elif type(event) is events.EffectIntent and not late:
+            self._on_intent(run, event)
+        elif type(event) is events.EffectTransport or type(event) is events.EffectProbe:
+            self._on_answer(run, event.operation_id)
+        if run.loop.row != was and "unreachable" in (was, run.loop.row):
+            self.note_child(run, late=late)
+
+    def note_call(self, run: Run, call: events.Action | events.ModelCall, late: bool) -> None:
+        """All that `note` would do for a call that has changed no row."""
+        tool = call.tool
+        if tool == "model:" and type(call) is events.ModelCall:
+            return  # it names none
+        if not call.error_class:
+            if (tool, second := run.clock.arrived_at // 1) not in self._succeeded_in:
+                self._succeeded_in.add((tool, second))
+                self.signals.append(said.Succeeded(group=tool, stamp=second))
+        elif not late and call.error_class not in _NEVER_RAN:
+            is_watched = run.policy.tool_rules(tool).outage
+            if is_watched or (is_watched is None and run.rules.outage and not _SHELL.fullmatch(tool)):
+                self._send(run, tool, said.Failed(error_class=call.error_class))
+        if type(call) is events.Action and call.progress:
+            self._on_progress(run, call.progress)
 
     def note_child(
         self, run: Run, *, late: bool = False, closed: bool = False, timer_at: float | None = None
@@ -91,10 +122,10 @@ class Signaller:
         signal.policy, signal.own_time = run.policy, run.clock.now
         self.signals.append(signal)
 
-    def _on_start(self, run: Run, event: events.RunStarted, late: bool, was: str | None) -> None:
+    def _on_start(self, run: Run, event: events.RunStarted, late: bool, had_ended: bool) -> None:
         links, who, chain = _links(run), run.identity, _chain_of(run)
         is_start, links.starts = run.starts != links.starts, run.starts
-        begins = is_start and (run.starts == 1 or was == "ended")
+        begins = is_start and (run.starts == 1 or had_ended)
         links.chain_id = event.chain_id or links.chain_id
         links.detached = links.detached if event.detached is None else event.detached
         if begins:
@@ -102,16 +133,14 @@ class Signaller:
             self._send(run, run.run_id, said.ParentChanged(stopped_by=None))
         self.note_child(run, late=late)
         if (joined := _chain_of(run)) and (begins or joined != chain):
-            self._send(run, joined, said.MemberBegan(afresh=begins and was == "ended", late=late))
+            self._send(run, joined, said.MemberBegan(afresh=begins and had_ended, late=late))
         for name, schedule in self.policy.schedules.items():
             if schedule.matches(who.agent, who.task_class, who.labels):
                 self._send(run, name, said.JobStarted(schedule=schedule, late=late))
                 self.signals[-1].policy = self.policy
 
-    def _on_stop(self, run: Run, event: events.RunStopped, late: bool, was: str | None) -> None:
+    def _on_stop(self, run: Run, event: events.RunStopped, late: bool) -> None:
         task = run.task
-        if task.stop.final is None or was == "ended":
-            return
         if event.cause not in ("natural", "done_tool") and not late:
             self._send(run, run.run_id, said.ParentChanged(stopped_by=event.cause or "no cause given"))
         self.note_child(run)
@@ -140,48 +169,17 @@ class Signaller:
             )
             self._send(run, chain, signal)
 
-    def _on_action(self, run: Run, event: events.Action, late: bool, was: str | None) -> None:
-        if event.error_class or (event.tool, run.clock.arrived_at // 1) not in self._succeeded_in:
-            self._note_call(run, event.tool, event.error_class, late)
-        if event.progress:
-            self._on_progress(run, event, late, was)
+    def _on_progress(self, run: Run, digest: str) -> None:
+        if (chain := _chain_of(run)) and (progress := fingerprint(digest)) != _links(run).progress:
+            _links(run).progress = progress
+            self._send(run, chain, said.MemberHadNews(progress=progress, digest_key=run.task.evidence.key()))
 
-    def _on_model_call(self, run: Run, event: events.ModelCall, late: bool, was: str | None) -> None:
-        if event.model:
-            self._note_call(run, event.tool, event.error_class, late)
-
-    def _note_call(self, run: Run, tool: str, error_class: str | None, late: bool) -> None:
-        if not error_class:
-            if (tool, second := run.clock.arrived_at // 1) not in self._succeeded_in:
-                self._succeeded_in.add((tool, second))
-                self.signals.append(said.Succeeded(group=tool, stamp=second))
-        elif not late and error_class not in _NEVER_RAN:
-            is_watched = run.policy.tool_rules(tool).outage
-            if is_watched or (is_watched is None and run.rules.outage and not _SHELL.fullmatch(tool)):
-                self._send(run, tool, said.Failed(error_class=error_class))
-
-    def _on_progress(
-        self, run: Run, event: events.Progress | events.Action, late: bool, was: str | None
-    ) -> None:
-        if event.progress and (chain := _chain_of(run)):
-            links, progress = _links(run), fingerprint(event.progress)
-            if progress != links.progress:
-                links.progress = progress
-                self._send(
-                    run, chain, said.MemberHadNews(progress=progress, digest_key=run.task.evidence.key())
-                )
-
-    def _on_user_input(self, run: Run, event: events.UserInput, late: bool, was: str | None) -> None:
-        if not run.task.lives.was_automatic(event) and (chain := _chain_of(run)):
-            _links(run).heard_a_person = True
-            self._send(run, chain, said.MemberHadNews(progress=b""))
-
-    def _on_intent(self, run: Run, event: events.EffectIntent, late: bool, was: str | None) -> None:
+    def _on_intent(self, run: Run, event: events.EffectIntent) -> None:
         effect = run.effects.entries[event.operation_id]
         is_new_attempt = (
             effect.intent is not None and effect.intent.at == run.clock.now and not effect.transport
         )
-        if effect.intent and is_new_attempt and not late:
+        if effect.intent and is_new_attempt:
             signal = said.Intended(
                 request_hash=event.request_hash,
                 idempotency_key=effect.intent.key,
@@ -189,26 +187,13 @@ class Signaller:
             )
             self._send(run, event.operation_id, signal)
 
-    def _on_answer(self, run: Run, event: events.EffectProbe, late: bool, was: str | None) -> None:
-        effect = run.effects.entries[event.operation_id]
+    def _on_answer(self, run: Run, operation_id: str) -> None:
+        effect = run.effects.entries[operation_id]
         not_applied = effect.status.row == "verified_not_applied"
         if effect.intent and (not_applied or _links(run).had_one_not_applied):
             _links(run).had_one_not_applied = True
             signal = said.EffectRead(request_hash=effect.intent.request_hash, not_applied=not_applied)
-            self._send(run, event.operation_id, signal)
-
-
-ON_EVENT: dict[type[events.Event], Callable[[Signaller, Run, Any, bool, str | None], None]] = {
-    events.RunStarted: Signaller._on_start,
-    events.RunStopped: Signaller._on_stop,
-    events.Action: Signaller._on_action,
-    events.ModelCall: Signaller._on_model_call,
-    events.Progress: Signaller._on_progress,
-    events.UserInput: Signaller._on_user_input,
-    events.EffectIntent: Signaller._on_intent,
-    events.EffectTransport: Signaller._on_answer,
-    events.EffectProbe: Signaller._on_answer,
-}
+            self._send(run, operation_id, signal)
 
 
 def _links(run: Run) -> Links:

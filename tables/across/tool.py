@@ -5,10 +5,10 @@ from typing import Any
 from msgspec import field
 
 from runvitals.tables.across.signals import Failed, Succeeded
-from runvitals.tables.across.watch import MAX_NAMED_RUNS, GroupWatch, concerned, keep_latest
-from runvitals.tables.checks.finding import Finding, figures
+from runvitals.tables.across.watch import MAX_NAMED_RUNS, GroupWatch, concerned
+from runvitals.tables.checks import Finding, figures
 from runvitals.tables.clock import Clock
-from runvitals.tables.compact import fingerprint, pushed
+from runvitals.tables.compact import fingerprint, keep_latest, pushed
 from runvitals.tables.policy import Rules
 from runvitals.times import format_duration, format_time
 
@@ -26,21 +26,20 @@ class ToolWatch(GroupWatch):
     run_ids: list[str] = field(default_factory=list)
     runs: int = 0
     counted: bytes = b""
-    joined: list[str] = field(default_factory=list)
     since: float | None = None
     failing_since: float | None = None
     """The first of `failures`. `since` is what it was when the outage began."""
 
-    def note(self, signal: Failed | Succeeded, rules: Rules) -> None:
+    def note(self, signal: Failed | Succeeded, rules: Rules) -> list[str] | None:
         now = signal.stamp
         if isinstance(signal, Succeeded):
             self.succeeded_in = now
             self.failures.clear()
             if self.error_class is not None and self.clears_at is None:
                 self.clears_at = now + rules.outage_clear_s
-            return
+            return None
         if now // 1 == self.succeeded_in:
-            return
+            return None
         error_class = signal.error_class
         if not self.failures:
             self.failing_since = now
@@ -53,27 +52,17 @@ class ToolWatch(GroupWatch):
                 self.error_class, self.run = error_class, signal.run
                 self.run_ids, self.runs, self.counted = [], 0, b""
                 self.since = self.failing_since
-            self._count(recent)
-        elif error_class == self.error_class:
-            self._count(recent)
-
-    def _count(self, run_ids: list[str]) -> None:
-        for run_id in run_ids:
-            if (mark := fingerprint(run_id)) not in self.counted:
-                self.counted = pushed(self.counted, mark, RUNS_TOLD_APART)
-                self.runs += 1
-                self.joined.append(run_id)
-                if len(self.run_ids) < MAX_NAMED_RUNS:
-                    self.run_ids.append(run_id)
+        elif error_class != self.error_class:
+            return None
+        joined = [run_id for run_id in recent if fingerprint(run_id) not in self.counted]
+        self.counted = pushed(self.counted, b"".join(map(fingerprint, joined)), RUNS_TOLD_APART)
+        self.runs, self.run_ids = self.runs + len(joined), (self.run_ids + joined)[:MAX_NAMED_RUNS]
+        return joined
 
     def row(self, clock: Clock, rules: Rules) -> str | None:
         if self.clears_at is not None and clock.passed(self.clears_at):
             self.error_class = self.clears_at = None
         return None if self.error_class is None else "outage"
-
-    def take_joined(self, opens: bool) -> list[str]:
-        joined, self.joined = self.joined, []
-        return joined
 
     def explain(self, group: str, row: str, rules: Rules) -> Finding:
         return Finding(

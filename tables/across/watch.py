@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
 from runvitals.tables.across.signals import NO_RUN, RunName
-from runvitals.tables.checks.finding import Finding
+from runvitals.tables.checks import Finding
 from runvitals.tables.clock import Clock
+from runvitals.tables.compact import keep_latest as keep_latest
 from runvitals.tables.policy import Rules
 
 MAX_NAMED_RUNS = 20
-
-Value = TypeVar("Value")
 
 
 class GroupWatch(Struct, array_like=True, tag=True, gc=False):
@@ -23,7 +22,8 @@ class GroupWatch(Struct, array_like=True, tag=True, gc=False):
     run: RunName = NO_RUN
     """The run to open first."""
 
-    def note(self, signal: Any, rules: Rules) -> None:
+    def note(self, signal: Any, rules: Rules) -> list[str] | None:
+        """Returns the runs that have joined its trouble, or added to it."""
         raise NotImplementedError
 
     def row(self, clock: Clock, rules: Rules) -> str | None:
@@ -33,9 +33,9 @@ class GroupWatch(Struct, array_like=True, tag=True, gc=False):
     def explain(self, group: str, row: str, rules: Rules) -> Finding:
         raise NotImplementedError
 
-    def take_joined(self, opens: bool) -> list[str]:
-        """The runs that have joined the trouble, or added to it, since the last call. All, if it `opens`."""
-        return [self.run.run_id] if opens else []
+    def gains(self, joined: list[str], opens: bool) -> list[str]:
+        """Those that the incident gains: all that are known, if it `opens`."""
+        return joined or [self.run.run_id] * opens
 
     def root_run(self, group: str) -> str | None:
         return None
@@ -54,12 +54,3 @@ class GroupWatch(Struct, array_like=True, tag=True, gc=False):
 
 def concerned(run_ids: Iterable[str], count: int) -> dict[str, Any]:
     return {"runs": count, "run_ids": list(islice(run_ids, MAX_NAMED_RUNS))}
-
-
-def keep_latest(table: dict[str, Value], key: str, value: Value, limit: int) -> Value:
-    """Make `key` the newest entry, and drop the oldest if there are too many."""
-    table.pop(key, None)
-    table[key] = value
-    if len(table) > limit:
-        del table[next(iter(table))]
-    return value

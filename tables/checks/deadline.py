@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
+from runvitals.tables.checks import NOTHING_TO_DO, Finding, figures
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
 from runvitals.times import format_duration, format_time

@@ -6,8 +6,7 @@ from msgspec import Struct, field
 
 from runvitals.digests.sealing import key_of
 from runvitals.events import EffectIntent, EffectProbe, EffectTransport
-from runvitals.tables.checks import Status
-from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures
+from runvitals.tables.checks import NOTHING_TO_DO, Finding, Status, figures
 from runvitals.tables.clock import Clock, FixedTime, RunTime
 from runvitals.tables.policy.rules import Rules
 from runvitals.times import format_duration

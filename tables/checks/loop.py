@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures, lease_figures, past_deadline
+from runvitals.tables.checks import NOTHING_TO_DO, Finding, figures, lease_figures, past_deadline
 from runvitals.tables.loop.lives import Restart
 from runvitals.tables.loop.window import Cycle, Loop, Reply, Stale
 from runvitals.tables.policy.rules import Rules

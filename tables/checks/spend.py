@@ -1,7 +1,7 @@
 """Is the run keeping to its budget?"""
 
 from runvitals.amounts import dollars
-from runvitals.tables.checks.finding import NOTHING_TO_DO, REPORT_USAGE, Finding, figures
+from runvitals.tables.checks import NOTHING_TO_DO, REPORT_USAGE, Finding, figures
 from runvitals.tables.limits import Limit
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run

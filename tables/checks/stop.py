@@ -1,6 +1,6 @@
 """Why did the agent's loop return, and did it deliver?"""
 
-from runvitals.tables.checks.finding import NOTHING_TO_DO, Finding, figures, lease_figures, past_deadline
+from runvitals.tables.checks import NOTHING_TO_DO, Finding, figures, lease_figures, past_deadline
 from runvitals.tables.limits import FinalStop
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run

@@ -89,3 +89,15 @@ def test_an_orphan_that_starts_later_joins_the_incident():
 
     (orphaned,), updates = fleet.incidents(), fleet.updates()
     assert members(updates) == {orphaned.id: {"early", "late"}} and updates[-1].root == "parent"
+
+
+def test_a_respawning_chain_keeps_its_figures_when_another_agent_brings_nothing():
+    fleet = Fleet()
+    for number, (agent, cause) in enumerate([("coder", "step_cap")] * 5 + [("reviewer", "natural")]):
+        fleet.at(2 * number).start(f"child-{number}", parent_run_id="root", agent=agent)
+        fleet.call(f"child-{number}", result="same")
+        fleet.stop(f"child-{number}", cause)
+
+    assert fleet.updates()[-1].reason.startswith(
+        "coder was started again and again in the chain root: 4 runs"
+    )
