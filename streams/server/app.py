@@ -52,7 +52,10 @@ class Server:
 
     async def run_forever(self) -> None:
         """Raises if any part fails, so that a broken server does not go on looking alive."""
-        await asyncio.gather(*self._tasks)
+        # Not `gather`, which at a stop would cancel the work that unfinished requests still wait for.
+        done, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_EXCEPTION)
+        for task in done:
+            task.result()
 
 
 @asynccontextmanager

@@ -11,7 +11,7 @@ from runvitals.events import Action, RunStarted
 from runvitals.streams.records import Arrival
 from runvitals.streams.server.backends.backend import Problem
 from runvitals.tables.across.signalling import LATE_S
-from runvitals.tables.across.watch import keep_latest
+from runvitals.tables.compact import keep_latest
 from runvitals.tables.slow_clock import JITTER_S
 from runvitals.times import format_duration
 

@@ -8,6 +8,8 @@ import yaml
 from tests.deploy.files import RULES
 from tests.deploy.promtool import assert_firing
 
+pytestmark = pytest.mark.slow
+
 MISSED = ["AgentStoppedStartingRuns"]
 DAY = 1440
 BUSY_DAY = [1] * DAY

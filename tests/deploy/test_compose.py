@@ -4,6 +4,8 @@ from tests.deploy.files import COMPOSE_TOKENS, compose_project, output_of
 from tests.support.broker_hosts import KAFKA_VERSION
 from tests.support.paths import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def services():

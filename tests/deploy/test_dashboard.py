@@ -13,6 +13,8 @@ from tests.support.processes import eventually
 from tests.support.server import Server
 from tests.support.workers import Worker
 
+pytestmark = pytest.mark.slow
+
 PANELS = json.loads((DEPLOY / "grafana/runvitals.json").read_text())["panels"]
 QUERIES = {
     panel["title"]: panel["targets"][0]["expr"].replace("$__rate_interval", "5m").replace("$__range", "10m")

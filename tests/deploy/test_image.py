@@ -5,11 +5,14 @@ import re
 import tomllib
 from importlib.metadata import requires
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.deploy.files import DEPLOY, kubernetes_objects, parsed_options
 from tests.support.paths import ROOT
+
+pytestmark = pytest.mark.slow
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())

@@ -8,6 +8,8 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.topics.creation import DEFAULT_PARTITIONS
 from tests.deploy.files import DEPLOY, kubernetes_objects, output_of, parsed_options
 
+pytestmark = pytest.mark.slow
+
 PARTS = ["worker", "serve", "notify"]
 
 

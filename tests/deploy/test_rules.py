@@ -5,6 +5,8 @@ import pytest
 from tests.deploy.files import RULES, output_of, rules
 from tests.deploy.promtool import assert_firing
 
+pytestmark = pytest.mark.slow
+
 WORKER, OTHER_WORKER = '{job="runvitals-worker", instance="a"}', '{job="runvitals-worker", instance="b"}'
 LONG = 60
 

@@ -13,6 +13,8 @@ from tests.deploy.rehearsal import Rehearsal
 from tests.support.doc_examples import example, run_python
 from tests.support.processes import eventually, run_command
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):

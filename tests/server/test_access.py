@@ -5,6 +5,8 @@ import pytest
 from tests.server.scenes import event, healthy, looping
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 GUARDED = [
     ("POST", "/v1/events"),
     ("POST", "/v1/traces"),

@@ -18,6 +18,8 @@ from tests.support.processes import PATIENCE_S, clean_environment, command_line,
 from tests.support.receivers import refusing_url
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 
 def refusal(*arguments):
     """Each of these ends before it listens or, with a bad store, straight after."""
@@ -105,3 +107,16 @@ async def test_a_program_can_run_a_server_and_follow_its_verdicts(tmp_path):
         assert [(await anext(changes)).to for _ in range(3)] == ["working", "uncertain", "stuck_loop"]
         await changes.aclose()
     assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_a_stop_leaves_the_store_working_for_requests_that_are_under_way(tmp_path):
+    async with (
+        open_server(ServerSettings(port=0, data=tmp_path)) as server,
+        aiohttp.ClientSession() as session,
+    ):
+        running = asyncio.create_task(server.run_forever())
+        await asyncio.sleep(0)
+        running.cancel()
+        async with asyncio.timeout(PATIENCE_S):
+            answer = await session.post(f"{server.url}/v1/events", data=json.dumps(healthy("run")))
+        assert answer.status == 200

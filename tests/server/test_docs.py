@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from runvitals.streams.cli.serve import command
 from runvitals.streams.server.api.status import PROBLEM_CODES
 from tests.server.scenes import researcher
@@ -15,6 +17,8 @@ from tests.support.needs import program
 from tests.support.paths import ROOT
 from tests.support.processes import clean_environment, eventually
 from tests.support.server import Server
+
+pytestmark = pytest.mark.slow
 
 SERVE, API = (ROOT / "docs/serve.md").read_text(), (ROOT / "docs/api.md").read_text()
 API += (ROOT / "docs/internals/page-api.md").read_text()

@@ -11,6 +11,8 @@ from runvitals.wire import MAX_EVENT_BYTES
 from tests.server.scenes import action, event, healthy, looping
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 TWO = [{"type": "heartbeat", "run_id": "ü", "ts": 1}, {"type": "user_input", "run_id": "b", "ts": 2}]
 LINES = [json.dumps(each, ensure_ascii=False) for each in TWO]
 

@@ -8,6 +8,8 @@ from tests.support.processes import eventually
 from tests.support.receivers import Mock
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["embedded", "gateway"])
 def notifying(request, tmp_path, name):

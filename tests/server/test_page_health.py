@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from runvitals import Digester
@@ -11,6 +12,8 @@ from tests.server.scenes import action, healthy
 from tests.support.needs import program
 from tests.support.processes import clean_environment
 from tests.support.server import Server
+
+pytestmark = pytest.mark.slow
 
 
 def expect_alarm(page, cause, state):

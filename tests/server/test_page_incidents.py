@@ -3,6 +3,7 @@
 import re
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.server import scenes
@@ -10,6 +11,8 @@ from tests.server.pages import button, fact, names, panel, sign
 from tests.server.scenes import action, event
 from tests.support.processes import eventually
 from tests.support.server import Server
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_outage_stands_above_the_runs_with_its_own_folded_under_it(tmp_path, visit):

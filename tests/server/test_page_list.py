@@ -2,10 +2,13 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.server.pages import names, sign
 from tests.server.scenes import awaiting_approval, capped, event, finished, healthy, looping
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_updates_by_itself_with_the_worst_first(server, visit, name):

@@ -1,5 +1,6 @@
 """Mutes, in Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.server.pages import button, panel, sign
@@ -8,6 +9,8 @@ from tests.support.notifying import TO_HOOK
 from tests.support.processes import eventually
 from tests.support.receivers import Mock
 from tests.support.server import Server
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_mute_is_in_sight_until_the_resolution_ends_it(server, visit, name):

@@ -12,6 +12,8 @@ from tests.server.pages import PHONE, button, sign
 from tests.support.processes import clean_environment, command_line
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '<img src=x onerror="alert(1)">"]\n['
 
 

@@ -13,6 +13,8 @@ from tests.server.pages import panel
 from tests.server.scenes import action, event, looping
 from tests.support.random_history import random_history
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<img src=x onerror=alert(1)></title>\"'&\u202e" + "W" * 180
 
 

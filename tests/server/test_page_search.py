@@ -2,12 +2,15 @@
 
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 import runvitals
 from tests.server.pages import PHONE, button, menu, names, panel
 from tests.server.scenes import action, event, finished, healthy, looping
 from tests.support.server import Server
+
+pytestmark = pytest.mark.slow
 
 
 def test_labels_that_a_later_start_adds_are_found(server, visit, name):

@@ -2,10 +2,13 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.server.pages import PHONE, button, menu, names, sign
 from tests.server.scenes import capped, double_charge, looping
+
+pytestmark = pytest.mark.slow
 
 
 def many(scene, name, count, first=0):

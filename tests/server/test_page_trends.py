@@ -12,6 +12,8 @@ from tests.support.processes import run_command
 from tests.support.server import Server
 from tests.trends.fleet import run, week, write_store
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)> & " + "long" * 30
 PHONE = {"width": 360, "height": 740}
 

@@ -2,12 +2,15 @@
 
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.server import scenes
 from tests.server.pages import button, fact, panel, sign
 from tests.server.scenes import event, finished, good_steps, laps, looping
 from tests.support.server import Server
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_long_loop_is_counted_from_its_start_and_older_steps_can_be_reached(server, visit, name):

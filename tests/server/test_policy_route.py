@@ -9,6 +9,8 @@ from tests.support.processes import run_command
 from tests.support.server import Server
 from tests.support.workers import Worker
 
+pytestmark = pytest.mark.slow
+
 
 def apply(server, *arguments):
     (server.folder / "new.toml").write_text('name = "new"\ncleanup_margin_s = 77\n')

@@ -13,6 +13,8 @@ from tests.support.broker_records import Records, event_value
 from tests.support.processes import eventually
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 HOURS = 3 * 3600
 
 

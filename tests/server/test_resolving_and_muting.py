@@ -5,6 +5,8 @@ import pytest
 
 from tests.server.scenes import capped, double_charge, healthy, looping
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_resolution_is_an_event_that_closes_one_verdict(server, name):
     server.send(*double_charge(name), *looping(name))

@@ -1,9 +1,13 @@
 import json
 from itertools import islice
 
+import pytest
+
 from tests.server.scenes import capped, event, healthy, looping, outage
 from tests.support.processes import eventually
 from tests.support.server import Server
+
+pytestmark = pytest.mark.slow
 
 
 def messages(response):

@@ -3,6 +3,7 @@
 import math
 import time
 import uuid
+from functools import partial
 from typing import Annotated, Literal
 
 import msgspec
@@ -14,16 +15,49 @@ from runvitals.streams.records.mutes import Mute
 from runvitals.streams.records.policies import LoggedPolicy, order_of
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
-from runvitals.streams.server.api.selection import Selection
 from runvitals.streams.server.backends.backend import Backend
-from runvitals.streams.storage.runs import describe_mute
+from runvitals.streams.server.view.view import View
+from runvitals.streams.storage.incidents import Episode, IncidentKey, find_episode
+from runvitals.streams.storage.runs import describe_mute, listed_runs, select_runs
 from runvitals.streams.storage.store import Store
+from runvitals.streams.storage.summary import RunSummary
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.policy import DEFAULT_POLICY, MAX_POLICY_CHARACTERS, build_policy
 
 MAX_MUTE_S = 30 * 86400
 MAX_STANDING_MUTES = 1000
 MAX_POLICY_BYTES = 1024 * 1024
+
+
+class Selection(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """What a resolution or a mute applies to."""
+
+    by: Key
+    runs: list[str] | None = None
+    filter: dict[str, str | Annotated[list[str], msgspec.Meta(min_length=1)]] | None = None
+    incidents: list[str] | None = None
+
+    def incident_keys(self) -> list[IncidentKey]:
+        if self.runs is not None or self.filter is not None:
+            raise Refusal(400, "`incidents` goes with no `runs` or `filter`")
+        return [queries.incident_key(name) for name in dict.fromkeys(self.incidents or ())]
+
+    async def open_incidents(self, view: View) -> list[Episode]:
+        keys = self.incident_keys()
+        found = await view.query(lambda store: [find_episode(store, key) for key in keys])
+        return [episode for episode in found if episode and episode.state != "closed"]
+
+    async def listed_runs(self, view: View) -> list[RunSummary]:
+        if self.runs is not None and self.filter is None:
+            return await view.query(partial(listed_runs, run_ids=self.runs))
+        if self.filter is not None and self.runs is None:
+            pairs = (
+                (name, value)
+                for name, values in self.filter.items()
+                for value in ([values] if isinstance(values, str) else values)
+            )
+            return await view.query(partial(select_runs, wanted=queries.run_filter(pairs)))
+        raise Refusal(400, "give either `runs` or `filter`, or else `incidents`")
 
 
 class ResolveRequest(Selection, kw_only=True):

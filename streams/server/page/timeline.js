@@ -203,6 +203,6 @@ function legend(steps) {
   const kinds = new Set(steps.map(kindOf));
   const tone = steps.some((step) => step.lap && !step.isPast) ? "" : "past";
   return Object.entries(meanings).map(
-    ([kind, meaning]) => kinds.has(kind) && h(`span.key.${kind}.${tone}`, meaning),
+    ([kind, meaning]) => kinds.has(kind) && h(`span.key.soft.${kind}.${tone}`, meaning),
   );
 }
