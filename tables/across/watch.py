@@ -9,7 +9,6 @@ from msgspec import Struct
 from runvitals.tables.across.signals import NO_RUN, RunName
 from runvitals.tables.checks import Finding
 from runvitals.tables.clock import Clock
-from runvitals.tables.compact import keep_latest as keep_latest
 from runvitals.tables.policy import Rules
 
 MAX_NAMED_RUNS = 20
