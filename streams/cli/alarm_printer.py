@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from runvitals.amounts import counted
-from runvitals.streams.records.alarms import OpenAlarms
+from runvitals.streams.log.alarms import OpenAlarms
 from runvitals.streams.terminal import print_change, stdout
 from runvitals.verdicts import VerdictChange
 

@@ -8,18 +8,23 @@ from typing import Any
 import click
 import orjson
 
+from runvitals.streams.analysis.calibrate.advice import recommend
+from runvitals.streams.analysis.calibrate.calibration import calibrate
+from runvitals.streams.analysis.calibrate.history import read_history
+from runvitals.streams.analysis.calibrate.labels import read_labels
+from runvitals.streams.analysis.calibrate.report import (
+    print_next_steps,
+    print_results,
+    render_report,
+    results,
+)
+from runvitals.streams.analysis.calibrate.sweep import available_cores
 from runvitals.streams.analysis.outputs import (
     check_html_output,
     check_policy_output,
     name_for_draft,
     name_for_new,
 )
-from runvitals.streams.calibrate.advice import recommend
-from runvitals.streams.calibrate.calibration import calibrate
-from runvitals.streams.calibrate.history import read_history
-from runvitals.streams.calibrate.labels import read_labels
-from runvitals.streams.calibrate.report import print_next_steps, print_results, render_report, results
-from runvitals.streams.calibrate.sweep import available_cores
 from runvitals.streams.cli.history import format_option, open_history, policies_by_now
 from runvitals.streams.cli.options import EXISTING_FILE, since_option, until_option
 from runvitals.streams.terminal import progress_bar, warn

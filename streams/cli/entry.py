@@ -6,7 +6,7 @@ import sys
 def main() -> None:
     arguments = sys.argv[1:]
     if arguments[:1] == ["hook"] and arguments[1:] and {"install", "-h", "--help"}.isdisjoint(arguments):
-        from runvitals.streams.hooks.running import run_hook
+        from runvitals.streams.importing.hooks.running import run_hook
 
         run_hook(arguments[1:])
 

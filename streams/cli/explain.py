@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from runvitals.streams.analysis.replay.explanation import Explanation
 from runvitals.streams.cli.history import format_option, open_history, sources_argument
 from runvitals.streams.cli.options import (
     json_option,
@@ -11,7 +12,6 @@ from runvitals.streams.cli.options import (
     since_option,
     until_option,
 )
-from runvitals.streams.replay.explanation import Explanation
 from runvitals.tables.policy import Policy
 
 

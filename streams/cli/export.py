@@ -16,8 +16,8 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.history import Reading
 from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import since_option, until_option
-from runvitals.streams.records import ClockReading, Item
-from runvitals.streams.records.policies import encode_policy
+from runvitals.streams.log import ClockReading, Item
+from runvitals.streams.log.policies import encode_policy
 from runvitals.streams.server.settings import SECRET_FILE
 from runvitals.streams.storage.history import read_log
 from runvitals.streams.terminal import printable, progress_bar, stderr
@@ -89,6 +89,6 @@ def _writing_policies(items: Iterable[Item]) -> Iterator[Item]:
 def _read_kafka(
     kafka: KafkaSettings, since: float | None, until: float | None, report: Callable[[int, int | None], None]
 ) -> Iterable[Item]:
-    from runvitals.streams.topics.history import blocking, read_events
+    from runvitals.streams.log.history import blocking, read_events
 
     return blocking(read_events(kafka, since=since, until=until, report_progress=report))

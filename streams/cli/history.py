@@ -9,10 +9,10 @@ from pathlib import Path
 import click
 
 from runvitals.amounts import counted
-from runvitals.streams.records import Arrival, ClockReading, Item, Rejection, Truncation
-from runvitals.streams.records.policies import order_of
-from runvitals.streams.sources.formats import FORMATS
-from runvitals.streams.sources.reading import read_sources
+from runvitals.streams.importing.formats import FORMATS
+from runvitals.streams.importing.reading import read_sources
+from runvitals.streams.log import Arrival, ClockReading, Item, Rejection, Truncation
+from runvitals.streams.log.policies import order_of
 from runvitals.streams.storage.history import read_log
 from runvitals.streams.terminal import progress_bar, warn
 from runvitals.times import LATEST_TIME
@@ -82,8 +82,8 @@ def policies_by_now(sources: Sequence[str], data: Path | None) -> Iterator[Item]
         yield from read_log(data, since=LATEST_TIME)
     for url in filter(lambda source: source.lower().startswith("kafka://"), sources):
         from runvitals.kafka.connection import MissingTopic, TopicForbidden  # needs the kafka extra
-        from runvitals.streams.topics.history import settings_of
-        from runvitals.streams.topics.policies import policy_in_force
+        from runvitals.streams.log.history import settings_of
+        from runvitals.streams.log.policy_topic import policy_in_force
 
         with suppress(MissingTopic, TopicForbidden):  # a reader may have rights to the events alone
             if policy := asyncio.run(policy_in_force(settings_of(url))):

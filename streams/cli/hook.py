@@ -10,9 +10,9 @@ from rich.text import Text
 
 from runvitals.client.delivery.http import Endpoint
 from runvitals.streams.cli.options import EXISTING_FILE
-from runvitals.streams.hooks.installing import SettingsChange, usual_settings
-from runvitals.streams.hooks.programs import PROGRAMS
-from runvitals.streams.hooks.running import run_hook
+from runvitals.streams.importing.hooks.installing import SettingsChange, usual_settings
+from runvitals.streams.importing.hooks.programs import PROGRAMS
+from runvitals.streams.importing.hooks.running import run_hook
 from runvitals.streams.terminal import printable, stdout
 from runvitals.tables.policy import read_policy
 

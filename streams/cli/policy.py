@@ -12,7 +12,7 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.analysis.outputs import as_toml
 from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import EXISTING_FILE
-from runvitals.streams.records.policies import decode_policy, encode_policy, order_of
+from runvitals.streams.log.policies import decode_policy, encode_policy, order_of
 from runvitals.streams.terminal import printable, stdout
 from runvitals.tables.policy import DEFAULT_POLICY, read_policy
 
@@ -45,7 +45,7 @@ def apply(file: Path, live: bool, url: str | None, token: str | None, kafka: Kaf
         with closing(HttpTransport(Endpoint.parse(url, token))) as server:
             server.send_policy(encode_policy(order))
     else:
-        from runvitals.streams.topics.policies import send_order
+        from runvitals.streams.log.policy_topic import send_order
 
         asyncio.run(send_order(kafka, order))
     runs = "new runs, and to live runs at their next event" if live else "new runs"
@@ -65,7 +65,7 @@ def show(url: str | None, token: str | None, kafka: KafkaSettings) -> None:
             except ValueError as error:
                 raise RunvitalsError(f"{url} sent no policy that this version can read: {error}") from None
     else:
-        from runvitals.streams.topics.policies import policy_in_force
+        from runvitals.streams.log.policy_topic import policy_in_force
 
         policy = asyncio.run(policy_in_force(kafka)) or DEFAULT_POLICY
     click.echo(as_toml(policy, "the policy in force").encode(), nl=False)

@@ -17,9 +17,9 @@ from runvitals.streams.cli.history import Reading, format_option, sources_argume
 from runvitals.streams.cli.kafka_options import kafka_options, topic_options
 from runvitals.streams.cli.options import since_option, until_option
 from runvitals.streams.cli.publisher import Publisher
-from runvitals.streams.hooks.programs import PROGRAMS
-from runvitals.streams.hooks.storage import SessionFolder
-from runvitals.streams.sources.reading import follow_sources, read_sources
+from runvitals.streams.importing.hooks.programs import PROGRAMS
+from runvitals.streams.importing.hooks.storage import SessionFolder
+from runvitals.streams.importing.reading import follow_sources, read_sources
 from runvitals.streams.terminal import progress_bar, stdout, warn
 
 PATIENCE_S = 30
@@ -95,7 +95,7 @@ def _choose_publisher(url: str | None, follow: bool, kafka: KafkaSettings) -> tu
     if url is None:
         from runvitals.client.delivery.kafka import KafkaTransport  # needs the kafka extra
         from runvitals.kafka.connection import KafkaUnavailable
-        from runvitals.streams.topics.creation import ensure_events_topic
+        from runvitals.streams.log.topics import ensure_events_topic
 
         asyncio.run(ensure_events_topic(kafka))
         # Kafka's client has been patient already, by the time that it fails.

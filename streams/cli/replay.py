@@ -8,6 +8,10 @@ import msgspec
 
 from runvitals.errors import RunvitalsError
 from runvitals.streams.analysis.document import print_blocks
+from runvitals.streams.analysis.replay import summary
+from runvitals.streams.analysis.replay.comparison import diff, side_by_side
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.analysis.replay.guard_trial import GuardTrial
 from runvitals.streams.cli.history import format_option, open_history, sources_argument
 from runvitals.streams.cli.options import (
     EXISTING_FILE,
@@ -17,10 +21,6 @@ from runvitals.streams.cli.options import (
     to_policy,
     until_option,
 )
-from runvitals.streams.replay import summary
-from runvitals.streams.replay.comparison import diff, side_by_side
-from runvitals.streams.replay.engine import Replay
-from runvitals.streams.replay.guard_trial import GuardTrial
 from runvitals.tables.policy import Policy
 from runvitals.verdicts import SEVERITY_RANK, Incident, Severity
 

@@ -10,15 +10,15 @@ from click.core import ParameterSource
 
 from runvitals.amounts import listed
 from runvitals.streams.analysis.outputs import check_html_output
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.analysis.replay.summary import warn_of_lost_starts
+from runvitals.streams.analysis.trends.layout import print_trends, trends_html, write_trends_csv
+from runvitals.streams.analysis.trends.question import Question, span_of
+from runvitals.streams.analysis.trends.summing import sum_up
 from runvitals.streams.cli.history import format_option, open_history
 from runvitals.streams.cli.options import policy_option, since_option, until_option
-from runvitals.streams.replay.engine import Replay
-from runvitals.streams.replay.summary import warn_of_lost_starts
 from runvitals.streams.storage.history import tables_of_folder, tables_of_replay
 from runvitals.streams.terminal import printable, stderr
-from runvitals.streams.trends.layout import print_trends, trends_html, write_trends_csv
-from runvitals.streams.trends.question import Question, span_of
-from runvitals.streams.trends.summing import sum_up
 from runvitals.tables.policy import Policy
 
 

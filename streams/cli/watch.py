@@ -13,7 +13,7 @@ from runvitals.amounts import counted
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.kafka_options import kafka_options
 from runvitals.streams.cli.options import json_option
-from runvitals.streams.records.alarms import OpenAlarms
+from runvitals.streams.log.alarms import OpenAlarms
 from runvitals.streams.terminal import SEVERITY_STYLE, print_change, stderr, stdout, warn
 from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange, encode_verdict
 

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.notify.notices import Alert, AlertKey, Notice, Status, evidence_text, stays_firing
 from runvitals.streams.notify.routes import Receiver
-from runvitals.streams.records.mutes import Mute
 from runvitals.times import parse_time
 from runvitals.verdicts import RECOVERED_BY, Incident, VerdictChange, needs_a_person
 

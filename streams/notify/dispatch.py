@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 
+from runvitals.streams.log.lateness import Judged
+from runvitals.streams.log.mutes import Mute, Mutes
 from runvitals.streams.notify import deciding, log
 from runvitals.streams.notify.deciding import Facts, News, Reason, decide, ends_its_run, failed_tool
 from runvitals.streams.notify.notices import Alert, AlertKey, Notice, evidence_text, stays_firing
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes import Routes
-from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.mutes import Mute, Mutes
 from runvitals.times import format_duration, parse_time
 from runvitals.verdicts import Incident, VerdictChange
 

@@ -13,6 +13,8 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from runvitals.streams.log.lateness import Judged
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.notify import log
 from runvitals.streams.notify.delivery import NotDelivered, ReceiverDelivery, ReceiverStatus
 from runvitals.streams.notify.dispatch import CHANGES_PER_TRANSACTION, Dispatcher
@@ -20,8 +22,6 @@ from runvitals.streams.notify.notices import Message, Notice
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.receivers import OWN_DELIVERIES
 from runvitals.streams.notify.routes import Routes
-from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.mutes import Mute
 from runvitals.times import format_time
 from runvitals.verdicts import VerdictChange
 

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 import msgspec
 import orjson
 
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.notify import log
 from runvitals.streams.notify.deciding import Outage
 from runvitals.streams.notify.notices import Alert, AlertKey, Message, Notice
-from runvitals.streams.records.mutes import Mute
 from runvitals.streams.sqlite_files import naming_errors, open_database
 from runvitals.verdicts import VerdictChange, verdict_from_fields
 

@@ -13,13 +13,13 @@ from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.follower import Follower, Offsets, follow
 from runvitals.streams.listening import Body, bind, health_routes, serving, url_of
+from runvitals.streams.log.lateness import Judged, read_judged
+from runvitals.streams.log.mutes import Mute, decode_mute
+from runvitals.streams.log.topics import ensure_topics
 from runvitals.streams.notify import log
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.notify.routes import Routes
-from runvitals.streams.records.lateness import Judged, read_judged
-from runvitals.streams.records.mutes import Mute, decode_mute
 from runvitals.streams.sqlite_files import OUTBOX_FILE
-from runvitals.streams.topics.creation import ensure_topics
 
 
 async def notify(routes: Routes, kafka: KafkaSettings, data: Path, host: str, port: int) -> None:

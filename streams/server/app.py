@@ -13,8 +13,8 @@ from prometheus_client import CollectorRegistry
 from runvitals.digests.sealing import SECRET_VARIABLE
 from runvitals.streams.analysis.document import STYLE_SHEET
 from runvitals.streams.listening import bind, serving, url_of
+from runvitals.streams.log.lateness import Judged
 from runvitals.streams.notify.notifier import Notifier
-from runvitals.streams.records.lateness import Judged
 from runvitals.streams.server.api import access, answers, remedies
 from runvitals.streams.server.api.actions import ActionsApi
 from runvitals.streams.server.api.ingest import Ingest

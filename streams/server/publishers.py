@@ -8,7 +8,7 @@ from typing import NamedTuple
 from runvitals.digests.digester import PUBLIC_KEY, Digester
 from runvitals.digests.sealing import key_of
 from runvitals.events import Action, RunStarted
-from runvitals.streams.records import Arrival
+from runvitals.streams.log import Arrival
 from runvitals.streams.server.backends.backend import Problem
 from runvitals.tables.across.signalling import LATE_S
 from runvitals.tables.compact import keep_latest

@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 
-from runvitals.streams.records import Arrival, ClockReading, Item
-from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.policies import POLICIES_KEY, decode_policy
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.log import Arrival, ClockReading, Item
+from runvitals.streams.log.lateness import Judged
+from runvitals.streams.log.policies import POLICIES_KEY, decode_policy
 from runvitals.streams.storage.database import STORE_VERSION, open_scratch, reading_store
 from runvitals.streams.storage.indexer import Indexer
 from runvitals.streams.storage.store import Store, stored_arrival

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from runvitals.streams.records.mutes import Mutes
+from runvitals.streams.log.mutes import Mutes
 from runvitals.streams.storage.runs import (
     RunFilter,
     describe_mute,

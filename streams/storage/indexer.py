@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 
 from runvitals.events import Action, ModelCall, RunStarted
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.mutes import Mute, Mutes
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.mutes import Mute, Mutes
 from runvitals.streams.storage import incidents
 from runvitals.streams.storage.runs import EVERY_RUN, describe_mute, find_run, summaries
 from runvitals.streams.storage.store import Store, StoredVerdict, stored_arrival

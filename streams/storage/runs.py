@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import orjson
 
-from runvitals.streams.records.mutes import Mute
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.storage.store import Store
 from runvitals.streams.storage.summary import GROUPS, Group, RunSummary
 from runvitals.streams.storage.terms import (

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from runvitals.events import Event
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.mutes import Mute, decode_mute, encode_mute
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.lateness import Judged
+from runvitals.streams.log.mutes import Mute, decode_mute, encode_mute
 from runvitals.tables.codec import UnreadableState, decode_run
 from runvitals.tables.engine import resolves_an_incident
 from runvitals.tables.fold import apply_event

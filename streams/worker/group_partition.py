@@ -11,10 +11,10 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.follower import place_of
-from runvitals.streams.records.alarms import alarm_key
-from runvitals.streams.records.changelog import is_newer
-from runvitals.streams.records.signals import SIGNAL_RECORD
-from runvitals.streams.replay.spilling import SpillingSignalQueue
+from runvitals.streams.log.alarms import alarm_key
+from runvitals.streams.log.changelog import is_newer
+from runvitals.streams.log.signals import SIGNAL_RECORD
+from runvitals.streams.spilling import SpillingSignalQueue
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.reader import Batch, ResumePoint

@@ -10,7 +10,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable
-from runvitals.streams.topics.policies import read_policies
+from runvitals.streams.log.policy_topic import read_policies
 from runvitals.streams.worker.failures import TopicRewound, TopicWidened
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.pipeline import Pipeline

@@ -10,12 +10,12 @@ from xxhash import xxh3_64_intdigest
 
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
-from runvitals.streams.records.changelog import Outgoing
-from runvitals.streams.records.events_topic import Bad, Misplaced, encode_reject, origin_headers
-from runvitals.streams.records.lateness import late_headers
-from runvitals.streams.records.policies import LoggedPolicy, encode_policy
-from runvitals.streams.records.signals import SIGNAL_RECORD, Watermarks
-from runvitals.streams.topics.creation import Shape
+from runvitals.streams.log.changelog import Outgoing
+from runvitals.streams.log.events_topic import Bad, Misplaced, encode_reject, origin_headers
+from runvitals.streams.log.lateness import late_headers
+from runvitals.streams.log.policies import LoggedPolicy, encode_policy
+from runvitals.streams.log.signals import SIGNAL_RECORD, Watermarks
+from runvitals.streams.log.topics import Shape
 from runvitals.streams.worker.metrics import Counts, RejectKind
 from runvitals.streams.worker.sender import Unsent
 from runvitals.tables.across.signalling import Signaller

@@ -9,7 +9,7 @@ from typing import Any
 
 from aiokafka import ConsumerRecord, TopicPartition
 
-from runvitals.streams.records.changelog import Entry, Tombstone, read_record
+from runvitals.streams.log.changelog import Entry, Tombstone, read_record
 from runvitals.streams.worker.reader import Batch, ResumePoint
 from runvitals.tables.keyed import KeyedTable
 

@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager
 from aiokafka import TopicPartition
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.records.changelog import entry_record, tombstone_record
-from runvitals.streams.records.events_topic import TICK_VALUE
+from runvitals.streams.log.changelog import entry_record, tombstone_record
+from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.streams.worker.failures import failure_is_fatal
 from runvitals.streams.worker.group_partition import GroupPartition
 from runvitals.streams.worker.output import Output

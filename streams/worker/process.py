@@ -21,12 +21,12 @@ from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import client_options, open_producer
 from runvitals.kafka.secret import fleet_secret
 from runvitals.streams.listening import bind, health_routes, serving, url_of
-from runvitals.streams.records.policies import order_of
-from runvitals.streams.topics.creation import (
+from runvitals.streams.log.policies import order_of
+from runvitals.streams.log.policy_topic import send_order
+from runvitals.streams.log.topics import (
     TopicMismatch,
     ensure_topics,
 )
-from runvitals.streams.topics.policies import send_order
 from runvitals.streams.worker import overrides
 from runvitals.streams.worker.failures import end, fail, failure_is_fatal, watch_partitions
 from runvitals.streams.worker.intake import Intake

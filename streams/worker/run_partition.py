@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from runvitals.events import Action, Event, ModelCall
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
-from runvitals.streams.records.events_topic import (
+from runvitals.streams.log.events_topic import (
     Bad,
     Forwarded,
     Misplaced,
@@ -17,7 +17,7 @@ from runvitals.streams.records.events_topic import (
     dated_back,
     observed_at,
 )
-from runvitals.streams.records.policies import LoggedPolicy, follow_order, in_force_before, order_of
+from runvitals.streams.log.policies import LoggedPolicy, follow_order, in_force_before, order_of
 from runvitals.streams.worker.metrics import RejectKind
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.partition import Partition

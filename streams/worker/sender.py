@@ -14,7 +14,7 @@ from aiokafka.structs import RecordMetadata
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.producer import OUTAGE_S, SinceStamp
-from runvitals.streams.records.changelog import Outgoing
+from runvitals.streams.log.changelog import Outgoing
 
 BATCH_BYTES = 262_144
 MAX_PAST_A_HUNG_WRITE = 50_000

@@ -1,7 +1,7 @@
 """A few runs on a timeline, and the incidents that a replay of it gives."""
 
-from runvitals.streams.records import Arrival
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.log import Arrival
 from runvitals.tables.policy import parse_policy
 from runvitals.times import parse_time
 from runvitals.verdicts import Incident

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.streams.testing import Monitor
 from runvitals.tables.across.group_table import GroupTable
 from runvitals.tables.across.signals import Failed, Intended, MemberStopped, RunName

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-from runvitals.streams.calibrate.cores import available_cores
+from runvitals.streams.analysis.calibrate.cores import available_cores
 from tests.support.processes import clean_environment, command_line
 
 LEAST_POLICIES = 100

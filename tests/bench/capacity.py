@@ -5,7 +5,7 @@ import time
 import orjson
 
 from runvitals.kafka.clients import partition_of
-from runvitals.streams.topics.creation import DEFAULT_PARTITIONS
+from runvitals.streams.log.topics import DEFAULT_PARTITIONS
 from tests.bench import workload
 from tests.bench.figures import Figure, Meter, say
 from tests.support.processes import eventually

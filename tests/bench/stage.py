@@ -9,7 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, ConsumerGroupTopicPartit
 from confluent_kafka.admin import AdminClient
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.topics.creation import ensure_events_topic
+from runvitals.streams.log.topics import ensure_events_topic
 from tests.bench.workload import POLICY_TEXT
 from tests.support.broker_records import Records
 from tests.support.processes import eventually

@@ -2,10 +2,10 @@
 
 import json
 
-from runvitals.streams.calibrate.calibration import calibrate
-from runvitals.streams.calibrate.history import read_history
-from runvitals.streams.calibrate.labels import Label
-from runvitals.streams.records import Arrival
+from runvitals.streams.analysis.calibrate.calibration import calibrate
+from runvitals.streams.analysis.calibrate.history import read_history
+from runvitals.streams.analysis.calibrate.labels import Label
+from runvitals.streams.log import Arrival
 from runvitals.tables.policy import DEFAULT_POLICY
 from runvitals.wire import event_from_fields
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from runvitals.streams.calibrate.advice import caveats
-from runvitals.streams.calibrate.trial import score, try_policy
+from runvitals.streams.analysis.calibrate.advice import caveats
+from runvitals.streams.analysis.calibrate.trial import score, try_policy
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
 from tests.calibrate.histories import calibrated, fresh, many, pollers, run, same
 

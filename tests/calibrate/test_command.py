@@ -11,8 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 from runvitals.streams.cli.main import main
-from runvitals.streams.records.policies import encode_policy, order_of
-from runvitals.streams.topics.creation import ensure_topics
+from runvitals.streams.log.policies import encode_policy, order_of
+from runvitals.streams.log.topics import ensure_topics
 from runvitals.tables.policy import parse_policy, read_policy
 from tests.calibrate.histories import NOON, fresh, many, marked, pollers, run, same, write_history
 from tests.server import scenes

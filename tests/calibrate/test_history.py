@@ -1,8 +1,8 @@
 """Which runs and labels take part."""
 
-from runvitals.streams.calibrate.history import read_history
-from runvitals.streams.calibrate.labels import Label
-from runvitals.streams.records import Truncation
+from runvitals.streams.analysis.calibrate.history import read_history
+from runvitals.streams.analysis.calibrate.labels import Label
+from runvitals.streams.log import Truncation
 from tests.calibrate.histories import arrivals, calibrated, fresh, run, same
 
 HEADLESS = arrivals(run("whole", fresh(2), gap_s=1) + run("headless", fresh(2), gap_s=1)[1:])

@@ -3,7 +3,7 @@
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.calibrate import labels as label_file
+from runvitals.streams.analysis.calibrate import labels as label_file
 
 CLEAN = "run_id,label,onset_step\nr-1,stuck,7\nré-2,fine,\nr-3,unclear,\n"
 EXPECTED = [("r-1", "stuck", 7), ("ré-2", "fine", None), ("r-3", "unclear", None)]

@@ -2,12 +2,12 @@
 
 import pytest
 
-from runvitals.streams.calibrate.history import read_history
-from runvitals.streams.calibrate.labels import Label
-from runvitals.streams.calibrate.remedies import Remedies, find_marks, label_runs
-from runvitals.streams.records import ClockReading
-from runvitals.streams.records.policies import order_of
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.calibrate.history import read_history
+from runvitals.streams.analysis.calibrate.labels import Label
+from runvitals.streams.analysis.calibrate.remedies import Remedies, find_marks, label_runs
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.log import ClockReading
+from runvitals.streams.log.policies import order_of
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
 from tests.calibrate.histories import NOON, arrivals, fresh, many, marked, run, same
 

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
-from runvitals.streams.calibrate import cases
-from runvitals.streams.calibrate.report import render_report
+from runvitals.streams.analysis.calibrate import cases
+from runvitals.streams.analysis.calibrate.report import render_report
 from tests.calibrate.histories import calibrated, fresh, many, run, same
 from tests.support.browser import launch_chromium
 

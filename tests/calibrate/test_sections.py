@@ -2,9 +2,9 @@
 
 import pytest
 
-from runvitals.streams.calibrate.history import read_history
-from runvitals.streams.calibrate.norms import tool_edits
-from runvitals.streams.calibrate.settings import differences
+from runvitals.streams.analysis.calibrate.history import read_history
+from runvitals.streams.analysis.calibrate.norms import tool_edits
+from runvitals.streams.analysis.calibrate.settings import differences
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
 from tests.calibrate.histories import NOON, arrivals, calibrated, fresh, many, marked, run, same
 

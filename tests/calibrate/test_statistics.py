@@ -2,7 +2,7 @@
 
 import pytest
 
-from runvitals.streams.calibrate.statistics import Median, median, runs_to_bound, share
+from runvitals.streams.analysis.calibrate.statistics import Median, median, runs_to_bound, share
 
 
 @pytest.mark.parametrize(

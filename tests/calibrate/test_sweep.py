@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from runvitals.streams.calibrate.history import read_history
-from runvitals.streams.calibrate.settings import candidate_policy
-from runvitals.streams.calibrate.sweep import form_groups, sweep
-from runvitals.streams.calibrate.trial import merge, try_policy
+from runvitals.streams.analysis.calibrate.history import read_history
+from runvitals.streams.analysis.calibrate.settings import candidate_policy
+from runvitals.streams.analysis.calibrate.sweep import form_groups, sweep
+from runvitals.streams.analysis.calibrate.trial import merge, try_policy
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.calibrate.histories import NOON, arrivals, fresh, many, pollers, run
 

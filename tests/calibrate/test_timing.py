@@ -2,8 +2,8 @@
 
 import pytest
 
-from runvitals.streams.calibrate.advice import caveats
-from runvitals.streams.calibrate.report import volume
+from runvitals.streams.analysis.calibrate.advice import caveats
+from runvitals.streams.analysis.calibrate.report import volume
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.calibrate.histories import NOON, calibrated, fresh, many, run, same
 

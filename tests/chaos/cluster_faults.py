@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
 from runvitals.kafka.producer import OUTAGE_S
-from runvitals.streams.records.events_topic import TICK_VALUE
+from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.times import parse_time
 from tests.bench.figures import Meter
 from tests.chaos.load import STEADY_LIMIT_S

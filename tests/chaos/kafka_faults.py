@@ -5,7 +5,7 @@ import time
 
 from runvitals.kafka.clients import partition_of
 from runvitals.kafka.producer import OUTAGE_S, SINCE_HEADER
-from runvitals.streams.records.events_topic import TICK_VALUE
+from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.wire import MAX_EVENT_BYTES
 from tests.support.broker_records import event_value
 from tests.support.processes import eventually

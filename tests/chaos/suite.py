@@ -8,11 +8,11 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.records import Rejection
-from runvitals.streams.records.events_topic import ORIGIN_HEADER
-from runvitals.streams.replay.engine import Replay
-from runvitals.streams.topics.creation import ensure_topics
-from runvitals.streams.topics.history import read_topic
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.log import Rejection
+from runvitals.streams.log.events_topic import ORIGIN_HEADER
+from runvitals.streams.log.history import read_topic
+from runvitals.streams.log.topics import ensure_topics
 from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.verdicts import Incident
 from tests.chaos import cluster_faults, kafka_faults, lagging, process_faults

@@ -3,7 +3,7 @@
 import orjson
 import pytest
 
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.replay.engine import Replay
 from tests.chaos.checker import compare
 from tests.support.random_fleet import by_subject
 from tests.support.random_history import random_history

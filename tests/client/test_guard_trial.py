@@ -3,9 +3,9 @@ from contextlib import suppress
 import pytest
 
 from runvitals import Guard, GuardStop
-from runvitals.streams.records import Arrival, Rejection
-from runvitals.streams.replay.engine import Replay
-from runvitals.streams.replay.guard_trial import GuardTrial
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.analysis.replay.guard_trial import GuardTrial
+from runvitals.streams.log import Arrival, Rejection
 
 
 def work(run, queries):

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.topics.creation import DEFAULT_PARTITIONS
+from runvitals.streams.log.topics import DEFAULT_PARTITIONS
 from tests.deploy.files import DEPLOY, kubernetes_objects, output_of, parsed_options
 
 pytestmark = pytest.mark.slow

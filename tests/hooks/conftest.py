@@ -3,7 +3,7 @@ import os
 import pytest
 
 from runvitals.messages.usage import load_prices
-from runvitals.streams.hooks import prices
+from runvitals.streams.importing.hooks import prices
 from tests.hooks.hooked import Hooked
 from tests.support.processes import PATIENCE_S
 

@@ -5,14 +5,14 @@ import subprocess
 import sys
 import time
 
-from runvitals.streams.hooks.handling import handle, parse_options
+from runvitals.streams.importing.hooks.handling import handle, parse_options
 from tests.hooks.history import History
 from tests.support.paths import ROOT
 from tests.support.processes import PATIENCE_S
 
 SCRIPT = """
 from runvitals.streams.cli.entry import main
-from runvitals.streams.hooks import running
+from runvitals.streams.importing.hooks import running
 running.TIME_LIMIT_S = {}
 main()
 """

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from runvitals.streams.hooks.programs import PROGRAMS
+from runvitals.streams.importing.hooks.programs import PROGRAMS
 from tests.hooks.hooked import GUARD, batch, recorded
 from tests.support.processes import eventually
 

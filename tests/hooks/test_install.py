@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from runvitals.streams.cli.main import main
-from runvitals.streams.hooks.programs import PROGRAMS
+from runvitals.streams.importing.hooks.programs import PROGRAMS
 from tests.hooks.hooked import batch
 
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "notify-send été"}]}
@@ -83,7 +83,7 @@ def test_the_installed_command_runs_from_anywhere(install, hooked, tmp_path, mon
     install("claude-code", "--settings", "settings.json", "--stop-after", 0, "--policy", "it's $mine.toml")
     (command,) = commands(tmp_path / "settings.json")["PostToolBatch"]
     hooked(*shlex.split(command)[2:]).feed(*map(batch, range(3)))
-    patience = "from runvitals.streams.hooks import running; running.TIME_LIMIT_S = 90"  # for a busy machine
+    patience = "from runvitals.streams.importing.hooks import running; running.TIME_LIMIT_S = 90"
     (tmp_path / "sitecustomize.py").write_text(patience)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 

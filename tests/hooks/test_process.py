@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from runvitals.streams.hooks import storage
-from runvitals.streams.hooks.handling import MAX_THREADS
+from runvitals.streams.importing.hooks import storage
+from runvitals.streams.importing.hooks.handling import MAX_THREADS
 from runvitals.wire import decode_event
 from tests.hooks.hooked import GUARD, batch
 from tests.support.local_http import Ingest, closed_port

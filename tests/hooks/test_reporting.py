@@ -5,9 +5,9 @@ import json
 import pytest
 
 from runvitals.events import ModelCall
-from runvitals.streams.hooks import prices
-from runvitals.streams.hooks.programs import PROGRAMS
-from runvitals.streams.hooks.storage import file_name
+from runvitals.streams.importing.hooks import prices
+from runvitals.streams.importing.hooks.programs import PROGRAMS
+from runvitals.streams.importing.hooks.storage import file_name
 from tests.hooks.hooked import GUARD, batch, recorded, until
 from tests.support.paths import ROOT
 from tests.support.transcripts import Imported

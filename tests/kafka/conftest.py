@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from runvitals.streams.topics.creation import ensure_events_topic
+from runvitals.streams.log.topics import ensure_events_topic
 from tests.support.broker_records import Records
 
 

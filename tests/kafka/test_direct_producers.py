@@ -16,8 +16,8 @@ from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.follower import read_all, undecoded
 from runvitals.kafka.producer import OUTAGE_S, EventProducer
 from runvitals.kafka.secret import fleet_secret
-from runvitals.streams.records.events_topic import PartitionClock
-from runvitals.streams.topics.creation import ensure_events_topic
+from runvitals.streams.log.events_topic import PartitionClock
+from runvitals.streams.log.topics import ensure_events_topic
 from tests.support.broker_records import Records, event_value, run_on
 from tests.support.processes import run_command
 

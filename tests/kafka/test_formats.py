@@ -3,7 +3,7 @@
 import orjson
 from aiokafka import ConsumerRecord
 
-from runvitals.streams.records.events_topic import (
+from runvitals.streams.log.events_topic import (
     Bad,
     Forwarded,
     Misplaced,

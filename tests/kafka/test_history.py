@@ -3,9 +3,9 @@
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.records import Arrival, ClockReading, Rejection, Truncation
-from runvitals.streams.records.events_topic import ORIGIN_HEADER, TICK_VALUE
-from runvitals.streams.topics.history import read_topic
+from runvitals.streams.log import Arrival, ClockReading, Rejection, Truncation
+from runvitals.streams.log.events_topic import ORIGIN_HEADER, TICK_VALUE
+from runvitals.streams.log.history import read_topic
 from tests.support.broker_records import Records, event_value, run_on
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.records.events_topic import TICK_VALUE
+from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.times import format_time
 from tests.support.broker import free_ports
 from tests.support.broker_records import Records, run_on

@@ -13,11 +13,11 @@ from runvitals.kafka.connection import KafkaUnavailable, find_broker
 from runvitals.kafka.follower import read_all
 from runvitals.kafka.producer import open_event_producer
 from runvitals.kafka.secret import fleet_secret
-from runvitals.streams.topics.creation import (
+from runvitals.streams.log.history import read_events
+from runvitals.streams.log.topics import (
     ensure_events_topic,
     ensure_topics,
 )
-from runvitals.streams.topics.history import read_events
 from runvitals.wire import decode_event, encode_event
 from tests.support.broker_fixtures import new_broker
 from tests.support.broker_records import event_value

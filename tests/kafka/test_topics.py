@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.topics.creation import TopicMismatch, ensure_events_topic, ensure_topics
+from runvitals.streams.log.topics import TopicMismatch, ensure_events_topic, ensure_topics
 from tests.support.broker import free_ports
 from tests.support.broker_records import Records
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.notify import deciding, dispatch, notifier
 from runvitals.streams.notify.receivers import alertmanager as sender
 from runvitals.streams.notify.receivers.alertmanager import BACKDATE_S
-from runvitals.streams.records.mutes import Mute
 from runvitals.times import parse_time
 from tests.support.notifying import (
     TO_HOOK,

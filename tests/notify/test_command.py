@@ -8,9 +8,9 @@ import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.records.mutes import Mute, encode_mute
-from runvitals.streams.topics.creation import ensure_topics
+from runvitals.streams.log.events_topic import TICK_VALUE
+from runvitals.streams.log.mutes import Mute, encode_mute
+from runvitals.streams.log.topics import ensure_topics
 from runvitals.tables.engine import Engine
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import event_from_fields

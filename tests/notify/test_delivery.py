@@ -8,8 +8,8 @@ import time
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.notify import delivery, outbox
-from runvitals.streams.records.mutes import Mute
 from runvitals.verdicts import encode_verdict
 from tests.support.notifying import TO_HOOK, failing, incident, looping, notifying, progressing, until
 from tests.support.receivers import HANG, SECRET, Mock, refusing_url

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from runvitals.streams.log.mutes import Mute, decode_mute, encode_mute
 from runvitals.streams.notify.dispatch import UNMUTE_SETTLING_S
-from runvitals.streams.records.mutes import Mute, decode_mute, encode_mute
 from tests.support.notifying import TO_HOOK, Desk
 from tests.support.timeline import START
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from runvitals.streams.log.lateness import Judged
 from runvitals.streams.notify.dispatch import LONGEST_ALERT_S
-from runvitals.streams.records.lateness import Judged
 from tests.support.notifying import Desk, slack_receivers
 from tests.support.timeline import START, fresh
 

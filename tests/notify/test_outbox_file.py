@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from runvitals.errors import RunvitalsError
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.notify import dispatch
 from runvitals.streams.notify.outbox import Outbox
-from runvitals.streams.records.mutes import Mute
 from tests.support.notifying import TO_HOOK, Desk, notifying, progressing, until
 from tests.support.receivers import Mock
 from tests.support.timeline import START

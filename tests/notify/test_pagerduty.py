@@ -6,10 +6,10 @@ import time
 import pytest
 
 from runvitals.errors import RunvitalsError
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.notify import delivery
 from runvitals.streams.notify.receivers import pagerduty
 from runvitals.streams.notify.routes_file import parse_routes
-from runvitals.streams.records.mutes import Mute
 from tests.support.doc_examples import example
 from tests.support.notifying import TO_HOOK, Desk, failing, incident, looping, notifying, progressing, until
 from tests.support.receivers import Mock

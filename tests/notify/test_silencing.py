@@ -2,8 +2,8 @@
 
 import pytest
 
+from runvitals.streams.log.lateness import late_headers, record_late_s, run_late_s
 from runvitals.streams.notify.dispatch import BACKLOG_SETTLING_S
-from runvitals.streams.records.lateness import late_headers, record_late_s, run_late_s
 from tests.support.notifying import Desk
 from tests.support.timeline import START, Timeline
 

@@ -8,9 +8,9 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from runvitals.digests import Digester
-from runvitals.streams.otlp.json_export import is_export, read_export
-from runvitals.streams.otlp.protobuf_export import read_protobuf
-from runvitals.streams.otlp.spans import InvalidExport
+from runvitals.streams.importing.otlp.json_export import is_export, read_export
+from runvitals.streams.importing.otlp.protobuf_export import read_protobuf
+from runvitals.streams.importing.otlp.spans import InvalidExport
 from tests.support.spans import agent, export, pairs, tool
 
 ROOT = agent(0, 5, kind=2, parentSpanId="cd" * 8)

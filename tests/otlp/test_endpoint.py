@@ -12,8 +12,8 @@ from google.rpc.status_pb2 import Status
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Action, RunStopped
-from runvitals.streams.otlp import handler, json_export, protobuf_export, traces
-from runvitals.streams.otlp.trace import GENERATION
+from runvitals.streams.importing.otlp import handler, json_export, protobuf_export, traces
+from runvitals.streams.importing.otlp.trace import GENERATION
 from tests.support.spans import agent, export, of_type, span, tool
 
 ROOT = agent(0, 9999)

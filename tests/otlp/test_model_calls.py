@@ -6,8 +6,8 @@ import pytest
 
 from runvitals.events import ModelCall, RunStopped
 from runvitals.messages.usage import Usage, cost_of
-from runvitals.streams.otlp.json_export import read_export
-from runvitals.streams.otlp.traces import unread_calls
+from runvitals.streams.importing.otlp.json_export import read_export
+from runvitals.streams.importing.otlp.traces import unread_calls
 from tests.support.spans import agent, as_they_end, at_once, by_two_servers, chat, export, of_type, span, tool
 
 ROOT = agent(0, 100)

@@ -49,19 +49,21 @@ def test_the_fold_imports_no_clock_no_io_and_no_faust():
     assert within(names, PURE_MODULES.split()) == names
 
 
-# Each part of streams/ may import only those before it.
+# Each part of streams/ may import only those before it. Trends are queries, so they stand above the store.
 STREAMS_LAYERS = """
-    listening sqlite_files terminal analysis records topics otlp sources replay storage testing hooks notify
-    worker calibrate trends server demo cli
+    listening sqlite_files terminal log spilling importing testing notify worker
+    analysis.document analysis.outputs analysis.replay storage analysis.calibrate analysis.trends
+    server demo cli
 """
 
 
 def test_imports_inside_streams_point_one_way():
-    layers = STREAMS_LAYERS.split()
-    for part in (ROOT / "streams").iterdir():
-        if not part.name.startswith("__"):
-            above = [f"runvitals.streams.{layer}" for layer in layers[layers.index(part.stem) + 1 :]]
-            assert within(imported_by(part), above) == set(), part.name
+    layers, streams = STREAMS_LAYERS.split(), ROOT / "streams"
+    for part in [*streams.iterdir(), *(streams / "analysis").iterdir()]:
+        if not part.name.startswith("__") and part.suffix != ".css" and part.name != "analysis":
+            name = ".".join(part.relative_to(streams).with_suffix("").parts)
+            above = [f"runvitals.streams.{layer}" for layer in layers[layers.index(name) + 1 :]]
+            assert within(imported_by(part), above) == set(), name
 
 
 def test_the_worker_knows_nothing_of_notifications():

@@ -1,6 +1,6 @@
 from runvitals.events import Heartbeat, UserInput
-from runvitals.streams.records import Arrival, ClockReading, Truncation
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.log import Arrival, ClockReading, Truncation
 from runvitals.tables.handlers import HANDLERS
 from runvitals.verdicts import encode_verdict
 from tests.support.random_history import HASTY_POLICY, random_history
@@ -13,7 +13,7 @@ def beat(run_id, at):
 def test_moving_quiet_runs_to_disk_changes_no_verdict(monkeypatch):
     history = random_history(1, 2000, [f"run {number}" for number in range(60)])
     in_memory = sorted(map(encode_verdict, Replay(HASTY_POLICY).run(history)))
-    monkeypatch.setattr("runvitals.streams.replay.spilling.FIRST_SWEEP_AFTER", 2)
+    monkeypatch.setattr("runvitals.streams.spilling.FIRST_SWEEP_AFTER", 2)
     assert sorted(map(encode_verdict, Replay(HASTY_POLICY).run(history))) == in_memory
 
 

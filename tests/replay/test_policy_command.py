@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from runvitals.streams.topics.creation import ensure_topics
+from runvitals.streams.log.topics import ensure_topics
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy, read_policy
 from tests.server import scenes
 from tests.support.paths import EXAMPLE_POLICY

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from runvitals.streams.records.policies import encode_policy, order_of
+from runvitals.streams.log.policies import encode_policy, order_of
 from runvitals.tables.policy import parse_policy
 from tests.support.paths import EXAMPLE_POLICY, EXAMPLE_RUNS
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from runvitals.events import Heartbeat, RunStarted
 from runvitals.kafka.clients import partition_of
-from runvitals.streams.records import Arrival
+from runvitals.streams.log import Arrival
 from runvitals.streams.server.publishers import SHOWN_FOR_S, SlowClocks
 from tests.support.broker_records import Records, event_value
 from tests.support.processes import eventually

@@ -9,7 +9,7 @@ import pytest
 
 from runvitals import Digester, events
 from runvitals.digests.sealing import Sealer
-from runvitals.streams.records import Arrival
+from runvitals.streams.log import Arrival
 from runvitals.streams.server.publishers import SHOWN_FOR_S, DigestKeys
 from runvitals.streams.server.settings import SECRET_FILE
 from tests.server.scenes import event

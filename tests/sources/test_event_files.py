@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from runvitals.streams.sources import json_values
+from runvitals.streams.importing import json_values
 from tests.support.transcripts import json_lines
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.sources.reading import read_sources
+from runvitals.streams.importing.reading import read_sources
 from tests.support.transcripts import LOOP, Imported, json_lines, openai
 
 

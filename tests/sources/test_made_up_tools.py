@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from runvitals.events import ActionStarted
-from runvitals.streams.sources.reading import follow_sources
+from runvitals.streams.importing.reading import follow_sources
 from tests.support.transcripts import anthropic, atif, claude_code, json_lines, openai, otlp, responses
 
 SEARCH = ("search", {"q": "refunds"}, "Two pages on refunds.")

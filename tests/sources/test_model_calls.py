@@ -1,7 +1,7 @@
 import pytest
 
 from runvitals.events import ModelCall, RunStarted, UserInput
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.replay.engine import Replay
 from tests.support.transcripts import LOOP, anthropic, atif, claude_code, openai
 
 STEP = [("Read", {"file_path": "a.py"}, "print('a b')")]

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from runvitals.digests import Digester
 from runvitals.events import Action, ActionStarted, ModelCall, RunStarted, RunStopped, UserInput
-from runvitals.streams.sources.formats import read_items
-from runvitals.streams.sources.importer import Origin
+from runvitals.streams.importing.formats import read_items
+from runvitals.streams.importing.importer import Origin
 from tests.support.transcripts import RECORDED, Imported, json_lines
 
 # Tool calls, model calls, stops and alarms.

@@ -7,8 +7,8 @@ import pytest
 
 from runvitals.digests import Digester
 from runvitals.events import Action, ModelCall
-from runvitals.streams.sources.formats import read_items
-from runvitals.streams.sources.importer import Origin
+from runvitals.streams.importing.formats import read_items
+from runvitals.streams.importing.importer import Origin
 from runvitals.tables.fold import apply_event
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.support.transcripts import (

@@ -1,6 +1,8 @@
 """The embedded server's fold and store, in this process and on virtual time."""
 
-from runvitals.streams.records import Arrival
+from runvitals.streams.analysis.trends.question import Question
+from runvitals.streams.analysis.trends.summing import sum_up
+from runvitals.streams.log import Arrival
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
 from runvitals.streams.server.backends.writer import Batch
 from runvitals.streams.storage import incidents, runs
@@ -9,8 +11,6 @@ from runvitals.streams.storage.history import read_log
 from runvitals.streams.storage.indexer import Indexer
 from runvitals.streams.storage.retention import forget_before
 from runvitals.streams.storage.store import Store
-from runvitals.streams.trends.question import Question
-from runvitals.streams.trends.summing import sum_up
 from runvitals.tables.policy import DEFAULT_POLICY
 from runvitals.wire import event_from_fields
 

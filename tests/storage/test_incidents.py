@@ -2,7 +2,7 @@
 
 import pytest
 
-from runvitals.streams.records.mutes import Mute
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.storage.incidents import matching_episodes, open_episodes
 from runvitals.streams.storage.runs import RunFilter
 from runvitals.tables.policy import parse_policy

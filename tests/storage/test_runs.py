@@ -9,9 +9,11 @@ from urllib.parse import parse_qsl
 import pytest
 from msgspec.structs import replace
 
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.mutes import Mute
+from runvitals.streams.analysis.trends.question import Question
+from runvitals.streams.analysis.trends.summing import sum_up
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.lateness import Judged
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.api.queries import run_filter
 from runvitals.streams.server.backends.writer import Batch, open_writer
 from runvitals.streams.server.view import counters
@@ -19,8 +21,6 @@ from runvitals.streams.storage import runs
 from runvitals.streams.storage.database import open_scratch
 from runvitals.streams.storage.store import Store
 from runvitals.streams.storage.terms import Where
-from runvitals.streams.trends.question import Question
-from runvitals.streams.trends.summing import sum_up
 from runvitals.tables.story import loop_so_far
 from runvitals.wire import event_from_fields
 from tests.server.scenes import action, capped, double_charge, event, finished, healthy, looping

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from runvitals.streams.records.policies import order_of
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.log.policies import order_of
 from runvitals.streams.server.backends.stored_fold import Delivery
 from runvitals.streams.storage.history import read_log
 from runvitals.tables.keyed import Packed

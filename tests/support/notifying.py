@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager, closing, contextmanager
 
 from prometheus_client import CollectorRegistry
 
+from runvitals.streams.log.lateness import Judged, run_late_s
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.notify.dispatch import Dispatcher
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes_file import parse_routes
-from runvitals.streams.records.lateness import Judged, run_late_s
-from runvitals.streams.records.mutes import Mute
 from runvitals.tables.checks import CHECKS
 from runvitals.tables.engine import Engine
 from runvitals.times import format_time

@@ -3,8 +3,8 @@
 import random
 from collections import defaultdict
 
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.alarms import alarm_key
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.alarms import alarm_key
 from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.tables.policy import parse_policy
 from runvitals.verdicts import Incident, encode_verdict

@@ -2,7 +2,7 @@
 
 import random
 
-from runvitals.streams.records import Arrival
+from runvitals.streams.log import Arrival
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.policy import parse_policy
 from runvitals.wire import event_from_fields

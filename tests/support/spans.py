@@ -3,10 +3,10 @@
 import asyncio
 import itertools
 
-from runvitals.streams.otlp.json_export import read_export
-from runvitals.streams.otlp.trace import Trace
-from runvitals.streams.otlp.traces import LiveTraces, TraceMemory
-from runvitals.streams.records import Arrival
+from runvitals.streams.importing.otlp.json_export import read_export
+from runvitals.streams.importing.otlp.trace import Trace
+from runvitals.streams.importing.otlp.traces import LiveTraces, TraceMemory
+from runvitals.streams.log import Arrival
 from runvitals.tables.engine import judge
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.support.timeline import START

@@ -3,9 +3,9 @@
 import json
 
 from runvitals.events import Action
-from runvitals.streams.records import Arrival, Rejection
-from runvitals.streams.replay.engine import Replay
-from runvitals.streams.sources.reading import read_sources
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.importing.reading import read_sources
+from runvitals.streams.log import Arrival, Rejection
 from runvitals.times import format_time
 from tests.support.paths import ROOT
 

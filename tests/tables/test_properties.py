@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from runvitals.events import EVENT_TYPES
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.engine import Engine, judge

@@ -5,8 +5,8 @@ import random
 from contextlib import closing
 from itertools import count
 
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.lateness import Judged
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.lateness import Judged
 from runvitals.streams.storage.database import open_store
 from runvitals.streams.storage.indexer import Indexer
 from runvitals.streams.storage.store import Store

@@ -6,12 +6,12 @@ from collections import Counter
 import pytest
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.calibrate.statistics import difference, share
-from runvitals.streams.records import Arrival
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.calibrate.statistics import difference, share
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.analysis.trends.question import Question, span_of
+from runvitals.streams.analysis.trends.summing import sum_up
+from runvitals.streams.log import Arrival
 from runvitals.streams.storage.history import tables_of_replay
-from runvitals.streams.trends.question import Question, span_of
-from runvitals.streams.trends.summing import sum_up
 from runvitals.wire import event_from_fields
 from tests.trends.fleet import HOUR_S, LOOP_TOKENS, LOOP_USD, run, week
 

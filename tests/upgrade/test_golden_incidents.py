@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 import pytest
 
-from runvitals.streams.records.signals import SIGNAL_RECORD
+from runvitals.streams.log.signals import SIGNAL_RECORD
 from runvitals.tables.engine import Engine
 from runvitals.tables.policy import build_policy
 from runvitals.verdicts import Incident, decode_verdict, encode_verdict

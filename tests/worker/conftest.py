@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from runvitals.streams.topics.creation import ensure_topics
+from runvitals.streams.log.topics import ensure_topics
 from tests.worker.topics import Topics
 
 

@@ -3,7 +3,7 @@
 from aiokafka import ConsumerRecord, TopicPartition
 
 from runvitals.kafka import KafkaSettings
-from runvitals.streams.topics.creation import Shape
+from runvitals.streams.log.topics import Shape
 from runvitals.streams.worker.metrics import Counts
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.reader import Batch

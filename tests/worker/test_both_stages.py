@@ -6,9 +6,9 @@ from functools import partial
 import pytest
 
 from runvitals.kafka.clients import partition_of
-from runvitals.streams.records.changelog import entry_record
-from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.replay.engine import Replay
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.log.changelog import entry_record
+from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.streams.worker.group_partition import GroupPartition
 from runvitals.streams.worker.run_partition import RunPartition
 from runvitals.tables.across.signalling import Signaller
@@ -59,7 +59,7 @@ class Lane:
 
 @pytest.mark.parametrize("seed", range(25))
 def test_incidents_equal_a_replay_whichever_partition_lags_or_crashes(seed, monkeypatch):
-    monkeypatch.setattr("runvitals.streams.replay.spilling.SIGNALS_IN_MEMORY", 20 if seed % 2 else 10**6)
+    monkeypatch.setattr("runvitals.streams.spilling.SIGNALS_IN_MEMORY", 20 if seed % 2 else 10**6)
     chance, arrivals = random.Random(seed), random_fleet(seed)
     end = arrivals[-1].observed_at + 500
     logs, signals, incidents = [[] for _ in range(PARTITIONS)], [], []

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from runvitals.events import Action
-from runvitals.streams.records.changelog import (
+from runvitals.streams.log.changelog import (
     Entry,
     Tombstone,
     UnreadableChangelog,

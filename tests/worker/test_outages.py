@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from runvitals.kafka.producer import SINCE_HEADER, SinceStamp
-from runvitals.streams.records.changelog import entry_record
-from runvitals.streams.records.events_topic import TICK_VALUE, PartitionClock
-from runvitals.streams.replay.engine import Replay
-from runvitals.streams.topics.history import EventDecoder
+from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.log.changelog import entry_record
+from runvitals.streams.log.events_topic import TICK_VALUE, PartitionClock
+from runvitals.streams.log.history import EventDecoder
 from runvitals.streams.worker.group_partition import GroupPartition
 from runvitals.streams.worker.run_partition import RunPartition
 from runvitals.tables.across.signalling import Signaller

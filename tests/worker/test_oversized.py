@@ -7,10 +7,10 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.records.policies import POLICY_HEADER, LoggedPolicy, encode_policy
-from runvitals.streams.records.signals import SIGNAL_RECORD
-from runvitals.streams.topics.policies import PolicyTooLarge, send_order
+from runvitals.streams.log.events_topic import TICK_VALUE
+from runvitals.streams.log.policies import POLICY_HEADER, LoggedPolicy, encode_policy
+from runvitals.streams.log.policy_topic import PolicyTooLarge, send_order
+from runvitals.streams.log.signals import SIGNAL_RECORD
 from runvitals.streams.worker.run_partition import RunPartition
 from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.policy import DEFAULT_POLICY

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from runvitals.streams.records.changelog import Entry, entry_record, tombstone_record
+from runvitals.streams.log.changelog import Entry, entry_record, tombstone_record
 from runvitals.streams.worker.partition import MARKER_LIFE_S, MIN_SPAN
 from runvitals.streams.worker.reader import ResumePoint
 from runvitals.streams.worker.run_partition import RunPartition

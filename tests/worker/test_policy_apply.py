@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from confluent_kafka import TopicPartition
 
 from runvitals.streams.cli.main import main
-from runvitals.streams.topics.policies import policy_in_force
+from runvitals.streams.log.policy_topic import policy_in_force
 from tests.support.processes import eventually
 from tests.support.workers import Worker
 

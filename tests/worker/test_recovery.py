@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from confluent_kafka.admin import NewPartitions
 
-from runvitals.streams.records.changelog import Entry, entry_record
-from runvitals.streams.topics.creation import ensure_topics
+from runvitals.streams.log.changelog import Entry, entry_record
+from runvitals.streams.log.topics import ensure_topics
 from tests.support.broker_records import Records, run_on
 from tests.support.processes import eventually
 from tests.support.rigged_worker import RiggedWorker

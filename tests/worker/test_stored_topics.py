@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import orjson
 
-from runvitals.streams.records.policies import decode_policy
+from runvitals.streams.log.policies import decode_policy
 from runvitals.streams.worker.group_partition import GroupPartition
 from runvitals.streams.worker.reader import ResumePoint
 from runvitals.streams.worker.run_partition import RunPartition

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from confluent_kafka.admin import AdminClient
 
-from runvitals.streams.topics.creation import open_admin
+from runvitals.streams.log.topics import open_admin
 from tests.support.broker_records import Records, event_value
 from tests.support.topic_tail import Tail
 

@@ -10,9 +10,9 @@ import msgspec
 from aiohttp import web
 
 from runvitals.events import Check, Key, Name, Resolution
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.mutes import Mute
-from runvitals.streams.records.policies import LoggedPolicy, order_of
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.mutes import Mute
+from runvitals.streams.log.policies import LoggedPolicy, order_of
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend

@@ -10,7 +10,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from runvitals.errors import RunvitalsError
-from runvitals.streams.otlp.handler import refusal as otlp_refusal
+from runvitals.streams.importing.otlp.handler import refusal as otlp_refusal
 from runvitals.streams.server.backends.backend import Unavailable
 
 MAX_BODY_BYTES = 8 * 1024 * 1024

@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from runvitals.digests.sealing import Sealer
 from runvitals.events import Event
-from runvitals.streams.otlp.handler import traces_handler
+from runvitals.streams.importing.otlp.handler import traces_handler
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.access import INGEST_ROUTES, has_ingest_token, refuse_a_persons_word
 from runvitals.streams.server.api.answers import MAX_BODY_BYTES, Refusal, json_answer

@@ -8,6 +8,10 @@ from aiohttp import web
 
 from runvitals.errors import RunvitalsError
 from runvitals.streams.analysis.document import as_lists
+from runvitals.streams.analysis.trends.figures import Trends
+from runvitals.streams.analysis.trends.layout import lay_out
+from runvitals.streams.analysis.trends.question import Question, span_of
+from runvitals.streams.analysis.trends.summing import sum_up
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.view.detail import Before, RunDetails
@@ -16,10 +20,6 @@ from runvitals.streams.storage import incidents, runs
 from runvitals.streams.storage.runs import RunFilter
 from runvitals.streams.storage.store import Store
 from runvitals.streams.storage.summary import GROUPS, RunSummary
-from runvitals.streams.trends.figures import Trends
-from runvitals.streams.trends.layout import lay_out
-from runvitals.streams.trends.question import Question, span_of
-from runvitals.streams.trends.summing import sum_up
 from runvitals.tables.policy import Policy
 
 FILTER_VALUES = 200

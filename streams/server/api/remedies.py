@@ -11,10 +11,10 @@ from aiohttp import web
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Key, RunStarted
-from runvitals.streams.calibrate.history import read_history
-from runvitals.streams.calibrate.remedies import Mark, Remedies, find_marks
-from runvitals.streams.calibrate.trial import OutOfTime
-from runvitals.streams.records import Arrival, ClockReading
+from runvitals.streams.analysis.calibrate.history import read_history
+from runvitals.streams.analysis.calibrate.remedies import Mark, Remedies, find_marks
+from runvitals.streams.analysis.calibrate.trial import OutOfTime
+from runvitals.streams.log import Arrival, ClockReading
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend, Unavailable

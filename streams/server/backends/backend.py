@@ -7,8 +7,8 @@ import msgspec
 
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event
-from runvitals.streams.records.mutes import Mute
-from runvitals.streams.records.policies import LoggedPolicy
+from runvitals.streams.log.mutes import Mute
+from runvitals.streams.log.policies import LoggedPolicy
 from runvitals.streams.server.backends.writer import Writer
 from runvitals.streams.server.view.view import View
 from runvitals.tables.policy import Policy

@@ -14,8 +14,10 @@ from runvitals.kafka.connection import KafkaUnavailable, MissingTopic
 from runvitals.kafka.follower import follow, undecoded
 from runvitals.kafka.producer import open_event_producer
 from runvitals.kafka.secret import fleet_secret
-from runvitals.streams.records.mutes import Mute, encode_mute
-from runvitals.streams.records.policies import LoggedPolicy
+from runvitals.streams.log.mutes import Mute, encode_mute
+from runvitals.streams.log.policies import LoggedPolicy
+from runvitals.streams.log.policy_topic import policy_in_force, send_order
+from runvitals.streams.log.topics import ensure_topics, open_admin
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable, Workers
 from runvitals.streams.server.backends.gateway import Gateway, send
 from runvitals.streams.server.backends.topic_copy import TopicCopy
@@ -24,8 +26,6 @@ from runvitals.streams.server.backends.writer import Writer, open_writer
 from runvitals.streams.sqlite_files import naming_errors
 from runvitals.streams.storage.database import open_scratch
 from runvitals.streams.storage.store import Store
-from runvitals.streams.topics.creation import ensure_topics, open_admin
-from runvitals.streams.topics.policies import policy_in_force, send_order
 from runvitals.tables.policy import Policy
 from runvitals.wire import encode_event
 

@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from runvitals.events import Event
-from runvitals.streams.records.mutes import Mute
-from runvitals.streams.records.policies import LoggedPolicy
+from runvitals.streams.log.mutes import Mute
+from runvitals.streams.log.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
 from runvitals.streams.server.backends.writer import Batch, Writer, open_writer

@@ -8,7 +8,7 @@ from math import inf
 
 from runvitals.kafka.connection import KafkaUnavailable
 from runvitals.kafka.producer import OUTAGE_S, EventProducer, SinceStamp
-from runvitals.streams.records.events_topic import TICK_VALUE
+from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.streams.server.backends.backend import Unavailable
 
 SEND_TIMEOUT_S = 8  # under the 10 s after which clients and OTLP exporters give up

@@ -6,9 +6,9 @@ from math import inf
 from typing import NamedTuple
 
 from runvitals.events import Event
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.lateness import Judged, run_late_s
-from runvitals.streams.records.policies import (
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.lateness import Judged, run_late_s
+from runvitals.streams.log.policies import (
     POLICIES_KEY,
     LoggedPolicy,
     decode_policy,
@@ -16,7 +16,7 @@ from runvitals.streams.records.policies import (
     follow_order,
     order_of,
 )
-from runvitals.streams.records.signals import SIGNAL_RECORD
+from runvitals.streams.log.signals import SIGNAL_RECORD
 from runvitals.streams.server.backends.writer import Batch
 from runvitals.streams.storage.incidents import note_updates
 from runvitals.streams.storage.store import Store

@@ -10,14 +10,14 @@ from aiokafka import ConsumerRecord
 
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.follower import Decode, Follower, follow, undecoded
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.changelog import Entry, UnreadableChangelog, read_record
-from runvitals.streams.records.events_topic import observed_at
-from runvitals.streams.records.lateness import Judged, read_judged
-from runvitals.streams.records.mutes import decode_mute
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.changelog import Entry, UnreadableChangelog, read_record
+from runvitals.streams.log.events_topic import observed_at
+from runvitals.streams.log.history import EventDecoder
+from runvitals.streams.log.lateness import Judged, read_judged
+from runvitals.streams.log.mutes import decode_mute
 from runvitals.streams.server.backends.backend import BackgroundTask
 from runvitals.streams.server.backends.writer import Writer
-from runvitals.streams.topics.history import EventDecoder
 from runvitals.verdicts import decode_update
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import answered
 from runvitals.kafka.follower import Follower
-from runvitals.streams.records.events_topic import observed_at
+from runvitals.streams.log.events_topic import observed_at
 from runvitals.streams.server.backends.backend import Problem, Workers
 from runvitals.times import format_duration
 

@@ -10,9 +10,9 @@ from contextlib import closing, contextmanager
 from itertools import count
 from typing import TypeVar
 
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.lateness import Judged
-from runvitals.streams.records.mutes import Mute
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.lateness import Judged
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.view.view import StoreThread, View
 from runvitals.streams.storage.incidents import note_updates
 from runvitals.streams.storage.indexer import Indexer

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from runvitals.events import Action, EffectIntent, EffectTransport, Lease, LeaseReleased, Resolution
-from runvitals.streams.records import Arrival
+from runvitals.streams.log import Arrival
 from runvitals.streams.storage.store import Store
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from runvitals.events import Action, ModelCall, RunStarted
-from runvitals.streams.records import Arrival
+from runvitals.streams.log import Arrival
 from runvitals.streams.storage.store import StoredVerdict
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.verdicts import Incident

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from runvitals.events import Event
-from runvitals.streams.records import Arrival
-from runvitals.streams.records.mutes import Mute
+from runvitals.streams.log import Arrival
+from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.view.counters import Counters
 from runvitals.streams.storage.store import Store, StoredVerdict
 

@@ -4,7 +4,7 @@ import sys
 
 from quixstreams import Application
 
-from runvitals.streams.records.events_topic import TICK_VALUE
+from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
 from runvitals.verdicts import encode_verdict

@@ -10,8 +10,8 @@ import faust
 import uvloop
 from faust.serializers import codecs
 
-from runvitals.streams.records.events_topic import TICK_VALUE
-from runvitals.streams.topics.creation import DEFAULT_PARTITIONS
+from runvitals.streams.log.events_topic import TICK_VALUE
+from runvitals.streams.log.topics import DEFAULT_PARTITIONS
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
 from runvitals.verdicts import encode_verdict

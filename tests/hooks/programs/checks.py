@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from runvitals.streams.hooks.programs import PROGRAMS
+from runvitals.streams.importing.hooks.programs import PROGRAMS
 from runvitals.verdicts import GUARD_NOTE_PREFIX
 from tests.hooks.history import History
 from tests.hooks.hooked import GUARD

@@ -9,7 +9,7 @@ import shlex
 import tempfile
 from functools import partial
 
-from runvitals.streams.hooks.programs import PROGRAMS
+from runvitals.streams.importing.hooks.programs import PROGRAMS
 from tests.hooks.programs import scenes
 from tests.hooks.programs.mock_model import Call
 from tests.support.paths import ROOT

@@ -1,0 +1,347 @@
+"""One trace as one run: when it starts, and which span's end is its stop.
+
+A span is exported only when it ends, so children come before their parents, and an agent span does not
+say whether another agent encloses it. It is taken for the outermost if it began before all that the
+run has done. A stop that proves early is mended by starting the run afresh, which raises no alarm,
+whereas a stop that never came would be taken for a dead agent.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from itertools import islice
+from math import inf
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from runvitals.events import (
+    MAX_LABELS,
+    Action,
+    ActionStarted,
+    Event,
+    Heartbeat,
+    ModelCall,
+    RunStarted,
+    RunStopped,
+)
+from runvitals.streams.importing.otlp.spans import Role, RunEnd, Span, event_id_for, span_behind
+from runvitals.streams.importing.otlp.steps import FIRST_CALL, ModelCalls, ToolCalls, in_flight
+from runvitals.tables.compact import WIDTH, fingerprint
+
+GENERATION = 512
+MAX_DEPTH = 64
+# JavaScript starts a span by reading two clocks, and a pause between the two is missing from its length.
+# So on a busy host a child can seem to outlive its parent.
+CUT_SHORT_S = 0.25
+
+_ERROR_CAUSES: dict[Role | None, str] = {"tool": "tool_error", "model": "model_error"}
+_LONG_PRELUDE_S = 60
+_MODEL_CALLS_OF_A_RUN = 5
+
+
+class WorkSinceStop(Struct):
+    """What a run has done since it last stopped, as far as that tells which span ends it, and how."""
+
+    since: float = inf
+    """The start of the earliest span."""
+    until: float = 0
+    prelude_parent: str | None = None
+    """The parent of the first span, if that was a model call: perhaps the application's, and no agent's."""
+    since_prelude: float = inf
+    """The start of the earliest span other than model calls under that parent."""
+    last_role: Role | None = None
+    last_failed: bool = False
+    last_parent: str | None = None
+    has_tools: bool = False
+    ending: RunEnd | None = None
+    """How the run ended, if nothing more happens in it."""
+
+    def __bool__(self) -> bool:
+        return self.last_role is not None
+
+    def note(self, span: Span, ending: RunEnd | None) -> None:
+        if not self and span.role == "model":
+            self.prelude_parent = span.parent_id
+        if span.role != "model" or span.parent_id != self.prelude_parent:
+            self.since_prelude = min(self.since_prelude, span.start)
+        self.since = min(self.since, span.start)
+        self.has_tools |= span.role == "tool"
+        if span.end < self.until:
+            return
+        self.until, self.last_parent = span.end, span.parent_id
+        self.last_role, self.last_failed, self.ending = span.role, span.failure is not None, ending
+
+    def ending_within(self, span: Span) -> RunEnd | None:
+        """Of two spans of one model call, only the inner may have the finish reason."""
+        return self.ending if self.last_parent == span.id else None
+
+    def lies_within(self, span: Span) -> bool:
+        follows_prelude = span.role == "agent" and span.parent_id == self.prelude_parent
+        return span.start <= (self.since_prelude if follows_prelude else self.since)
+
+    def ending_at(self, span: Span) -> RunEnd:
+        """A clean span inherits: OpenAI Agents marks the capped agent, and not the workflow round it."""
+        failure = span.failure
+        if failure is None:
+            return span.ending or self.ending or RunEnd("natural")
+        # A framework may raise on a cut-off or refused answer, with an error that says less.
+        explains = self.last_role == "model" or (self.last_role == "agent" and self.last_failed)
+        if explains and self.ending and not failure.cause:
+            return self.ending
+        blamed = _ERROR_CAUSES.get(self.last_role) if self.last_failed else None
+        # A tool's own timeout is a tool error, but a cancelled run takes its tool down with it.
+        cause = (blamed or failure.cause) if failure.cause == "timeout" else (failure.cause or blamed)
+        return RunEnd(cause or (None if span.role == "other" else "model_error"), failure.error_type)
+
+
+class SeenSpans(Struct):
+    """An exporter repeats a whole batch, which is more than the fold's own memory of ids covers."""
+
+    newer: bytes = b""
+    older: bytes = b""
+    latest_end: float = 0
+    older_until: float = 0
+    forgotten_until: float = 0
+
+    def has(self, span_id: str | None) -> bool:
+        return span_id is not None and any(fingerprint(span_id) in ids for ids in (self.newer, self.older))
+
+    def is_repeat(self, span_id: str, end: float) -> bool:
+        return end <= self.forgotten_until or self.has(span_id)
+
+    def add(self, span_id: str, end: float = 0) -> None:
+        if len(self.newer) == GENERATION * WIDTH:
+            self.older, self.newer = self.newer, b""
+            self.forgotten_until, self.older_until = self.older_until, self.latest_end
+        self.newer += fingerprint(span_id)
+        self.latest_end = max(self.latest_end, end)
+
+
+class Trace(Struct):
+    is_shared: bool = False
+    """Its next span may go to another server, which knows only what is stored."""
+    seen: SeenSpans = field(default_factory=SeenSpans)
+    steps: ToolCalls = field(default_factory=ToolCalls)
+    model_calls: ModelCalls = field(default_factory=ModelCalls)
+    activity: WorkSinceStop = field(default_factory=WorkSinceStop)
+    started: RunStarted | None = None
+    """Set while the run is under way."""
+    stopped: RunStopped | None = None
+    root_has_ended: bool = False
+    held: tuple[Event, ...] = ()
+    """Model calls that wait for the trace to prove a run."""
+
+    def draft(self) -> "Trace":
+        """A copy that can read spans and be thrown away."""
+        parts = ("seen", "steps", "model_calls", "activity")
+        return replace(self, **{name: copy(getattr(self, name)) for name in parts})
+
+    def follow(self, events: Iterable[Event]) -> None:
+        """Catch up with the run's stored events, which another server may have made, or this one earlier."""
+        for event in events:
+            span = span_behind(event)
+            key = span.id if span else event.id
+            if not key or self.seen.is_repeat(key, event.ts):
+                continue
+            if isinstance(event, RunStarted):
+                if self.started or not self.stopped or event.ts >= self.stopped.ts:
+                    self._note_start(event)
+            elif isinstance(event, ActionStarted):
+                self.steps.is_excused |= event.call_id == FIRST_CALL
+            elif span:
+                self._follow(span, event)
+                self.seen.add(key, span.end)
+
+    def read(self, spans: list[Span]) -> list[Event]:
+        heard_until = self.seen.latest_end
+        events: list[Event] = []
+        fresh = [
+            placed for placed in _in_order(spans) if not self.seen.is_repeat(placed[0].id, placed[0].end)
+        ]
+        for span, within in fresh:
+            if span.role in ("tool", "model") and (stop := self._outlived(span)):
+                span.end = stop.ts if 0 < span.end - stop.ts <= CUT_SHORT_S else span.end
+            if span.role == "model":
+                events += self._model(span, within)
+            else:
+                self.model_calls.pass_up(span)
+                is_tool = span.role == "tool"
+                events += self._tool(span, within, heard_until) if is_tool else self._enclosure(span, within)
+            self.seen.add(span.id, span.end)
+        # Those that another server's stop has left behind.
+        return events + (self._release() if self.started or (self.stopped and not self.activity) else [])
+
+    def _follow(self, span: Span, event: Event) -> None:
+        if isinstance(event, RunStopped):
+            self.root_has_ended |= span.parent_id is None
+            self._note_stop(event)
+            return
+        if isinstance(event, ModelCall):
+            self.model_calls.note(span, event)
+        elif isinstance(event, Action):
+            self.steps.follow(span, event)
+        if not self._outlived(span):
+            self.activity.note(span, span.ending)
+
+    def _model(self, span: Span, within: list[Span]) -> list[Event]:
+        call = span.answer and self.model_calls.event(span, span.answer)
+        self.held += (call,) if call else ()
+        if self._outlived(span):
+            return self._release()
+        self.activity.note(span, span.ending or self.activity.ending_within(span))
+        if self.started:
+            return self._release()
+        if span.parent_id is None:
+            self.held = ()
+            return []
+        is_a_run = span.agent or span.invocation or (self.is_shared and not span.is_entry)
+        stop_is_in_hand = any(outer.role == "agent" for outer in within)
+        if (stop_is_in_hand or not is_a_run) and len(self.held) < _MODEL_CALLS_OF_A_RUN:
+            return []
+        return [*self._start(span, within), self.steps.excuse_until_a_call(span)]
+
+    def _tool(self, span: Span, within: list[Span], heard_until: float) -> list[Event]:
+        if self.steps.is_second_report(span, within):
+            return []
+        events: list[Event] = []
+        # Only an agent whose every span is in hand, or one turn's digests would change midway.
+        whole = (outer.id for outer in within if outer.role == "agent" and outer.start >= heard_until)
+        scope = span.invocation or next(whole, None)
+        if self._outlived(span):
+            scope = scope or self.steps.first_scope
+        else:
+            self.activity.note(span, span.ending)
+            events += [] if self.started else self._start(span, within)
+            events += self._rename(span, within)
+        if span.step:
+            return events + self.steps.events(
+                span, span.step, scope, self.started.ts if self.started else inf
+            )
+        return [*events, Heartbeat(run_id=span.trace_id, ts=span.end, id=event_id_for(span, span.ending))]
+
+    def _enclosure(self, span: Span, within: list[Span]) -> list[Event]:
+        ending = self.activity.ending_at(span)
+        self.root_has_ended |= span.parent_id is None
+        is_agent = span.role == "agent" or (span.role == "chain" and span.parent_id is None)
+        if is_agent := is_agent and self._is_news(span):
+            self.activity.note(span, ending)
+        run_id, event_id = span.trace_id, event_id_for(span, ending)
+        if not self.activity or within or not self._is_outermost(span):
+            # The span round it inherits this ending, and may go to another server.
+            tells = is_agent and self.started and ending.cause != "natural"
+            return [Heartbeat(run_id=run_id, ts=span.end, id=event_id)] if tells else []
+        events = self._rename(span, within) + self._release() if self.started else self._start(span, within)
+        stop = RunStopped(run_id=run_id, ts=span.end, id=event_id, cause=ending.cause, detail=ending.detail)
+        self._note_stop(stop)
+        return [*events, stop]
+
+    def _is_news(self, agent: Span) -> bool:
+        """One that encloses a stopped run matters only if it turns success into failure."""
+        if self.activity or not self.stopped or agent.start >= self.stopped.ts:
+            return True
+        return agent.failure is not None and self.stopped.cause == "natural" and agent.end >= self.stopped.ts
+
+    def _is_outermost(self, span: Span) -> bool:
+        if span.parent_id is None:
+            return True
+        # A chain may be a single turn. One that holds the model's answer to a tool's result is the loop.
+        holds_loop = self.activity.has_tools and (self.activity.last_role == "model" or bool(span.failure))
+        may_be = span.role == "agent" or span.is_entry or (span.role == "chain" and holds_loop)
+        return may_be and self.activity.lies_within(span)
+
+    def _outlived(self, span: Span) -> RunStopped | None:
+        """The stop of what enclosed it, if that came first. Nothing would stop the run a second time."""
+        if self.started or not (stop := self.stopped):
+            return None
+        is_inside = span.end <= stop.ts or (self.root_has_ended and span.start <= stop.ts)
+        return stop if is_inside or self.seen.has(span.parent_id) else None
+
+    def _start(self, span: Span, within: list[Span]) -> list[Event]:
+        begun_at = min(self.activity.since, span.start, *(outer.start for outer in within))
+        ts = min(span.end, max(begun_at, self.stopped.ts if self.stopped else 0))
+        events: list[Event] = [self._note_start(_run_started([span, *within], None, ts))]
+        if span.role == "tool" and span.is_entry:
+            # Its caller may not export to us, and then no stop will come.
+            events.append(in_flight(span, "caller", "(caller)", ts, until=inf))
+        elif (span.start if span.step else span.end) - ts >= _LONG_PRELUDE_S:
+            events.append(in_flight(span, "prelude", "(model)", ts, until=span.end))
+        return events + self._release()
+
+    def _rename(self, span: Span, within: list[Span]) -> list[Event]:
+        event = self.started and _renamed(self.started, span, within)
+        return [self._note_start(event)] if event else []
+
+    def _note_start(self, event: RunStarted) -> RunStarted:
+        if self.started is None:
+            self.steps = ToolCalls(wrapper=self.steps.wrapper)
+        self.started = replace(event, ts=(self.started or event).ts)
+        self.seen.add(event.id or "")
+        return event
+
+    def _note_stop(self, event: RunStopped) -> None:
+        self.started, self.stopped, self.activity = None, event, WorkSinceStop()
+
+    def _release(self) -> list[Event]:
+        held, self.held = self.held, ()
+        return list(held)
+
+
+def _run_started(spans: list[Span], earlier: RunStarted | None, ts: float) -> RunStarted:
+    """`spans` go from the innermost out, and the outermost word stands."""
+    first = spans[0]
+    started = earlier or RunStarted(
+        run_id=first.trace_id,
+        ts=ts,
+        agent=first.service,
+        expects_outcome=False,
+        trace_id=first.trace_id,
+        chain_id=first.trace_id,
+    )
+    agent, labels = started.agent, started.labels or {}
+    if first.service:
+        labels = {"service": first.service} | labels
+    for span in spans:
+        if agent in (None, span.service):
+            agent = span.title or agent
+        agent, labels, started = span.agent or agent, labels | span.labels, replace(started, **span.declared)
+    labels = dict(islice(labels.items(), MAX_LABELS))
+    return replace(started, ts=ts, id=f"{first.id}:start", agent=agent, labels=labels or None)
+
+
+def _renamed(started: RunStarted, span: Span, within: list[Span]) -> RunStarted | None:
+    """A call names the agent now at work. Often only the outermost span knows the run's other names."""
+    if span.role == "tool":
+        agents = [outer for outer in within if outer.role == "agent"]
+        name = next(filter(None, (each.agent or each.title for each in (span, *agents[:1]))), started.agent)
+        event = replace(started, ts=span.end, id=f"{span.id}:handoff", agent=name)
+    else:
+        event = _run_started([span], started, span.end)
+    return None if replace(event, ts=started.ts, id=started.id) == started else event
+
+
+def _in_order(spans: Iterable[Span]) -> list[tuple[Span, list[Span]]]:
+    """As they ended, each with the agents, chains and tools in hand that enclose it, nearest first."""
+    by_id = {span.id: span for span in spans}
+    ancestors = {span.id: list(_ancestors(span, by_id)) for span in by_id.values()}
+    for span in by_id.values():
+        for ancestor in ancestors[span.id]:
+            if 0 < span.end - ancestor.end <= CUT_SHORT_S:
+                ancestor.end = span.end
+    return [
+        (span, [outer for outer in ancestors[span.id] if _encloses(outer, span)])
+        for span in sorted(by_id.values(), key=lambda span: (span.end, -len(ancestors[span.id])))
+    ]
+
+
+def _ancestors(span: Span, by_id: Mapping[str, Span]) -> Iterator[Span]:
+    parent_id = span.parent_id
+    for _ in range(MAX_DEPTH):
+        parent = by_id.get(parent_id or "")
+        if parent is None or parent is span:
+            return
+        yield parent
+        parent_id = parent.parent_id
+
+
+def _encloses(outer: Span, span: Span) -> bool:
+    return outer.role in ("agent", "chain", "tool") and outer.end >= span.end

@@ -1,0 +1,55 @@
+"""OTLP JSON. A trace's spans come in any order and in any export, so events wait for the end, if any."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from runvitals.errors import InvalidEvent
+from runvitals.streams.importing.importer import Importer, Origin
+from runvitals.streams.importing.otlp.json_export import is_export, read_export
+from runvitals.streams.importing.otlp.spans import InvalidExport, Span
+from runvitals.streams.importing.otlp.traces import TraceMemory, unread_calls
+from runvitals.streams.log import Arrival, Item, Rejection
+
+
+class OtlpImporter(Importer):
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        self._spans: list[Span] = []
+        self._traces = TraceMemory()
+        self._first_line = 0
+
+    @staticmethod
+    def recognises(value: object) -> bool:
+        return is_export(value)
+
+    def read(self, value: Any) -> Iterator[Item]:
+        if not is_export(value):
+            raise InvalidEvent("missing", "resourceSpans")
+        try:
+            export = read_export(value, self.origin.digester)
+        except InvalidExport as error:
+            raise InvalidEvent(str(error)) from None
+        self._first_line = self._first_line or self.origin.line
+        yield from map(self.origin.rejection, export.problems)
+        if self.origin.live:
+            yield from self._events(export.spans)
+        else:
+            self._spans += export.spans
+
+    def finish(self) -> Iterator[Item]:
+        events = self._events(self._spans)
+        if unread_calls(self._spans):
+            what = "these OTLP traces show them only in model spans; export the agent's tool spans too"
+            self.origin.unread_call(what, self._first_line)
+        elif self._spans and not events:
+            problem = "no run was read: these OTLP traces have no GenAI or OpenInference agent or tool spans"
+            self.origin.unread.add(Rejection(f"{self.origin.name}:{self._first_line}", problem))
+        return iter(events)
+
+    def _events(self, spans: list[Span]) -> list[Arrival]:
+        events, traces = self._traces.read(spans)
+        self._traces.remember(traces)
+        if self.origin.numbers_events:  # The fold would remember too few of the spans' own ids.
+            for event in events:
+                event.id = None
+        return [Arrival(event, event.ts) for event in events]

@@ -1,1 +1,0 @@
-from runvitals.streams.otlp.handler import refusal as refusal

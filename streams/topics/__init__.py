@@ -1,1 +1,0 @@
-"""The topics, the formats of their records, and reading history from them."""
