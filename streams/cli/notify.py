@@ -2,20 +2,46 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
+from click.decorators import FC
 
 from runvitals.errors import RunvitalsError
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.kafka_options import kafka_options, topic_options
-from runvitals.streams.cli.notify_options import routes_option
+from runvitals.streams.cli.options import EXISTING_FILE
 from runvitals.streams.cli.service import run_until_stopped
 from runvitals.streams.notify.routes import Routes
 from runvitals.streams.terminal import printable
 from runvitals.tables.policy.toml_settings import hint
 
 _EVERY_RECEIVER = "*"
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_PORT = click.IntRange(0, 65535)
+
+
+def _setting(flag: str, variable: str, default: object, help: str, **details: Any) -> Callable[[FC], FC]:
+    return click.option(flag, default=default, envvar=variable, show_envvar=True, help=help, **details)
+
+
+def _to_routes(ctx: click.Context, param: click.Parameter, path: Path | None) -> Routes | None:
+    if path is None:
+        return None
+    from runvitals.streams.notify.routes_file import read_routes  # needs extras, which --help does not
+
+    return read_routes(path)
+
+
+routes_option = click.option(
+    "--routes",
+    type=EXISTING_FILE,
+    envvar="RUNVITALS_ROUTES",
+    callback=_to_routes,
+    help="A routes file: which verdicts and incidents go to which pager, chat or webhook.",
+)
 
 
 @click.command(context_settings={"show_default": True})
@@ -28,31 +54,9 @@ _EVERY_RECEIVER = "*"
     metavar="[RECEIVER]",
     help="Send a test to every receiver, or to this one, and exit. It needs no Kafka.",
 )
-@click.option(
-    "--data",
-    default="runvitals-data",
-    envvar="RUNVITALS_DATA",
-    show_envvar=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where to keep what is still to be sent.",
-)
-@click.option(
-    "--host",
-    default="127.0.0.1",
-    envvar="RUNVITALS_NOTIFY_HOST",
-    show_envvar=True,
-    metavar="ADDRESS",
-    help="Where to serve health and metrics.",
-)
-@click.option(
-    "--port",
-    default=8789,
-    envvar="RUNVITALS_NOTIFY_PORT",
-    show_envvar=True,
-    type=click.IntRange(0, 65535),
-    metavar="N",
-    help="0 picks a free one.",
-)
+@_setting("--data", "RUNVITALS_DATA", "runvitals-data", "Where to keep the queue.", type=_FOLDER)
+@_setting("--host", "RUNVITALS_NOTIFY_HOST", "127.0.0.1", "For health and metrics.", metavar="ADDRESS")
+@_setting("--port", "RUNVITALS_NOTIFY_PORT", 8789, "0 picks a free one.", type=_PORT, metavar="N")
 @topic_options
 @kafka_options
 def command(

@@ -10,7 +10,7 @@ import click
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.alarm_printer import AlarmPrinter
 from runvitals.streams.cli.kafka_options import Command, broker_was_named, kafka_options, topic_options
-from runvitals.streams.cli.notify_options import routes_option
+from runvitals.streams.cli.notify import routes_option
 from runvitals.streams.cli.options import policy_option
 from runvitals.streams.cli.service import run_until_stopped
 from runvitals.streams.server.settings import ServerSettings
