@@ -1,8 +1,10 @@
 """What judging produces, as records that fit their topics. Kafka would refuse another at every restart."""
 
 import logging
+import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 from aiokafka import ConsumerRecord
 from msgspec.structs import replace
@@ -10,16 +12,16 @@ from xxhash import xxh3_64_intdigest
 
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
-from runvitals.streams.log.changelog import Outgoing
 from runvitals.streams.log.events_topic import Bad, Misplaced, encode_reject, origin_headers
 from runvitals.streams.log.lateness import late_headers
 from runvitals.streams.log.policies import LoggedPolicy, encode_policy
 from runvitals.streams.log.signals import SIGNAL_RECORD, Watermarks
 from runvitals.streams.log.topics import Shape
-from runvitals.streams.worker.metrics import Counts, RejectKind
+from runvitals.streams.metrics import RunCounts, usual_verdicts
 from runvitals.streams.worker.sender import Unsent
 from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.across.signals import Signal
+from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
 from runvitals.times import parse_time
@@ -30,14 +32,25 @@ log = logging.getLogger(__name__)
 SIGNALS_PER_RECORD = 64
 _SHORT = 1000
 
+RejectKind = Literal["invalid", "fold_failed", "state_too_large", "record_too_large", "retention"]
+
+
+class Counts(RunCounts):
+    events = forwarded = ticks = records_lost = stale_saves = rebalances = 0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.incidents = usual_verdicts(GROUP_CHECKS)
+        self.rejects = Counter[RejectKind](dict.fromkeys(get_args(RejectKind), 0))
+
 
 class Output:
     """Gathers until `take`. With no `signaller`, incidents are off."""
 
     def __init__(
-        self, kafka: KafkaSettings, shapes: Mapping[str, Shape], counts: Counts, signaller: Signaller | None
+        self, kafka: KafkaSettings, shapes: Mapping[str, Shape], signaller: Signaller | None
     ) -> None:
-        self.counts, self.signaller = counts, signaller
+        self.counts, self.signaller = Counts(), signaller
         self.partitions = {topic: shape.partitions for topic, shape in shapes.items()}
         self.events_partitions = self.partitions[kafka.events_topic]
         # Keys, framing, and compression of what will not shrink, add a little to a record.
@@ -82,15 +95,14 @@ class Output:
 
     def incident(self, key: str, incident: VerdictChange) -> None:
         topic = self._kafka.incidents_topic
-        record: Outgoing = key.encode(), self._encoded(topic, incident), []
-        self._outbox[topic, partition_of(key, self.partitions[topic])].append(record)
+        self._add(topic, key, self._encoded(topic, incident))
         self.counts.incidents[incident.check, incident.to, incident.severity] += 1
 
     def update(self, update: IncidentUpdate) -> None:
         """One with too many members goes in parts."""
         topic, key = self._kafka.members_topic, f"{update.check}:{update.group}"
         if self.fits(topic, value := encode_update(update)):
-            self._outbox[topic, partition_of(key, self.partitions[topic])].append((key.encode(), value, []))
+            self._add(topic, key, value)
         elif half := len(update.run_ids) // 2:
             self.update(replace(update, run_ids=update.run_ids[:half]))
             self.update(replace(update, run_ids=update.run_ids[half:]))
@@ -99,17 +111,15 @@ class Output:
 
     def verdicts(self, run_id: str, run: Run | Packed | None, changes: list[VerdictChange]) -> None:
         topic = self._kafka.alerts_topic
-        records = self._outbox[topic, partition_of(run_id, self.partitions[topic])]
-        key, headers, counts = run_id.encode(), late_headers(run), self.counts
+        headers, counts = late_headers(run), self.counts
         for change in changes:
-            records.append((key, self._encoded(topic, change), headers))
+            self._add(topic, run_id, self._encoded(topic, change), *headers)
             counts.verdicts[change.check, change.to, change.severity] += 1
             if change.seq == 1:
-                counts.note_start(change.agent)
+                counts.note_start(change.agent, time.time())
 
     def forward(self, record: ConsumerRecord, misplaced: Misplaced) -> None:
-        moved = misplaced.run_id.encode(), record.value, origin_headers(record)
-        self._outbox[record.topic, misplaced.home].append(moved)
+        self._add(record.topic, misplaced.run_id, record.value, *origin_headers(record))
         self.counts.forwarded += 1
 
     def reject(self, kind: RejectKind, record: ConsumerRecord, bad: Bad, run_id: str | None = None) -> None:
@@ -131,6 +141,10 @@ class Output:
             self._kafka.events_topic, partition, offset, int(at * 1000), 1, None, None, None, 0, 0, ()
         )
         self.reject(kind, place, Bad(problem), run_id)
+
+    def _add(self, topic: str, key: str, value: bytes, *headers: tuple[str, bytes]) -> None:
+        to = topic, partition_of(key, self.partitions[topic])
+        self._outbox[to].append((key.encode(), value, list(headers)))
 
     def _packed(self, signals: list[Signal], marks: Watermarks) -> Iterator[bytes]:
         """Each signal may carry its run's labels and policy, so their number says little of their size."""

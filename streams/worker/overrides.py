@@ -18,7 +18,6 @@ from faust.types.tuples import ConsumerMessage, Message
 from runvitals.kafka.internals import leave_hung_brokers
 from runvitals.streams.worker.failures import failure_is_fatal
 from runvitals.streams.worker.intake import Intake
-from runvitals.streams.worker.metrics import Counts
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import Batch, GroupReader
 
@@ -36,7 +35,6 @@ class RecordBatches:
 class App(faust.App):
     pipeline: Pipeline
     intake: Intake
-    counts: Counts
     consumer_options: Mapping[str, Any]
 
     def _new_transport(self) -> "Transport":
@@ -102,7 +100,7 @@ class Consumer(driver.Consumer):
         await super().on_partitions_revoked(revoked)
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
-        self.app.counts.rebalances += 1
+        self.app.pipeline.output.counts.rebalances += 1
         self.app.intake.assign([TopicPartition(*source) for source in assigned])
         await super().on_partitions_assigned(assigned, generation_id)
         self.app.intake.open()
@@ -150,7 +148,7 @@ class Store(memory.Store[bytes, Any]):
             (fetched,) = bundle.batches
             if partition := self.app.pipeline.partitions.get(fetched.source):
                 with failure_is_fatal():
-                    self.app.counts.stale_saves += partition.restore(fetched)
+                    self.app.pipeline.output.counts.stale_saves += partition.restore(fetched)
             bundle.done.set()
 
 

@@ -63,10 +63,8 @@ class Pipeline:
         self.checkpointed_at = time.time()
         self.ticked_at = 0.0
         self.clock = BrokerClock()
-        self._kafka = kafka
-        self._sender = sender
-        self._output = output
-        self._policy = policy
+        self.output = output
+        self._kafka, self._sender, self._policy = kafka, sender, policy
         self._lock = asyncio.Lock()
         self._checkpointing = asyncio.Lock()
         self._to_save: set[tuple[Partition, str]] = set()
@@ -86,12 +84,12 @@ class Pipeline:
     def assign(self, sources: Collection[TopicPartition]) -> None:
         kafka, new = self._kafka, sorted(set(sources) - self.partitions.keys())
         self.runs = [each for each in self.runs if each.source in sources] + [
-            RunPartition(kafka, number, self._policy, self._output)
+            RunPartition(kafka, number, self._policy, self.output)
             for topic, number in new
             if topic == kafka.events_topic
         ]
         self.groups = [each for each in self.groups if each.source in sources] + [
-            GroupPartition(kafka, number, self._output)
+            GroupPartition(kafka, number, self.output)
             for topic, number in new
             if topic == kafka.signals_topic
         ]
@@ -120,7 +118,7 @@ class Pipeline:
         """Saves every changed key, with batches served between, then commits the offsets it began with."""
         async with self._checkpointing:
             async with self._writing():
-                await self._sender.deliver(self._output.take(watermarks=True))
+                await self._sender.deliver(self.output.take(watermarks=True))
                 restored = [partition for partition in self.every_partition if partition.is_restored]
                 resume_points = {partition: partition.resume_point() for partition in restored}
                 await self._bury(restored)
@@ -142,7 +140,7 @@ class Pipeline:
     async def send_ticks(self) -> None:
         """A due run is judged when its tick is read back, behind every event that arrived before it."""
         async with self._writing():
-            await self._sender.deliver(self._output.take(watermarks=True))
+            await self._sender.deliver(self.output.take(watermarks=True))
             now, outbox = self.clock.now(), Unsent()
             due = {
                 each.number: each
@@ -160,7 +158,7 @@ class Pipeline:
                     due[number].last_tick = receipt.offset
                 self._asked_at[number] = receipt.timestamp / 1000
                 self.clock.set(receipt.timestamp / 1000)
-            self._output.counts.ticks += len(outbox)
+            self.output.counts.ticks += len(outbox)
             if not self._sender.in_flight:
                 self.ticked_at = time.time()
 
@@ -187,10 +185,10 @@ class Pipeline:
         )
         log.error("EVENTS LOST at %s[%d]@%d: %s", *partition.source, first, problem)
         async with self._writing():
-            self._output.counts.records_lost += lost
+            self.output.counts.records_lost += lost
             if isinstance(partition, RunPartition):
-                self._output.report("retention", partition.number, first, time.time(), problem)
-                await self._sender.deliver(self._output.take())
+                self.output.report("retention", partition.number, first, time.time(), problem)
+                await self._sender.deliver(self.output.take())
 
     @asynccontextmanager
     async def _writing(self) -> AsyncIterator[None]:
@@ -202,7 +200,7 @@ class Pipeline:
     async def _save(self, keys: Iterable[tuple[Partition, str]]) -> bool:
         """Sends all that judging has produced, and only then the states. Returns False if a write hangs."""
         self._to_save.update(keys)
-        await self._sender.deliver(self._output.take(signals=bool(self._to_save)))
+        await self._sender.deliver(self.output.take(signals=bool(self._to_save)))
         if self._sender.in_flight:
             return False
         outbox, closed = Unsent(), []
@@ -210,7 +208,7 @@ class Pipeline:
             partition, key = self._to_save.pop()
             if key in partition.table.unsaved:
                 record = entry_record(key, partition.entry(key))
-                if not self._output.fits(partition.changelog.topic, record[1] or b""):
+                if not self.output.fits(partition.changelog.topic, record[1] or b""):
                     partition.close_oversized(key)  # or it would stop the worker at every restart
                     closed.append((partition, key))
                 else:

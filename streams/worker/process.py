@@ -30,7 +30,6 @@ from runvitals.streams.log.topics import (
 from runvitals.streams.worker import overrides
 from runvitals.streams.worker.failures import end, fail, failure_is_fatal, watch_partitions
 from runvitals.streams.worker.intake import Intake
-from runvitals.streams.worker.metrics import Counts
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import fetch_light_records
@@ -93,20 +92,15 @@ async def _prepare(
     await fleet_secret(kafka, os.environ.get(SECRET_VARIABLE))  # so that agents need only read it
     if policy is not None:
         await send_order(kafka, order_of(policy, at_start=True))
-    counts = Counts(incidents_enabled=incidents)
-    output = Output(kafka, shapes, counts, Signaller(policy or DEFAULT_POLICY) if incidents else None)
+    output = Output(kafka, shapes, Signaller(policy or DEFAULT_POLICY) if incidents else None)
     producer = await resources.enter_async_context(open_producer(kafka))
     pipeline = Pipeline(kafka, Sender(kafka, producer, output.max_bytes), output, policy)
     intake = Intake(kafka, pipeline)
     options = await client_options(kafka) | group_options(kafka, session_timeout_s)
-    watchdog, registry, health = (
-        Watchdog(kafka, pipeline, intake, output),
-        CollectorRegistry(),
-        web.Application(),
-    )
+    watchdog, registry = Watchdog(kafka, pipeline, intake), CollectorRegistry()
     registry.register(watchdog)
     # They share the worker's event loop, so a blocked worker looks blocked.
-    health.add_routes(health_routes(registry, lambda: "ok", watchdog.readiness))
+    (health := web.Application()).add_routes(health_routes(registry, lambda: "ok", watchdog.readiness))
     await resources.enter_async_context(serving(listener, health))
     by = f"started with the policy {policy.id}" if policy else "by the policy in force"
     log.info(f"judging {kafka.events_topic} at {kafka.broker}, {by}")
@@ -119,7 +113,7 @@ async def _prepare(
                 watchdog.watch(), watch_partitions(kafka, producer.client, output.partitions)
             )
 
-    return build_app(kafka, options, pipeline, intake, counts), watch
+    return build_app(kafka, options, pipeline, intake), watch
 
 
 def group_options(kafka: KafkaSettings, session_timeout_s: float) -> dict[str, Any]:
@@ -137,7 +131,7 @@ def group_options(kafka: KafkaSettings, session_timeout_s: float) -> dict[str, A
 
 
 def build_app(
-    kafka: KafkaSettings, consumer_options: dict[str, Any], pipeline: Pipeline, intake: Intake, counts: Counts
+    kafka: KafkaSettings, consumer_options: dict[str, Any], pipeline: Pipeline, intake: Intake
 ) -> overrides.App:
     app = overrides.App(
         kafka.group,
@@ -151,7 +145,7 @@ def build_app(
         topic_disable_leader=True,
         web_enabled=False,
     )
-    app.pipeline, app.intake, app.counts, app.consumer_options = pipeline, intake, counts, consumer_options
+    app.pipeline, app.intake, app.consumer_options = pipeline, intake, consumer_options
     # Faust's producer does not wait for deliveries, and its acks commit what is not saved yet.
     app.boot_strategy.enable_kafka_producer = False
 
@@ -162,7 +156,7 @@ def build_app(
             bundle.done.set()
 
     stages = {"runs": (kafka.events_topic, kafka.changelog_topic)}
-    if counts.incidents_enabled:
+    if pipeline.output.signaller is not None:
         stages["groups"] = kafka.signals_topic, kafka.groups_topic
     for name, (source, changelog) in stages.items():
         # With a buffer of one, Faust goes on reading the changelog after recovery.

@@ -18,8 +18,7 @@ from runvitals.streams.log.events_topic import (
     observed_at,
 )
 from runvitals.streams.log.policies import LoggedPolicy, follow_order, in_force_before, order_of
-from runvitals.streams.worker.metrics import RejectKind
-from runvitals.streams.worker.output import Output
+from runvitals.streams.worker.output import Output, RejectKind
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.reader import Batch, ResumePoint
 from runvitals.tables.codec import STATE_VERSION
@@ -85,7 +84,8 @@ class RunPartition(Partition):
                     self._follow(item.order, record)
         self._apply_all(by_run)
         self.position = batch.end
-        self._count_tokens()
+        while self._tokens:
+            self._output.counts.note_tokens(*self._tokens.popitem())
         if batch.records:
             self.observed_at = observed_at(batch.records[-1])
             self._raise_watermark(batch.records[-1])
@@ -168,12 +168,6 @@ class RunPartition(Partition):
                 self._tokens[run.identity.agent if run else None] += tokens
         self._output.counts.events += applied - resent
         return applied
-
-    def _count_tokens(self) -> None:
-        counts = self._output.counts
-        while self._tokens:
-            agent, tokens = self._tokens.popitem()
-            counts.tokens[counts.label_of(agent)] += tokens
 
     def _apply_forwarded(self, forwarded: Forwarded, record: ConsumerRecord) -> None:
         """A worker forwards in order, so an origin that is not above the last one is a repeat."""

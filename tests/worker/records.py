@@ -4,7 +4,6 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.log.topics import Shape
-from runvitals.streams.worker.metrics import Counts
 from runvitals.streams.worker.output import Output
 from runvitals.streams.worker.reader import Batch
 
@@ -15,7 +14,7 @@ KAFKA = KafkaSettings()
 def new_output(events_partitions=1, signaller=None, limit=2**20):
     names = ["alerts", "signals", "incidents", "members", "policies"]
     shapes = {f"{KAFKA.prefix}.{name}": Shape(1, limit) for name in names}
-    return Output(KAFKA, shapes | {KAFKA.events_topic: Shape(events_partitions, limit)}, Counts(), signaller)
+    return Output(KAFKA, shapes | {KAFKA.events_topic: Shape(events_partitions, limit)}, signaller)
 
 
 def record(offset, outgoing, at=NOW, topic="topic", partition=0):

@@ -7,10 +7,13 @@ import click
 import orjson
 
 from runvitals.streams.cli.worker import command
-from runvitals.streams.worker.metrics import Counts, WorkerSnapshot, families
+from runvitals.streams.worker.intake import Intake
+from runvitals.streams.worker.pipeline import Pipeline
+from runvitals.streams.worker.status import Watchdog
 from tests.support.doc_examples import ROOT, example, examples
 from tests.support.processes import run_command
 from tests.support.workers import Worker
+from tests.worker.records import KAFKA, new_output
 
 PAGE = "docs/running.md"
 TEXT = (ROOT / PAGE).read_text()
@@ -42,7 +45,8 @@ def test_the_table_of_metrics_is_whole():
     table = TEXT.partition("| Metric | Meaning |")[2].partition("\n\n")[0]
     listed = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)", row.split("|")[1])}
 
-    served = families(Counts(), WorkerSnapshot(None, 0, 0, 0, {}, 0, 0, 0))
+    pipeline = Pipeline(KAFKA, None, new_output(), None)
+    served = Watchdog(KAFKA, pipeline, Intake(KAFKA, pipeline)).collect()
 
     names = {family.name + "_total" * (family.type == "counter") for family in served}
     assert {name if name.startswith("runvitals_") else f"runvitals_worker_{name}" for name in listed} == names

@@ -7,7 +7,7 @@ import pytest
 from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.streams.log.changelog import Entry, entry_record
 from runvitals.streams.log.events_topic import ORIGIN_HEADER, TICK_VALUE
-from runvitals.streams.worker.metrics import MAX_AGENTS
+from runvitals.streams.metrics import MAX_AGENTS
 from runvitals.streams.worker.run_partition import RunPartition
 from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.keyed import Packed

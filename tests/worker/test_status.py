@@ -29,7 +29,7 @@ async def standing(position=10, judged_ago_s=0, answered_ago_s=0, ticked_ago_s=0
     intake.open()
     pipeline.runs[0].resume(ResumePoint(position, 0), changelog_end)
     pipeline.runs[0].observed_at = now - judged_ago_s
-    monitor = Watchdog(KAFKA, pipeline, intake, new_output())
+    monitor = Watchdog(KAFKA, pipeline, intake)
     await monitor._look()
     return monitor.snapshot()
 
