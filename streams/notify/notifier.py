@@ -10,11 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute
+from runvitals.streams.metrics import counter, gauge
 from runvitals.streams.notify import log
 from runvitals.streams.notify.delivery import NotDelivered, ReceiverDelivery, ReceiverStatus
 from runvitals.streams.notify.dispatch import CHANGES_PER_TRANSACTION, Dispatcher
@@ -27,7 +28,6 @@ from runvitals.verdicts import VerdictChange
 
 UPKEEP_S = 0.5
 EXPIRY_SWEEP_S = 3600
-_PREFIX = "runvitals_notify_"
 _OUTCOMES = {"delivered": "Notices delivered", "failures": "Requests failed", "dropped": "Notices given up"}
 
 
@@ -91,31 +91,19 @@ class Notifier(Collector):
         return [delivery.status() for delivery in self._deliveries]
 
     def collect(self) -> Iterator[Metric]:
-        now, labels = time.time(), ["receiver"]
-        pending = GaugeMetricFamily(f"{_PREFIX}pending", "Notices not yet delivered", labels=labels)
-        age = GaugeMetricFamily(f"{_PREFIX}oldest_pending_seconds", "Age of the oldest", labels=labels)
-        failing = GaugeMetricFamily(f"{_PREFIX}failing", "1 if the last request failed", labels=labels)
-        outcomes = {
-            name: CounterMetricFamily(_PREFIX + name, text, labels=labels) for name, text in _OUTCOMES.items()
-        }
-        for delivery in self._deliveries:
-            count, oldest = self._outbox.backlog(delivery.name)
-            pending.add_metric([delivery.name], count)
-            age.add_metric([delivery.name], now - (oldest or now))
-            failing.add_metric([delivery.name], delivery.failing_since is not None)
-            for name, counter in outcomes.items():
-                counter.add_metric([delivery.name], delivery.outcomes[name])
-        silenced = CounterMetricFamily(
-            f"{_PREFIX}suppressed", "Routed verdicts not told at once", labels=["reason"]
-        )
-        for reason, total in self._dispatcher.suppressed.items():
-            silenced.add_metric([reason], total)
-        stuck = GaugeMetricFamily(
-            f"{_PREFIX}store_failing",
-            "1 while the outbox cannot be written",
-            value=self._outbox.error is not None,
-        )
-        yield from (pending, age, failing, *outcomes.values(), silenced, stuck)
+        now, deliveries = time.time(), self._deliveries
+        backlogs = {each.name: self._outbox.backlog(each.name) for each in deliveries}
+        pending = {name: count for name, (count, _) in backlogs.items()}
+        ages = {name: now - (oldest or now) for name, (_, oldest) in backlogs.items()}
+        failing = {each.name: each.failing_since is not None for each in deliveries}
+        yield gauge("notify_pending", "Notices not yet delivered", pending, "receiver")
+        yield gauge("notify_oldest_pending_seconds", "Age of the oldest of them", ages, "receiver")
+        yield gauge("notify_failing", "1 if the last request failed", failing, "receiver")
+        for name, text in _OUTCOMES.items():
+            totals = {each.name: each.outcomes[name] for each in deliveries}
+            yield counter(f"notify_{name}", text, totals, "receiver")
+        yield counter("notify_suppressed", "Verdicts not told at once", self._dispatcher.suppressed, "reason")
+        yield gauge("notify_store_failing", "1 while the outbox cannot be written", bool(self.store_error))
 
     async def _write(self, step: Callable[[float], object]) -> object:
         written = self._outbox.db.total_changes
