@@ -12,15 +12,13 @@ from runvitals.streams.log import Arrival, Item, Rejection
 
 
 class OtlpImporter(Importer):
+    recognises = staticmethod(is_export)
+
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self._spans: list[Span] = []
         self._traces = TraceMemory()
         self._first_line = 0
-
-    @staticmethod
-    def recognises(value: object) -> bool:
-        return is_export(value)
 
     def read(self, value: Any) -> Iterator[Item]:
         if not is_export(value):

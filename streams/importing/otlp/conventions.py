@@ -8,6 +8,7 @@ from typing import Any
 from runvitals.digests import UNKNOWN, Digester
 from runvitals.digests.canonical import parse_container
 from runvitals.events import MAX_LABELS
+from runvitals.messages.parts import Stop
 from runvitals.messages.reasons import cause_of_error, cause_of_reason
 from runvitals.refusals import BLOCKED, UNKNOWN_TOOL, says_no_such_tool
 from runvitals.streams.importing.otlp.model_spans import ASKED_FOR_A_TOOL, finish_reason, read_model_span
@@ -16,7 +17,6 @@ from runvitals.streams.importing.otlp.spans import (
     InvalidExport,
     RawSpan,
     Role,
-    RunEnd,
     Span,
     SpanError,
     TooLarge,
@@ -52,7 +52,7 @@ _ARGUMENTS = (
 _RESULTS = ("gen_ai.tool.call.result", "output.value", "tool_response", _ADK_RESULT)
 
 # A resumed run comes as a new trace, so a pause would never be seen to end, and would warn for days.
-_PAUSED = RunEnd(None, "paused for approval")
+_PAUSED = Stop(None, "paused for approval")
 # Frameworks pause by raising, and some instrumentations report that as an error.
 _INTERRUPTS = ("GraphInterrupt", "NodeInterrupt", "GraphDrained", "ApprovalRequired", "CallDeferred")
 _STATUS_ERROR = 2
@@ -215,16 +215,16 @@ def _error_message(raw: RawSpan) -> str:
     return raw.status_message or str(raw.exception.get("exception.message") or "")
 
 
-def _agent_ending(raw: RawSpan) -> RunEnd | None:
+def _agent_ending(raw: RawSpan) -> Stop | None:
     """For an agent span that is not in error."""
     # Pydantic AI's DeferredToolRequests.
     if str(raw.attributes.get("final_result")).startswith('{"calls":['):
         return _PAUSED
     # The AI SDK's step cap, its approvals and its done tools all look like this.
     if (reason := finish_reason(raw)) in ASKED_FOR_A_TOOL:
-        return RunEnd(None, "the model had asked for a tool")
+        return Stop(None, "the model had asked for a tool")
     cause = cause_of_reason(reason)
-    return cause and RunEnd(cause, reason)
+    return cause and Stop(cause, reason)
 
 
 def _error_type(raw: RawSpan) -> str | None:

@@ -8,27 +8,29 @@ from runvitals.digests.canonical import parse_container
 from runvitals.errors import InvalidEvent
 from runvitals.events import ModelCall
 from runvitals.messages.frameworks import langchain_answer
-from runvitals.messages.parts import Answer, Question, dig, text_of
+from runvitals.messages.parts import Answer, Question, Stop, dig, text_of
 from runvitals.messages.reasons import cause_of_reason
 from runvitals.messages.usage import Usage, cost_of, read_usage
-from runvitals.streams.importing.otlp.spans import RawSpan, RunEnd, Span, as_name
+from runvitals.streams.importing.otlp.spans import RawSpan, Span, as_name
 
 ASKED_FOR_A_TOOL = ("tool-calls", "tool_calls", "tool_call", "tool_use")
 
 _SERVED_BY = ("gen_ai.response.model", "llm.model_name")
 _PROVIDER = ("gen_ai.provider.name", "gen_ai.system", "llm.provider")
-_INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-_OUTPUT = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
-_CACHE_READ = ("gen_ai.usage.cache_read.input_tokens", "llm.token_count.prompt_details.cache_read")
-_CACHE_WRITE = (
-    "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_write.input_tokens",
-    "llm.token_count.prompt_details.cache_write",
-)
-_CACHE_WRITE_1H = (
-    "gen_ai.usage.details.cache_write_1h_tokens",
-    "gen_ai.usage.details.ephemeral_1h_input_tokens",
-)
+_COUNTS = {
+    "input": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    "output": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    "cached": ("gen_ai.usage.cache_read.input_tokens", "llm.token_count.prompt_details.cache_read"),
+    "written": (
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_write.input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+    ),
+    "written_1h": (
+        "gen_ai.usage.details.cache_write_1h_tokens",
+        "gen_ai.usage.details.ephemeral_1h_input_tokens",
+    ),
+}
 # What the provider says that it gave comes before what was asked for.
 _TIER = (
     "openai.response.service_tier",
@@ -45,9 +47,9 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
     whole = _whole_answer(raw)
     reason = next(filter(cause_of_reason, [whole.stop_reason, *stated, finish_reason(raw)]), None)
     if span.failure and span.failure.cause not in (None, "timeout"):
-        span.ending = RunEnd(span.failure.cause, span.failure.error_type)
+        span.ending = Stop(span.failure.cause, span.failure.error_type)
     elif reason and not span.failure:
-        span.ending = RunEnd(cause_of_reason(reason), str(reason))
+        span.ending = Stop(cause_of_reason(reason), str(reason))
     model, usage = (
         as_name(_model_asked_for(raw) or raw.first(*_SERVED_BY)),
         _usage(raw, whole.usage or Usage()),
@@ -78,18 +80,10 @@ def finish_reason(raw: RawSpan) -> str:
 
 
 def _usage(raw: RawSpan, in_answer: Usage) -> Usage:
-    def count(names: tuple[str, ...]) -> int | None:
-        return None if (number := _number(raw.first(*names))) is None else int(number)
-
-    return Usage(
-        input=count(_INPUT),
-        cached=count(_CACHE_READ),
-        written=count(_CACHE_WRITE) or in_answer.written,
-        written_1h=count(_CACHE_WRITE_1H) or in_answer.written_1h,
-        output=count(_OUTPUT),
-        cost_usd=_number(raw.first(*_COST)),
-        tier=in_answer.tier or as_name(raw.first(*_TIER) or _parameter(raw, "service_tier")),
-    )
+    stated = {field: _number(raw.first(*names)) for field, names in _COUNTS.items()}
+    counts: dict[str, Any] = {field: int(count) for field, count in stated.items() if count is not None}
+    tier = in_answer.tier or as_name(raw.first(*_TIER) or _parameter(raw, "service_tier"))
+    return in_answer._replace(cost_usd=_number(raw.first(*_COST)), tier=tier, **counts)
 
 
 def _model_asked_for(raw: RawSpan) -> object:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from runvitals.digests import StepDigests
 from runvitals.events import MAX_NAME_LENGTH, Event, ModelCall
-from runvitals.messages.parts import Question
+from runvitals.messages.parts import Question, Stop
 
 Role = Literal["agent", "chain", "model", "tool", "other"]
 
@@ -42,13 +42,6 @@ class RawSpan(Struct, kw_only=True):
         return next((self.attributes[name] for name in names if self.attributes.get(name) is not None), None)
 
 
-class RunEnd(Struct, frozen=True):
-    """The `cause` and `detail` of a `run_stopped`."""
-
-    cause: str | None
-    detail: str | None = None
-
-
 class SpanError(Struct, frozen=True):
     error_type: str | None
     cause: str | None
@@ -80,7 +73,7 @@ class Span(Struct, kw_only=True):
     question: Question = Question()
     calls_a_tool: bool = False
     failure: SpanError | None = None
-    ending: RunEnd | None = None
+    ending: Stop | None = None
     """How the run ended, if nothing follows this span."""
 
 
@@ -105,7 +98,7 @@ def as_name(value: object) -> str | None:
     return str(value)[:MAX_NAME_LENGTH].encode(errors="replace").decode() or None
 
 
-def event_id_for(span: Span, ending: RunEnd | None, scope: str | None = None) -> str:
+def event_id_for(span: Span, ending: Stop | None, scope: str | None = None) -> str:
     """It describes the span, so that another server can follow the trace from the log."""
     failed = "failed" if span.failure else None
     how = (ending.cause, ending.detail) if ending else (None, None)
@@ -128,7 +121,7 @@ def span_behind(event: Event) -> Span | None:
             invocation=scope or None,
             tool=getattr(event, "tool", ""),
             failure=SpanError(None, None) if failed else None,
-            ending=RunEnd(cause or None, detail or None) if cause or detail else None,
+            ending=Stop(cause or None, detail or None) if cause or detail else None,
         )
     except ValueError:
         return None

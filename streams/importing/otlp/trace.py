@@ -24,7 +24,8 @@ from runvitals.events import (
     RunStarted,
     RunStopped,
 )
-from runvitals.streams.importing.otlp.spans import Role, RunEnd, Span, event_id_for, span_behind
+from runvitals.messages.parts import Stop
+from runvitals.streams.importing.otlp.spans import Role, Span, event_id_for, span_behind
 from runvitals.streams.importing.otlp.steps import FIRST_CALL, ModelCalls, ToolCalls, in_flight
 from runvitals.tables.compact import WIDTH, fingerprint
 
@@ -53,13 +54,13 @@ class WorkSinceStop(Struct):
     last_failed: bool = False
     last_parent: str | None = None
     has_tools: bool = False
-    ending: RunEnd | None = None
+    ending: Stop | None = None
     """How the run ended, if nothing more happens in it."""
 
     def __bool__(self) -> bool:
         return self.last_role is not None
 
-    def note(self, span: Span, ending: RunEnd | None) -> None:
+    def note(self, span: Span, ending: Stop | None) -> None:
         if not self and span.role == "model":
             self.prelude_parent = span.parent_id
         if span.role != "model" or span.parent_id != self.prelude_parent:
@@ -71,7 +72,7 @@ class WorkSinceStop(Struct):
         self.until, self.last_parent = span.end, span.parent_id
         self.last_role, self.last_failed, self.ending = span.role, span.failure is not None, ending
 
-    def ending_within(self, span: Span) -> RunEnd | None:
+    def ending_within(self, span: Span) -> Stop | None:
         """Of two spans of one model call, only the inner may have the finish reason."""
         return self.ending if self.last_parent == span.id else None
 
@@ -79,11 +80,11 @@ class WorkSinceStop(Struct):
         follows_prelude = span.role == "agent" and span.parent_id == self.prelude_parent
         return span.start <= (self.since_prelude if follows_prelude else self.since)
 
-    def ending_at(self, span: Span) -> RunEnd:
+    def ending_at(self, span: Span) -> Stop:
         """A clean span inherits: OpenAI Agents marks the capped agent, and not the workflow round it."""
         failure = span.failure
         if failure is None:
-            return span.ending or self.ending or RunEnd("natural")
+            return span.ending or self.ending or Stop("natural")
         # A framework may raise on a cut-off or refused answer, with an error that says less.
         explains = self.last_role == "model" or (self.last_role == "agent" and self.last_failed)
         if explains and self.ending and not failure.cause:
@@ -91,7 +92,7 @@ class WorkSinceStop(Struct):
         blamed = _ERROR_CAUSES.get(self.last_role) if self.last_failed else None
         # A tool's own timeout is a tool error, but a cancelled run takes its tool down with it.
         cause = (blamed or failure.cause) if failure.cause == "timeout" else (failure.cause or blamed)
-        return RunEnd(cause or (None if span.role == "other" else "model_error"), failure.error_type)
+        return Stop(cause or (None if span.role == "other" else "model_error"), failure.error_type)
 
 
 class SeenSpans(Struct):
