@@ -2,14 +2,14 @@
 
 from collections import deque
 from collections.abc import Collection, Hashable, Iterable
-from typing import TypedDict, cast
+from typing import cast
 from weakref import WeakKeyDictionary
 
 from runvitals.client.calls import Call, mark_from_tool
 from runvitals.client.channel import Channel, unique_id
 from runvitals.client.client import Client
 from runvitals.client.reports import RunOptions
-from runvitals.client.run import GuardStop, Run, cause_of
+from runvitals.client.run import GuardStop, Run, StopDetails, cause_of
 from runvitals.client.values import Duration, as_id
 from runvitals.messages import parts
 from runvitals.messages.parts import Answer, CallId, Question, Result
@@ -30,13 +30,10 @@ class AdapterOptions(RunOptions, total=False):
     pause_timeout_s: Duration | None
 
 
-class Ending(TypedDict, total=False):
+class Ending(StopDetails, total=False):
     """The arguments of `Run.stop`."""
 
     cause: StopCause | None
-    detail: str | None
-    steps: int | None
-    last_tools: list[str] | None
 
 
 class Invocation:

@@ -8,6 +8,7 @@ from typing import Any
 from runvitals import events
 from runvitals.client.channel import CURRENT, Reporter, unique_id
 from runvitals.client.containment import contained
+from runvitals.client.values import Recent
 from runvitals.digests import StepDigests
 from runvitals.events import Action, ActionStarted, CancelAcknowledged, CancelRequested
 
@@ -67,17 +68,21 @@ class RetryPolicy:
         return delay if self.max_delay_s is None else min(delay, self.max_delay_s)
 
 
-class Attempts:
-    """Numbers one run's attempts: the same call, made again after an error that its policy covers."""
+class Calls:
+    """What one run's calls share."""
 
     def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
-        self._failures: dict[str, int] = {}
+        self.reporter = reporter
+        # The first call since one last ended. Those that begin before the next end join its batch.
+        self.leader: Call | None = None
+        # Those that an adapter reports, while their tools run. A decorated tool adds to one, and is no other.
+        self.of_a_framework: dict[str, Call] = {}
+        self._failures = Recent[str, int](MAX_FAILING_CALLS)
         self._declared: dict[str, tuple[RetryPolicy, list[str]]] = {}
 
     @contained
-    def number(self, action: events.Action, policy: RetryPolicy, error: BaseException | None) -> None:
-        """Fill in the action's fields about retries."""
+    def number_attempt(self, action: events.Action, policy: RetryPolicy, error: BaseException | None) -> None:
+        """An attempt is the same call, made again after an error that its policy covers."""
         call, error_class = action.signature or action.tool, action.error_class
         attempt = self._failures.pop(call, 0) + 1
         action.retry_policy, action.attempt = policy.name, attempt
@@ -86,8 +91,6 @@ class Attempts:
         names = self._declare(policy, error_class if error is not None and policy.covers(error) else None)
         if attempt < policy.max_attempts and (error_class in names or "*" in names):
             self._failures[call] = attempt
-            if len(self._failures) > MAX_FAILING_CALLS:
-                self._failures.pop(next(iter(self._failures)), None)
             action.retry_at = action.ts + policy._longest_delay_s(attempt)
 
     def _declare(self, policy: RetryPolicy, covered: str | None) -> list[str]:
@@ -100,7 +103,7 @@ class Attempts:
         if covered is not None and covered not in names:
             names = [*names[: events.MAX_LIST_LENGTH - 1], covered]
         self._declared[policy.name] = policy, names
-        self._reporter.emit(events.RetryPolicy, **vars(policy) | {"errors": names})
+        self.reporter.emit(events.RetryPolicy, **vars(policy) | {"errors": names})
         return names
 
 
@@ -126,18 +129,6 @@ class Cancellable:
     def _acknowledge_cancel(self) -> None:
         if self._cancelled_by is not None:
             self._cancelled_by.emit(CancelAcknowledged, target=self.id)
-
-
-class Calls:
-    """What one run's calls share."""
-
-    def __init__(self, reporter: Reporter) -> None:
-        self.reporter = reporter
-        self.attempts = Attempts(reporter)
-        # The first call since one last ended. Those that begin before the next end join its batch.
-        self.leader: Call | None = None
-        # Those that an adapter reports, while their tools run. A decorated tool adds to one, and is no other.
-        self.of_a_framework: dict[str, Call] = {}
 
 
 class Call(Cancellable):
@@ -232,7 +223,7 @@ class Call(Cancellable):
             tokens=tokens,
         )
         if self._retry is not None:
-            self._calls.attempts.number(action, self._retry, error)
+            self._calls.number_attempt(action, self._retry, error)
         reporter.put(action)
 
 

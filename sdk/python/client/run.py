@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self, Unpack, cast
+from typing import TYPE_CHECKING, Self, TypedDict, Unpack, cast
 
 from runvitals.client.calls import is_from_tool
 from runvitals.client.channel import CURRENT, Channel, LivingRun, Reporter
@@ -33,6 +33,12 @@ _NO_LEASE = "pause"
 # A timer set for the deadline may fire this much before the wall clock gets there.
 TIMER_SLACK_S = 0.05
 _MAX_LINKS = 16
+
+
+class StopDetails(TypedDict, total=False):
+    detail: str | None
+    steps: int | None
+    last_tools: Sequence[str] | None
 
 
 class GuardStop(RunvitalsError):
@@ -154,31 +160,17 @@ class Run(Reports):
         finally:
             CURRENT.set(outer)
 
-    def stop(
-        self,
-        cause: StopCause | None = "natural",
-        *,
-        detail: str | None = None,
-        steps: int | None = None,
-        last_tools: Sequence[str] | None = None,
-    ) -> None:
+    def stop(self, cause: StopCause | None = "natural", **details: Unpack[StopDetails]) -> None:
         """The first final cause stands. `approval` only pauses, and None says that the cause is unknown.
 
         After `natural` or `done_tool` it makes the run's outcome check, and waits for that.
         """
-        if self._report_stop(cause, detail, steps, last_tools):
+        if self._report_stop(cause, details):
             complete(self._check_outcome(Blocking(self._reporter.channel.clock)))
 
-    async def stop_async(
-        self,
-        cause: StopCause | None = "natural",
-        *,
-        detail: str | None = None,
-        steps: int | None = None,
-        last_tools: Sequence[str] | None = None,
-    ) -> None:
+    async def stop_async(self, cause: StopCause | None = "natural", **details: Unpack[StopDetails]) -> None:
         """As `stop`, with the event loop free during the outcome check."""
-        if self._report_stop(cause, detail, steps, last_tools):
+        if self._report_stop(cause, details):
             await self._check_outcome(Awaiting(self._reporter.channel.clock))
 
     @contained
@@ -261,16 +253,14 @@ class Run(Reports):
         return not self._ended
 
     @contained
-    def _report_stop(
-        self, cause: str | None, detail: str | None, steps: int | None, last_tools: Sequence[str] | None
-    ) -> bool:
+    def _report_stop(self, cause: str | None, details: StopDetails) -> bool:
         """Returns whether there is an outcome to check."""
         if self._ended:
             return False
         cause = as_id(cause)
         self._paused = cause == "approval"
         self._ended = not self._paused
-        self._reporter.emit(RunStopped, cause=cause, detail=detail, steps=steps, last_tools=last_tools)
+        self._reporter.emit(RunStopped, cause=cause, **details)
         self._set_living(False)
         if self._ended:
             self._acknowledge_cancel()

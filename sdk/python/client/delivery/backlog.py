@@ -66,23 +66,22 @@ class Backlog:
         self.numbered = 0
         self._losses = losses
         self._capacity = capacity
-        self._size = 0
-        self._tiers: list[deque[Numbered]] = [deque() for _ in _FIRST_DROPPED_TO_LAST]
+        self._events: deque[Numbered] = deque()
         self._gaps: dict[str, tuple[int, Gap]] = {}
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._events)
 
     def __bool__(self) -> bool:
-        return bool(self._size or self._gaps)
+        return bool(self._events or self._gaps)
 
     def put(self, event: Event) -> None:
-        if type(event) is Action:
-            self._withdraw_start_of(event)
+        last = self._events[-1][1] if self._events else None
+        if type(event) is Action and type(last) is ActionStarted and ends_briefly(last, event):
+            self._events.pop()
         self.numbered += 1
-        self._tiers[_WORTH[type(event)]].append((self.numbered, event))
-        self._size += 1
-        if self._size > self._capacity:
+        self._events.append((self.numbered, event))
+        if len(self._events) > self._capacity:
             self._shed(max(1, int(self._capacity * SHED_SHARE)))
 
     def lose(self, number: int, event: Event) -> None:
@@ -99,14 +98,17 @@ class Backlog:
 
     def take(self) -> list[Numbered]:
         """The next batch."""
-        batch = list(islice(heapq.merge(sorted(self._gaps.values()), *self._tiers), MAX_BATCH))
-        if batch:
-            self._discard_through(batch[-1][0])
+        batch = list(islice(heapq.merge(sorted(self._gaps.values()), self._events), MAX_BATCH))
+        for _, event in batch:
+            if type(event) is Gap:
+                del self._gaps[event.run_id]
+            else:
+                self._events.popleft()
         return batch
 
     def first_waiting(self) -> int:
         """The number of the oldest event or gap here, or else of the next to come."""
-        heads = [*(tier[0] for tier in self._tiers if tier), *self._gaps.values()]
+        heads = [*islice(self._events, 1), *self._gaps.values()]
         return min((number for number, _ in heads), default=self.numbered + 1)
 
     def _shed(self, count: int) -> None:
@@ -116,30 +118,12 @@ class Backlog:
         """
         held: dict[str, int] = {}
         ranked = []
-        for worth, tier in reversed(list(enumerate(self._tiers))):
-            spared = self._capacity // 2 if tier is self._tiers[-1] else 0
-            for number, event in reversed(tier.copy()):
-                depth = held[event.run_id] = held.get(event.run_id, 0) + 1
-                ranked.append((-depth if depth > spared else 0, worth, number, event))
-        ranked.sort()
-        doomed = {number: event for _, _, number, event in ranked[:count]}
-        self._tiers = [
-            deque([entry for entry in tier.copy() if entry[0] not in doomed]) for tier in self._tiers
-        ]
-        self._size = sum(map(len, self._tiers))
+        by_worth = [(_WORTH[type(event)], number, event) for number, event in self._events.copy()]
+        for worth, number, event in sorted(by_worth, reverse=True):
+            depth = held[event.run_id] = held.get(event.run_id, 0) + 1
+            spared = self._capacity // 2 if type(event) in RECEIPTS else 0
+            ranked.append((-depth if depth > spared else 0, worth, number, event))
+        doomed = {number: event for _, _, number, event in sorted(ranked)[:count]}
+        self._events = deque([entry for entry in self._events.copy() if entry[0] not in doomed])
         for number, event in doomed.items():
             self.lose(number, event)
-
-    def _withdraw_start_of(self, action: Action) -> None:
-        starts = self._tiers[_WORTH[ActionStarted]]
-        last = starts[-1][1] if starts else None
-        if type(last) is ActionStarted and ends_briefly(last, action):
-            starts.pop()
-            self._size -= 1
-
-    def _discard_through(self, last: int) -> None:
-        self._gaps = {run_id: entry for run_id, entry in self._gaps.items() if entry[0] > last}
-        for tier in self._tiers:
-            while tier and tier[0][0] <= last:
-                tier.popleft()
-                self._size -= 1
