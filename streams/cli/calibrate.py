@@ -120,7 +120,7 @@ def command(
         for row in bad_rows:
             reading.reject(row)
         items = reading if span["until"] is None else chain(reading, policies_by_now(sources, data))
-        history = read_history(items, labels, is_cut=span["since"] is not None, until=span["until"])
+        history = read_history(items, labels, given, is_cut=span["since"] is not None, until=span["until"])
     for stray in history.stray_labels:
         warn(str(stray))
     out = out or name_for_draft(_CALIBRATED, [*inputs, remedied], history.logged_policies)

@@ -6,12 +6,7 @@ import click
 
 from runvitals.streams.analysis.replay.explanation import Explanation
 from runvitals.streams.cli.history import format_option, open_history, sources_argument
-from runvitals.streams.cli.options import (
-    json_option,
-    policy_option,
-    since_option,
-    until_option,
-)
+from runvitals.streams.cli.options import json_option, policy_option, since_option, until_option
 from runvitals.tables.policy import Policy
 
 

@@ -71,6 +71,7 @@ def test_two_labels_that_disagree_are_both_set_aside(read):
         (b"PK\x03\x04\x14\x00\x06\x00", "save as CSV"),
         (CLEAN.encode("cp1252"), "not UTF-8 text"),
         (CLEAN.encode("utf-16"), "not UTF-8 text"),
+        (b'run_id,label,note\nr-1,stuck,"oops\nr-2,fine,"again\n', "l.csv:2: a quotation mark opens here"),
         (b"run_id,label,label\n", "l.csv:1: two columns"),
         (b'run_id,label,note\nr-1,stuck,"oops\nr-2,fine,\n', "l.csv:2: a quotation mark opens here"),
     ],

@@ -4,18 +4,10 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from runvitals.amounts import counted, listed
-from runvitals.streams.analysis.calibrate.calibration import Calibration
-from runvitals.streams.analysis.calibrate.choice import STEPS_PER_CHANGE
-from runvitals.streams.analysis.calibrate.norms import (
-    MIN_HEALTHY_RUNS,
-    MIN_SPENDING_RUNS,
-)
+from runvitals.streams.analysis.calibrate.calibration import STEPS_PER_CHANGE, Calibration
+from runvitals.streams.analysis.calibrate.norms import MIN_HEALTHY_RUNS, MIN_SPENDING_RUNS
 from runvitals.streams.analysis.calibrate.statistics import percent, runs_to_bound
-from runvitals.streams.analysis.calibrate.sweep import (
-    MIN_FINE_LABELS,
-    MIN_STUCK_LABELS,
-    Group,
-)
+from runvitals.streams.analysis.calibrate.sweep import MIN_FINE_LABELS, MIN_STUCK_LABELS, Group
 
 
 class Recommendation(NamedTuple):
@@ -153,7 +145,7 @@ def _of_norms(calibration: Calibration) -> Iterator[str]:
     if few := [
         section.name
         for section, healthy in calibration.healthy.items()
-        if 0 < sum(one.run.dearest_task["budget_tokens"] > 0 for one in healthy) < MIN_SPENDING_RUNS
+        if 0 < sum(run.dearest_task["budget_tokens"] > 0 for run in healthy) < MIN_SPENDING_RUNS
         and calibration.chosen.rules_for(*section).budget_tokens is None
     ]:
         yield f"Too few healthy runs to derive a budget for {listed(few)}. It takes {MIN_SPENDING_RUNS}."

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from runvitals.events import Resolution
@@ -43,8 +44,10 @@ class RecordedRun:
     """By the budget that would bound it, which counts from each fresh start."""
     task_class: str | None = None
     agent: str | None = None
-    started_at: float | None = None
-    heard_at: float = 0.0
+    has_clock: bool = False
+    working_s: float = 0.0
+    """Until its first stop. An estimate does not count down under a lease, so nor does this count."""
+    is_in_a_loop: bool = False
     first_stop: FinalStop | None = None
     has_ended: bool = False
     failed_its_check: bool = False
@@ -54,10 +57,6 @@ class RecordedRun:
     is_labelled_by_feedback: bool = False
     section: Section = TOP
     """Where the settings that it informs are written."""
-
-    @property
-    def has_clock(self) -> bool:
-        return self.started_at is not None
 
     @property
     def steps(self) -> int:
@@ -102,7 +101,12 @@ class History:
 
 
 def read_history(
-    items: Iterable[Item], labels: Iterable[Label] = (), *, is_cut: bool = False, until: float | None = None
+    items: Iterable[Item],
+    labels: Iterable[Label] = (),
+    policy: Policy | None = None,
+    *,
+    is_cut: bool = False,
+    until: float | None = None,
 ) -> History:
     """`is_cut` says that the items begin part of the way through, as they do with `--since`."""
     history, arrivals = History(), defaultdict[str, list[Arrival]](list)
@@ -117,7 +121,7 @@ def read_history(
                 history.incident_resolutions.append(item)
             else:
                 arrivals[item.event.run_id].append(item)
-    policy = history.policy_in_force
+    policy = policy or history.policy_in_force
     for run_id, own in arrivals.items():
         if may_have_lost_start(own[0].event, is_cut) or all(type(event) is Resolution for event, _ in own):
             history.without_start.append(run_id)
@@ -132,7 +136,7 @@ def read_history(
 
 
 def _as_the_fold_saw(run_id: str, arrivals: Iterable[Arrival], policy: Policy) -> RecordedRun:
-    run, story = RecordedRun(run_id), Story(policy)
+    run, story, works_from = RecordedRun(run_id), Story(policy), inf
     for arrival in arrivals:
         if story.feed(*arrival).resent or (state := story.run) is None:
             continue
@@ -144,9 +148,10 @@ def _as_the_fold_saw(run_id: str, arrivals: Iterable[Arrival], policy: Policy) -
         if not state.agent_is_known:
             continue  # a late word from outside, about a run that the fold has forgotten
         run.task_class, run.agent = state.identity.task_class, state.identity.agent
-        if run.started_at is None and state.clock.ticking:
-            run.started_at = task.started_at
-        run.heard_at, run.first_stop = state.heard_at, run.first_stop or task.stop.final
+        if state.clock.ticking and run.first_stop is None:
+            run.has_clock, run.working_s = True, run.working_s + max(state.heard_at - works_from, 0)
+            works_from = max([state.heard_at, *(lease.expires_at for lease in task.leases.valid())])
+        run.first_stop, run.is_in_a_loop = run.first_stop or task.stop.final, task.standing_loop() is not None
         run.has_ended = task.stop.final is not None or not run.has_clock
         for budget, spent in (("budget_tokens", task.tokens), ("budget_usd", task.usd)):
             run.dearest_task[budget] = max(run.dearest_task[budget], spent)

@@ -36,12 +36,6 @@ class Label(NamedTuple):
     place: str
 
 
-class _Layout(NamedTuple):
-    separator: str
-    header_line: int
-    columns: list[str]
-
-
 def read_labels(path: Path) -> tuple[list[Label], list[Rejection]]:
     """A row that cannot be used is a rejection, and costs no other row."""
     with path.open("rb") as file:
@@ -74,41 +68,32 @@ def folded(text: str) -> str:
 
 def _records(text: str, path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     """The rows under the header that hold a label, as cells by column."""
-    layout = _find_layout(text, path)
-    lines = islice(io.StringIO(text, newline=None), layout.header_line, None)
-    reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True)
-    line = layout.header_line + 1
+    lines = io.StringIO(text, newline=None)
+    header_line, separator, columns = _find_header(lines, path)
+    # Strict, or a quotation mark that never closes would silently turn the rows below into one cell.
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), header_line + 1
     try:
         for row in reader:
-            place, line = f"{path}:{line}", layout.header_line + reader.line_num + 1
-            _refuse_swallowed_rows(row, layout, place)
-            cells = dict(zip(layout.columns, map(str.strip, row), strict=False))
+            place, line = f"{path}:{line}", header_line + reader.line_num + 1
+            cells = dict(zip(columns, map(str.strip, row), strict=False))
             if _word(cells.get("label", "")) not in (*_BLANKS, "label"):
                 yield place, cells
-    except csv.Error as error:
-        raise RunvitalsError(f"{path}:{line}: {error}; is a quotation mark left open?") from None
+    except csv.Error:
+        raise RunvitalsError(
+            f"{path}:{line}: a quotation mark opens here and does not close its cell"
+        ) from None
 
 
-def _refuse_swallowed_rows(row: list[str], layout: _Layout, place: str) -> None:
-    """A quotation mark that never closes would silently turn the rows below into one cell."""
-    label_column = layout.columns.index("label")
-    for cell in row:
-        for line in cell.split("\n")[1:]:
-            parts = line.split(layout.separator)
-            if len(parts) > max(label_column, 1) and _word(parts[label_column]) in _TRUTH_OF_WORD:
-                raise RunvitalsError(f"{place}: a quotation mark opens here and takes in the rows below")
-
-
-def _find_layout(text: str, path: Path) -> _Layout:
-    lines = islice(io.StringIO(text, newline=None), MAX_ROWS_ABOVE_HEADER + 1)
-    for number, line in enumerate(lines, start=1):
+def _find_header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]:
+    """Its line, separator and columns. `csv.Sniffer` would be misled by a comma in a note."""
+    for number, line in enumerate(islice(lines, MAX_ROWS_ABOVE_HEADER + 1), start=1):
         for separator in _SEPARATORS:
             row = next(csv.reader([line[:_MAX_HEADER_LENGTH]], delimiter=separator, skipinitialspace=True))
             columns = [_word(cell) for cell in row]
             if "runid" in columns and "label" in columns and "\0" not in line:
                 if columns.count("runid") > 1 or columns.count("label") > 1:
                     raise RunvitalsError(f"{path}:{number}: two columns are named run_id or label")
-                return _Layout(separator, number, columns)
+                return number, separator, columns
     raise RunvitalsError(
         f"{path}: found no header row with the columns run_id and label. From a spreadsheet, save as CSV"
     )

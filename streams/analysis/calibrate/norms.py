@@ -10,11 +10,8 @@ from runvitals.events import Action, ActionStarted
 from runvitals.streams.analysis.calibrate.history import RecordedRun
 from runvitals.streams.analysis.calibrate.settings import SETTINGS, WAIT, Edit
 from runvitals.streams.analysis.calibrate.statistics import percentile
-from runvitals.streams.analysis.calibrate.sweep import Group, Sweep
-from runvitals.streams.analysis.calibrate.trial import try_run
+from runvitals.streams.analysis.calibrate.sweep import Sweep
 from runvitals.tables.policy import Policy
-from runvitals.times import parse_time
-from runvitals.verdicts import VerdictChange
 
 MIN_HEALTHY_RUNS = 20
 MIN_SPENDING_RUNS = 30
@@ -27,14 +24,6 @@ _LONGEST_ESTIMATE_S = 10**9
 _CALLS_OF_A_LOOP = 4
 
 
-class HealthyRun(NamedTuple):
-    """`quiet_s` is the shortest stall window that it would not have tripped. With no clock, both are 0."""
-
-    run: RecordedRun
-    working_s: float = 0
-    quiet_s: float = 0
-
-
 @dataclass(frozen=True)
 class Timing:
     """Percentiles of healthy runs, and the two settings that follow from them."""
@@ -45,39 +34,18 @@ class Timing:
     stall_s: float
 
 
-def healthy_runs(runs: Iterable[RecordedRun], group: Group, swept: Sweep) -> Iterator[HealthyRun]:
-    for run in (run for run in runs if run.ended_well and run.truth in ("fine", None)):
-        loop = [change for _, change in try_run(run, group.policy) if change.check == "loop"]
-        if run.truth is None and _ended_in_a_loop(loop):
-            continue
-        if run.started_at is None:
-            yield HealthyRun(run)
-            continue
-        ended_at = run.first_stop.at if run.first_stop else run.heard_at
-        working_s = max(ended_at - run.started_at - _waited_s(loop, ended_at), 0)
-        untripped = (window for window in group.stall_windows_s if run.run_id not in swept.stalls[window])
-        yield HealthyRun(run, working_s, next(untripped, group.stall_windows_s[-1]))
+def is_healthy(run: RecordedRun) -> bool:
+    """One that polled and then went on is. Leaving it out would make the stall window too short."""
+    return run.ended_well and (run.truth == "fine" or (run.truth is None and not run.is_in_a_loop))
 
 
-def _ended_in_a_loop(loop: Sequence[VerdictChange]) -> bool:
-    """A run that polled and then went on is healthy. Leaving it out would make the stall window too short."""
-    latest = [change.to for change in loop if change.to in ("working", "stuck_loop")]
-    return latest[-1:] == ["stuck_loop"]
-
-
-def _waited_s(loop: Sequence[VerdictChange], ended_at: float) -> float:
-    """Time under a valid lease, during which a live run's estimate does not count down."""
-    times = [*(min(parse_time(change.at), ended_at) for change in loop), ended_at]
-    return sum(times[index + 1] - times[index] for index, change in enumerate(loop) if change.to == "waiting")
-
-
-def derive_timing(healthy: Sequence[HealthyRun], held_out: frozenset[str]) -> Timing | None:
-    timed = [one for one in healthy if one.run.has_clock]
-    known = [one for one in timed if one.run.run_id not in held_out]
+def derive_timing(healthy: Sequence[RecordedRun], swept: Sweep, held_out: frozenset[str]) -> Timing | None:
+    timed = [run for run in healthy if run.has_clock]
+    known = [run for run in timed if run.run_id not in held_out]
     if not known or len(timed) < MIN_HEALTHY_RUNS:
         return None
-    durations = [one.working_s for one in known]
-    quiet_s = percentile([one.quiet_s for one in known], QUIET_PERCENTILE)
+    durations = [run.working_s for run in known]
+    quiet_s = percentile([swept.quiet_s[run.run_id] for run in known], QUIET_PERCENTILE)
     return Timing(
         median_duration_s=percentile(durations, 50),
         quiet_s=quiet_s,
@@ -86,10 +54,10 @@ def derive_timing(healthy: Sequence[HealthyRun], held_out: frozenset[str]) -> Ti
     )
 
 
-def derive_budgets(healthy: Sequence[HealthyRun], held_out: frozenset[str]) -> dict[str, float]:
+def derive_budgets(healthy: Sequence[RecordedRun], held_out: frozenset[str]) -> dict[str, float]:
     budgets = {}
     for name in ("budget_tokens", "budget_usd"):
-        reporting = [one.run for one in healthy if one.run.dearest_task[name]]
+        reporting = [run for run in healthy if run.dearest_task[name]]
         known = [run.dearest_task[name] for run in reporting if run.run_id not in held_out]
         if known and len(reporting) >= MIN_SPENDING_RUNS:
             budgets[name] = SETTINGS[name].rounded_up(percentile(known, QUIET_PERCENTILE) * BUDGET_MARGIN)

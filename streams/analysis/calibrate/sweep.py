@@ -128,6 +128,8 @@ class Sweep:
 
     loops: defaultdict[int, dict[str, Flag]] = field(default_factory=lambda: defaultdict(dict))
     stalls: defaultdict[float, dict[str, Flag]] = field(default_factory=lambda: defaultdict(dict))
+    quiet_s: dict[str, float] = field(default_factory=dict)
+    """For each run, the shortest stall window that it would not have tripped, or else the longest."""
 
 
 def sweep(groups: Sequence[Group], jobs: int, report_progress: ReportProgress) -> dict[Group, Sweep]:
@@ -140,6 +142,7 @@ def sweep(groups: Sequence[Group], jobs: int, report_progress: ReportProgress) -
             sweeps[group].loops[index] |= flags
         for window_s, flags in part.stalls.items():
             sweeps[group].stalls[window_s] |= flags
+        sweeps[group].quiet_s |= part.quiet_s
         report_progress(done, len(shifts))
     return sweeps
 
@@ -177,6 +180,7 @@ def _sweep_runs(
         for family in families[1:] + (easier if may_loop else []):
             _sweep_family(family, run, part)
         for window_s, policy in stalls.items():
+            part.quiet_s[run.run_id] = window_s
             flag = flag_in(run, try_run(run, policy), ("stalled",))
             if flag is None:
                 break  # nor will it stall under a longer window

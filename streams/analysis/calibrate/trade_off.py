@@ -1,12 +1,11 @@
 """One group's candidates: plotted, with the frontier of those that no other beats, and listed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from runvitals.amounts import counted
-from runvitals.streams.analysis.calibrate.calibration import GroupResult
-from runvitals.streams.analysis.calibrate.choice import Option
+from runvitals.streams.analysis.calibrate.calibration import GroupResult, Option
 from runvitals.streams.analysis.calibrate.settings import spelled
 from runvitals.streams.analysis.calibrate.statistics import number, percent, round_ticks
 from runvitals.streams.analysis.calibrate.trial import Score, score
@@ -27,6 +26,21 @@ class _Candidate(NamedTuple):
     flagged: int
     raised: int
     steps_after: int
+
+
+class _Dot(NamedTuple):
+    """Left is better, and so is up."""
+
+    x: float
+    y: float
+    candidate: _Candidate
+    result: str
+
+
+class _Axis(NamedTuple):
+    title: str
+    spell: Callable[[float], str]
+    end: float
 
 
 def trade_off(result: GroupResult, budget: float) -> list[Block]:
@@ -52,57 +66,44 @@ def _candidate(option: Option, result: GroupResult, steps: dict[str, int]) -> _C
 
 
 def _against_labels(candidates: list[_Candidate], budget: float) -> Element:
-    points = []
-    for each in candidates:
+    dots = []
+    for each in sorted(candidates, key=_rank):
         caught, false = each.score.caught, each.score.false_alarms
-        title = f"{each.settings}: {caught.count} caught, {counted(false.count, 'false alarm')}"
-        points += [_Dot(false.rate, caught.rate, kind, title) for kind in each.kinds or ["candidate"]]
+        dots.append(
+            _Dot(
+                false.rate, caught.rate, each, f"{caught.count} caught, {counted(false.count, 'false alarm')}"
+            )
+        )
     # A few wild candidates would squeeze all that matter against the axis.
-    marked = max(point.x for point in points if point.kind != "candidate")
-    end = min(max(4 * budget, 1.5 * marked, min(max(point.x for point in points), 0.05), 0.01), 1)
+    marked = max(dot.x for dot in dots if dot.candidate.kinds)
+    end = min(max(4 * budget, 1.5 * marked, min(dots[-1].x, 0.05), 0.01), 1)
     x_axis, y_axis = _Axis("false alarms, of fine runs", percent, end), _Axis("stuck runs caught", percent, 1)
-    chart = _plot(points, x_axis, y_axis, budget)
-    explanation = (
+    explanation = note(
         "Each dot is a candidate, scored on all the labels. The line joins the best catch for each number of "
         "false alarms. Candidates far over the budget are only in the list."
     )
-    return _figure(chart, explanation, _best_per_price(candidates), ("budget", "within the budget"))
+    rows = [
+        (number(each.score.false_alarms.count), number(each.score.caught.count), _name(each))
+        for _, _, each, _ in _frontier(dots)[:_MOST_RANKED]
+    ]
+    best = bare_table(Table("The best candidates", "", ("false", "caught", "settings"), rows))
+    return _figure(dots, x_axis, y_axis, [explanation, best], budget)
 
 
 def _by_volume(candidates: list[_Candidate], runs: int) -> Block:
     if not any(each.flagged for each in candidates):
         return note("No candidate calls any of these runs stuck, so there is nothing to trade.")
-    points = [
-        _Dot(each.flagged / runs, each.steps_after, kind, f"{each.settings}: {each.flagged} called stuck")
+    dots = [
+        _Dot(each.flagged / runs, each.steps_after, each, f"{each.flagged} called stuck")
         for each in candidates
-        for kind in each.kinds or ["candidate"]
     ]
-    x_axis = _Axis("runs called stuck", percent, max(0.01, *(point.x for point in points)))
-    y_axis = _Axis("steps made after an alarm", number, max(5, *(point.y for point in points)))
-    explanation = (
+    x_axis = _Axis("runs called stuck", percent, max(0.01, *(dot.x for dot in dots)))
+    y_axis = _Axis("steps made after an alarm", number, max(5, *(dot.y for dot in dots)))
+    explanation = note(
         "Each dot is a candidate: how many runs it would bring to you, against the steps that stopping them "
         "would have saved. It takes both stuck and fine labels to tell which of those alarms are right."
     )
-    return _figure(_plot(points, x_axis, y_axis), explanation, None)
-
-
-def _figure(chart: Element, explanation: str, beside: Element | None, *keys: tuple[str, str]) -> Element:
-    key = legend(("starting", "no change"), ("chosen", "chosen"), ("candidate", "other candidates"), *keys)
-    return tag(
-        "figure", tag("div", chart, key), tag("figcaption", note(explanation), beside), class_="trade-off"
-    )
-
-
-def _best_per_price(candidates: list[_Candidate]) -> Element:
-    best: list[_Candidate] = []
-    for each in sorted(candidates, key=_rank):
-        if not best or each.score.caught.count > best[-1].score.caught.count:
-            best.append(each)
-    rows = [
-        (number(each.score.false_alarms.count), number(each.score.caught.count), _name(each))
-        for each in best[:_MOST_RANKED]
-    ]
-    return bare_table(Table("The best candidates", "", ("false", "caught", "settings"), rows))
+    return _figure(dots, x_axis, y_axis, [explanation])
 
 
 def _listing(candidates: list[_Candidate], labelled: bool) -> Table:
@@ -131,22 +132,9 @@ def _name(each: _Candidate) -> str:
     return each.settings + (" ← chosen" if "chosen" in each.kinds else "")
 
 
-class _Dot(NamedTuple):
-    """Left is better, and so is up. `kind` is `candidate`, `starting` or `chosen`."""
-
-    x: float
-    y: float
-    kind: str
-    title: str
-
-
-class _Axis(NamedTuple):
-    title: str
-    spell: Callable[[float], str]
-    end: float
-
-
-def _plot(points: Sequence[_Dot], x_axis: _Axis, y_axis: _Axis, budget: float | None = None) -> Element:
+def _figure(
+    dots: Sequence[_Dot], x_axis: _Axis, y_axis: _Axis, caption: Sequence[Block], budget: float | None = None
+) -> Element:
     """Dots beyond the x axis's end are left out."""
     x_ticks, y_ticks = round_ticks(x_axis.end), round_ticks(y_axis.end)
 
@@ -156,10 +144,11 @@ def _plot(points: Sequence[_Dot], x_axis: _Axis, y_axis: _Axis, budget: float | 
     def down(y: float) -> float:
         return _BOTTOM - (_BOTTOM - _TOP) * y / y_ticks[-1]
 
-    shown = [point for point in points if point.x <= x_ticks[-1]]
-    parts = []
+    shown = [dot for dot in dots if dot.x <= x_ticks[-1]]
+    parts, keys = [], [("starting", "no change"), ("chosen", "chosen"), ("candidate", "other candidates")]
     if budget is not None:
         edge = across(budget)
+        keys.append(("budget", "within the budget"))
         parts += [
             tag("rect", x=_LEFT, y=_TOP, width=edge - _LEFT, height=_BOTTOM - _TOP, class_="budget"),
             tag("line", x1=edge, x2=edge, y1=_TOP, y2=_BOTTOM, class_="limit"),
@@ -168,27 +157,26 @@ def _plot(points: Sequence[_Dot], x_axis: _Axis, y_axis: _Axis, budget: float | 
         parts.append(tag("line", x1=_LEFT, x2=_RIGHT, y1=down(tick), y2=down(tick), class_="rule"))
         parts.append(tag("text", y_axis.spell(tick), x=_LEFT - 12, y=down(tick) + 4, text_anchor="end"))
     parts += [tag("text", x_axis.spell(tick), x=across(tick), y=_BOTTOM + 20) for tick in x_ticks]
-    corners = " ".join(f"{across(x):.1f},{down(y):.1f}" for x, y in _frontier(shown, x_ticks[-1]))
+    first, *rest = _frontier(shown)
+    treads = (f"H{across(dot.x):.1f} V{down(dot.y):.1f}" for dot in rest)
+    stairs = f"M{across(first.x):.1f},{down(first.y):.1f} {' '.join(treads)} H{_RIGHT}"
     parts += [
         tag("text", x_axis.title, x=(_LEFT + _RIGHT) / 2, y=_HEIGHT - 6, class_="axis"),
         tag("text", y_axis.title, x=-(_TOP + _BOTTOM) / 2, y=12, transform="rotate(-90)", class_="axis"),
-        tag("polyline", points=corners, class_="frontier"),
+        tag("path", d=stairs, class_="frontier"),
     ]
-    for x, y, kind, title in sorted(shown, key=lambda point: list(_RADIUS).index(point.kind)):
-        parts.append(
-            tag("circle", tag("title", title), cx=across(x), cy=down(y), r=_RADIUS[kind], class_=kind)
-        )
+    for kind, radius in _RADIUS.items():
+        for x, y, each, result in (dot for dot in shown if kind in (dot.candidate.kinds or ["candidate"])):
+            title = tag("title", f"{each.settings}: {result}")
+            parts.append(tag("circle", title, cx=across(x), cy=down(y), r=radius, class_=kind))
     label = f"{y_axis.title} against {x_axis.title}"
-    return tag("svg", *parts, viewBox=f"0 0 {_WIDTH:g} {_HEIGHT:g}", role="img", aria_label=label)
+    plot = tag("svg", *parts, viewBox=f"0 0 {_WIDTH:g} {_HEIGHT:g}", role="img", aria_label=label)
+    return tag("figure", tag("div", plot, legend(*keys)), tag("figcaption", *caption), class_="trade-off")
 
 
-def _frontier(points: Sequence[_Dot], x_end: float) -> Iterator[tuple[float, float]]:
-    best = None
-    for point in sorted(points, key=lambda point: (point.x, -point.y)):
-        if best is None or point.y > best:
-            if best is not None:
-                yield point.x, best
-            best = point.y
-            yield point.x, best
-    if best is not None:
-        yield x_end, best
+def _frontier(dots: Sequence[_Dot]) -> list[_Dot]:
+    best: list[_Dot] = []
+    for dot in sorted(dots, key=lambda dot: (dot.x, -dot.y)):
+        if not best or dot.y > best[-1].y:
+            best.append(dot)
+    return best

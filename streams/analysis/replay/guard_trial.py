@@ -86,21 +86,20 @@ class GuardTrial:
         if run is not None and _follows_a_request(event, tried.batch):
             self._consult(run, tried)
         task = run.task if run else None
-        before = Spend(task.steps, task.tokens, task.usd) if task else Spend()
         self._replay.feed(arrival)
         if (run := self._replay.state_of(event.run_id)) is None or run.resent:
             return
         if run.task is not task:
-            before, tried.stopped_over = Spend(), None
+            tried.stopped_over = None
         tried.state.note(event, run)
         if isinstance(event, Action):
             tried.batch = event.batch
         elif isinstance(event, UserInput) and not event.automatic and tried.stopped_over == "stuck_loop":
             tried.state.stopped, tried.stopped_over = False, None
         for total in (self.spent, self.saved) if tried.stopped_over else (self.spent,):
-            total.steps += run.task.steps - before.steps
-            total.tokens += run.task.tokens - before.tokens
-            total.usd += run.task.usd - before.usd
+            total.steps += isinstance(event, Action)
+            total.tokens += getattr(event, "tokens", None) or 0
+            total.usd += getattr(event, "cost_usd", None) or 0
         left_its_loop = tried.stopped_over == "stuck_loop" and run.loop.verdict == "working"
         if left_its_loop or (tried.stopped_over and _verifies(event)):
             self.cut_short.add(run.run_id)
