@@ -5,14 +5,13 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from runvitals.client.calls import is_from_tool
 from runvitals.client.channel import CURRENT, Channel, LivingRun, Reporter
 from runvitals.client.clock import Awaiting, Blocking, complete
 from runvitals.client.containment import contained, log_failure
 from runvitals.client.reports import (
-    OutcomeSource,
     Reports,
     RunOptions,
     deadline_of,
@@ -277,7 +276,7 @@ class Run(Reports):
             try:
                 with self.active():
                     found = await mode.call(self._outcome)
-                source: OutcomeSource = getattr(self._options["outcome"], "_source", "checker")
+                source: Any = getattr(self._options["outcome"], "_source", "checker")
                 self.outcome(found, source=source)
             except Exception as error:  # A check that could not look has not seen the deliverable missing.
                 log_failure("the outcome check", error)
