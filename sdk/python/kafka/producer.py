@@ -76,14 +76,11 @@ class EventProducer:
     After a `KafkaUnavailable` some of them may have been stored, or may be yet.
     """
 
-    def __init__(
-        self, settings: KafkaSettings, producer: AIOKafkaProducer, topic: str, partitions: int
-    ) -> None:
+    def __init__(self, settings: KafkaSettings, topic: str, partitions: int) -> None:
         self.partitions = partitions
         self.stamp: SinceStamp | None = None
-        self._settings = settings
-        self._producer = producer
-        self._topic = topic
+        self._settings, self._topic = settings, topic
+        self._producer: AIOKafkaProducer
         self._batch_bytes = BATCH_BYTES
         self._failure: BaseException | None = None
         self._replacing = asyncio.Lock()
@@ -133,6 +130,14 @@ class EventProducer:
         before = time.monotonic() - for_s
         return {number for number, waiting in self._undelivered.items() if waiting and waiting[0][0] < before}
 
+    async def open(self) -> None:
+        opening = open_producer(self._settings, max_batch_size=self._batch_bytes)
+        self._producer = await self._opened.enter_async_context(opening)
+        async with answered(self._settings):
+            # Without the leaders, a send in an outage would wait outside the queue, and never look stuck.
+            await self._producer.partitions_for(self._topic)
+        self._failure, self._undelivered = None, defaultdict(deque)
+
     async def close(self) -> None:
         await self._opened.aclose()
 
@@ -156,10 +161,7 @@ class EventProducer:
         async with self._replacing:
             if self._failure is not None:
                 await self.close()
-                opening = open_producer(self._settings, max_batch_size=self._batch_bytes)
-                self._producer = await self._opened.enter_async_context(opening)
-                self._failure = None
-                self._undelivered = defaultdict(deque)
+                await self.open()
 
 
 def _disown(deliveries: list[Delivery]) -> None:
@@ -175,9 +177,9 @@ async def open_event_producer(
 ) -> AsyncIterator[EventProducer]:
     """For the events topic, or another that is keyed by run. Raises `MissingTopic` if it does not exist."""
     topic = topic or settings.events_topic
-    partitions = (await partition_counts(settings, [topic]))[topic]
-    opened = AsyncExitStack()
-    producer = await opened.enter_async_context(open_producer(settings, max_batch_size=BATCH_BYTES))
-    events = EventProducer(settings, producer, topic, partitions)
-    async with opened as events._opened:
+    events = EventProducer(settings, topic, (await partition_counts(settings, [topic]))[topic])
+    try:
+        await events.open()
         yield events
+    finally:
+        await events.close()
