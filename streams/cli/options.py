@@ -13,10 +13,6 @@ def to_policy(ctx: click.Context, param: click.Parameter, path: Path | None) -> 
     return read_policy(path) if path else None
 
 
-def unless_defaulted(policy: Policy | None) -> Policy | None:
-    return policy
-
-
 def _to_time(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None

@@ -46,6 +46,13 @@ def test_a_run_that_polled_and_went_on_does_set_the_pace():
     assert timing_of(many(20, "poller", same(10) + fresh(3), gap_s=10)) == (140, 180)
 
 
+def test_polling_is_working_time_even_where_the_policy_excuses_it():
+    ready = {"tool": "poll", "signature": "poll", "result": "ready"}
+    chosen = calibrated(many(20, "r", [*same(4), ready], gap_s=10)).chosen
+
+    assert (chosen.tool_rules("poll").poll_for_s, chosen.defaults.estimated_remaining_s) == (60, 60)
+
+
 def test_waiting_for_a_person_is_not_working_time():
     lease = {"type": "lease", "lease_id": "l", "kind": "approval", "owner": "ops", "expires_at": NOON + 9000}
     steps = [*fresh(2), lease, {"type": "lease_released", "lease_id": "l", "after_s": 3600}]
