@@ -63,8 +63,28 @@ CREATE INDEX forgotten_states ON last_states (forgotten_at) WHERE forgotten_at I
 _VERSION_3 = """
 ALTER TABLE store ADD COLUMN is_indexed INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE states ADD COLUMN due_at REAL;
-ALTER TABLE verdicts ADD COLUMN verdict TEXT;
-UPDATE verdicts SET verdict = json_extract(CAST(body AS TEXT), '$.to');
+
+-- Made anew to lose its index of ids, which cost each verdict a page of the disk. Only a copy meets repeats.
+ALTER TABLE verdicts RENAME TO old;
+CREATE TABLE verdicts (
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
+    observed_at REAL NOT NULL,
+    log_partition INTEGER NOT NULL,
+    log_offset INTEGER NOT NULL,
+    late_s REAL NOT NULL,
+    id TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    body BLOB NOT NULL,
+    incident_group TEXT,
+    verdict TEXT NOT NULL
+);
+UPDATE sqlite_sequence SET name = 'verdicts';
+INSERT INTO verdicts SELECT *, json_extract(CAST(body AS TEXT), '$.to') FROM old;
+DROP TABLE old;
+CREATE INDEX verdicts_by_time ON verdicts (observed_at);
+CREATE INDEX verdicts_by_offset ON verdicts (log_partition, log_offset);
+CREATE INDEX verdicts_by_run ON verdicts (run_id);
+CREATE INDEX verdicts_by_group ON verdicts (incident_group) WHERE incident_group IS NOT NULL;
 CREATE INDEX verdicts_by_name ON verdicts (verdict);
 CREATE INDEX numbered_events ON events (run_id, event_id) WHERE event_id GLOB '#*';
 DROP INDEX starts;
@@ -102,7 +122,7 @@ CREATE TABLE alarms (
     first_at REAL NOT NULL,
     last_at REAL NOT NULL,
     begins_loop INTEGER NOT NULL,  -- if so, it holds the cost of the whole loop
-    tokens INTEGER,
+    tokens REAL,
     usd REAL
 );
 CREATE INDEX alarms_by_run ON alarms (run);
@@ -140,8 +160,8 @@ def claim_folder(data: Path) -> closing[sqlite3.Connection]:
 
 def open_store(data: Path) -> sqlite3.Connection:
     """A commit on this connection returns once it is on disk."""
-    pragmas = f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {_CACHE}"
-    return open_database(data / STORE_FILE, _MIGRATIONS, pragmas=pragmas)
+    pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000;"
+    return open_database(data / STORE_FILE, _MIGRATIONS, pragmas=pragmas + _CACHE)
 
 
 def open_scratch(copy_of: sqlite3.Connection | None = None) -> sqlite3.Connection:
@@ -151,6 +171,7 @@ def open_scratch(copy_of: sqlite3.Connection | None = None) -> sqlite3.Connectio
     if copy_of:
         copy_of.backup(connection)
     migrate(connection, _MIGRATIONS)
+    connection.execute("CREATE UNIQUE INDEX no_repeats ON verdicts (id)")
     return connection
 
 

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 from runvitals.streams.analysis.replay.engine import Replay
@@ -60,24 +60,21 @@ def tables_of_folder(data: Path) -> Iterator[Store]:
 def tables_of_replay(items: Iterable[Item], replay: Replay) -> Iterator[Store]:
     """A temporary store of the runs, verdicts and alarms, dated by the runs' own clocks. It has no events."""
     with closing(open_scratch()) as db:
-        indexer, offsets = Indexer(Store(db)), count()
+        indexer, offsets, items = Indexer(Store(db)), count(), iter(items)
 
         def add(changes: Iterable[VerdictChange]) -> None:
             for change in changes:
-                if stored := indexer.store.add_verdict(
-                    Judged(change, 0), parse_time(change.at), 0, next(offsets)
-                ):
-                    indexer.note_verdict(stored)
+                indexer.add_verdict(Judged(change, 0), parse_time(change.at), 0, next(offsets))
 
+        while batch := list(islice(items, _BATCH)):
+            with indexer.transaction():
+                for item in batch:
+                    changes = replay.feed(item)
+                    run = replay.state_of(item.event.run_id) if isinstance(item, Arrival) else None
+                    if isinstance(item, Arrival) and run and not run.resent:
+                        indexer.note_event(Arrival(item.event, run.clock.now))
+                    add(changes)
+                    indexer.note_loop(run)
         with indexer.transaction():
-            for number, item in enumerate(items):
-                changes = replay.feed(item)
-                run = replay.state_of(item.event.run_id) if isinstance(item, Arrival) else None
-                if isinstance(item, Arrival) and run and not run.resent:
-                    indexer.note_event(Arrival(item.event, run.clock.now))
-                add(changes)
-                indexer.note_loop(run)
-                if number % _BATCH == 0:
-                    indexer.save()
             add(replay.end())
         yield indexer.store

@@ -121,10 +121,12 @@ def describe_episode(store: Store, episode: Episode, max_runs: int) -> dict[str,
     row = store.db.execute(
         "SELECT at, body FROM incident_updates WHERE episode = ?", (episode.id,)
     ).fetchone()
-    update = decode_update(row[1]) if row and row[0] >= parse_time(alarm.at) else None
+    update = decode_update(row[1]) if row else None
+    root = update and update.root
+    if row and row[0] < parse_time(alarm.at):
+        update = None
     at_its_end = {name: value for name, value in latest.evidence.items() if value != alarm.evidence.get(name)}
     evidence = alarm.evidence | (update.evidence if update else {}) | at_its_end
-    root = decode_update(row[1]).root if row else None
     page = page_of_runs(store, RunFilter(episode=episode.id), max_runs)
     runs = [*listed_runs(store, [root] if root else []), *(run for run in page.runs if run.run_id != root)]
     copied = ("check", "group", "severity", "at", "next_action", "run_id", "agent", "labels")

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from runvitals.events import Action, ModelCall, RunStarted
 from runvitals.streams.log import Arrival
+from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute, Mutes
 from runvitals.streams.storage import incidents
 from runvitals.streams.storage.runs import EVERY_RUN, describe_mute, find_run, summaries
@@ -23,8 +24,7 @@ from runvitals.streams.storage.terms import (
     Term,
     Where,
     alarm_terms,
-    encode_term,
-    encode_terms,
+    encode,
     identity_terms,
 )
 from runvitals.tables.run import Run
@@ -32,9 +32,18 @@ from runvitals.tables.story import loop_so_far
 from runvitals.verdicts import Incident
 
 MAX_RUNS_IN_MEMORY = 100_000
-_BATCH = 2000
+_BATCH = 5000
 
-_encode = msgspec.msgpack.Encoder().encode
+_pack = msgspec.msgpack.Encoder().encode
+
+
+class Added(NamedTuple):
+    """By one transaction."""
+
+    verdicts: list[StoredVerdict]
+    arrivals: list[Arrival]
+    tokens: list[tuple[str | None, int, float]]
+    """Each call's agent, tokens and time."""
 
 
 class Indexer:
@@ -58,35 +67,40 @@ class Indexer:
             self.mutes.add(mute)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[Added]:
+        self.added = Added([], [], [])
         try:
             with self._db:
-                yield
-                self.save()
+                yield self.added
+                self._save()
         except sqlite3.Error:
             self._start_over()
             raise
 
-    def note_event(self, arrival: Arrival) -> str | None:
-        """For a call that reports tokens, returns the agent that spent them."""
+    def note_event(self, arrival: Arrival) -> None:
+        """Of one that is no repeat."""
         event, at = arrival
+        self.added.arrivals.append(arrival)
         if type(event) is RunStarted:
             run = self._change(self._run(event.run_id, at))
             self._fill_in_alarms(run, run.note_start(event, at))
             self._started_at[event.agent or ""] = at
-        elif type(event) is Action:
-            run = self._run(event.run_id, at)
-            if event.tool not in run.tools and len(run.tools) < MAX_TOOLS:
+        elif type(event) is Action or type(event) is ModelCall:
+            run = self._recent.get(event.run_id) or self._run(event.run_id, at)
+            if type(event) is Action and event.tool not in run.tools and len(run.tools) < MAX_TOOLS:
                 self._change(run).tools.append(event.tool)
-            return run.identity.agent if event.tokens else None
-        elif type(event) is ModelCall and (caller := self._find(event.run_id)):
-            return caller.identity.agent
-        return None
+            if tokens := event.tokens:
+                self.added.tokens.append((run.identity.agent, tokens, at))
 
-    def note_verdict(self, stored: StoredVerdict) -> None:
+    def add_verdict(self, judged: Judged, observed_at: float, partition: int, offset: int) -> None:
+        if stored := self.store.add_verdict(judged, observed_at, partition, offset):
+            self.added.verdicts.append(stored)
+            self._note_verdict(stored)
+
+    def _note_verdict(self, stored: StoredVerdict) -> None:
         change, at = stored.change, stored.observed_at
         if isinstance(change, Incident):
-            self.save()  # its members are looked for among the rows
+            self._save()  # its members are looked for among the rows
             incidents.note_record(self.store, stored, self.mutes)
         else:
             run = self._change(self._run(change.run_id, at))
@@ -104,7 +118,7 @@ class Indexer:
         if is_raised:
             findings, terms = alarm_terms(change), identity_terms(change.agent, change.labels)
             run.findings = list(dict.fromkeys(run.findings + findings))[:MAX_FINDINGS]
-            said = encode_terms(terms), encode_terms(findings), change.policy
+            said = encode(terms), encode(findings), change.policy
             self._db.execute(
                 "INSERT INTO alarms VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
                 (stored.position, run.number, *said, at, inf, loop == stored.position),
@@ -118,7 +132,7 @@ class Indexer:
         if lacking is not None and run.findings:
             self._db.execute(
                 "UPDATE alarms SET terms = ? WHERE run = ? AND position >= ? AND terms = ?",
-                (encode_terms(run.identity.terms), run.number, run.life_from, encode_terms(lacking)),
+                (encode(run.identity.terms), run.number, run.life_from, encode(lacking)),
             )
 
     def note_new_states(self, run_ids: Iterable[str]) -> None:
@@ -142,7 +156,7 @@ class Indexer:
             " WHERE position = :loop"
             " AND (:told OR ifnull(:tokens, tokens) IS NOT tokens OR ifnull(:usd, usd) IS NOT usd)",
             {
-                "tokens": tokens if isinstance(tokens, int | float) else None,
+                "tokens": float(tokens) if isinstance(tokens, int | float) else None,
                 "usd": usd if isinstance(usd, int | float) else None,
                 "at": inf if run.loop_verdict == LOOP else at,
                 "loop": loop,
@@ -176,7 +190,7 @@ class Indexer:
     def _run(self, run_id: str, at: float) -> RunSummary:
         run = self._find(run_id)
         if run is None:
-            run = self._recent[run_id] = RunSummary(next(self._numbers), run_id, changed_at=at)
+            run = self._recent[run_id] = self._change(RunSummary(next(self._numbers), run_id, changed_at=at))
         return run
 
     def _change(self, run: RunSummary) -> RunSummary:
@@ -187,7 +201,7 @@ class Indexer:
                 self._counts.subtract([(term, run.group) for term in (EVERY_RUN, *run.terms())])
         return run
 
-    def save(self) -> None:
+    def _save(self) -> None:
         for run in map(self._find, self._restated):
             if run and run.loop:
                 self.note_loop(self.store.saved_run(run.run_id))
@@ -204,13 +218,13 @@ class Indexer:
             run.sort_standing()
             self._place(run)
             terms, rank = run.terms(), None if run.first_at is None else GROUPS.index(run.group)
-            found_by = run.parent_run_id, run.chain, encode_terms(terms), run.words(terms)
-            rows.append((run.number, run.run_id, rank, run.since, *found_by, _encode(run)))
+            found_by = run.parent_run_id, run.chain, encode(terms), run.words(terms)
+            rows.append((run.number, run.run_id, rank, run.since, *found_by, _pack(run)))
             if rank is not None:
                 self._counts.update([(term, run.group) for term in (EVERY_RUN, *terms)])
                 for place, stint in enumerate(run.stints):
                     last_at = stint.last_at if run.ended or stint is not run.identity else inf
-                    stints.append((run.number, place, encode_terms(stint.terms), stint.first_at, last_at))
+                    stints.append((run.number, place, encode(stint.terms), stint.first_at, last_at))
             if run.group == "ended":
                 del self._recent[run.run_id]
         self._db.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
@@ -231,9 +245,7 @@ class Indexer:
             run.group = "muted" if alarms else "ended" if run.ended else "running"
 
     def _save_counts(self) -> None:
-        if changes := [
-            (encode_term(key[0]), GROUPS.index(key[1]), by) for key, by in self._counts.items() if by
-        ]:
+        if changes := [(encode(key[0]), GROUPS.index(key[1]), by) for key, by in self._counts.items() if by]:
             add = "INSERT INTO term_counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
             self._db.executemany(f"{add} SET runs = runs + excluded.runs", changes)
         if self._started_at:
@@ -265,9 +277,10 @@ class Indexer:
                 if isinstance(item, Arrival):
                     self.note_event(item)
                 else:
-                    self.note_verdict(item)
-                if len(self._changed) >= _BATCH:
-                    self.save()
-            self.save()
+                    self._note_verdict(item)
+                if len(self._changed) + len(self.added.arrivals) >= _BATCH:
+                    self._save()
+                    self.added = Added([], [], [])
+            self._save()
             incidents.find_members_of_old_episodes(self.store)
             self._db.execute("UPDATE store SET is_indexed = 1")

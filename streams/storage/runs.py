@@ -18,7 +18,7 @@ from runvitals.streams.storage.terms import (
     OF_IDENTITY,
     Term,
     Where,
-    encode_term,
+    encode,
     lasting_in,
     raised_in,
 )
@@ -123,7 +123,7 @@ def count_runs(store: Store, wanted: RunFilter | None = None) -> dict[Group, int
     wanted = wanted or RunFilter()
     term = wanted.terms[0] if wanted.terms else EVERY_RUN
     if wanted.rank == "rank" and wanted == RunFilter(wanted.terms[:1], groups=wanted.groups):
-        rows = store.db.execute("SELECT rank, runs FROM term_counts WHERE term = ?", (encode_term(term),))
+        rows = store.db.execute("SELECT rank, runs FROM term_counts WHERE term = ?", (encode(term),))
     else:
         where = wanted.where()
         query = f"SELECT rank, count(*) FROM runs WHERE {where.sql} GROUP BY {wanted.rank}"

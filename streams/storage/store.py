@@ -6,6 +6,7 @@ from itertools import repeat, takewhile
 from math import inf
 from typing import Any, NamedTuple
 
+import msgspec
 import orjson
 
 from runvitals.events import Event
@@ -18,9 +19,11 @@ from runvitals.tables.fold import apply_event
 from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
 from runvitals.verdicts import Incident, VerdictChange, decode_verdict, encode_verdict
-from runvitals.wire import encode_event, event_from_fields
+from runvitals.wire import event_from_fields
 
 _LISTED = "(SELECT value FROM json_each(?))"
+
+_encode = msgspec.json.Encoder().encode
 
 
 class StoredVerdict(NamedTuple):
@@ -73,7 +76,7 @@ class Store:
             "INSERT INTO events (observed_at, run_id, type, event_id, body, log_offset)"
             " VALUES (?, ?, ?, ?, ?, ?)",
             (
-                (at, event.run_id, event.__struct_config__.tag, event.id, encode_event(event), offset)
+                (at, event.run_id, event.__struct_config__.tag, event.id, _encode(event), offset)
                 for (event, at), offset in zip(arrivals, offsets, strict=False)
             ),
         )
@@ -85,7 +88,7 @@ class Store:
 
     def arrivals_at(self, positions: list[int]) -> dict[int, Arrival]:
         query = f"SELECT position, body, observed_at FROM events WHERE position IN {_LISTED} ORDER BY 1"
-        return {at: stored_arrival(*rest) for at, *rest in self.db.execute(query, (_listed(positions),))}
+        return {at: stored_arrival(*rest) for at, *rest in self.db.execute(query, (str(positions),))}
 
     def _arrivals_past_offset(self, run_id: str, offset: int) -> Iterable[Arrival]:
         """It looks back from the run's end, as the rest of a long run costs much to pass over."""
@@ -124,7 +127,7 @@ class Store:
     def add_verdict(
         self, judged: Judged, observed_at: float, partition: int, offset: int
     ) -> StoredVerdict | None:
-        """Of a run or of a group. A repeat is dropped."""
+        """Of a run or of a group. A copy of the topics drops a repeat."""
         change, figures = judged.change, (observed_at, partition, offset, judged.late_s)
         group = change.group if isinstance(change, Incident) else None
         added = self.db.execute(
@@ -144,27 +147,24 @@ class Store:
         return float(self._value("SELECT max(observed_at) FROM verdicts") or 0)
 
     def verdicts_after(self, position: int, limit: int) -> list[StoredVerdict]:
-        return self._verdicts("WHERE position > ? ORDER BY position LIMIT ?", position, limit)
+        return list(self._verdicts("WHERE position > ? ORDER BY position LIMIT ?", position, limit))
 
     def all_verdicts(self) -> Iterator[StoredVerdict]:
-        position = 0
-        while verdicts := self.verdicts_after(position, 1000):
-            yield from verdicts
-            position = verdicts[-1].position
+        return self._verdicts("ORDER BY position")
 
     def verdicts_at(self, positions: list[int]) -> list[StoredVerdict]:
-        return self._verdicts(f"WHERE position IN {_LISTED}", _listed(positions))
+        return list(self._verdicts(f"WHERE position IN {_LISTED}", str(positions)))
 
     def latest_verdicts(self, run_id: str, limit: int, before: float = inf) -> list[StoredVerdict]:
         """In log order."""
         clauses = "WHERE run_id = ? AND +incident_group IS NULL AND position < ? ORDER BY 1 DESC LIMIT ?"
-        return self._verdicts(clauses, run_id, before, limit)[::-1]
+        return list(self._verdicts(clauses, run_id, before, limit))[::-1]
 
     def latest_incidents(self, check: str, group: str, until: int, limit: int) -> list[StoredVerdict]:
         """In log order, up to and with the position `until`."""
         of_check = "json_extract(CAST(body AS TEXT), '$.check') = ?"
         clauses = f"WHERE incident_group = ? AND position <= ? AND {of_check} ORDER BY 1 DESC LIMIT ?"
-        return self._verdicts(clauses, group, until, check, limit)[::-1]
+        return list(self._verdicts(clauses, group, until, check, limit))[::-1]
 
     def next_offsets(self) -> dict[int, int]:
         """Of each partition that holds a verdict."""
@@ -182,10 +182,10 @@ class Store:
     def _partitions(self) -> range:
         return range((self._value("SELECT max(log_partition) FROM verdicts") or 0) + 1)
 
-    def _verdicts(self, clauses: str, *values: object) -> list[StoredVerdict]:
+    def _verdicts(self, clauses: str, *values: object) -> Iterator[StoredVerdict]:
         columns = "position, observed_at, log_partition, log_offset, late_s, body"
         rows = self.db.execute(f"SELECT {columns} FROM verdicts {clauses}", values)
-        return [StoredVerdict._make((*figures, decode_verdict(body))) for *figures, body in rows]
+        return (StoredVerdict._make((*figures, decode_verdict(body))) for *figures, body in rows)
 
     def states(self) -> Iterable[tuple[str, float | None, bytes]]:
         """Each with when it is due, which version 2 did not store."""
@@ -262,10 +262,6 @@ class Store:
         self.db.execute(
             "DELETE FROM events WHERE position <= (SELECT max(position) FROM events) - ?", (count,)
         )
-
-
-def _listed(positions: list[int]) -> str:
-    return orjson.dumps(positions).decode()
 
 
 def stored_arrival(body: bytes, observed_at: float) -> Arrival:

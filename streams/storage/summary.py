@@ -112,9 +112,12 @@ class RunSummary(Struct, array_like=True, gc=False):
         if has_returned := change.seq == 1 and self.seq > 0:  # the fold had forgotten it
             self.task_class = self.parent_run_id = self.trace_id = None
         self._take_names(change)
-        if has_returned or stint.is_named_as(self.identity) or parse_time(change.at) > self.started_at:
+        if self.stints and stint.is_named_as(present := self.stints[-1]):
+            present.first_at, present.last_at = min(present.first_at, at), max(present.last_at, at)
+        elif has_returned or parse_time(change.at) > self.started_at:
             return self._go_by(stint)
-        self.stints.insert(-1, self._widened(stint))
+        else:
+            self.stints.insert(-1, self._widened(stint))
         return None
 
     def _take_names(self, source: RunStarted | VerdictChange) -> None:

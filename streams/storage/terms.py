@@ -29,13 +29,9 @@ def alarm_terms(change: VerdictChange) -> list[Term]:
     return [("had", ANY), ("had", change.to), *(("blamed", tool) for tool in named)]
 
 
-def encode_terms(terms: Iterable[Term]) -> str:
-    """As JSON. Its strings escape their quotes, so one term is found by its text alone."""
-    return orjson.dumps(list(terms)).decode()
-
-
-def encode_term(term: Term) -> str:
-    return orjson.dumps(term).decode()
+def encode(terms: Term | list[Term]) -> str:
+    """As JSON. Its strings escape their quotes, so one term is found among others by its text alone."""
+    return orjson.dumps(terms).decode()
 
 
 def decode_terms(text: str) -> list[Term]:
@@ -55,7 +51,7 @@ class Where:
 
     def having(self, terms: Iterable[Term], column: str = "terms") -> Self:
         for term in terms:
-            self.add(f"instr({column}, ?)", encode_term(term))
+            self.add(f"instr({column}, ?)", encode(term))
         return self
 
 

@@ -4,7 +4,6 @@ from runvitals.streams.analysis.trends.question import Question
 from runvitals.streams.analysis.trends.summing import sum_up
 from runvitals.streams.log import Arrival
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
-from runvitals.streams.server.backends.writer import Batch
 from runvitals.streams.storage import incidents, runs
 from runvitals.streams.storage.database import open_store
 from runvitals.streams.storage.history import read_log
@@ -30,13 +29,14 @@ class Embedded:
 
     def restart(self, after=0):
         self.now += after
-        self.indexer, self.stored_fold = Indexer(self.store), StoredFold(self.store, self.policy)
+        self.indexer = Indexer(self.store)
+        self.stored_fold = StoredFold(self.indexer, self.policy)
 
     def turn(self, deliveries, until):
         is_stored = False
         try:
             with self.indexer.transaction():
-                self.stored_fold.turn(Batch(self.indexer), deliveries, until)
+                self.stored_fold.turn(deliveries, until)
             is_stored = True
         finally:
             self.stored_fold.settle(self.now, is_stored=is_stored)

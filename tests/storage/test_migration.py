@@ -71,3 +71,12 @@ def test_a_migration_that_is_cut_short_is_done_again(folder, monkeypatch):
         Embedded(folder)
     with closing(Embedded(folder, now=NOW)) as server:
         assert runs.count_runs(server.store) == ANSWERS["runs"]["counts"]
+
+
+def test_a_cursor_stays_good_though_retention_had_taken_the_last_verdicts(folder):
+    with closing(sqlite3.connect(folder / "store.sqlite3")) as db, db:
+        (last,) = db.execute("SELECT max(position) FROM verdicts").fetchone()
+        db.execute("DELETE FROM verdicts")
+    with closing(Embedded(folder, now=NOW)) as server:
+        server.send(event("run_started", "new"))
+        assert next(server.store.all_verdicts()).offset == last

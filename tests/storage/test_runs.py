@@ -15,10 +15,11 @@ from runvitals.streams.log import Arrival
 from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.api.queries import run_filter
-from runvitals.streams.server.backends.writer import Batch, open_writer
+from runvitals.streams.server.backends.writer import open_writer
 from runvitals.streams.server.view import counters
 from runvitals.streams.storage import runs
 from runvitals.streams.storage.database import open_scratch
+from runvitals.streams.storage.indexer import Added
 from runvitals.streams.storage.store import Store
 from runvitals.streams.storage.terms import Where
 from runvitals.tables.story import loop_so_far
@@ -71,7 +72,7 @@ def test_a_run_that_was_closed_has_no_alarm_left(server):
         server.changes()[-1], id="last", to="expired", severity="info", evidence={"run_closed": ""}
     )
     with server.indexer.transaction():
-        Batch(server.indexer).add_verdict(Judged(last, 0), server.now, 0, 99)
+        server.indexer.add_verdict(Judged(last, 0), server.now, 0, 99)
     assert server.groups() == {"ended": 1}
 
 
@@ -144,9 +145,10 @@ def test_a_link_lists_all_of_over_40_000_ended_runs(server):
     server.send(*finished("run"))
     last = next(change for change in server.changes() if change.to == "ended")
     with server.indexer.transaction():
-        batch = Batch(server.indexer)
         for number in range(41_000):
-            batch.add_verdict(Judged(replace(last, id=str(number), run_id=str(number)), 0), START, 0, number)
+            server.indexer.add_verdict(
+                Judged(replace(last, id=str(number), run_id=str(number)), 0), START, 0, number
+            )
     figure = server.trends().all
     assert figure.runs == linked(server, figure) == server.groups()["ended"] == 41_001
 
@@ -237,10 +239,10 @@ async def test_a_brokers_copy_has_the_same_tables_whichever_topic_is_ahead(
 
 
 def test_agents_past_the_limit_share_one_series(monkeypatch):
-    monkeypatch.setattr(counters, "MAX_AGENTS", 2)
+    monkeypatch.setattr("runvitals.streams.metrics.MAX_AGENTS", 2)
     counted = counters.Counters({})
     starts = [Arrival(event_from_fields(event("run_started", "r", agent=name)), 4e9) for name in "abcda"]
-    counted.count_events(starts, [None] * 5)
+    counted.count(Added([], starts, []))
     (started,) = (family for family in counted.collect() if family.name == "runvitals_runs_started")
     assert {sample.labels["agent"]: sample.value for sample in started.samples} == {
         "a": 2,

@@ -54,15 +54,13 @@ def write_file(path, runs):
 def write_store(data, runs):
     data.mkdir(parents=True)
     with closing(open_store(data)) as db:
-        indexer, offsets = Indexer(store := Store(db)), count()
-        for events in runs:
-            arrivals = [Arrival(event_from_fields(event), event["ts"]) for event in events]
-            store.add_events(arrivals)
-            for arrival in arrivals:
-                indexer.note_event(arrival)
-            for change in judge(arrivals, DEFAULT_POLICY):
-                stored = store.add_verdict(Judged(change, 0), parse_time(change.at), 0, next(offsets))
-                indexer.note_verdict(stored)
-        indexer.save()
-        db.commit()
+        indexer, offsets = Indexer(Store(db)), count()
+        with indexer.transaction():
+            for events in runs:
+                arrivals = [Arrival(event_from_fields(event), event["ts"]) for event in events]
+                indexer.store.add_events(arrivals)
+                for arrival in arrivals:
+                    indexer.note_event(arrival)
+                for change in judge(arrivals, DEFAULT_POLICY):
+                    indexer.add_verdict(Judged(change, 0), parse_time(change.at), 0, next(offsets))
     return data

@@ -1,6 +1,7 @@
 """The whole product in one process."""
 
 import asyncio
+import gc
 import logging
 import sqlite3
 import time
@@ -13,9 +14,10 @@ from runvitals.streams.log.mutes import Mute
 from runvitals.streams.log.policies import LoggedPolicy
 from runvitals.streams.server.backends.backend import BackgroundTask, Health, Problem, Unavailable
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
-from runvitals.streams.server.backends.writer import Batch, Writer, open_writer
+from runvitals.streams.server.backends.writer import Writer, open_writer
 from runvitals.streams.sqlite_files import STORE_FILE, naming_errors
 from runvitals.streams.storage.database import claim_folder, open_store, reading_store
+from runvitals.streams.storage.indexer import Indexer
 from runvitals.streams.storage.store import Store
 from runvitals.tables.policy import Policy
 
@@ -89,10 +91,10 @@ class EmbeddedBackend:
             this_turn.set_result(self._failure)
 
     async def _turn(self, deliveries: list[Delivery], until: float) -> None:
-        def turn(batch: Batch) -> None:
-            self._stored_fold.turn(batch, deliveries, until)
+        def turn(indexer: Indexer) -> None:
+            self._stored_fold.turn(deliveries, until)
             if self._failure:  # an idle turn writes nothing, so it would not show that the failure is over
-                batch.store.try_writing()
+                indexer.store.try_writing()
 
         try:
             await self.writer.write(turn)
@@ -115,6 +117,7 @@ def _cannot_write(error: sqlite3.Error) -> str:
 
 @asynccontextmanager
 async def open_embedded(data: Path, policy: Policy | None) -> AsyncIterator[EmbeddedBackend]:
+    gc.set_threshold(100_000, 50, 100)  # the runs' states live long, and going over them finds no garbage
     with (
         claim_folder(data),
         naming_errors(data / STORE_FILE),
@@ -123,4 +126,4 @@ async def open_embedded(data: Path, policy: Policy | None) -> AsyncIterator[Embe
     ):
         store = Store(db)
         with open_writer(store, store.id, Store(for_queries)) as writer:
-            yield EmbeddedBackend(writer, StoredFold(store, policy))
+            yield EmbeddedBackend(writer, StoredFold(writer.indexer, policy))

@@ -17,9 +17,8 @@ from runvitals.streams.log.policies import (
     order_of,
 )
 from runvitals.streams.log.signals import SIGNAL_RECORD
-from runvitals.streams.server.backends.writer import Batch
 from runvitals.streams.storage.incidents import note_updates
-from runvitals.streams.storage.store import Store
+from runvitals.streams.storage.indexer import Indexer
 from runvitals.tables.across.group_table import GroupTable
 from runvitals.tables.across.signals import Signal
 from runvitals.tables.codec import UnreadableState
@@ -75,11 +74,11 @@ class ArrivalClock:
 
 
 class StoredFold:
-    """Its turns run on the store's thread. Follow each with `settle`."""
+    """Take each turn in a transaction of the indexer, and follow it with `settle`."""
 
-    def __init__(self, store: Store, policy: Policy | None) -> None:
+    def __init__(self, indexer: Indexer, policy: Policy | None) -> None:
         """With no `policy`, the one in the log stays in force."""
-        self._store = store
+        self._indexer, self._store = indexer, (store := indexer.store)
         self._engine = Engine(policy or DEFAULT_POLICY, updates=True)
         self._clock, self._ticked_at = ArrivalClock(store.clock()), store.clock()
         self._has_failed = False
@@ -96,7 +95,7 @@ class StoredFold:
     def policy(self) -> Policy:
         return self._engine.policy
 
-    def turn(self, batch: Batch, deliveries: Sequence[Delivery], until: float) -> None:
+    def turn(self, deliveries: Sequence[Delivery], until: float) -> None:
         """Timers run to `until`, and no later: what came since is still in the queue."""
         if self._has_failed:
             self._take_back_failed_turn()
@@ -110,17 +109,18 @@ class StoredFold:
                 arrivals.append(arrival := Arrival(event, self._observed_at(event)))
                 changes, run = engine.feed(*arrival), engine.runs.states.get(event.run_id)
                 if type(run) is Run and not run.resent:
-                    batch.note_event(arrival)
-                self._add(batch, changes, max(until, clock.now))
+                    self._indexer.note_event(arrival)
+                if changes:
+                    self._add(changes, max(until, clock.now))
         clock.advance(until, has_runs=bool(engine.runs.states or engine.groups.states))
         if not clock.catching_up:
             self._ticked_at = clock.now
-            self._add(batch, engine.advance(clock.now), clock.now)
+            self._add(engine.advance(clock.now), clock.now)
         if (waiting := list(engine.groups.waiting)) != self._waiting:
             self._waiting = waiting
             engine.groups.unsaved.add(_WAITING)
         if arrivals or engine.runs.unsaved or engine.groups.unsaved:
-            self._save(batch, arrivals)
+            self._save(arrivals)
 
     def settle(self, wall_time: float, *, is_stored: bool) -> None:
         """A turn that could not be stored, as on a full disk, never happened."""
@@ -154,20 +154,23 @@ class StoredFold:
         due_at = min(run.due_at if run else inf, max(self._engine.groups.next_due(), earliest))
         return min(now, max(event.ts, due_at))
 
-    def _add(self, batch: Batch, changes: list[VerdictChange], now: float) -> None:
+    def _add(self, changes: list[VerdictChange], now: float) -> None:
         for change in changes:
             run = None if isinstance(change, Incident) else self._engine.runs.states.get(change.run_id)
-            batch.add_verdict(
-                Judged(change, run_late_s(run)), now, 0, self._first_offset + len(batch.verdicts)
+            self._indexer.add_verdict(
+                Judged(change, run_late_s(run)),
+                now,
+                0,
+                self._first_offset + len(self._indexer.added.verdicts),
             )
 
-    def _save(self, batch: Batch, arrivals: list[Arrival]) -> None:
+    def _save(self, arrivals: list[Arrival]) -> None:
         store, runs, groups = self._store, self._engine.runs, self._engine.groups
         store.set_clock(self._clock.now)
         store.add_events(arrivals)
         for run_id in runs.unsaved:
             store.set_state(run_id, runs.packed(run_id))
-        batch.indexer.note_new_states(runs.unsaved)
+        self._indexer.note_new_states(runs.unsaved)
         note_updates(store, self._engine.take_updates())
         for key in groups.unsaved:
             packed = groups.packed(key)

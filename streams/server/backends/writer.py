@@ -15,9 +15,9 @@ from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.view.view import StoreThread, View
 from runvitals.streams.storage.incidents import note_updates
-from runvitals.streams.storage.indexer import Indexer
+from runvitals.streams.storage.indexer import Added, Indexer
 from runvitals.streams.storage.retention import forget_before
-from runvitals.streams.storage.store import Store, StoredVerdict
+from runvitals.streams.storage.store import Store
 from runvitals.verdicts import IncidentUpdate
 
 T = TypeVar("T")
@@ -28,75 +28,49 @@ _LONGEST_SWEEP_INTERVAL_S = 300
 log = logging.getLogger(__name__)
 
 
-class Batch:
-    """What one transaction adds."""
-
-    def __init__(self, indexer: Indexer) -> None:
-        self.indexer, self.store = indexer, indexer.store
-        self.verdicts: list[StoredVerdict] = []
-        self.arrivals: list[Arrival] = []
-        self.agents: list[str | None] = []
-        """Of each arrival's run."""
-
-    def note_event(self, arrival: Arrival) -> None:
-        """Of one that is no repeat."""
-        self.arrivals.append(arrival)
-        self.agents.append(self.indexer.note_event(arrival))
-
-    def add_verdict(self, judged: Judged, observed_at: float, partition: int, offset: int) -> None:
-        if stored := self.store.add_verdict(judged, observed_at, partition, offset):
-            self.indexer.note_verdict(stored)
-            self.verdicts.append(stored)
-
-
 class Writer:
     """The `add_` methods copy what the topics hold. Each may run ahead of the others."""
 
     def __init__(self, log_id: str, thread: StoreThread, querying: StoreThread) -> None:
         self._thread = thread
-        self._indexer = indexer = Indexer(thread.store)
+        self.indexer = indexer = Indexer(thread.store)
         self.view = View(log_id, thread, querying)
         self._ids, self._older_ids = set[int](), set[int]()
         with indexer.transaction():
             indexer.end_expired_mutes(time.time())
 
-    async def write(self, work: Callable[[Batch], T]) -> T:
+    async def write(self, work: Callable[[Indexer], T]) -> T:
         """As one transaction, on the store's thread."""
-        batch, view = Batch(self._indexer), self.view
 
-        def transact() -> T:
-            with self._indexer.transaction():
-                return work(batch)
+        def transact() -> tuple[T, Added]:
+            with self.indexer.transaction() as added:
+                return work(self.indexer), added
 
-        result = await self._thread.run(transact)
-        view.show(batch.verdicts)
-        view.counters.count_verdicts(batch.verdicts)
-        view.counters.count_events(batch.arrivals, batch.agents)
-        for listener in view.event_listeners:
-            listener(batch.arrivals)
+        result, added = await self._thread.run(transact)
+        self.view.show(added)
         return result
 
     async def add_verdicts(self, verdicts: Sequence[tuple[Judged, float, int, int]]) -> None:
         """Each with its time, partition and offset."""
 
-        def add(batch: Batch) -> None:
+        def add(indexer: Indexer) -> None:
             for verdict in verdicts:
-                batch.add_verdict(*verdict)
+                indexer.add_verdict(*verdict)
 
         await self.write(add)
 
     async def add_updates(self, updates: Sequence[IncidentUpdate]) -> None:
-        await self.write(lambda batch: note_updates(batch.store, updates))
+        await self.write(lambda indexer: note_updates(indexer.store, updates))
 
     async def add_events(self, events: Sequence[tuple[Arrival, int]], keep_latest: int) -> None:
         """Each with its offset."""
 
-        def add(batch: Batch) -> None:
-            batch.store.add_events((arrival for arrival, _ in events), (offset for _, offset in events))
-            batch.store.keep_latest_events(keep_latest)
+        def add(indexer: Indexer) -> None:
+            indexer.store.add_events((arrival for arrival, _ in events), (offset for _, offset in events))
+            indexer.store.keep_latest_events(keep_latest)
             for arrival, _ in events:
                 if not self._is_resent(arrival):
-                    batch.note_event(arrival)
+                    indexer.note_event(arrival)
 
         await self.write(add)
 
@@ -114,15 +88,15 @@ class Writer:
     async def add_states(self, states: Sequence[tuple[str, bytes | None, int, float]]) -> None:
         """Each has its run's id, the state unless it is forgotten, its last event's offset, and the time."""
 
-        def add(batch: Batch) -> None:
+        def add(indexer: Indexer) -> None:
             for state in states:
-                batch.store.copy_state(*state)
-            batch.indexer.note_new_states(state[0] for state in states)
+                indexer.store.copy_state(*state)
+            indexer.note_new_states(state[0] for state in states)
 
         await self.write(add)
 
     async def add_mutes(self, mutes: Sequence[Mute]) -> None:
-        await self.write(lambda batch: batch.indexer.set_mutes(mutes, time.time()))
+        await self.write(lambda indexer: indexer.set_mutes(mutes, time.time()))
         for listener in self.view.mute_listeners:
             listener(mutes)
 
@@ -130,15 +104,15 @@ class Writer:
         for second in count(1):
             await asyncio.sleep(1)
             try:
-                await self.write(lambda batch: batch.indexer.end_expired_mutes(time.time()))
+                await self.write(lambda indexer: indexer.end_expired_mutes(time.time()))
                 if second % math.ceil(min(retention_s, _LONGEST_SWEEP_INTERVAL_S)) == 0:
                     await self._forget_before(time.time() - retention_s)
             except sqlite3.Error as error:
                 log.warning("could not delete old history: %s", error)
 
     async def _forget_before(self, cutoff: float) -> None:
-        steps = forget_before(self._indexer, cutoff)
-        while await self.write(lambda batch: next(steps, False)):
+        steps = forget_before(self.indexer, cutoff)
+        while await self.write(lambda indexer: next(steps, False)):
             pass
         self.view.whole_since = cutoff
 

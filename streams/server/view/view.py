@@ -9,7 +9,8 @@ from runvitals.events import Event
 from runvitals.streams.log import Arrival
 from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.view.counters import Counters
-from runvitals.streams.storage.store import Store, StoredVerdict
+from runvitals.streams.storage.indexer import Added
+from runvitals.streams.storage.store import Store
 
 T = TypeVar("T")
 
@@ -68,9 +69,12 @@ class View:
             return events
         return await self.in_store(lambda store: [one for one in events if not store.holds_numbered(one)])
 
-    def show(self, verdicts: Sequence[StoredVerdict]) -> None:
-        """Call with each batch of verdicts once it is stored."""
-        if verdicts:
+    def show(self, added: Added) -> None:
+        """Once it is committed."""
+        self.counters.count(added)
+        for listener in self.event_listeners:
+            listener(added.arrivals)
+        if verdicts := added.verdicts:
             self.next_offsets.update((stored.partition, stored.offset + 1) for stored in verdicts)
             self.position = verdicts[-1].position
             self._grew.set()
