@@ -15,7 +15,7 @@ from runvitals.streams.log.alarms import alarm_key
 from runvitals.streams.log.changelog import is_newer
 from runvitals.streams.log.signals import SIGNAL_RECORD
 from runvitals.streams.spilling import SpillingSignalQueue
-from runvitals.streams.worker.output import Output
+from runvitals.streams.worker.output import WorkerOutput
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.reader import Batch, ResumePoint
 from runvitals.tables.across.group_table import GroupTable
@@ -33,7 +33,7 @@ class GroupPartition(Partition):
     state_version = GROUP_VERSION
     table: GroupTable
 
-    def __init__(self, kafka: KafkaSettings, number: int, output: Output) -> None:
+    def __init__(self, kafka: KafkaSettings, number: int, output: WorkerOutput) -> None:
         table = GroupTable(SpillingSignalQueue(), updates=True)
         super().__init__(TopicPartition(kafka.signals_topic, number), kafka.groups_topic, table)
         table.saved_at = self.offsets

@@ -35,7 +35,7 @@ _SHORT = 1000
 RejectKind = Literal["invalid", "fold_failed", "state_too_large", "record_too_large", "retention"]
 
 
-class Counts(RunCounts):
+class WorkerCounts(RunCounts):
     events = forwarded = ticks = records_lost = stale_saves = rebalances = 0
 
     def __init__(self) -> None:
@@ -44,13 +44,13 @@ class Counts(RunCounts):
         self.rejects = Counter[RejectKind](dict.fromkeys(get_args(RejectKind), 0))
 
 
-class Output:
+class WorkerOutput:
     """Gathers until `take`. With no `signaller`, incidents are off."""
 
     def __init__(
         self, kafka: KafkaSettings, shapes: Mapping[str, Shape], signaller: Signaller | None
     ) -> None:
-        self.counts, self.signaller = Counts(), signaller
+        self.counts, self.signaller = WorkerCounts(), signaller
         self.partitions = {topic: shape.partitions for topic, shape in shapes.items()}
         self.events_partitions = self.partitions[kafka.events_topic]
         # Keys, framing, and compression of what will not shrink, add a little to a record.

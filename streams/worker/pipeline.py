@@ -13,11 +13,11 @@ from runvitals.streams.log.changelog import entry_record, tombstone_record
 from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.streams.worker.failures import failure_is_fatal
 from runvitals.streams.worker.group_partition import GroupPartition
-from runvitals.streams.worker.output import Output
+from runvitals.streams.worker.output import WorkerOutput
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.reader import Batch, GroupReader, ResumePoint
 from runvitals.streams.worker.run_partition import WATERMARK_SLACK_S, RunPartition
-from runvitals.streams.worker.sender import Sender, Unsent
+from runvitals.streams.worker.sender import BatchSender, Unsent
 from runvitals.tables.policy import Policy
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,9 @@ class BrokerClock:
 class Pipeline:
     """Every write is made inside `_writing`. While one hangs, judging goes on and nothing is saved."""
 
-    def __init__(self, kafka: KafkaSettings, sender: Sender, output: Output, policy: Policy | None) -> None:
+    def __init__(
+        self, kafka: KafkaSettings, sender: BatchSender, output: WorkerOutput, policy: Policy | None
+    ) -> None:
         self.partitions: dict[TopicPartition, Partition] = {}
         """Of both stages, by source and by changelog."""
         self.runs: list[RunPartition] = []

@@ -30,10 +30,10 @@ from runvitals.streams.log.topics import (
 from runvitals.streams.worker import overrides
 from runvitals.streams.worker.failures import end, fail, failure_is_fatal, watch_partitions
 from runvitals.streams.worker.intake import Intake
-from runvitals.streams.worker.output import Output
+from runvitals.streams.worker.output import WorkerOutput
 from runvitals.streams.worker.pipeline import Pipeline
 from runvitals.streams.worker.reader import fetch_light_records
-from runvitals.streams.worker.sender import Sender
+from runvitals.streams.worker.sender import BatchSender
 from runvitals.streams.worker.status import Watchdog
 from runvitals.tables.across.signalling import Signaller
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
@@ -92,9 +92,9 @@ async def _prepare(
     await fleet_secret(kafka, os.environ.get(SECRET_VARIABLE))  # so that agents need only read it
     if policy is not None:
         await send_order(kafka, order_of(policy, at_start=True))
-    output = Output(kafka, shapes, Signaller(policy or DEFAULT_POLICY) if incidents else None)
+    output = WorkerOutput(kafka, shapes, Signaller(policy or DEFAULT_POLICY) if incidents else None)
     producer = await resources.enter_async_context(open_producer(kafka))
-    pipeline = Pipeline(kafka, Sender(kafka, producer, output.max_bytes), output, policy)
+    pipeline = Pipeline(kafka, BatchSender(kafka, producer, output.max_bytes), output, policy)
     intake = Intake(kafka, pipeline)
     options = await client_options(kafka) | group_options(kafka, session_timeout_s)
     watchdog, registry = Watchdog(kafka, pipeline, intake), CollectorRegistry()

@@ -18,7 +18,7 @@ from runvitals.streams.log.events_topic import (
     observed_at,
 )
 from runvitals.streams.log.policies import LoggedPolicy, follow_order, in_force_before, order_of
-from runvitals.streams.worker.output import Output, RejectKind
+from runvitals.streams.worker.output import RejectKind, WorkerOutput
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.reader import Batch, ResumePoint
 from runvitals.tables.codec import STATE_VERSION
@@ -37,7 +37,9 @@ _Events = list[tuple[Event, int, float]]
 class RunPartition(Partition):
     state_version = STATE_VERSION
 
-    def __init__(self, kafka: KafkaSettings, number: int, policy: Policy | None, output: Output) -> None:
+    def __init__(
+        self, kafka: KafkaSettings, number: int, policy: Policy | None, output: WorkerOutput
+    ) -> None:
         self._fold = RunFold(policy or DEFAULT_POLICY, output.signaller)
         table = KeyedTable[Run, Event](self._fold)
         super().__init__(TopicPartition(kafka.events_topic, number), kafka.changelog_topic, table)

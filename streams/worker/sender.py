@@ -34,7 +34,7 @@ class SendFailed(RunvitalsError):
     """The worker must end: its memory is ahead of what Kafka has."""
 
 
-class Sender:
+class BatchSender:
     """One `deliver` at a time. A batch costs far less than its records would, sent one by one."""
 
     def __init__(

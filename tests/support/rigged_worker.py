@@ -92,9 +92,9 @@ def _rig_writes():
 
 def _rig():
     from runvitals.streams.worker.reader import GroupReader
-    from runvitals.streams.worker.sender import Sender
+    from runvitals.streams.worker.sender import BatchSender
 
-    deliver, commit, fetch = Sender.deliver, GroupReader.commit, GroupReader.fetch
+    deliver, commit, fetch = BatchSender.deliver, GroupReader.commit, GroupReader.fetch
     in_hand, has_hung = Path(f"{os.getpid()}.in-hand"), False
 
     async def rigged_deliver(sender, outbox):
@@ -133,7 +133,7 @@ def _rig():
             patient,
         )
 
-    Sender.deliver, GroupReader.commit, GroupReader.fetch = rigged_deliver, rigged_commit, rigged_fetch
+    BatchSender.deliver, GroupReader.commit, GroupReader.fetch = rigged_deliver, rigged_commit, rigged_fetch
     for path, value in json.loads(os.environ["RIG_SETTINGS"]).items():
         module_name, name = path.split(".")
         module = importlib.import_module(f"runvitals.streams.worker.{module_name}")

@@ -4,7 +4,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.log.topics import Shape
-from runvitals.streams.worker.output import Output
+from runvitals.streams.worker.output import WorkerOutput
 from runvitals.streams.worker.reader import Batch
 
 NOW = 1_800_000_000
@@ -14,7 +14,7 @@ KAFKA = KafkaSettings()
 def new_output(events_partitions=1, signaller=None, limit=2**20):
     names = ["alerts", "signals", "incidents", "members", "policies"]
     shapes = {f"{KAFKA.prefix}.{name}": Shape(1, limit) for name in names}
-    return Output(KAFKA, shapes | {KAFKA.events_topic: Shape(events_partitions, limit)}, signaller)
+    return WorkerOutput(KAFKA, shapes | {KAFKA.events_topic: Shape(events_partitions, limit)}, signaller)
 
 
 def record(offset, outgoing, at=NOW, topic="topic", partition=0):

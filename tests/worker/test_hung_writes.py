@@ -9,7 +9,7 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from runvitals.kafka.producer import SINCE_HEADER
 from runvitals.streams.worker import sender as sender_module
-from runvitals.streams.worker.sender import Sender, Unsent
+from runvitals.streams.worker.sender import BatchSender, Unsent
 from tests.support.broker_records import run_on
 from tests.support.processes import eventually
 from tests.support.rigged_worker import RiggedWorker, holding_back
@@ -61,7 +61,7 @@ class Producer:
 def hanging(monkeypatch):
     monkeypatch.setattr(sender_module, "OUTAGE_S", 0.05)
     producer = Producer()
-    return producer, Sender(KAFKA, producer, {KAFKA.events_topic: 2**20})
+    return producer, BatchSender(KAFKA, producer, {KAFKA.events_topic: 2**20})
 
 
 def outbox(to, *values):
