@@ -12,7 +12,7 @@ from runvitals.streams.log import Arrival, ClockReading, Item
 from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.policies import POLICIES_KEY, decode_policy
 from runvitals.streams.storage.database import STORE_VERSION, open_scratch, reading_store
-from runvitals.streams.storage.indexer import Indexer
+from runvitals.streams.storage.indexer import Indexer, PlacedVerdict
 from runvitals.streams.storage.store import Store, stored_arrival
 from runvitals.times import parse_time
 from runvitals.verdicts import VerdictChange
@@ -62,9 +62,8 @@ def tables_of_replay(items: Iterable[Item], replay: Replay) -> Iterator[Store]:
     with closing(open_scratch()) as db:
         indexer, offsets, items = Indexer(Store(db)), count(), iter(items)
 
-        def add(changes: Iterable[VerdictChange]) -> None:
-            for change in changes:
-                indexer.add_verdict(Judged(change, 0), parse_time(change.at), 0, next(offsets))
+        def placed(change: VerdictChange) -> PlacedVerdict:
+            return Judged(change, 0), parse_time(change.at), 0, next(offsets)
 
         while batch := list(islice(items, _BATCH)):
             with indexer.transaction():
@@ -72,9 +71,9 @@ def tables_of_replay(items: Iterable[Item], replay: Replay) -> Iterator[Store]:
                     changes = replay.feed(item)
                     run = replay.state_of(item.event.run_id) if isinstance(item, Arrival) else None
                     if isinstance(item, Arrival) and run and not run.resent:
-                        indexer.note_event(Arrival(item.event, run.clock.now))
-                    add(changes)
+                        indexer.add([Arrival(item.event, run.clock.now)])
+                    indexer.add(map(placed, changes))
                     indexer.note_loop(run)
         with indexer.transaction():
-            add(replay.end())
+            indexer.add(map(placed, replay.end()))
         yield indexer.store

@@ -36,6 +36,9 @@ _BATCH = 5000
 
 _pack = msgspec.msgpack.Encoder().encode
 
+PlacedVerdict = tuple[Judged, float, int, int]
+"""With its observed time, its partition and its offset."""
+
 
 class Added(NamedTuple):
     """By one transaction."""
@@ -77,8 +80,17 @@ class Indexer:
             self._start_over()
             raise
 
-    def note_event(self, arrival: Arrival) -> None:
-        """Of one that is no repeat."""
+    def add(self, items: Iterable[Arrival | PlacedVerdict]) -> None:
+        """Stores the verdicts, and notes them and the events in their order. No event may be a repeat."""
+        # Two passes, as the processor is a good deal quicker at one kind of work at a time.
+        for item in [each if type(each) is Arrival else self.store.add_verdict(*each) for each in items]:
+            if type(item) is Arrival:
+                self._note_event(item)
+            elif item:
+                self.added.verdicts.append(item)
+                self._note_verdict(item)
+
+    def _note_event(self, arrival: Arrival) -> None:
         event, at = arrival
         self.added.arrivals.append(arrival)
         if type(event) is RunStarted:
@@ -91,11 +103,6 @@ class Indexer:
                 self._change(run).tools.append(event.tool)
             if tokens := event.tokens:
                 self.added.tokens.append((run.identity.agent, tokens, at))
-
-    def add_verdict(self, judged: Judged, observed_at: float, partition: int, offset: int) -> None:
-        if stored := self.store.add_verdict(judged, observed_at, partition, offset):
-            self.added.verdicts.append(stored)
-            self._note_verdict(stored)
 
     def _note_verdict(self, stored: StoredVerdict) -> None:
         change, at = stored.change, stored.observed_at
@@ -275,7 +282,7 @@ class Indexer:
         with self.transaction():
             for item in heapq.merge(*logs, key=lambda item: item.observed_at):
                 if isinstance(item, Arrival):
-                    self.note_event(item)
+                    self._note_event(item)
                 else:
                     self._note_verdict(item)
                 if len(self._changed) + len(self.added.arrivals) >= _BATCH:

@@ -72,7 +72,7 @@ def test_a_run_that_was_closed_has_no_alarm_left(server):
         server.changes()[-1], id="last", to="expired", severity="info", evidence={"run_closed": ""}
     )
     with server.indexer.transaction():
-        server.indexer.add_verdict(Judged(last, 0), server.now, 0, 99)
+        server.indexer.add([(Judged(last, 0), server.now, 0, 99)])
     assert server.groups() == {"ended": 1}
 
 
@@ -144,11 +144,9 @@ def test_a_loop_that_began_before_the_span_counts_if_it_spends_in_it(server, is_
 def test_a_link_lists_all_of_over_40_000_ended_runs(server):
     server.send(*finished("run"))
     last = next(change for change in server.changes() if change.to == "ended")
+    copies = (replace(last, id=str(number), run_id=str(number)) for number in range(41_000))
     with server.indexer.transaction():
-        for number in range(41_000):
-            server.indexer.add_verdict(
-                Judged(replace(last, id=str(number), run_id=str(number)), 0), START, 0, number
-            )
+        server.indexer.add((Judged(copy, 0), START, 0, 0) for copy in copies)
     figure = server.trends().all
     assert figure.runs == linked(server, figure) == server.groups()["ended"] == 41_001
 

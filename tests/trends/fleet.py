@@ -59,8 +59,8 @@ def write_store(data, runs):
             for events in runs:
                 arrivals = [Arrival(event_from_fields(event), event["ts"]) for event in events]
                 indexer.store.add_events(arrivals)
-                for arrival in arrivals:
-                    indexer.note_event(arrival)
-                for change in judge(arrivals, DEFAULT_POLICY):
-                    indexer.add_verdict(Judged(change, 0), parse_time(change.at), 0, next(offsets))
+                changes = judge(arrivals, DEFAULT_POLICY)
+                indexer.add(
+                    arrivals + [(Judged(one, 0), parse_time(one.at), 0, next(offsets)) for one in changes]
+                )
     return data

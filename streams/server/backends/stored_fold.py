@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import count
 from math import inf
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from runvitals.streams.log.policies import (
 )
 from runvitals.streams.log.signals import SIGNAL_RECORD
 from runvitals.streams.storage.incidents import note_updates
-from runvitals.streams.storage.indexer import Indexer
+from runvitals.streams.storage.indexer import Indexer, PlacedVerdict
 from runvitals.tables.across.group_table import GroupTable
 from runvitals.tables.across.signals import Signal
 from runvitals.tables.codec import UnreadableState
@@ -100,7 +101,13 @@ class StoredFold:
         if self._has_failed:
             self._take_back_failed_turn()
         engine, clock, arrivals = self._engine, self._clock, []
-        self._first_offset = self._store.last_position()
+        news: list[Arrival | PlacedVerdict] = []
+        offsets = count(self._store.last_position())
+
+        def placed(change: VerdictChange) -> PlacedVerdict:
+            run = None if isinstance(change, Incident) else engine.runs.states.get(change.run_id)
+            return Judged(change, run_late_s(run)), max(until, clock.now), 0, next(offsets)
+
         self._follow(self._start_order)
         for events, received_at, order in deliveries:
             clock.advance(received_at, has_runs=bool(engine.runs.states or engine.groups.states))
@@ -109,13 +116,13 @@ class StoredFold:
                 arrivals.append(arrival := Arrival(event, self._observed_at(event)))
                 changes, run = engine.feed(*arrival), engine.runs.states.get(event.run_id)
                 if type(run) is Run and not run.resent:
-                    self._indexer.note_event(arrival)
-                if changes:
-                    self._add(changes, max(until, clock.now))
+                    news.append(arrival)
+                news += map(placed, changes)
         clock.advance(until, has_runs=bool(engine.runs.states or engine.groups.states))
         if not clock.catching_up:
             self._ticked_at = clock.now
-            self._add(engine.advance(clock.now), clock.now)
+            news += map(placed, engine.advance(clock.now))
+        self._indexer.add(news)
         if (waiting := list(engine.groups.waiting)) != self._waiting:
             self._waiting = waiting
             engine.groups.unsaved.add(_WAITING)
@@ -153,16 +160,6 @@ class StoredFold:
         earliest = max(self._ticked_at, run.clock.arrived_at if run else 0)
         due_at = min(run.due_at if run else inf, max(self._engine.groups.next_due(), earliest))
         return min(now, max(event.ts, due_at))
-
-    def _add(self, changes: list[VerdictChange], now: float) -> None:
-        for change in changes:
-            run = None if isinstance(change, Incident) else self._engine.runs.states.get(change.run_id)
-            self._indexer.add_verdict(
-                Judged(change, run_late_s(run)),
-                now,
-                0,
-                self._first_offset + len(self._indexer.added.verdicts),
-            )
 
     def _save(self, arrivals: list[Arrival]) -> None:
         store, runs, groups = self._store, self._engine.runs, self._engine.groups

@@ -11,11 +11,10 @@ from itertools import count
 from typing import TypeVar
 
 from runvitals.streams.log import Arrival
-from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.view.view import StoreThread, View
 from runvitals.streams.storage.incidents import note_updates
-from runvitals.streams.storage.indexer import Added, Indexer
+from runvitals.streams.storage.indexer import Added, Indexer, PlacedVerdict
 from runvitals.streams.storage.retention import forget_before
 from runvitals.streams.storage.store import Store
 from runvitals.verdicts import IncidentUpdate
@@ -50,14 +49,8 @@ class Writer:
         self.view.show(added)
         return result
 
-    async def add_verdicts(self, verdicts: Sequence[tuple[Judged, float, int, int]]) -> None:
-        """Each with its time, partition and offset."""
-
-        def add(indexer: Indexer) -> None:
-            for verdict in verdicts:
-                indexer.add_verdict(*verdict)
-
-        await self.write(add)
+    async def add_verdicts(self, verdicts: Sequence[PlacedVerdict]) -> None:
+        await self.write(lambda indexer: indexer.add(verdicts))
 
     async def add_updates(self, updates: Sequence[IncidentUpdate]) -> None:
         await self.write(lambda indexer: note_updates(indexer.store, updates))
@@ -68,9 +61,7 @@ class Writer:
         def add(indexer: Indexer) -> None:
             indexer.store.add_events((arrival for arrival, _ in events), (offset for _, offset in events))
             indexer.store.keep_latest_events(keep_latest)
-            for arrival, _ in events:
-                if not self._is_resent(arrival):
-                    indexer.note_event(arrival)
+            indexer.add(arrival for arrival, _ in events if not self._is_resent(arrival))
 
         await self.write(add)
 
