@@ -84,7 +84,7 @@ class Indexer:
         """Stores the verdicts, and notes them and the events in their order. No event may be a repeat."""
         # Two passes, as the processor is a good deal quicker at one kind of work at a time.
         for item in [each if type(each) is Arrival else self.store.add_verdict(*each) for each in items]:
-            if type(item) is Arrival:
+            if isinstance(item, Arrival):
                 self._note_event(item)
             elif item:
                 self.added.verdicts.append(item)

@@ -60,6 +60,8 @@ class RunFilter(NamedTuple):
     def where(self) -> Where:
         """All but the groups. Beside an alarm or a span, the agent and the labels are those of the time."""
         where, span = Where(f"{self.rank} IS NOT NULL"), (self.since, self.until)
+        for word in self.words:  # first, as they rule out the most
+            where.add("instr(words, ?)", word)
         identity = [term for term in self.terms if term[0] in OF_IDENTITY]
         if of_alarms := [term for term in self.terms if term[0] in OF_ALARMS]:
             for name, value in of_alarms:
@@ -76,8 +78,6 @@ class RunFilter(NamedTuple):
                 where.add(f"{name} = ?", value)
             elif name not in (*OF_IDENTITY, *OF_ALARMS):
                 where.having([(name, value)])
-        for word in self.words:
-            where.add("instr(words, ?)", word)
         members = "runs.run_id IN (SELECT run_id FROM members WHERE episode = {})"
         if self.episode:
             return where.add(members.format("?"), self.episode)
@@ -119,31 +119,38 @@ def select_runs(store: Store, wanted: RunFilter) -> list[RunSummary]:
 
 
 def count_runs(store: Store, wanted: RunFilter | None = None) -> dict[Group, int]:
-    """By group, whichever groups the filter wants. Those of one term are kept counted."""
-    wanted = wanted or RunFilter()
-    term = wanted.terms[0] if wanted.terms else EVERY_RUN
+    """By group, whichever groups the filter wants."""
+    return dict.fromkeys(GROUPS, 0) | {
+        GROUPS[rank]: runs for rank, runs, _ in _tally(store, wanted or RunFilter())
+    }
+
+
+def _tally(store: Store, wanted: RunFilter) -> list[tuple[int, int, float]]:
+    """Each rank, its count of runs, and a time that none is later than. One term's are kept counted."""
     if wanted.rank == "rank" and wanted == RunFilter(wanted.terms[:1], groups=wanted.groups):
-        rows = store.db.execute("SELECT rank, runs FROM term_counts WHERE term = ?", (encode(term),))
-    else:
-        where = wanted.where()
-        query = f"SELECT rank, count(*) FROM runs WHERE {where.sql} GROUP BY {wanted.rank}"
-        rows = store.db.execute(query, where.values)
-    return dict.fromkeys(GROUPS, 0) | {GROUPS[rank]: runs for rank, runs in rows}
+        query = "SELECT rank, runs, ? FROM term_counts WHERE term = ? AND runs ORDER BY rank"
+        return store.db.execute(
+            query, (inf, encode(wanted.terms[0] if wanted.terms else EVERY_RUN))
+        ).fetchall()
+    where = wanted.where()
+    query = f"SELECT rank, count(*), max(since) FROM runs WHERE {where.sql} GROUP BY {wanted.rank}"
+    return sorted(store.db.execute(query, where.values))
 
 
 def page_of_runs(
     store: Store, wanted: RunFilter, limit: int, after: Place | None = None, skip: Set[str] = frozenset()
 ) -> RunPage:
     """The runs to `skip` are counted all the same."""
-    counts, places, after = count_runs(store, wanted), list[Place](), after or (0, -inf, "")
-    for rank, group in enumerate(GROUPS):
-        if group in wanted.groups and counts[group] and rank >= after[0] and len(places) <= limit:
-            where = wanted.where().add(f"{wanted.rank} = ?", rank)
+    counts, places, after = dict.fromkeys(GROUPS, 0), list[Place](), after or (0, -inf, "")
+    for rank, count, latest in _tally(store, wanted):
+        counts[GROUPS[rank]] = count
+        if GROUPS[rank] in wanted.groups and rank >= after[0] and len(places) <= limit:
+            where = wanted.where().add(f"{wanted.rank} = ? AND since <= ?", rank, latest)
             if rank == after[0]:
-                where.add("since <= ? AND (since < ? OR run_id > ?)", -after[1], -after[1], after[2])
+                where.add("(since < ? OR since = ? AND run_id > ?)", -after[1], -after[1], after[2])
             rows = store.db.execute(
                 f"SELECT since, run_id FROM runs WHERE {where.sql} ORDER BY since DESC, run_id LIMIT ?",
-                (*where.values, min(counts[group], limit + 1 + len(skip))),
+                (*where.values, min(count, limit + 1 + len(skip))),
             )
             places += [(rank, -since, run_id) for since, run_id in rows if run_id not in skip]
     runs = listed_runs(store, [run_id for _, _, run_id in places[:limit]])

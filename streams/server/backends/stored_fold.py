@@ -83,6 +83,8 @@ class StoredFold:
         self._engine = Engine(policy or DEFAULT_POLICY, updates=True)
         self._clock, self._ticked_at = ArrivalClock(store.clock()), store.clock()
         self._has_failed = False
+        self._waiting: list[Signal] = []
+        """As last saved."""
         for run_id, due_at, state in store.states():
             if due_at is None:
                 self._engine.runs.load(run_id, state)
@@ -195,7 +197,7 @@ class StoredFold:
                 else:
                     groups.waiting.add(signals)
                     groups.judged_until = watermarks[0]
-        self._waiting: list[Signal] = list(groups.waiting)
+        self._waiting = list(groups.waiting)
 
     def _take_back_failed_turn(self) -> None:
         self._clock.note_refusal()
