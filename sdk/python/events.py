@@ -9,6 +9,7 @@ from runvitals.times import LATEST_TIME
 MAX_NAME_LENGTH = 256
 MAX_LABELS = 32
 MAX_LIST_LENGTH = 64
+ORDER_LAPSES_S = 600
 
 Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 Key = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -18,6 +19,8 @@ Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Ordinal = Annotated[int, Meta(ge=1, le=2**53)]
 Check = Key
+Access = Literal["read", "write", "add"]
+Note = Annotated[str, Meta(max_length=1000)]
 Dollars = Annotated[float, Meta(ge=0, le=1e12)]
 
 
@@ -50,6 +53,9 @@ class RunStarted(Event, tag="run_started", kw_only=True):
     detached: bool | None = None
     budget_tokens: Count | None = None
     budget_usd: Dollars | None = None
+    budget_steps: Count | None = None
+    remote: bool | None = None
+    relayed: bool | None = None
 
 
 class ActionStarted(Event, tag="action_started", kw_only=True):
@@ -58,6 +64,9 @@ class ActionStarted(Event, tag="action_started", kw_only=True):
     call_id: Key
     tool: Name
     timeout_s: Seconds | None = None
+    signature: Name | None = None
+    access: Access | None = None
+    relayed: bool | None = None
 
 
 class Action(Event, tag="action", kw_only=True):
@@ -76,6 +85,13 @@ class Action(Event, tag="action", kw_only=True):
     normalizer: Name | None = None
     tokens: Count | None = None
     acknowledged: bool | None = None
+    access: Access | None = None
+    unanswered: bool | None = None
+    slept_s: Seconds | None = None
+    found_nothing: bool | None = None
+    detailed: bool | None = None
+    count: Annotated[int, Meta(ge=-(10**9), le=10**9)] | None = None
+    relayed: bool | None = None
 
 
 class ModelCall(Event, tag="model_call", kw_only=True):
@@ -218,16 +234,26 @@ class Resolution(Event, tag="resolution", kw_only=True):
     check: Check
     by: Key
     subject: Name | None = None
-    note: Annotated[str, Meta(max_length=1000)] | None = None
+    note: Note | None = None
     feedback: Literal["real", "false_alarm"] | None = None
 
 
-class GuardActed(Event, tag="guard_acted", kw_only=True):
-    """A guard nudged the model or ended the run over `verdict`, or in shadow mode would have."""
+class Order(Event, tag="order", kw_only=True):
+    """A person asks the run's guard to stop it, or to pass its model a note. It lapses in 10 minutes."""
 
-    action: Literal["nudge", "stop"]
+    order_id: Key
+    action: Literal["stop", "note"]
+    by: Key
+    note: Note | None = None
+
+
+class GuardActed(Event, tag="guard_acted", kw_only=True):
+    """A guard acted over `verdict` or on an order, or in shadow mode would have."""
+
+    action: Literal["nudge", "stop", "hold", "note"]
     verdict: Name | None = None
     shadow: bool | None = None
+    order_id: Name | None = None
 
 
 class Gap(Event, tag="gap", kw_only=True):

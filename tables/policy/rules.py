@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from runvitals.events import Count, Dollars, Name, Names, Seconds
+from runvitals.events import Access, Count, Dollars, Name, Names, Seconds
 from runvitals.verdicts import Severity
 
 Wait = Annotated[float, Meta(gt=0, le=1e9)]
@@ -72,6 +72,9 @@ class Rules(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     reply_repeats: Annotated[int, Meta(ge=2, le=32)] = 6
     restart_runs: Annotated[int, Meta(ge=2, le=100)] = 6
     restart_window_s: Wait = 600
+    timeout_s: Wait | None = None
+    budget_steps: Count | None = None
+    paced_s: Wait = 20
 
 
 LATER_SETTINGS = Rules.__struct_fields__[Rules.__struct_fields__.index("severity") + 1 :]
@@ -85,6 +88,7 @@ class ToolRules(Struct, kw_only=True, frozen=True, omit_defaults=True):
     timeout_s: Wait | None = None
     outage: bool | None = None
     """None leaves it to the run's rules, except that a shell's failures are no outage."""
+    access: Access | None = None
 
 
 class JobSchedule(Struct, kw_only=True, frozen=True, omit_defaults=True):
