@@ -122,7 +122,10 @@ def calibrate(
         under_base = try_policy(history.runs, base)
     groups = form_groups(history.runs, base, under_base.flags)
     sweeps = sweep(groups, jobs, report_progress)
-    healthy = {section: list(filter(is_healthy, runs)) for section, runs in by_section(history.runs).items()}
+    healthy = {
+        section: [run for run in runs if is_healthy(run, under_base.flags)]
+        for section, runs in by_section(history.runs).items()
+    }
     fitter = _Fitter(base, budget, sweeps, healthy)
     fit = fitter.fit()
     return Calibration(

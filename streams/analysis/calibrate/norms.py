@@ -11,6 +11,7 @@ from runvitals.streams.analysis.calibrate.history import RecordedRun
 from runvitals.streams.analysis.calibrate.settings import SETTINGS, WAIT, Edit
 from runvitals.streams.analysis.calibrate.statistics import percentile
 from runvitals.streams.analysis.calibrate.sweep import Sweep
+from runvitals.streams.analysis.calibrate.trial import Flags
 from runvitals.tables.policy import Policy
 
 MIN_HEALTHY_RUNS = 20
@@ -34,9 +35,13 @@ class Timing:
     stall_s: float
 
 
-def is_healthy(run: RecordedRun) -> bool:
-    """One that polled and then went on is. Leaving it out would make the stall window too short."""
-    return run.ended_well and (run.truth == "fine" or (run.truth is None and not run.is_in_a_loop))
+def is_healthy(run: RecordedRun, flags: Flags) -> bool:
+    """`flags` are with the tools' times in place.
+
+    A run that polled and then went on is healthy. Leaving it out would make the stall window too short.
+    """
+    ended_in_a_loop = run.is_in_a_loop and run.run_id in flags
+    return run.ended_well and (run.truth == "fine" or (run.truth is None and not ended_in_a_loop))
 
 
 def derive_timing(healthy: Sequence[RecordedRun], swept: Sweep, held_out: frozenset[str]) -> Timing | None:
