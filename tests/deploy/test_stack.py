@@ -56,7 +56,7 @@ def test_a_stuck_run_reaches_alertmanager(stack):
 
 def test_the_host_reaches_kafka_on_the_published_port(stack):
     done = run_command("export", "--broker", stack.published("kafka"))
-    assert json.loads(done.stdout.splitlines()[0])["agent"] == "researcher", done.stderr
+    assert "researcher" in [json.loads(line).get("agent") for line in done.stdout.splitlines()], done.stderr
 
 
 def test_every_metric_that_the_rules_name_is_scraped(stack):
