@@ -60,7 +60,7 @@ def test_the_example_in_the_docs(tmp_path):
 
 def test_an_acknowledgement_says_so():
     step = digester.step("save", {"row": 1}, "ok")
-    assert step[2:] == (None, digester.normalizer, True)
+    assert (step.error_class, step.acknowledged) == (None, True)
     assert digester.step("read", {"row": 1}, "Ada Byron, London").acknowledged is None
 
 

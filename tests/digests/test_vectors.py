@@ -1,7 +1,8 @@
-"""The vectors pin version 2 for every language. A change that breaks one needs a new version."""
+"""The vectors pin version 3 for every language. A change that breaks one needs a new version."""
 
 import json
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -19,6 +20,10 @@ def digester_for(case):
     return Digester(VECTORS["key"], tools)
 
 
+def clock_and_access(case):
+    return {name: case.get(name) for name in ("at", "access")}
+
+
 @each("normalizers")
 def test_normalizer_name(case, monkeypatch):
     monkeypatch.delenv("RUNVITALS_DIGEST_KEY", raising=False)
@@ -34,14 +39,19 @@ def test_canonical_json(case):
 
 @each("signatures")
 def test_signature(case):
-    assert digester_for(case).begin(case["tool"], case["arguments"]).signature == case["signature"]
+    assert (
+        digester_for(case).begin(case["tool"], case["arguments"], at=case.get("at")).signature
+        == case["signature"]
+    )
 
 
 @each("steps")
 def test_step(case):
     result, error = case.get("result", UNKNOWN), case.get("error")
-    digests = digester_for(case).step(case["tool"], case["arguments"], result, error=error)
-    assert {name: getattr(digests, name) for name in case["expect"]} == case["expect"]
+    digests = digester_for(case).step(
+        case["tool"], case["arguments"], result, error=error, **clock_and_access(case)
+    )
+    assert digests._asdict() == dict.fromkeys(digests._fields) | case["expect"] | {"normalizer": ANY}
 
 
 @each("messages")

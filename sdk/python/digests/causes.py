@@ -23,6 +23,7 @@ _FAILURE_IN = {
     "English": "errors?|exceptions?|failed|failure|fatal|cannot|can't|could not|couldn't|unable to|invalid"
     "|denied|refused|forbidden|unauthori[sz]ed|unavailable|unexpected|unrecognized|timed out"
     "|too many requests|rate limit|no such|no module|does not exist"
+    "|bad gateway|(?:gateway|request) time-?out|connection reset"
     r"|not (?:found|allowed|permitted|supported|recognized)|usage(?<=^usage)(?=:(?! ?\d))",
     "Spanish": "fall[oó]|no se (?:pudo|puede|encontró|encuentra|reconoce|ha podido)|no existe|denegad[oa]"
     "|no (?:encontrad|válid|autorizad)[oa]|inválid[oa]|rechazad[oa]|no disponible|excepción",
@@ -65,6 +66,13 @@ _COLON = Pattern(r": |\uff1a")
 _GAP = Pattern(rf"[ \u00a0\u3000-\u3002\uff01-\uff0c]|(?<=[{WIDE}])(?=[!-~])|(?<=[!-~])(?=[{WIDE}])")
 _PARTICULAR = re.compile(r"[0-9/\\_.=@#]")
 _ID = re.compile(r"(?:[^0-9]*[0-9]){3}")
+_NOT_FOUND = Pattern(
+    r"not ?found|no such|does(?: not|n't) exist|(?:^|http|status|code|error)\W{0,4}404\b|enoent"
+    r"|no (?:\w+ ){1,3}found|找不到|未找到|不存在|見つかりません"
+    r"|introuvable|nicht gefunden|encontrad|не найден"
+)
+_TOOL_IS_MISSING = Pattern(r"(?:command|module|host) ?not ?found|no such host|\benotfound")
+_OVER_20_WORDS = Pattern(r"(?:[^ \t\r\n]+[ \t\r\n]+){20}[^ \t\r\n]")
 _LEAD_WORDS = 10
 _CAUSE_LENGTH = 80
 _MESSAGE_LENGTH = 2000
@@ -88,6 +96,15 @@ def worded_cause(output: Output, arguments: str, failed: bool) -> str | None:
 def unworded_cause(text: str, arguments: str) -> str:
     """For a failure in any language. Its numbers stay, since they may be a tally that is improving."""
     return text if len(text) > _MESSAGE_LENGTH else _without_supplied(text, arguments)
+
+
+def is_not_found(failure: str) -> bool:
+    """Whether it is an answer about the thing asked for. `failure` is in lower case."""
+    return bool(_NOT_FOUND.search(failure)) and not _TOOL_IS_MISSING.search(failure)
+
+
+def is_detailed(text: str) -> bool:
+    return bool(_OVER_20_WORDS.on(text).match(text))
 
 
 def _cause_in(line: str, arguments: str) -> str | None:

@@ -1,11 +1,13 @@
 """What changes from call to call without meaning anything."""
 
 import re
+import time
+from datetime import date
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 _TRACKING = "requestid xrequestid reqid traceid spanid traceparent tracestate correlationid nonce"
-_CLOCK = "timestamp ts now currenttime requesttime requestedat sentat"
+_CLOCK = "timestamp now currenttime requesttime requestedat sentat"
 _STAMPS = "servertime createdat updatedat checkedat fetchedat generatedat"
 _TIMING = "duration elapsed elapsedtime latency took timetaken walltime executiontime responsetime"
 _UNIT_NAMES = "s ms us ns sec secs seconds millis milliseconds minutes inms inseconds"
@@ -21,10 +23,15 @@ CAPTIONS = frozenset(["label", "description"])
 ARGUMENT_NOISE = frozenset(f"{_TRACKING} {_CLOCK} seed randomseed".split()) | {
     name + unit for name in _TIMEOUTS.split() for unit in _UNITS
 }
-RESULT_NOISE = frozenset(f"{_TRACKING} {_CLOCK} {_STAMPS}".split()) | {
+RESULT_NOISE = frozenset(f"{_TRACKING} {_CLOCK} ts {_STAMPS}".split()) | {
     name + unit for name in _TIMING.split() for unit in _UNITS
 }
+DATES = frozenset(f"{_CLOCK} ts {_STAMPS}".split())
+"""Noise only near the call's own clock."""
 
+_DAY_S = 86_400
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d)?", re.ASCII)
+_PATH = r"""[^ \t\r\n"]{0,200}[/\\][^ \t\r\n"]{1,200}"""
 _ID = r"""[ _-]?[Ii][Dd][\\"':= ]{1,6}[\w-]{1,128}"""
 _HEX = r"[ :=]{1,2}[0-9a-f]{8}[0-9a-f-]{0,56}\b"
 # A number with a unit is left to _TIMES.
@@ -40,6 +47,8 @@ _IN_ANY_TEXT = {
     "Q": f"REQUEST{_ID}",
     "TRACE": f"TRACE{_ID}",
     "at 0x": r"at 0x[0-9a-fA-F]{6,16}\b",
+    "ull output": f"ull output[a-z ,]{{0,32}}[: ] ?{_PATH}",  # where a harness saved it
+    "tool-results": f"tool-results{_PATH}",
 }
 # The rest need a colon or an equals sign, which plain prose often lacks.
 _LABELLED = _IN_ANY_TEXT | {
@@ -73,30 +82,68 @@ def plain_name(name: str) -> str:
     return name.replace("_", "").replace("-", "").lower()
 
 
-def without_noise(names: frozenset[str], fields: dict[str, Any]) -> dict[str, Any]:
+class Today(NamedTuple):
+    """Within a day of a call's clock. A date outside it was not read from a clock just now, and is data."""
+
+    at: float
+    first: str
+    last: str
+
+    def lacks(self, value: object) -> bool:
+        """Whether it is a date on another day: in ISO 8601, whose zone is ignored, or in epoch s or ms."""
+        if type(value) is int or type(value) is float:
+            seconds = value / 1000 if 1e12 <= value < 1e13 else value
+            return 1e9 <= seconds < 1e10 and abs(seconds - self.at) > _DAY_S
+        text = value.isoformat() if isinstance(value, date) else value
+        if not (isinstance(text, str) and (found := _DATE.match(text))):
+            return False
+        moment = found[0].replace(" ", "T")
+        return not self.first[: len(moment)] <= moment <= self.last
+
+
+@lru_cache(maxsize=16)
+def _today(minute: int) -> Today:
+    at = minute * 60
+    return Today(at, *(time.strftime("%Y-%m-%dT%H:%M", time.gmtime(at + s)) for s in (-_DAY_S, _DAY_S)))
+
+
+def today_at(at: float | None) -> Today | None:
+    """None for a call with no clock."""
+    return _today(int(at // 60)) if at and 1e9 <= at < 1e10 else None
+
+
+def without_noise(
+    names: frozenset[str], dates: frozenset[str], today: Today | None, fields: dict[str, Any]
+) -> dict[str, Any]:
     """An object or array under such a name is data, like the filter `timestamp: {after: ...}`."""
     if names.isdisjoint(map(plain_name, fields)):
         return fields
     return {
         name: value
         for name, value in fields.items()
-        if plain_name(name) not in names or isinstance(value, dict | list)
+        if (plain := plain_name(name)) not in names
+        or isinstance(value, dict | list)
+        or (today and plain in dates and today.lacks(value))
     }
 
 
 def only_the_work(
-    names: frozenset[str], beside_command: frozenset[str], fields: dict[str, Any]
+    names: frozenset[str],
+    beside_command: frozenset[str],
+    dates: frozenset[str],
+    today: Today | None,
+    fields: dict[str, Any],
 ) -> dict[str, Any]:
     """An object among the arguments, less what may creep from call to call while the work stays the same."""
     if COMMAND_FIELDS.isdisjoint(fields):
-        return without_noise(names, fields)
+        return without_noise(names, dates, today, fields)
     return {
         name: _SHELL_TIMEOUT.sub("", value) if name in COMMAND_FIELDS and isinstance(value, str) else value
-        for name, value in without_noise(beside_command, fields).items()
+        for name, value in without_noise(beside_command, dates, today, fields).items()
     }
 
 
-def scrub(text: str) -> str:
+def scrub(text: str, today: Today | None) -> str:
     """Each timestamp, duration, tracking id and address becomes `#`. Counts stay."""
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
@@ -104,7 +151,9 @@ def scrub(text: str) -> str:
     if present := tuple(filter(text.__contains__, pieces)):
         text = _labelled(present).sub("#", text)
     shape = text.encode(errors="replace").translate(_DIGITS_AS_ZERO)
-    return _TIMES.sub("#", text) if _PART_OF_A_TIME.search(shape) else text
+    if not _PART_OF_A_TIME.search(shape):
+        return text
+    return _TIMES.sub(lambda found: found[0] if today and today.lacks(found[0]) else "#", text)
 
 
 @lru_cache(maxsize=256)

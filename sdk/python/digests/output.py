@@ -70,6 +70,24 @@ _SUCCESS = Pattern(
 )
 _NOT_YET = Pattern(r"\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не ")
 _NO_OUTPUT = Pattern(r"(?:no|any|without) output")
+_COUNT = Pattern(
+    r"""(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)(?:[ _](?:count|number))?["']?"""
+    r"[ :=#]{1,3}(\d{1,4})(?!\w|\.\d)|\b(\d{1,4}) (?:steps?|turns?|iterations?) (?:left|remaining)"
+)
+_COUNT_PIECES = ("tep", "urn", "teration", "TEP", "URN", "TERATION")
+
+
+def ends_of(text: str) -> tuple[str, str]:
+    return text[:SHORT], text[-SHORT:]
+
+
+def without_count(text: str) -> tuple[str, int | None]:
+    """Takes out the first number near an end that may be a harness's count. A countdown's is negative."""
+    for start, end in zip((0, max(0, len(text) - SHORT)), ends_of(text), strict=True):
+        if any(map(end.__contains__, _COUNT_PIECES)) and (found := _COUNT.search(end)):
+            first, last = found.span(1 if found[1] else 2)
+            return f"{text[: start + first]}#{text[start + last :]}", int(found[1] or f"-{found[2]}")
+    return text, None
 
 
 def words_in(text: str) -> list[str]:

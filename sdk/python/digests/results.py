@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from runvitals.digests.canonical import MAX_STEP_CHARACTERS, faithful_json, parse_container
 from runvitals.digests.causes import is_echoed, is_search_command, unworded_cause, worded_cause
-from runvitals.digests.noise import RESULT_NOISE, scrub, without_noise
+from runvitals.digests.noise import DATES, RESULT_NOISE, Today, scrub, without_noise
 from runvitals.digests.output import (
     SHORT,
     SPACE,
@@ -18,11 +18,10 @@ from runvitals.digests.output import (
     reports_failure,
     says_done,
     says_nothing_found,
+    without_count,
 )
 
 NOTHING_FOUND = "<nothing found>"
-
-_tidy = partial(without_noise, RESULT_NOISE)
 
 
 class Reading(NamedTuple):
@@ -34,15 +33,18 @@ class Reading(NamedTuple):
     """It only confirms the call."""
     is_bare: bool = False
     """Like `42` or `[]`, it is an answer that means nothing apart from its question."""
+    count: int | None = None
+    """A labelled number that was taken out of `text`, as it may be the harness's count of steps."""
 
 
 def read_result(
-    result: object, arguments: str, failed: bool | None, acknowledges: bool | None
+    result: object, arguments: str, failed: bool | None, acknowledges: bool | None, today: Today | None
 ) -> Reading | None:
     """`failed` and `acknowledges` are what the caller knows, or None. The first rule that holds wins."""
-    whole, value, text = unwrap(result)
+    whole, value, text = unwrap(result, today)
     if text is None:
         return None
+    text, count = without_count(text)
     if failed is None and (reports_failure(whole) or (value is not whole and reports_failure(value))):
         failed = True
     is_text = isinstance(value, str)
@@ -52,41 +54,41 @@ def read_result(
 
     if failed or (failed is None and output.exit_code and not found_nothing):
         cause = worded_cause(output, arguments, True)
-        return Reading(text, unworded_cause(text, arguments) if cause is None else cause)
+        return Reading(text, unworded_cause(text, arguments) if cause is None else cause, count=count)
     if failed is None and is_text and output.exit_code is None and not found_nothing:
         cause = worded_cause(output, arguments, False)
         if cause is not None:
-            return Reading(text, cause)
+            return Reading(text, cause, count=count)
     if acknowledges is not None:
-        return Reading(text, acknowledges=acknowledges)
+        return Reading(text, acknowledges=acknowledges, count=count)
     if found_nothing:
         return Reading(NOTHING_FOUND)
     if is_text and is_echoed(arguments, text):
         return Reading("", acknowledges=True)
     if not output.is_short:
-        return Reading(text)
+        return Reading(text, count=count)
     # A short answer to long arguments confirms a write, in any language.
     confirms = says_done(output) or len(arguments) > SHORT or (silent and holds_no_data(value))
-    return Reading(text, acknowledges=confirms, is_bare=silent or is_one_word(output))
+    return Reading(text, acknowledges=confirms, is_bare=silent or is_one_word(output), count=count)
 
 
-def unwrap(result: object) -> tuple[Any, Any, str | None]:
+def unwrap(result: object, today: Today | None = None) -> tuple[Any, Any, str | None]:
     """The whole result, the value in its text parts if it has only those, and that value's text."""
-    whole, text = _settle(result)
+    whole, text = _settle(result, today)
     message = _text_parts(whole)
-    return (whole, whole, text) if message is None else (whole, *_settle(message))
+    return (whole, whole, text) if message is None else (whole, *_settle(message, today))
 
 
-def _settle(result: object) -> tuple[Any, str | None]:
+def _settle(result: object, today: Today | None) -> tuple[Any, str | None]:
     """The result as parsed JSON or a string, and as text without its noise, unless it is hidden."""
     value = parse_container(result) if isinstance(result, str) else result
     if not isinstance(value, str):
-        if (text := faithful_json(value, _tidy)) is None:
+        if (text := faithful_json(value, partial(without_noise, RESULT_NOISE, DATES, today))) is None:
             return None, None
         value = json.loads(text)
         if not isinstance(value, str):
-            return value, scrub(text.replace("\\n", "\n"))
-    return value, scrub(value).strip(SPACE) if len(value) <= MAX_STEP_CHARACTERS else None
+            return value, scrub(text.replace("\\n", "\n"), today)
+    return value, scrub(value, today).strip(SPACE) if len(value) <= MAX_STEP_CHARACTERS else None
 
 
 def _text_parts(value: Any) -> str | None:

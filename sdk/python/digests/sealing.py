@@ -15,6 +15,7 @@ from runvitals.events import MAX_NAME_LENGTH, Event
 SECRET_VARIABLE = "RUNVITALS_SEALING_SECRET"
 
 _DIGEST_FIELDS: dict[type[Event], tuple[str, ...]] = {
+    events.ActionStarted: ("signature",),
     events.Action: ("signature", "result", "progress"),
     events.ModelCall: ("reply",),
     events.Progress: ("progress",),
