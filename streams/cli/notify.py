@@ -14,6 +14,7 @@ from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.kafka_options import kafka_options, topic_options
 from runvitals.streams.cli.options import EXISTING_FILE
 from runvitals.streams.cli.service import run_until_stopped
+from runvitals.streams.links import Templates, parse_links
 from runvitals.streams.notify.routes import Routes
 from runvitals.streams.terminal import printable
 from runvitals.tables.policy.toml_settings import hint
@@ -42,10 +43,21 @@ routes_option = click.option(
     callback=_to_routes,
     help="A routes file: which verdicts and incidents go to which pager, chat or webhook.",
 )
+links_option = click.option(
+    "--link",
+    "links",
+    metavar="NAME=URL",
+    multiple=True,
+    envvar="RUNVITALS_LINKS",
+    show_envvar=True,
+    callback=lambda ctx, param, given: parse_links(given),
+    help="A link out from each run and alarm, such as trace=https://HOST/traces/{trace_id}. May be repeated.",
+)
 
 
 @click.command(context_settings={"show_default": True})
 @routes_option
+@links_option
 @click.option(
     "--test",
     "tested",
@@ -60,7 +72,13 @@ routes_option = click.option(
 @topic_options
 @kafka_options
 def command(
-    routes: Routes | None, tested: str | None, data: Path, host: str, port: int, kafka: KafkaSettings
+    routes: Routes | None,
+    links: Templates,
+    tested: str | None,
+    data: Path,
+    host: str,
+    port: int,
+    kafka: KafkaSettings,
 ) -> None:
     """Deliver verdicts and incidents to Alertmanager, PagerDuty, Slack, webhooks and Apprise.
 
@@ -68,6 +86,7 @@ def command(
     """
     if routes is None:
         raise click.UsageError("Missing option '--routes'.")
+    routes.links = links
     if tested is not None:
         _test(routes, tested)
         return

@@ -45,11 +45,17 @@ class Mute(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             raise ValueError("a standing mute needs an `agent`, a `tool`, a `verdict` or `labels`")
 
     @property
-    def key(self) -> str:
-        if self.run_id:
-            return self.run_id
+    def target(self) -> str:
+        """The same for all mutes of one thing."""
         conditions = orjson.dumps([getattr(self, name) for name in _CONDITIONS], option=orjson.OPT_SORT_KEYS)
-        return "standing-" + hashlib.sha256(conditions).hexdigest()[:24]
+        return self.run_id or "standing-" + hashlib.sha256(conditions).hexdigest()[:24]
+
+    @property
+    def key(self) -> str:
+        """Each person has a mute of their own, so that nobody cuts another's short."""
+        if self.v < 3 or not self.by:
+            return self.target
+        return "mute-" + hashlib.sha256(orjson.dumps([self.target, self.by])).hexdigest()[:24]
 
     @property
     def conditions(self) -> dict[str, Any]:
@@ -72,27 +78,34 @@ class Mutes:
     """The mutes that one reader knows of. It has no clock: discard those that have `expired`."""
 
     def __init__(self) -> None:
-        self.of_runs: dict[str, Mute] = {}
-        self.standing: dict[str, Mute] = {}
-        """Those of incidents too."""
+        self._of_runs: dict[str | None, dict[str, Mute]] = {}
+        """By run and key. Those that reach beyond one run are under None."""
 
     def __iter__(self) -> Iterator[Mute]:
-        yield from self.standing.values()
-        yield from self.of_runs.values()
+        return (mute for mutes in self._of_runs.values() for mute in mutes.values())
 
-    def __len__(self) -> int:
-        return len(self.standing) + len(self.of_runs)
+    def of_run(self, run_id: str | None) -> list[Mute]:
+        """The longest first."""
+        mutes = self._of_runs.get(run_id)
+        return sorted(mutes.values(), key=lambda mute: -mute.until) if mutes else []
+
+    def may_cover(self, run_id: str) -> bool:
+        return run_id in self._of_runs or None in self._of_runs
 
     def add(self, mute: Mute) -> None:
-        (self.of_runs if mute.run_id else self.standing)[mute.key] = mute
+        self._of_runs.setdefault(mute.run_id, {})[mute.key] = mute
 
     def discard(self, mute: Mute) -> None:
-        (self.of_runs if mute.run_id else self.standing).pop(mute.key, None)
+        mutes = self._of_runs.get(mute.run_id, {})
+        if mutes.pop(mute.key, None) and not mutes:
+            del self._of_runs[mute.run_id]
 
     def covering(self, change: VerdictChange) -> list[Mute]:
-        """The run's own comes first."""
-        candidates = (self.of_runs.get(change.run_id), *self.standing.values())
-        return [mute for mute in candidates if mute and mute.covers(change)]
+        """The longest first."""
+        candidates = (
+            mute for run_id in (change.run_id, None) for mute in self._of_runs.get(run_id, {}).values()
+        )
+        return sorted((mute for mute in candidates if mute.covers(change)), key=lambda mute: -mute.until)
 
     def ended_by(self, change: VerdictChange, late_s: float) -> list[Mute]:
         """A run's or an incident's mute ends with its next resolution, so that new trouble is heard."""

@@ -24,7 +24,7 @@ from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.receivers import OWN_DELIVERIES
 from runvitals.streams.notify.routes import Routes
 from runvitals.times import format_time
-from runvitals.verdicts import VerdictChange
+from runvitals.verdicts import IncidentUpdate, VerdictChange
 
 UPKEEP_S = 0.5
 EXPIRY_SWEEP_S = 3600
@@ -73,6 +73,9 @@ class Notifier(Collector):
             self._new_mutes.append(mute)
         with suppress(sqlite3.OperationalError):  # `run` tries again
             self._enforce_mutes()
+
+    def hear_of_members(self, updates: Sequence[IncidentUpdate]) -> None:
+        pass
 
     async def run(self) -> None:
         """Deliver until cancelled."""

@@ -1,13 +1,13 @@
 """Who hears of which verdicts."""
 
-import re
 from collections.abc import Iterator
 from math import inf
 from typing import Annotated, ClassVar, Literal
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from msgspec import Meta, Struct
 
+from runvitals.streams.links import Templates, fill_links, is_web_address
 from runvitals.streams.notify.notices import Message, Notice, evidence_text
 from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange
 
@@ -98,6 +98,8 @@ class Routes(Struct, kw_only=True):
     max_late_s: Annotated[float, Meta(ge=60)] = 600
     receiver: dict[str, Receiver]
     route: Annotated[list[Route], Meta(min_length=1)]
+    links: Templates = {}
+    """From `--link`, which the page shares, and not from the file."""
 
     def receivers_of(self, change: VerdictChange) -> set[str]:
         names: set[str] = set()
@@ -117,6 +119,9 @@ class Routes(Struct, kw_only=True):
             for name in listed(route.to)
         }
 
+    def links_out(self, change: VerdictChange) -> dict[str, str]:
+        return fill_links(self.links, change)
+
     def link(self, change: VerdictChange | None = None) -> str | None:
         """The address of the page, or of one run or incident on it."""
         if self.page_url is None:
@@ -125,12 +130,3 @@ class Routes(Struct, kw_only=True):
         if isinstance(change, Incident):
             return f"{page}?incident={quote(f'{change.check}:{change.group}', safe='')}"
         return f"{page}?run={quote(change.run_id, safe='')}" if change else page
-
-
-def is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        return False
-    return bool(is_sound) and not re.search(r"[\s<>|]", url)

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from runvitals.streams.links import is_web_address
 from runvitals.streams.notify.receivers import KINDS
-from runvitals.streams.notify.routes import Receiver, Route, Routes, is_web_address, listed
+from runvitals.streams.notify.routes import Receiver, Route, Routes, listed
 from runvitals.tables.checks import CHECKS, GROUP_CHECKS
 from runvitals.tables.policy.toml_settings import (
     InvalidSettings,
@@ -43,7 +44,7 @@ def _routes(document: dict[str, Any]) -> Routes:
     document = _expanded(document, "")
     if document.get("version", 1) != 1:
         raise InvalidSettings("version: this release reads routes version 1")
-    check_keys(document, Routes.__struct_fields__, "")
+    check_keys(document, [key for key in Routes.__struct_fields__ if key != "links"], "")
     receivers, routes = document.get("receiver"), document.get("route")
     if not receivers or not isinstance(receivers, dict):
         raise InvalidSettings("receiver: expected one or more [receiver.NAME] tables")

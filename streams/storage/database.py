@@ -144,6 +144,9 @@ CREATE TABLE incident_updates (
     episode TEXT PRIMARY KEY, number INTEGER NOT NULL, at REAL NOT NULL, body BLOB NOT NULL);
 CREATE TABLE members (episode TEXT, run_id TEXT, PRIMARY KEY (episode, run_id)) WITHOUT ROWID;
 CREATE INDEX members_by_run ON members (run_id);
+
+CREATE TABLE actions (id TEXT PRIMARY KEY, at REAL NOT NULL, body TEXT NOT NULL);
+CREATE INDEX actions_by_time ON actions (at);
 """
 # Each script brings the version before it up to its own. A new store runs them all. Edit no released one.
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from runvitals.streams.log.mutes import Mutes
+from runvitals.streams.links import Templates, fill_links
+from runvitals.streams.log.mutes import Mute, Mutes
 from runvitals.streams.storage.runs import (
     RunFilter,
     describe_mute,
@@ -15,9 +16,10 @@ from runvitals.streams.storage.runs import (
     listed_runs,
     page_of_runs,
     select_runs,
+    summaries,
 )
 from runvitals.streams.storage.store import Store, StoredVerdict
-from runvitals.streams.storage.summary import CurrentVerdict, RunSummary
+from runvitals.streams.storage.summary import GROUPS, CurrentVerdict, RunSummary
 from runvitals.streams.storage.terms import Where
 from runvitals.times import format_time, parse_time
 from runvitals.verdicts import Incident, IncidentUpdate, decode_update, encode_update, needs_a_person
@@ -91,22 +93,27 @@ def count_episodes(store: Store, states: tuple[str, ...] = OPEN_STATES) -> Count
 
 
 def matching_episodes(store: Store, wanted: RunFilter) -> list[Episode]:
-    """The open ones that have a run that matches, or that the words or verdicts name."""
+    """The open ones that have a run that matches, or that the words or verdicts name.
+
+    One whose own state is among the groups needs no run in them, as its runs may be muted.
+    """
     episodes = open_episodes(store)
     if not (episodes and wanted.narrows):
         return episodes
-    where = wanted.where_in_groups()
+    where, ranks = wanted.where(), [GROUPS.index(group) for group in wanted.groups]
     query = (
         f"SELECT episode FROM incidents WHERE {_IS_OPEN} AND EXISTS (SELECT 1 FROM members CROSS JOIN runs"
-        f" USING (run_id) WHERE members.episode = incidents.episode AND {where.sql})"
+        f" USING (run_id) WHERE members.episode = incidents.episode AND {where.sql}"
+        " AND (instr(?, state) OR rank IN (SELECT value FROM json_each(?))))"
     )
-    with_runs = {episode for (episode,) in store.db.execute(query, where.values)}
+    rows = store.db.execute(query, (*where.values, " ".join(wanted.groups), str(ranks)))
+    with_runs = {episode for (episode,) in rows}
     return [one for one in episodes if one.id in with_runs or _is_named(one.records.latest, wanted)]
 
 
 def _is_named(change: Incident, wanted: RunFilter) -> bool:
     own = {("verdict", change.to), ("had", change.to), (change.check, change.group)}
-    text = f"{change.to} {change.group} {change.reason}".casefold()
+    text = f"{change.severity} {change.to} {change.group} {change.reason}".casefold()
     is_asked_for = bool(wanted.terms or wanted.words)
     return is_asked_for and own >= set(wanted.terms) and all(word in text for word in wanted.words)
 
@@ -115,7 +122,25 @@ def members(store: Store, episode: Episode) -> list[RunSummary]:
     return select_runs(store, RunFilter(episode=episode.id))
 
 
-def describe_episode(store: Store, episode: Episode, max_runs: int) -> dict[str, Any]:
+def standing_alarms(store: Store) -> list[int]:
+    """The positions of the open incidents, then of the alarms of runs that somebody may still wait on."""
+    of_runs = (
+        alarm.position
+        for run in summaries(store, Where("rank <= ?", GROUPS.index("muted")))
+        for alarm in run.alarms
+        if not (run.ended and alarm.verdict == "deadline_exceeded")
+    )
+    return [*(episode.position for episode in open_episodes(store)), *sorted(of_runs)]
+
+
+def mutes_reach(store: Store, mute: Mute) -> tuple[int, int]:
+    """How many runs with an alarm, and how many open incidents, it covers now."""
+    covered = [one.change for one in store.verdicts_at(standing_alarms(store)) if mute.covers(one.change)]
+    of_runs = [change.run_id for change in covered if not isinstance(change, Incident)]
+    return len(set(of_runs)), len(covered) - len(of_runs)
+
+
+def describe_episode(store: Store, episode: Episode, max_runs: int, links: Templates) -> dict[str, Any]:
     """Its records keep the figures of their moment, and its latest update has the present ones."""
     latest, alarm = episode.records.latest, episode.records.alarm
     row = store.db.execute(
@@ -141,6 +166,7 @@ def describe_episode(store: Store, episode: Episode, max_runs: int) -> dict[str,
         "evidence": evidence,
         "mute": episode.records.mute,
         "root": root,
+        "links": [{"name": name, "url": url} for name, url in fill_links(links, alarm).items()],
         "runs": [describe_run(store, run) | {"spend": _spend_of(store, run)} for run in runs[:max_runs]],
         "total_runs": sum(page.counts.values()),
     }

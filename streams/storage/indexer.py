@@ -3,7 +3,7 @@
 import heapq
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from math import inf
@@ -29,7 +29,7 @@ from runvitals.streams.storage.terms import (
 )
 from runvitals.tables.run import Run
 from runvitals.tables.story import loop_so_far
-from runvitals.verdicts import Incident
+from runvitals.verdicts import Incident, IncidentUpdate
 
 MAX_RUNS_IN_MEMORY = 100_000
 _BATCH = 5000
@@ -47,6 +47,7 @@ class Added(NamedTuple):
     arrivals: list[Arrival]
     tokens: list[tuple[str | None, int, float]]
     """Each call's agent, tokens and time."""
+    updates: list[IncidentUpdate]
 
 
 class Indexer:
@@ -71,7 +72,7 @@ class Indexer:
 
     @contextmanager
     def transaction(self) -> Iterator[Added]:
-        self.added = Added([], [], [])
+        self.added = Added([], [], [], [])
         try:
             with self._db:
                 yield self.added
@@ -89,6 +90,10 @@ class Indexer:
             elif item:
                 self.added.verdicts.append(item)
                 self._note_verdict(item)
+
+    def add_updates(self, updates: Sequence[IncidentUpdate]) -> None:
+        self.added.updates.extend(updates)
+        incidents.note_updates(self.store, updates)
 
     def _note_event(self, arrival: Arrival) -> None:
         event, at = arrival
@@ -239,14 +244,17 @@ class Indexer:
 
     def _place(self, run: RunSummary) -> None:
         """Sets its group, which is that of its worst alarm that no mute covers."""
-        alarms, own = run.alarms, self.mutes.of_runs.get(run.run_id)
-        covers: dict[int, Mute] = {}
-        if alarms and (own or self.mutes.standing):
+        alarms, covers = run.alarms, {}
+        if alarms and self.mutes.may_cover(run.run_id):
             records = self.store.verdicts_at([alarm.position for alarm in alarms])
             covers = {one.position: found[0] for one in records if (found := self.mutes.covering(one.change))}
-        mute = own or next((covers[one.position] for one in alarms if one.position in covers), None)
-        run.mute = describe_mute(mute) if mute else None
-        if heard := [alarm for alarm in alarms if alarm.position not in covers]:
+        for alarm in alarms:
+            alarm.mute = describe_mute(covers[alarm.position]) if alarm.position in covers else None
+        own = self.mutes.of_run(run.run_id)
+        run.mute = (
+            describe_mute(own[0]) if own else alarms[0].mute if 0 < len(alarms) == len(covers) else None
+        )
+        if heard := [alarm for alarm in alarms if not alarm.mute]:
             run.group = "critical" if heard[0].severity == "critical" else "warning"
         else:
             run.group = "muted" if alarms else "ended" if run.ended else "running"
@@ -287,7 +295,7 @@ class Indexer:
                     self._note_verdict(item)
                 if len(self._changed) + len(self.added.arrivals) >= _BATCH:
                     self._save()
-                    self.added = Added([], [], [])
+                    self.added = Added([], [], [], [])
             self._save()
             incidents.find_members_of_old_episodes(self.store)
             self._db.execute("UPDATE store SET is_indexed = 1")

@@ -73,11 +73,10 @@ class RunFilter(NamedTuple):
             where.add(f"EXISTS (SELECT 1 FROM stints WHERE run = number AND {stint.sql})", *stint.values)
         else:
             where.having(identity)
+        where.having(term for term in self.terms if term[0] in ("verdict", "task_class", "tool"))
         for name, value in self.terms:
             if name in ("parent", "chain"):
                 where.add(f"{name} = ?", value)
-            elif name not in (*OF_IDENTITY, *OF_ALARMS):
-                where.having([(name, value)])
         members = "runs.run_id IN (SELECT run_id FROM members WHERE episode = {})"
         if self.episode:
             return where.add(members.format("?"), self.episode)
@@ -168,8 +167,10 @@ def commonest_values(store: Store, limit: int, text: str = "") -> dict[str, list
 
 
 def describe_run(store: Store, run: RunSummary, max_verdicts: int = 5) -> dict[str, Any]:
-    shown = [one.position for one in run.standing[:max_verdicts]]
-    records = {stored.position: stored.change for stored in store.verdicts_at(shown)}
+    shown = run.standing[:max_verdicts]
+    records = {
+        stored.position: stored.change for stored in store.verdicts_at([one.position for one in shown])
+    }
     return {
         "run_id": run.run_id,
         "agent": run.identity.agent,
@@ -182,7 +183,7 @@ def describe_run(store: Store, run: RunSummary, max_verdicts: int = 5) -> dict[s
         "mute": run.mute,
         "since": format_time(run.since),
         "open_verdicts": len(run.alarms),
-        "verdicts": [_describe_verdict(records[position]) for position in shown],
+        "verdicts": [_describe_verdict(records[one.position]) | {"mute": one.mute} for one in shown],
         "first_at": format_time(run.first_at or run.changed_at),
         "had": [value for name, value in run.findings if name == "had" and value != ANY],
     }
@@ -190,10 +191,11 @@ def describe_run(store: Store, run: RunSummary, max_verdicts: int = 5) -> dict[s
 
 def _describe_verdict(change: VerdictChange) -> dict[str, Any]:
     copied = ("check", "subject", "severity", "at", "reason", "next_action")
-    return {"verdict": change.to} | {name: getattr(change, name) for name in copied}
+    described = {"verdict": change.to, "inferred": bool(change.evidence.get("inferred"))}
+    return described | {name: getattr(change, name) for name in copied}
 
 
 def describe_mute(mute: Mute) -> dict[str, Any]:
     """Only a mute that reaches beyond one run has `covers`."""
-    described = {"until": format_time(mute.until), "by": mute.by}
+    described = {"id": mute.key, "until": format_time(mute.until), "by": mute.by}
     return described if mute.run_id else {**described, "covers": mute.conditions}

@@ -1,8 +1,9 @@
 """What a store keeps as it came: events, verdicts, the fold's states, and mutes."""
 
+import heapq
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import repeat, takewhile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice, repeat, takewhile
 from math import inf
 from typing import Any, NamedTuple
 
@@ -146,8 +147,11 @@ class Store:
         """When the latest verdict was observed."""
         return float(self._value("SELECT max(observed_at) FROM verdicts") or 0)
 
-    def verdicts_after(self, position: int, limit: int) -> list[StoredVerdict]:
-        return list(self._verdicts("WHERE position > ? ORDER BY position LIMIT ?", position, limit))
+    def verdicts_after(self, position: int, limit: int, names: Collection[str] = ()) -> list[StoredVerdict]:
+        """Given `names`, only changes to those verdicts."""
+        later = "position > ? ORDER BY position LIMIT ?"
+        each = [self._verdicts(f"WHERE verdict = ? AND {later}", name, position, limit) for name in names]
+        return list(islice(heapq.merge(*each or [self._verdicts(f"WHERE {later}", position, limit)]), limit))
 
     def all_verdicts(self) -> Iterator[StoredVerdict]:
         return self._verdicts("ORDER BY position")

@@ -32,6 +32,7 @@ class CurrentVerdict(Struct, array_like=True, gc=False):
     """Its row among the alarms. Only an alarm has this, and the fields below."""
     reason: str = ""
     tool: Any = None
+    mute: dict[str, Any] | None = None
 
 
 class Stint(Struct, array_like=True, gc=False):
@@ -66,6 +67,7 @@ class RunSummary(Struct, array_like=True, gc=False):
     """Until `loop` says otherwise: a run first seen in mid-life is one that had ended and left the list."""
     group: Group = "ended"
     mute: dict[str, Any] | None = None
+    """Its own, or else one of those that between them cover all its alarms."""
     stints: list[Stint] = []
     """The present one last."""
     started_at: float = -1
@@ -204,6 +206,12 @@ class RunSummary(Struct, array_like=True, gc=False):
 
     def words(self, terms: list[Term]) -> str:
         """What a search looks in."""
-        words = [self.run_id, self.parent_run_id or "", self.chain or "", *(value for _, value in terms)]
-        words += (f"{alarm.subject or ''} {alarm.reason}" for alarm in self.alarms)
+        words = [
+            self.run_id,
+            "muted" if self.group == "muted" else "",
+            self.parent_run_id or "",
+            self.chain or "",
+            *(value for _, value in terms),
+        ]
+        words += (f"{alarm.severity} {alarm.subject or ''} {alarm.reason}" for alarm in self.alarms)
         return "\n".join(words).casefold()

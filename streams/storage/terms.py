@@ -1,5 +1,6 @@
 """What runs and alarms are found by, and the conditions that the list of runs and trends both use."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Self
 
@@ -50,8 +51,13 @@ class Where:
         return self
 
     def having(self, terms: Iterable[Term], column: str = "terms") -> Self:
-        for term in terms:
-            self.add(f"instr({column}, ?)", encode(term))
+        """All of them. But a run has one agent, class and value of a label, so of several, either will do."""
+        choices = defaultdict(list)
+        for name, value in terms:
+            which = {"agent": "", "task_class": "", "label": value.partition("=")[0]}.get(name, value)
+            choices[name, which].append(encode((name, value)))
+        for texts in choices.values():
+            self.add("(" + " OR ".join([f"instr({column}, ?)"] * len(texts)) + ")", *texts)
         return self
 
 

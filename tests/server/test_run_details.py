@@ -22,7 +22,7 @@ async def test_it_has_the_folds_figures_though_the_saved_state_trails(events_kep
     for seed in range(25):
         store, run = Store(open_scratch()), None
         with closing(store.db), open_writer(store, "log") as writer:
-            details = RunDetails(writer.view, DEFAULT_POLICY)
+            details = RunDetails(writer.view, DEFAULT_POLICY, {})
             for offset, arrival in enumerate(random_history(seed, run_ids=["run"])):
                 run = apply_event(run, *arrival, DEFAULT_POLICY, [])
                 await writer.add_events([(arrival, offset)], events_kept)

@@ -81,7 +81,7 @@ class Embedded:
     def incidents(self):
         """The open ones, then the closed."""
         episodes = incidents.open_episodes(self.store) + incidents.closed_episodes(self.store, 100)
-        return [incidents.describe_episode(self.store, episode, 500) for episode in episodes]
+        return [incidents.describe_episode(self.store, episode, 500, {}) for episode in episodes]
 
     def trends(self, **question):
         return sum_up(self.store, Question(**question))

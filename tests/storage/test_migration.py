@@ -31,8 +31,17 @@ def server(folder):
         yield embedded
 
 
+def without_new_fields(now, then):
+    if isinstance(then, list):
+        return [without_new_fields(*pair) for pair in zip(now, then, strict=True)]
+    return (
+        {name: without_new_fields(now[name], then[name]) for name in then} if isinstance(then, dict) else now
+    )
+
+
 def test_it_lists_the_same_runs_and_has_the_same_menus(server):
-    assert [server.run(run_id) for run_id in server.listed()] == ANSWERS["runs"]["runs"]
+    listed = [server.run(run_id) for run_id in server.listed()]
+    assert without_new_fields(listed, ANSWERS["runs"]["runs"]) == ANSWERS["runs"]["runs"]
     for name, values in runs.commonest_values(server.store, 200).items():
         assert sorted(values, key=str) == sorted(ANSWERS["filters"][name], key=str)
 

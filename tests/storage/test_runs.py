@@ -240,7 +240,7 @@ def test_agents_past_the_limit_share_one_series(monkeypatch):
     monkeypatch.setattr("runvitals.streams.metrics.MAX_AGENTS", 2)
     counted = counters.Counters({})
     starts = [Arrival(event_from_fields(event("run_started", "r", agent=name)), 4e9) for name in "abcda"]
-    counted.count(Added([], starts, []))
+    counted.count(Added([], starts, [], []))
     (started,) = (family for family in counted.collect() if family.name == "runvitals_runs_started")
     assert {sample.labels["agent"]: sample.value for sample in started.samples} == {
         "a": 2,

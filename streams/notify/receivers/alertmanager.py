@@ -14,7 +14,7 @@ from runvitals.streams.notify import log
 from runvitals.streams.notify.delivery import NotDelivered, ReceiverDelivery, post
 from runvitals.streams.notify.notices import Message, Notice, evidence_text, stays_firing
 from runvitals.streams.notify.outbox import Outbox
-from runvitals.streams.notify.receivers.wording import cost
+from runvitals.streams.notify.receivers.wording import cost, inference
 from runvitals.streams.notify.routes import Period, Receiver, Routes
 from runvitals.times import format_time, parse_time
 from runvitals.verdicts import Incident, VerdictChange
@@ -132,6 +132,9 @@ def _identity(change: VerdictChange) -> Identity:
 def _alert(change: VerdictChange, routes: Routes, now: float, ends_at: float, **notes: str) -> dict[str, Any]:
     if spent := cost(change):
         notes["cost"] = spent
+    if inferred := inference(change):
+        notes["inferred"] = inferred
+    notes |= {f"{name}_url": url for name, url in routes.links_out(change).items()}
     alert = {
         "labels": _labels(change),
         "annotations": {"summary": change.reason, "description": change.next_action, **notes},

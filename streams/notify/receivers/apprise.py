@@ -34,11 +34,13 @@ class Apprise(Receiver, kw_only=True):
     async def send(self, routes: Routes, message: Message) -> None:
         headline, paragraphs, total = digest(message.notices)
         parts = [
-            _text([*lines, facts_line(change)], routes.link(change)) if change else _text(lines, None)
-            for lines, change in paragraphs
+            _text(lines, None, routes.links_out(change))
+            if is_summary
+            else _text([*lines, facts_line(change)], routes.link(change), routes.links_out(change))
+            for lines, change, is_summary in paragraphs
         ]
         if total:
-            parts.append(_text([total], routes.link()))
+            parts.append(_text([total], routes.link(), {}))
         worst = most_urgent(message.notices)
         kind = _TYPES.get(worst.change.severity, "info") if worst.opens else "success"
         await asyncio.to_thread(self._notify, "\n\n".join(parts), _inert(headline), kind)
@@ -68,8 +70,9 @@ class Apprise(Receiver, kw_only=True):
         return apprise.Apprise(self.url)
 
 
-def _text(lines: list[str], link: str | None) -> str:
-    return "\n".join([*map(_inert, lines), *([link] if link else [])])
+def _text(lines: list[str], page: str | None, links: dict[str, str]) -> str:
+    named = (f"{name}: {url}" for name, url in links.items())
+    return "\n".join([*map(_inert, lines), *([page] if page else []), *named])
 
 
 def _inert(text: str) -> str:

@@ -19,7 +19,7 @@ from runvitals.streams.notify.delivery import (
 )
 from runvitals.streams.notify.notices import AlertKey, Message, Notice, evidence_text
 from runvitals.streams.notify.outbox import Outbox
-from runvitals.streams.notify.receivers.wording import facts, one_line, place
+from runvitals.streams.notify.receivers.wording import facts, inference, one_line, place
 from runvitals.streams.notify.routes import Receiver, Routes
 from runvitals.verdicts import SEVERITY_RANK, VerdictChange
 
@@ -59,8 +59,11 @@ class PagerDuty(Receiver, kw_only=True):
         }
         if notice.opens:
             event |= {"payload": _payload(notice.change), "client": "runvitals"}
-            if link := routes.link(notice.change):
-                event |= {"client_url": link, "links": [{"href": link, "text": "Open in runvitals"}]}
+            links = routes.links_out(notice.change)
+            if page := routes.link(notice.change):
+                event["client_url"], links = page, {"Open in runvitals": page} | links
+            if links:
+                event["links"] = [{"href": url, "text": name} for name, url in links.items()]
         await post(self.url, orjson.dumps(event), {}, self.timeout_s)
 
 
@@ -105,6 +108,7 @@ def _payload(change: VerdictChange) -> dict[str, Any]:
             "run_id": change.run_id,
             "next_action": change.next_action,
             "evidence": change.evidence,
+            **({"inferred": said} if (said := inference(change)) else {}),
         },
     }
     return {name: value for name, value in payload.items() if value}

@@ -1,6 +1,7 @@
 """Slack's incoming webhooks. What came from an agent is only ever put in plain text, and escaped."""
 
 import html
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
@@ -14,6 +15,7 @@ from runvitals.streams.notify.routes import Receiver, Routes, Seconds
 from runvitals.verdicts import Incident
 
 MAX_TEXT = 3000  # Slack's limit for a block
+MAX_ELEMENTS = 10
 
 Block = dict[str, Any]
 
@@ -29,13 +31,17 @@ class Slack(Receiver, kw_only=True):
 def payload(routes: Routes, notices: list[Notice]) -> dict[str, Any]:
     headline, paragraphs, total = digest(notices)
     blocks: list[Block] = []
-    for lines, change in paragraphs:
+    for lines, change, is_summary in paragraphs:
+        label = "Open the incident" if isinstance(change, Incident) else "Open the run"
         blocks.append({"type": "section", "text": _plain(*lines)})
-        if change:
-            label = "Open the incident" if isinstance(change, Incident) else "Open the run"
-            blocks.append(_context(facts_line(change), routes.link(change), label))
+        if not is_summary:
+            blocks.append(
+                _context(facts_line(change), {label: routes.link(change), **routes.links_out(change)})
+            )
+        elif links := routes.links_out(change):
+            blocks.append(_context("The first:", links))
     if total:
-        blocks.append(_context(total, routes.link(), "Open the page"))
+        blocks.append(_context(total, {"Open the page": routes.link()}))
     return {
         "text": _escaped(headline),
         "blocks": blocks,
@@ -46,9 +52,11 @@ def payload(routes: Routes, notices: list[Notice]) -> dict[str, Any]:
     }
 
 
-def _context(text: str, url: str | None, label: str) -> Block:
-    link = [{"type": "mrkdwn", "text": f"<{_escaped(url)}|{label}>", "verbatim": True}] if url else []
-    return {"type": "context", "elements": [_plain(text), *link]}
+def _context(text: str, links: Mapping[str, str | None]) -> Block:
+    """Slack would refuse the whole message for a text that is too long, or for too many of them."""
+    marked = (f"<{_escaped(url)}|{label}>" for label, url in links.items() if url)
+    shown = [{"type": "mrkdwn", "text": link, "verbatim": True} for link in marked if len(link) <= MAX_TEXT]
+    return {"type": "context", "elements": [_plain(text), *shown][:MAX_ELEMENTS]}
 
 
 def _plain(*lines: str) -> Block:

@@ -38,6 +38,7 @@ class Webhook(Receiver, kw_only=True):
                 "id": notice.id,
                 "status": notice.status,
                 "url": routes.link(notice.change),
+                "links": routes.links_out(notice.trouble),
                 "change": msgspec.to_builtins(notice.change),
                 "closes": msgspec.to_builtins(notice.closes),
             }

@@ -25,8 +25,9 @@ _MARKS = {"critical": "🔴 Critical", "warning": "🟠 Warning", "info": "🔵 
 
 class Paragraph(NamedTuple):
     lines: list[str]
-    about: VerdictChange | None = None
-    """The one change that it tells of, unless it sums up several."""
+    about: VerdictChange
+    """The change that it tells of or, if it sums up several, the first."""
+    is_summary: bool = False
 
 
 class Digest(NamedTuple):
@@ -99,10 +100,24 @@ def _total(changes: tuple[VerdictChange, ...], figure: str) -> float:
 def _in_full(notice: Notice) -> Paragraph:
     change, lines = notice.change, [_heading(notice)]
     if notice.opens:
-        lines += [change.reason, f"Next: {change.next_action}"]
+        lines += [change.reason, f"Next: {change.next_action}", *_if_inferred(change)]
     elif change.to != notice.trouble.to:
         lines.append(f"Now {change.to}: {change.reason}")
     return Paragraph(lines, change)
+
+
+def inference(change: VerdictChange) -> str | None:
+    """For a verdict that rests on no receipt."""
+    if not change.evidence.get("inferred"):
+        return None
+    line = evidence_text(change, "policy_line")
+    return "Inferred from its calls alone." + (
+        f" If that is wrong, add to the policy: {line}" if line else ""
+    )
+
+
+def _if_inferred(change: VerdictChange) -> list[str]:
+    return [said] if (said := inference(change)) else []
 
 
 def _summary(group: list[Notice]) -> Paragraph:
@@ -114,12 +129,13 @@ def _summary(group: list[Notice]) -> Paragraph:
     lines = [f"{_title(first)} in {count}{agent}", ", ".join(list(runs)[:NAMED_RUNS]) + more]
     if first.opens:
         lines += [f"The first: {first.change.reason}", f"Next: {first.change.next_action}"]
+        lines += _if_inferred(first.change)
         if tool := evidence_text(first.change, "tool"):
             errors = {evidence_text(change, "error_class") or "an error" for change in runs.values()}
             lines.append(f"Last failed on {tool}: {', '.join(sorted(errors)[:NAMED_RUNS])}")
         if spent := cost(*runs.values()):
             lines.append(f"Together: {spent}")
-    return Paragraph(lines)
+    return Paragraph(lines, first.change, is_summary=True)
 
 
 def _heading(notice: Notice) -> str:

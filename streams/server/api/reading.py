@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any
 
 from aiohttp import web
@@ -12,6 +13,7 @@ from runvitals.streams.analysis.trends.figures import Trends
 from runvitals.streams.analysis.trends.layout import lay_out
 from runvitals.streams.analysis.trends.question import Question, span_of
 from runvitals.streams.analysis.trends.summing import sum_up
+from runvitals.streams.links import Templates
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.view.detail import Before, RunDetails
@@ -34,9 +36,9 @@ Described = dict[str, Any]
 
 
 class ReadApi:
-    def __init__(self, view: View, policy: Policy) -> None:
-        self._view = view
-        self._details = RunDetails(view, policy)
+    def __init__(self, view: View, policy: Policy, links: Templates = MappingProxyType({})) -> None:
+        self._view, self._links = view, links
+        self._details = RunDetails(view, policy, links)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -60,7 +62,7 @@ class ReadApi:
         limit = queries.page_size(request, default=50)
 
         def read(store: Store) -> Described:
-            above, folded = _incidents_above(store, wanted) if with_incidents else ({}, {})
+            above, folded = _incidents_above(store, wanted, self._links) if with_incidents else ({}, {})
             page = runs.page_of_runs(store, wanted, limit, after, folded.keys())
             return above | {
                 "runs": [runs.describe_run(store, run) for run in page.runs],
@@ -77,7 +79,7 @@ class ReadApi:
         alarmed = wanted._replace(groups=tuple(set(wanted.groups) - {"running", "ended"}))
 
         def read(store: Store) -> Described:
-            folded = _incidents_above(store, wanted)[1] if with_incidents else {}
+            folded = _incidents_above(store, wanted, self._links)[1] if with_incidents else {}
             return {
                 "runs": [run.run_id for run in runs.select_runs(store, alarmed) if run.run_id not in folded]
             }
@@ -106,7 +108,8 @@ class ReadApi:
                 found += incidents.closed_episodes(store, limit)
                 total += incidents.count_episodes(store, ("closed",)).total()
             shown = [
-                incidents.describe_episode(store, one, RUNS_OF_A_LISTED_INCIDENT) for one in found[:limit]
+                incidents.describe_episode(store, one, RUNS_OF_A_LISTED_INCIDENT, self._links)
+                for one in found[:limit]
             ]
             return {"incidents": shown, "total": total, "off": self._view.incidents_off}
 
@@ -124,7 +127,9 @@ class ReadApi:
             history = store.latest_incidents(*key, episode.position, CHANGES_OF_AN_INCIDENT)
             first = next((stored.position for stored in history if stored.change.id == episode.id), 0)
             changes = [stored.change for stored in history if stored.position >= first]
-            return incidents.describe_episode(store, episode, RUNS_OF_AN_INCIDENT) | {"changes": changes}
+            return incidents.describe_episode(store, episode, RUNS_OF_AN_INCIDENT, self._links) | {
+                "changes": changes
+            }
 
         return await self._answer(read)
 
@@ -157,7 +162,9 @@ def _filter(request: web.Request) -> RunFilter:
     return queries.run_filter(pair for pair in pairs if pair[0] not in ("limit", "after", "incidents"))
 
 
-def _incidents_above(store: Store, wanted: RunFilter) -> tuple[Described, dict[str, RunSummary]]:
+def _incidents_above(
+    store: Store, wanted: RunFilter, links: Templates
+) -> tuple[Described, dict[str, RunSummary]]:
     """With the runs that need no row, as one of them explains all their alarms. A search folds none away."""
     found = incidents.matching_episodes(store, wanted)
     shown = found[:INCIDENTS_ABOVE_THE_LIST]
@@ -168,7 +175,9 @@ def _incidents_above(store: Store, wanted: RunFilter) -> tuple[Described, dict[s
         if all(map(episode.explains, run.alarms))
     }
     return {
-        "incidents": [incidents.describe_episode(store, one, RUNS_OF_A_LISTED_INCIDENT) for one in shown],
+        "incidents": [
+            incidents.describe_episode(store, one, RUNS_OF_A_LISTED_INCIDENT, links) for one in shown
+        ],
         "incident_counts": {
             state: sum(one.state == state for one in found) for state in incidents.OPEN_STATES
         },

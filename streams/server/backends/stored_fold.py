@@ -18,7 +18,6 @@ from runvitals.streams.log.policies import (
     order_of,
 )
 from runvitals.streams.log.signals import SIGNAL_RECORD
-from runvitals.streams.storage.incidents import note_updates
 from runvitals.streams.storage.indexer import Indexer, PlacedVerdict
 from runvitals.tables.across.group_table import GroupTable
 from runvitals.tables.across.signals import Signal
@@ -170,7 +169,7 @@ class StoredFold:
         for run_id in runs.unsaved:
             store.set_state(run_id, runs.packed(run_id))
         self._indexer.note_new_states(runs.unsaved)
-        note_updates(store, self._engine.take_updates())
+        self._indexer.add_updates(self._engine.take_updates())
         for key in groups.unsaved:
             packed = groups.packed(key)
             store.set_group_state(key, packed.state if packed else None)

@@ -13,7 +13,6 @@ from typing import TypeVar
 from runvitals.streams.log import Arrival
 from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.view.view import StoreThread, View
-from runvitals.streams.storage.incidents import note_updates
 from runvitals.streams.storage.indexer import Added, Indexer, PlacedVerdict
 from runvitals.streams.storage.retention import forget_before
 from runvitals.streams.storage.store import Store
@@ -53,7 +52,7 @@ class Writer:
         await self.write(lambda indexer: indexer.add(verdicts))
 
     async def add_updates(self, updates: Sequence[IncidentUpdate]) -> None:
-        await self.write(lambda indexer: note_updates(indexer.store, updates))
+        await self.write(lambda indexer: indexer.add_updates(updates))
 
     async def add_events(self, events: Sequence[tuple[Arrival, int]], keep_latest: int) -> None:
         """Each with its offset."""

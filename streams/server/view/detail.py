@@ -4,7 +4,10 @@ import time
 from math import inf
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from runvitals.events import RunStarted
+from runvitals.streams.links import Templates, fill_links
 from runvitals.streams.server.view.activity import MAX_EVENTS, Activity, Described, when
 from runvitals.streams.server.view.view import View
 from runvitals.streams.storage.incidents import describe_episode, open_episodes
@@ -16,6 +19,7 @@ from runvitals.tables.fold import finish
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
 from runvitals.tables.story import findings
+from runvitals.times import format_time
 
 MAX_VERDICTS = 500
 MAX_CHILDREN = 50
@@ -33,9 +37,9 @@ class Before(NamedTuple):
 class RunDetails:
     """The page asks each second, so an open run's activity is kept, and only its new events are read."""
 
-    def __init__(self, view: View, policy: Policy) -> None:
+    def __init__(self, view: View, policy: Policy, links: Templates) -> None:
         """`policy` serves only for a run whose state is not to be had."""
-        self._view, self._policy = view, policy
+        self._view, self._policy, self._links = view, policy, links
         self._kept: dict[str, Activity] = {}
 
     async def describe(self, run_id: str, before: Before) -> Described | None:
@@ -43,7 +47,7 @@ class RunDetails:
             saved = store.saved_run(run_id, up_to_date=True)
             activity = self._activity(store, run_id, saved.policy if saved else self._policy)
             has_more = activity.read_on(store)
-            return has_more, None if has_more else _describe(store, activity, saved, before)
+            return has_more, None if has_more else _describe(store, activity, saved, before, self._links)
 
         has_more, described = True, None
         while has_more:
@@ -64,7 +68,9 @@ class RunDetails:
         return kept[run_id]
 
 
-def _describe(store: Store, activity: Activity, saved: Run | None, before: Before) -> Described | None:
+def _describe(
+    store: Store, activity: Activity, saved: Run | None, before: Before, links: Templates
+) -> Described | None:
     run_id, told = activity.run_id, activity.story.run
     latest = store.latest_verdicts(run_id, 1)
     if not (latest or told):
@@ -86,6 +92,7 @@ def _describe(store: Store, activity: Activity, saved: Run | None, before: Befor
     return {
         **listed,
         "trace_id": summary.trace_id,
+        "links": _links_of(store, summary, run, links),
         "last_event_at": when(activity.last_event_at or run.heard_at),
         "last_evidence_at": when(run.task.evidence.moved_at),
         "events_lost": run.task.events_lost,
@@ -98,11 +105,24 @@ def _describe(store: Store, activity: Activity, saved: Run | None, before: Befor
         "spend": _spend_of(run),
         "children": [describe_run(store, child) for child in children.runs],
         "total_children": sum(children.counts.values()),
-        "part_of": [describe_episode(store, episode, 0) for episode in open_episodes(store, run_id)],
+        "part_of": [describe_episode(store, episode, 0, links) for episode in open_episodes(store, run_id)],
         "changes": [stored.change for stored in history[-MAX_VERDICTS:]],
         "older_changes": history[1].position if len(history) > MAX_VERDICTS else None,
         "as_of": store.as_of(),
     }
+
+
+def _links_of(store: Store, summary: RunSummary, run: Run, templates: Templates) -> list[Described]:
+    """By its worst verdict, with who the run is now, the lease that it holds, and all of its time."""
+    filled: dict[str, str] = {}
+    for stored in store.verdicts_at([one.position for one in summary.standing[:1]]):
+        who, evidence = summary.identity, stored.change.evidence
+        for lease_id, lease in run.task.leases.held.items():
+            evidence = {"lease_id": lease_id, "owner": lease.owner} | stored.change.evidence
+        present = replace(stored.change, agent=who.agent, labels=who.labels, trace_id=summary.trace_id)
+        present.evidence, present.at = evidence, format_time(run.heard_at) if run.heard_at else present.at
+        filled = fill_links(templates, present, run.task.started_at)
+    return [{"name": name, "url": url} for name, url in filled.items()]
 
 
 def _is_cut(activity: Activity, saved: Run | None) -> bool:

@@ -1,13 +1,13 @@
 """Reads the verdict changes in log order, from any place."""
 
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from functools import partial
 from typing import Self
 
 from runvitals.streams.server.view.view import READ_BATCH, View
 from runvitals.streams.storage.store import Store, StoredVerdict
-from runvitals.verdicts import VerdictChange
+from runvitals.verdicts import Incident
 
 _CURSOR = re.compile(r"(?P<log_id>\w+)\.(?P<offsets>[0-9]{1,18}(\.[0-9]{1,18})*)")
 
@@ -37,22 +37,24 @@ class Reader:
         return ".".join([self._view.log_id, *(str(self.offsets.get(p, 0)) for p in partitions)])
 
     async def read(
-        self, limit: int, wanted: Callable[[VerdictChange], bool] = lambda change: True
+        self, limit: int, names: Collection[str] = (), *, incidents: bool = True
     ) -> list[tuple[StoredVerdict, str]]:
-        """Up to `limit` changes, each with the cursor that follows it. Empty at the end of the log."""
+        """Up to `limit` changes, each with the cursor that follows it. Empty at the end of the log.
+
+        Given `names`, only changes to those verdicts.
+        """
         found: list[tuple[StoredVerdict, str]] = []
-        size = limit
-        # A batch at a time, so that a search of a long log does not hold up ingest.
-        while len(found) < limit and (verdicts := await self._view.in_store(partial(self._next, size))):
+        while len(found) < limit:
+            verdicts, ends = await self._view.in_store(partial(self._next, limit - len(found), names))
             for stored in verdicts:
                 self._position = stored.position
                 if stored.offset >= self.offsets.get(stored.partition, 0):
                     self.offsets[stored.partition] = stored.offset + 1
-                    if wanted(stored.change):
+                    if incidents or not isinstance(stored.change, Incident):
                         found.append((stored, self.cursor))
-                        if len(found) == limit:
-                            break
-            size = min(2 * size, READ_BATCH)
+            if not verdicts:
+                self.offsets |= {at: max(end, self.offsets.get(at, 0)) for at, end in ends.items()}
+                break
         return found
 
     async def wait(self) -> None:
@@ -67,10 +69,13 @@ class Reader:
             else:
                 await self.wait()
 
-    def _next(self, size: int, store: Store) -> list[StoredVerdict]:
+    def _next(
+        self, limit: int, names: Collection[str], store: Store
+    ) -> tuple[list[StoredVerdict], dict[int, int]]:
+        """At the end of a search by name, also how far it has passed over the rest."""
         if self._position is None:
             self._position = store.position_before(self.offsets)
-        verdicts = store.verdicts_after(self._position, size)
-        if not verdicts:
-            self._position = store.last_position()  # retention may have taken the last ones
-        return verdicts
+        if verdicts := store.verdicts_after(self._position, limit, names):
+            return verdicts, {}
+        self._position = store.last_position()  # retention may have taken the last ones
+        return [], store.next_offsets() if names else {}

@@ -11,6 +11,7 @@ from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.view.counters import Counters
 from runvitals.streams.storage.indexer import Added
 from runvitals.streams.storage.store import Store
+from runvitals.verdicts import IncidentUpdate
 
 T = TypeVar("T")
 
@@ -45,6 +46,7 @@ class View:
         """Why no incident can be known, if none can."""
         self.mute_listeners: list[Callable[[Sequence[Mute]], None]] = []
         self.event_listeners: list[Callable[[Sequence[Arrival]], None]] = []
+        self.update_listeners: list[Callable[[Sequence[IncidentUpdate]], None]] = []
         self._writing, self._querying = writing, querying
         self._grew = asyncio.Event()
 
@@ -74,6 +76,8 @@ class View:
         self.counters.count(added)
         for listener in self.event_listeners:
             listener(added.arrivals)
+        for update_listener in self.update_listeners:
+            update_listener(added.updates)
         if verdicts := added.verdicts:
             self.next_offsets.update((stored.partition, stored.offset + 1) for stored in verdicts)
             self.position = verdicts[-1].position
