@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from runvitals.errors import RunvitalsError
@@ -152,6 +152,11 @@ CREATE INDEX actions_by_time ON actions (at);
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 STORE_VERSION = len(_MIGRATIONS)
 
+_SHRINKING = "PRAGMA auto_vacuum = INCREMENTAL;"
+_DURABLE = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 8000000;
+"""
 _CACHE = "PRAGMA cache_size = -32000;"  # in KiB
 
 
@@ -163,14 +168,17 @@ def claim_folder(data: Path) -> closing[sqlite3.Connection]:
 
 def open_store(data: Path) -> sqlite3.Connection:
     """A commit on this connection returns once it is on disk."""
-    pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000;"
-    return open_database(data / STORE_FILE, _MIGRATIONS, pragmas=pragmas + _CACHE)
+    connection = open_database(data / STORE_FILE, _MIGRATIONS, pragmas=_SHRINKING + _DURABLE + _CACHE)
+    if not connection.execute("PRAGMA auto_vacuum").fetchone()[0]:
+        with suppress(sqlite3.OperationalError):  # it needs room for a copy, and the next start tries again
+            connection.execute("VACUUM")  # an older store can shrink only once it has been rewritten
+    return connection
 
 
 def open_scratch(copy_of: sqlite3.Connection | None = None) -> sqlite3.Connection:
     """A store in a temporary file that the system removes when this process ends."""
     connection = sqlite3.connect("", check_same_thread=False)
-    connection.executescript(_CACHE)
+    connection.executescript(_SHRINKING + _CACHE)
     if copy_of:
         copy_of.backup(connection)
     migrate(connection, _MIGRATIONS)

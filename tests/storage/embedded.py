@@ -58,8 +58,14 @@ class Embedded:
             self.indexer.set_mutes(mutes, self.now)
 
     def forget_before(self, cutoff):
-        with self.indexer.transaction():
-            list(forget_before(self.indexer, cutoff))
+        """Returns the most rows that one transaction changed."""
+        steps, goes_on, most = forget_before(self.indexer, cutoff, self.now), True, 0
+        while goes_on:
+            before = self.connection.total_changes
+            with self.indexer.transaction():
+                goes_on = next(steps, False)
+            most = max(most, self.connection.total_changes - before)
+        return most
 
     def changes(self):
         return [stored.change for stored in self.store.all_verdicts()]

@@ -104,3 +104,10 @@ def test_retention_takes_a_closed_incident_with_its_members(server):
     mend(server)
     server.forget_before(server.now + 1)
     assert server.incidents() == server.connection.execute("SELECT * FROM members").fetchall() == []
+
+
+def test_a_critical_outage_is_found_under_critical_though_its_runs_are_muted(server):
+    failed = fail(server, "first", alarms=True)
+    server.mute(*(Mute(until=START + 999, run_id=run_id) for run_id in failed))
+    assert len(matching_episodes(server.store, RunFilter(groups=("critical",)))) == 1
+    assert matching_episodes(server.store, RunFilter(groups=("warning",))) == []

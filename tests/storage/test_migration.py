@@ -89,3 +89,7 @@ def test_a_cursor_stays_good_though_retention_had_taken_the_last_verdicts(folder
     with closing(Embedded(folder, now=NOW)) as server:
         server.send(event("run_started", "new"))
         assert next(server.store.all_verdicts()).offset == last
+
+
+def test_it_can_give_its_disk_back(server):
+    assert server.connection.execute("PRAGMA auto_vacuum").fetchone() == (2,)

@@ -247,3 +247,34 @@ def test_agents_past_the_limit_share_one_series(monkeypatch):
         "b": 1,
         "other": 2,
     }
+
+
+def test_two_values_of_one_label_or_two_agents_mean_either(server):
+    for team in "abc":
+        server.send(*looping(team, agent=team, labels={"team": team, "env": "prod"}))
+    either = ("label", "team=a"), ("label", "team=b")
+    assert server.listed(*either, ("label", "env=prod")) == server.listed(*either, HAD_A_LOOP) == ["a", "b"]
+    assert server.listed(*either, ("agent", "b"), ("agent", "c")) == ["b"]
+    assert server.trends(labels=("team=a", "team=b")).all.runs == 2
+
+
+def test_a_search_finds_a_severity(server):
+    server.send(*looping("a"), *capped("b"), *healthy("c"))
+    assert (server.listed(words=("critical",)), server.listed(words=("warning",))) == (["a"], ["b"])
+
+
+def test_a_run_is_not_called_muted_while_one_of_its_alarms_is_heard(server):
+    server.send(*looping("run"), *double_charge("run"))
+    server.mute(Mute(until=START + 99, verdict="stuck_loop", by="ana"))
+    run = server.run("run")
+    assert (run["group"], run["mute"]) == ("critical", None)
+    assert [one["verdict"] for one in run["verdicts"] if one["mute"]] == ["stuck_loop"]
+
+
+def test_a_shorter_mute_by_another_person_leaves_the_longer_in_force(server):
+    server.send(*looping("run", agent="a"))
+    long, short = Mute(until=START + 99, agent="a", by="ana"), Mute(until=START + 9, agent="a", by="ben")
+    server.mute(long, short)
+    assert (len(server.store.mutes()), server.run("run")["mute"]["by"]) == (2, "ana")
+    server.mute(replace(long, until=0))
+    assert server.run("run")["mute"]["by"] == "ben"

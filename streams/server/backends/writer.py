@@ -101,7 +101,7 @@ class Writer:
                 log.warning("could not delete old history: %s", error)
 
     async def _forget_before(self, cutoff: float) -> None:
-        steps = forget_before(self.indexer, cutoff)
+        steps = forget_before(self.indexer, cutoff, time.time())
         while await self.write(lambda indexer: next(steps, False)):
             pass
         self.view.whole_since = cutoff
