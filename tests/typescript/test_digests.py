@@ -36,7 +36,8 @@ TRAPS = [
     "\\n",
 ]
 NAMES = ["error", "ok", "exit_code", "content", "type", "text", "took_ms", "cmd", "10", "9", "__proto__"]
-NAMES += ["label", "timeout_s", "success"]
+NAMES += ["label", "timeout_s", "success", "created_at", "ts", "step"]
+AT = max(step.get("at", 0) for step in VECTORS["steps"])
 
 
 def random_value(rng, depth=0):
@@ -54,7 +55,7 @@ def random_step(rng):
     arguments = random_value(rng)
     result = rng.choice([random_value(rng), random_value(rng), json.dumps(random_value(rng)), arguments])
     flag = rng.choice([{}, {}, {}, {"error": True}, {"error": False}])
-    return {"tool": "tool", "arguments": arguments, "result": result, **flag}
+    return {"tool": "tool", "arguments": arguments, "result": result, "at": rng.choice([0, AT]), **flag}
 
 
 def in_typescript(cases, folder):
@@ -92,5 +93,7 @@ def test_mixtures_of_the_vectors(tmp_path):
     for step, digests in zip(
         steps, in_typescript(VECTORS | {"steps": steps}, tmp_path)["steps"], strict=True
     ):
-        expected = digester.step("tool", step["arguments"], step["result"], error=step.get("error"))
-        assert tuple(digests.values()) == (*expected[:3], expected.acknowledged), step
+        expected = digester.step(
+            "tool", step["arguments"], step["result"], error=step.get("error"), at=step["at"]
+        )
+        assert dict.fromkeys(expected._fields) | digests == expected._asdict() | {"normalizer": None}, step

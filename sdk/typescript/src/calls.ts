@@ -2,8 +2,9 @@
 
 import { calcPrice } from "@pydantic/genai-prices";
 import type { BegunCall, Digester, Ending } from "./digests/digester.ts";
+import type { Access } from "./digests/effects.ts";
 import { className } from "./errors.ts";
-import { type Emit, type Fields, uniqueId } from "./events.ts";
+import { type Emit, type Fields, now, uniqueId } from "./events.ts";
 
 const LOCAL_PROVIDER = /^(ollama|lm[-_ ]?studio|llama[-_.]?cpp)/i;
 // Ollama names a model with a tag, such as `:8b` or `:latest`.
@@ -11,6 +12,8 @@ const LOCAL_MODEL = /^(ollama(_chat)?[/:].*|[^:]+:(latest|e?[\d.x]+[bm])(-.*)?)$
 const BEDROCK_MODEL = /^([a-z-]+\.){1,2}[a-z][\w-]+(:\d+)?$/;
 
 export interface CallOptions {
+  /** What the tool does to the world. Default: told from its name. */
+  access?: Access;
   /** Calls that share a batch ran in parallel. Calls that overlap get one by themselves. */
   batch?: string;
   /** How long the call may be in flight before the run's silence counts. */
@@ -40,10 +43,15 @@ export class Call {
   #ended = false;
 
   /** @internal */
-  constructor(calls: Calls, tool: string, input: unknown, options: CallOptions) {
-    this.#begun = calls.digester.begin(tool, input);
+  constructor(calls: Calls, begun: BegunCall, options: CallOptions) {
+    this.#begun = begun;
     this.#options = options;
     this.#calls = calls;
+  }
+
+  /** @internal A wrapped function inside an adapter's call knows what the adapter does not. */
+  declare(access: Access | undefined): void {
+    this.#begun.access ??= access;
   }
 
   finish(result: unknown, options: FinishOptions = {}): void {
@@ -65,11 +73,7 @@ export class Call {
     emit("action", {
       call_id: this.id,
       tool: this.#begun.tool,
-      signature: digests.signature,
-      result: digests.result,
-      error_class: digests.errorClass,
-      acknowledged: digests.acknowledged,
-      normalizer: digests.normalizer,
+      ...digests,
       progress: progress == null ? undefined : digester.digest(progress),
       batch: this.#options.batch ?? sharedBatch,
       retry_policy: this.#options.retry?.policy,
@@ -95,11 +99,18 @@ export class Calls {
   }
 
   start(tool: string, input: unknown, options: CallOptions): Call {
-    const call = new Call(this, tool, input, options);
+    const begun = this.digester.begin(tool, input, { at: now(), access: options.access });
+    const call = new Call(this, begun, options);
     const leader = this.#leader;
     if (leader) this.#batches.set(leader, leader.id).set(call, leader.id);
     else this.#leader = call;
-    this.emit("action_started", { call_id: call.id, tool, timeout_s: options.timeoutS });
+    this.emit("action_started", {
+      call_id: call.id,
+      tool,
+      signature: begun.signature,
+      access: begun.access,
+      timeout_s: options.timeoutS,
+    });
     return call;
   }
 

@@ -25,6 +25,7 @@ export interface RunOptions {
   /** Passing one makes the run `over_budget`. */
   budgetTokens?: number;
   budgetUsd?: number;
+  budgetSteps?: number;
   /** The tool by which the model says that it is done. */
   doneTool?: string;
   stopPolicyVersion?: string;
@@ -70,6 +71,7 @@ function startFields(options: RunOptions): Fields {
     max_tokens: options.maxTokens,
     budget_tokens: options.budgetTokens,
     budget_usd: options.budgetUsd,
+    budget_steps: options.budgetSteps,
     detached: options.detached || undefined,
     done_tool: options.doneTool,
     stop_policy_version: options.stopPolicyVersion,
@@ -96,21 +98,16 @@ export interface StopOptions {
   lastTools?: string[];
 }
 
-const current = new AsyncLocalStorage<{ run: Run; isInCall?: boolean }>();
+const current = new AsyncLocalStorage<{ run: Run; call?: Call }>();
 
 /** The run whose work is executing here, if any. */
 export function currentRun(): Run | undefined {
   return current.getStore()?.run;
 }
 
-/** The current run, unless an adapter is already reporting the call that is executing here. */
-function runToReportTo(): Run | undefined {
-  return current.getStore()?.isInCall ? undefined : currentRun();
-}
-
 /** Executes a tool whose call an adapter reports. */
-export function inReportedCall<T>(run: Run, execute: () => T): T {
-  return current.run({ run, isInCall: true }, execute);
+export function inReportedCall<T>(run: Run, call: Call | undefined, execute: () => T): T {
+  return current.run({ run, call }, execute);
 }
 
 /** One task of one agent. No method throws, though `track` passes on what its work throws. */
@@ -330,9 +327,13 @@ export class Run {
 export function tool<Arguments extends unknown[], Result>(
   name: string,
   implementation: (...input: Arguments) => Result,
+  { access }: Pick<CallOptions, "access"> = {},
 ): (...input: Arguments) => Result {
   return function (this: unknown, ...input) {
-    const call = runToReportTo()?.call(name, input.length === 1 && isRecord(input[0]) ? input[0] : input);
+    const { run, call: reported } = current.getStore() ?? {};
+    reported?.declare(access);
+    const named = input.length === 1 && isRecord(input[0]) ? input[0] : input;
+    const call = reported ? undefined : run?.call(name, named, { access });
     const finish = <T>(result: T): T => {
       call?.finish(result);
       return result;

@@ -44,7 +44,7 @@ test("a Date under a clock's name is noise", () => {
 
 test("an exception's class is its own name, or else is drawn from its message", () => {
   class QuotaError extends Error {}
-  const classOf = (thrown: unknown) => digester.finish(digester.begin("write", {}), { thrown }).errorClass;
+  const classOf = (thrown: unknown) => digester.finish(digester.begin("write", {}), { thrown }).error_class;
 
   assert.equal(classOf(new QuotaError("full")), "QuotaError");
   assert.match(classOf(new Error("cannot open /a")) ?? "", /^error:[0-9a-f]{8}$/);

@@ -8,6 +8,7 @@ import {
   type TypedToolCall,
 } from "ai";
 import type { Call } from "../calls.ts";
+import { accessOf } from "../digests/effects.ts";
 import { className, interruption } from "../errors.ts";
 import { uniqueId } from "../events.ts";
 import type { Run } from "../run.ts";
@@ -102,6 +103,10 @@ export class ToolCalls {
     this.#inFlight.set(toolCall, this.#begin(toolCall));
   }
 
+  inFlight(toolCall: ToolCall | undefined): Call | undefined {
+    return toolCall && this.#inFlight.get(toolCall);
+  }
+
   ended({ toolCall, toolOutput }: ToolExecutionEndEvent<ToolSet>): void {
     const call = this.#inFlight.get(toolCall);
     if (!call) return;
@@ -119,11 +124,11 @@ export class ToolCalls {
     }
   }
 
-  /** Reports the calls that no execution hook saw: invalid, denied, or run by the provider. */
+  /** Reports the calls that no execution hook saw: invalid, denied by a rule, or run by the provider. */
   stepEnded({ content, toolCalls }: Step): void {
     for (const part of content) {
       if (part.type === "tool-approval-response" && !part.approved) {
-        this.#begin(part.toolCall).fail(part.reason, { errorClass: "ToolDenied" });
+        this.#begin(part.toolCall).fail(part.reason, { errorClass: "ToolBlocked" });
       } else if (part.type === "tool-result" && !this.#executedIds.has(part.toolCallId)) {
         this.#begin(part).finish(part.output);
       } else if (part.type === "tool-error" && !this.#executedIds.has(part.toolCallId)) {
@@ -146,6 +151,11 @@ export class ToolCalls {
     const name = this.nameOf(call);
     const timeoutMs = getToolTimeoutMs(this.#settings.timeout, call.toolName);
     const input = name === UNKNOWN_TOOL ? [call.toolName, call.input] : call.input;
-    return this.#run.call(name, input, { batch: this.#batch, timeoutS: timeoutMs && timeoutMs / 1000 });
+    const access = accessOf(this.#settings.tools?.[name]?.metadata?.annotations);
+    return this.#run.call(name, input, {
+      access,
+      batch: this.#batch,
+      timeoutS: timeoutMs && timeoutMs / 1000,
+    });
   }
 }

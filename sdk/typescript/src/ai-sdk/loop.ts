@@ -110,9 +110,9 @@ export class Hooks {
     }
   }
 
-  #integration({ run }: Loop): ai.Telemetry {
+  #integration({ run, calls }: Loop): ai.Telemetry {
     return {
-      executeTool: ({ execute }) => inReportedCall(run, execute),
+      executeTool: ({ toolCall, execute }) => inReportedCall(run, calls.inFlight(toolCall), execute),
       onLanguageModelCallStart: (model) => this.#tell((loop) => loop.models.prepared(model)),
       executeLanguageModelCall: async ({ execute }) => {
         this.#tell((loop) => loop.models.sent());

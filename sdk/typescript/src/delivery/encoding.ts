@@ -15,14 +15,17 @@ type Fit = (value: unknown) => unknown;
 
 const FIELDS_BY_FIT: [Fit, string[]][] = [
   [between(0, LATEST_TIME), ["ts", "deadline_at", "expires_at"]],
-  [between(0, 1e9), ["cleanup_margin_s", "estimated_remaining_s", "interval_s", "max_delay_s", "timeout_s"]],
-  [countFrom(0), ["steps", "max_steps", "tokens", "max_tokens", "budget_tokens"]],
+  [between(0, 1e9), ["cleanup_margin_s", "estimated_remaining_s", "interval_s", "max_delay_s"]],
+  [between(0, 1e9), ["timeout_s", "slept_s"]],
+  [between(-1e9, 1e9), ["count"]],
+  [countFrom(0), ["steps", "max_steps", "tokens", "max_tokens", "budget_tokens", "budget_steps"]],
   [countFrom(0), ["input_tokens", "cached_tokens", "output_tokens"]],
   [countFrom(1), ["attempt", "max_attempts", "lost"]],
   [between(0, 1e12), ["budget_usd", "cost_usd"]],
   [between(Number.MIN_VALUE, 1000), ["backoff_rate"]],
   [between(0, 1), ["jitter"]],
   [Boolean, ["expects_outcome", "acknowledged", "automatic", "detached", "shadow", "verified"]],
+  [Boolean, ["unanswered", "found_nothing", "detailed", "remote"]],
   [names, ["errors", "last_tools"]],
   [labels, ["labels"]],
 ];

@@ -22,6 +22,7 @@ const FAILURE_IN = {
     /errors?|exceptions?|failed|failure|fatal|cannot|can't|could not|couldn't|unable to|invalid/,
     /denied|refused|forbidden|unauthori[sz]ed|unavailable|unexpected|unrecognized|timed out/,
     /too many requests|rate limit|no such|no module|does not exist/,
+    /bad gateway|(?:gateway|request) time-?out|connection reset/,
     /not (?:found|allowed|permitted|supported|recognized)|usage(?<=^usage)(?=:(?! ?\d))/,
   ],
   Spanish: [
@@ -80,6 +81,12 @@ const GAP = new RegExp(
 );
 const PARTICULAR = /[0-9/\\_.=@#]/;
 const ID = /^(?:[^0-9]*[0-9]){3}/;
+const NOT_FOUND = anyOf(
+  /not ?found|no such|does(?: not|n't) exist|(?:^|http|status|code|error)\W{0,4}404\b|enoent/,
+  /no (?:\w+ ){1,3}found|找不到|未找到|不存在|見つかりません|introuvable|nicht gefunden|encontrad|не найден/,
+);
+const TOOL_IS_MISSING = /(?:command|module|host) ?not ?found|no such host|\benotfound/;
+const OVER_20_WORDS = /^(?:[^ \t\r\n]+[ \t\r\n]+){20}[^ \t\r\n]/;
 const LEAD_WORDS = 10;
 const CAUSE_LENGTH = 80;
 const MESSAGE_LENGTH = 2000;
@@ -100,6 +107,15 @@ export function wordedCause({ lines }: Output, input: string, failed: boolean): 
 /** For a failure in any language. Its numbers stay, since they may be a tally that is improving. */
 export function unwordedCause(text: string, input: string): string {
   return length(text, MESSAGE_LENGTH) > MESSAGE_LENGTH ? text : withoutSupplied(text, input);
+}
+
+/** Whether it is an answer about the thing asked for. `failure` is in lower case. */
+export function isNotFound(failure: string): boolean {
+  return contains(failure, NOT_FOUND) && !TOOL_IS_MISSING.test(failure);
+}
+
+export function isDetailed(text: string): boolean {
+  return OVER_20_WORDS.test(text);
 }
 
 function causeIn(line: string, input: string): string | undefined {

@@ -3,10 +3,13 @@
 import { createHmac } from "node:crypto";
 import { className } from "../errors.ts";
 import { canonicalJson, faithfulJson, parseContainer, type Tidy } from "./canonical.ts";
-import { ARGUMENT_NOISE, CAPTIONS, onlyTheWork, plainName } from "./noise.ts";
-import { readMessage, readResult } from "./results.ts";
+import { isDetailed, isNotFound } from "./causes.ts";
+import { type Access, accessGiven, isUnanswered, sleptS } from "./effects.ts";
+import { ARGUMENT_NOISE, CAPTIONS, DATES, onlyTheWork, plainName } from "./noise.ts";
+import { endsOf } from "./output.ts";
+import { NOTHING_FOUND, readMessage, readResult } from "./results.ts";
 
-const VERSION = 2;
+const VERSION = 3;
 const PUBLIC_KEY = "runvitals-public-key";
 const REDACTED = "__REDACTED__";
 const UNKNOWN = Symbol("unknown");
@@ -39,15 +42,23 @@ export interface BegunCall {
   signature?: string;
   /** Canonical JSON, kept to tell an answer from an echo. It is content, so it is never sent. */
   input: string;
+  access?: Access;
+  at?: number;
 }
 
+/** The fields of an `action` that are made from content, under their names there. */
 export interface StepDigests {
   signature?: string;
   result?: string;
-  errorClass?: string;
-  /** The result only confirms the call. */
-  acknowledged?: true;
+  error_class?: string;
   normalizer: string;
+  acknowledged?: true;
+  access?: Access;
+  unanswered?: true;
+  slept_s?: number;
+  count?: number;
+  found_nothing?: true;
+  detailed?: true;
 }
 
 const TIDY_STANDARD = argumentFilter({});
@@ -57,7 +68,7 @@ export class Digester {
   readonly normalizer: string;
   readonly #key: string;
   readonly #tools: Map<string, Normalizer>;
-  readonly #tidy: Map<string, Tidy>;
+  readonly #tidy: Map<string, (at?: number) => Tidy>;
 
   /** The key's default is `RUNVITALS_DIGEST_KEY`, else a public one. */
   constructor({ key, tools = {} }: { key?: string; tools?: Record<string, Normalizer> } = {}) {
@@ -77,40 +88,46 @@ export class Digester {
 
   /**
    * Digests a call at its start, before the tool can change its arguments. `input` is a value or JSON text.
-   * Absent, empty, redacted or hidden input gives no signature.
+   * Absent, empty, redacted or hidden input gives no signature. `at` is the call's own clock, in epoch seconds.
    */
-  begin(tool: string, input?: unknown): BegunCall {
+  begin(tool: string, input?: unknown, { at, access }: { at?: number; access?: Access } = {}): BegunCall {
     const shown = input === "" || input === REDACTED ? undefined : input;
     const known = adjusted(
       this.#tools.get(tool)?.arguments,
       typeof shown === "string" ? parseContainer(shown) : shown,
     );
     const tidy = this.#tidy.get(tool) ?? TIDY_STANDARD;
-    const text = known == null || known === UNKNOWN ? undefined : faithfulJson(known, tidy);
-    if (text === undefined) return { tool, input: "null" };
-    return { tool, signature: this.#hash("signature", `${tool}\n${text}`), input: text };
+    const text = known == null || known === UNKNOWN ? undefined : faithfulJson(known, tidy(at));
+    if (text === undefined) return { tool, input: "null", access, at };
+    const signature = this.#hash("signature", `${tool}\n${text}`);
+    return { tool, signature, input: text, access: accessGiven(access, text), at };
   }
 
-  finish({ tool, signature, input }: BegunCall, ending: Ending): StepDigests {
-    const { normalizer } = this;
+  finish({ tool, signature, input, access, at }: BegunCall, ending: Ending): StepDigests {
     const rules = this.#tools.get(tool) ?? {};
     const named = ending.errorClass || className(ending.thrown);
     const failed = "thrown" in ending || named !== undefined || ending.failed;
     const seen = whatWasSeen(ending, rules);
     const unknown = seen === UNKNOWN || seen === REDACTED;
-    const reading = unknown ? undefined : readResult(seen, input, failed, rules.acknowledges);
-    if (!reading) {
-      return { signature, errorClass: named ?? (failed ? "error" : undefined), normalizer };
-    }
-
-    const { text, cause, acknowledges, isBare } = reading;
-    const result =
-      acknowledges || isBare
-        ? signature && this.#hash("acknowledgement", `${signature}\n${text}`)
-        : this.#hash("result", text);
-    const errorClass =
-      cause === undefined ? undefined : (named ?? `error:${this.#hash("error", cause).slice(0, 8)}`);
-    return { signature, result, errorClass, acknowledged: acknowledges || undefined, normalizer };
+    const reading = unknown ? undefined : readResult(seen, input, failed, rules.acknowledges, at);
+    const { text = "", cause, acknowledges, isBare, count } = reading ?? {};
+    const isFailure = reading ? cause !== undefined : failed;
+    const unnamed = cause === undefined ? "error" : `error:${this.#hash("error", cause).slice(0, 8)}`;
+    const hints = String(adjusted(hintsIn, ending.thrown));
+    const failure = isFailure ? [...endsOf(text), named, hints].join("\n").toLowerCase() : "";
+    return {
+      signature,
+      result: reading && (acknowledges || isBare ? this.#tied(signature, text) : this.#hash("result", text)),
+      error_class: isFailure ? (named ?? unnamed) : undefined,
+      normalizer: this.normalizer,
+      acknowledged: acknowledges || undefined,
+      access,
+      unanswered: isUnanswered(failure) || undefined,
+      slept_s: sleptS(tool, input),
+      count,
+      found_nothing: (isFailure ? isNotFound(failure) : text === NOTHING_FOUND) || undefined,
+      detailed: (isFailure && isDetailed(text)) || undefined,
+    };
   }
 
   /** For `model_call.reply`: a model's text, text parts or structured answer. None if it is blank. */
@@ -128,6 +145,10 @@ export class Digester {
     return !text || text === "[]" || text === REDACTED ? undefined : this.#hash(purpose, text);
   }
 
+  #tied(signature: string | undefined, text: string): string | undefined {
+    return signature && this.#hash("acknowledgement", `${signature}\n${text}`);
+  }
+
   #hash(purpose: string, text: string): string {
     return createHmac("sha256", this.#key).update(`${purpose}\n${text}`).digest("hex").slice(0, 16);
   }
@@ -139,6 +160,13 @@ function whatWasSeen(ending: Ending, rules: Normalizer): unknown {
   return "result" in ending ? adjusted(rules.result, ending.result) : UNKNOWN;
 }
 
+/** An error's class, code and HTTP status, and those of its causes. */
+function hintsIn(error: unknown, depth = 3): string {
+  if (!(error instanceof Error) || depth === 0) return "";
+  const { code = "", status = "", statusCode = status } = error as Error & Record<string, unknown>;
+  return `${className(error) ?? ""} ${code} status ${statusCode} ${hintsIn(error.cause, depth - 1)}`;
+}
+
 function adjusted(adjust: ((value: unknown) => unknown) | undefined, value: unknown): unknown {
   try {
     return adjust ? adjust(value) : value;
@@ -147,11 +175,16 @@ function adjusted(adjust: ((value: unknown) => unknown) | undefined, value: unkn
   }
 }
 
-function argumentFilter({ ignore = [], keep = [] }: Normalizer): Tidy {
+function argumentFilter({ ignore = [], keep = [] }: Normalizer): (at?: number) => Tidy {
   const kept = keep.map(plainName);
-  const noise = [...ARGUMENT_NOISE, ...ignore.map(plainName)];
+  const ignored = ignore.map(plainName);
+  const noise = [...ARGUMENT_NOISE, ...ignored];
   const unkept = (names: string[]) => names.filter((name) => !kept.includes(name));
-  return onlyTheWork(unkept(noise), unkept([...noise, ...CAPTIONS]));
+  return onlyTheWork(
+    unkept(noise),
+    unkept([...noise, ...CAPTIONS]),
+    DATES.filter((name) => !ignored.includes(name)),
+  );
 }
 
 function settings({ version = 1, ignore, keep, acknowledges }: Normalizer): unknown[] {

@@ -4,7 +4,7 @@ import type { Tidy } from "./canonical.ts";
 import { anyOf } from "./output.ts";
 
 const TRACKING = "requestid xrequestid reqid traceid spanid traceparent tracestate correlationid nonce";
-const CLOCK = "timestamp ts now currenttime requesttime requestedat sentat";
+const CLOCK = "timestamp now currenttime requesttime requestedat sentat";
 const STAMPS = "servertime createdat updatedat checkedat fetchedat generatedat";
 const TIMING = "duration elapsed elapsedtime latency took timetaken walltime executiontime responsetime";
 const TIMEOUTS =
@@ -17,7 +17,12 @@ export const COMMAND_FIELDS = ["command", "cmd", "code", "script"];
 /** Noise only beside a command. Elsewhere, as in a new ticket, they are the work. */
 export const CAPTIONS = ["label", "description"];
 export const ARGUMENT_NOISE = [...`${TRACKING} ${CLOCK} seed randomseed`.split(" "), ...withUnits(TIMEOUTS)];
-export const RESULT_NOISE = [...`${TRACKING} ${CLOCK} ${STAMPS}`.split(" "), ...withUnits(TIMING)];
+export const RESULT_NOISE = [...`${TRACKING} ${CLOCK} ts ${STAMPS}`.split(" "), ...withUnits(TIMING)];
+/** Noise only near the call's own clock. */
+export const DATES = `${CLOCK} ts ${STAMPS}`.split(" ");
+
+const DAY_S = 86_400;
+const DATE = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d)?/;
 
 const LABELLED = anyOf(
   /(?:[Rr]eq(?:uest)?|REQUEST|[Tt]race|TRACE|[Ss]pan|[Cc]orrelation|[Cc]hunk)[ _-]?[Ii][Dd][\\"':= ]{1,6}[\w-]{1,128}/,
@@ -27,6 +32,7 @@ const LABELLED = anyOf(
   /(?:[Tt]imestamp|[Ee]lapsed|[Dd]uration|[Ll]atency|[Tt]ook)(?:_m?s)?'?[:=] ?\d{1,19}(?:\.\d{1,19})?(?=[,;)}\]\r\n]|$| \w{1,32}=)/,
   /sh: line \d{1,9}/, // a shell that stays open counts on
   /at 0x[0-9a-fA-F]{6,16}\b/,
+  /(?:ull output[a-z ,]{0,32}[: ] ?|tool-results)[^ \t\r\n"]{0,200}[/\\][^ \t\r\n"]{1,200}/, // where a harness saved it
   /Process Group PGID: \d{1,9}/,
 );
 const TIMES = anyOf(
@@ -43,19 +49,45 @@ export function plainName(name: string): string {
   return name.replace(/[_-]/g, "").toLowerCase();
 }
 
+/**
+ * Whether it is a date over a day from the call's clock, and so data: in ISO 8601, whose zone is ignored, or
+ * in epoch s or ms.
+ */
+function isOnAnotherDay(value: unknown, at: number | undefined): boolean {
+  if (!(at && at >= 1e9 && at < 1e10)) return false;
+  const minute = Math.floor(at / 60) * 60;
+  if (typeof value === "number") {
+    const seconds = value >= 1e12 && value < 1e13 ? value / 1000 : value;
+    return seconds >= 1e9 && seconds < 1e10 && Math.abs(seconds - minute) > DAY_S;
+  }
+  const text = value instanceof Date ? value.toJSON() : value;
+  const moment = typeof text === "string" && DATE.exec(text)?.[0].replace(" ", "T");
+  if (!moment) return false;
+  const bound = (offsetS: number) => new Date((minute + offsetS) * 1000).toJSON().slice(0, moment.length);
+  return moment < bound(-DAY_S) || moment > bound(DAY_S);
+}
+
 /** An object or array under such a name is data, like the filter `timestamp: {after: ...}`. */
-export function withoutNoise(names: string[]): Tidy {
+export function withoutNoise(names: string[], dates: string[]): (at?: number) => Tidy {
   const noise = new Set(names);
   const isData = (value: unknown) => typeof value === "object" && value && !(value instanceof Date);
-  return (members) => members.filter(([name, value]) => !noise.has(plainName(name)) || isData(value));
+  return (at) => (members) =>
+    members.filter(([name, value]) => {
+      const plain = plainName(name);
+      return !noise.has(plain) || isData(value) || (dates.includes(plain) && isOnAnotherDay(value, at));
+    });
 }
 
 /** An object among the arguments, less what may creep from call to call while the work stays the same. */
-export function onlyTheWork(names: string[], besideCommand: string[]): Tidy {
-  const [tidy, tidyCommand] = [withoutNoise(names), withoutNoise(besideCommand)];
-  return (members) => {
-    if (!members.some(([name]) => COMMAND_FIELDS.includes(name))) return tidy(members);
-    return tidyCommand(members).map(([name, value]) => [
+export function onlyTheWork(
+  names: string[],
+  besideCommand: string[],
+  dates: string[],
+): (at?: number) => Tidy {
+  const [tidy, tidyCommand] = [withoutNoise(names, dates), withoutNoise(besideCommand, dates)];
+  return (at) => (members) => {
+    if (!members.some(([name]) => COMMAND_FIELDS.includes(name))) return tidy(at)(members);
+    return tidyCommand(at)(members).map(([name, value]) => [
       name,
       COMMAND_FIELDS.includes(name) && typeof value === "string" ? value.replace(SHELL_TIMEOUT, "") : value,
     ]);
@@ -63,6 +95,9 @@ export function onlyTheWork(names: string[], besideCommand: string[]): Tidy {
 }
 
 /** Each timestamp, duration, tracking id and address becomes `#`. Counts stay. */
-export function scrub(text: string): string {
-  return text.replace(COLOUR, "").replace(LABELLED, "#").replace(TIMES, "#");
+export function scrub(text: string, at?: number): string {
+  return text
+    .replace(COLOUR, "")
+    .replace(LABELLED, "#")
+    .replace(TIMES, (time) => (isOnAnotherDay(time, at) ? time : "#"));
 }

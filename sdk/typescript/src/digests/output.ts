@@ -38,6 +38,8 @@ const SUCCESS = anyOf(
 );
 const NOT_YET = /\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не /;
 const NO_OUTPUT = /(?:no|any|without) output/;
+const COUNT =
+  /(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)(?:[ _](?:count|number))?["']?[ :=#]{1,3}(\d{1,4})(?!\w|\.\d)|\b(\d{1,4}) (?:steps?|turns?|iterations?) (?:left|remaining)/d;
 
 export function strip(text: string, characters = SPACE): string {
   let start = 0;
@@ -54,6 +56,23 @@ export function length(text: string, most = SHORT): number {
 
 export function shortened(text: string, most = SHORT): string {
   return text.length <= most ? text : [...text.slice(0, 2 * most)].slice(0, most).join("");
+}
+
+export function endsOf(text: string): [string, string] {
+  return [shortened(text), [...text.slice(-2 * SHORT)].slice(-SHORT).join("")];
+}
+
+/** Takes out the first number near an end that may be a harness's count. A countdown's is negative. */
+export function withoutCount(text: string): { text: string; count?: number } {
+  for (const [place, end] of endsOf(text).entries()) {
+    const found = COUNT.exec(end);
+    const [first, last] = found?.indices?.[found[1] ? 1 : 2] ?? [];
+    if (!found || first === undefined || last === undefined) continue;
+    const start = place * (text.length - end.length);
+    const count = found[1] ? Number(found[1]) : 0 - Number(found[2]);
+    return { text: `${text.slice(0, start + first)}#${text.slice(start + last)}`, count };
+  }
+  return { text };
 }
 
 /** It is global, for `replace`. Search with `contains`, which keeps no position between calls. */

@@ -2,7 +2,7 @@
 
 import { faithfulJson, MAX_STEP_CHARACTERS, parseContainer } from "./canonical.ts";
 import { isEchoed, isSearchCommand, unwordedCause, wordedCause } from "./causes.ts";
-import { RESULT_NOISE, scrub, withoutNoise } from "./noise.ts";
+import { DATES, RESULT_NOISE, scrub, withoutNoise } from "./noise.ts";
 import {
   fieldsOf,
   holdsNoData,
@@ -16,11 +16,12 @@ import {
   saysDone,
   saysNothingFound,
   strip,
+  withoutCount,
 } from "./output.ts";
 
-const NOTHING_FOUND = "<nothing found>";
+export const NOTHING_FOUND = "<nothing found>";
 const TEXT_PART_TYPES: unknown[] = ["text", "input_text", "output_text"];
-const tidy = withoutNoise(RESULT_NOISE);
+const tidy = withoutNoise(RESULT_NOISE, DATES);
 
 interface Reading {
   /** What to digest. */
@@ -31,6 +32,8 @@ interface Reading {
   acknowledges?: boolean;
   /** Like `42` or `[]`, it is an answer that means nothing apart from its question. */
   isBare?: boolean;
+  /** A labelled number that was taken out of `text`, as it may be the harness's count of steps. */
+  count?: number;
 }
 
 /** `failed` and `acknowledges` are what the caller knows, if anything. The first rule that holds wins. */
@@ -39,9 +42,11 @@ export function readResult(
   input: string,
   failed?: boolean,
   acknowledges?: boolean,
+  at?: number,
 ): Reading | undefined {
-  const { whole, value, text } = unwrap(result);
-  if (text === undefined) return undefined;
+  const { whole, value, text: scrubbed } = unwrap(result, at);
+  if (scrubbed === undefined) return undefined;
+  const { text, count } = withoutCount(scrubbed);
   const knownFailure = failed ?? [whole, value].some(reportsFailure);
   const isText = typeof value === "string";
   const output = isText ? readText(text) : readValue(value, length(text) < SHORT, knownFailure);
@@ -50,18 +55,18 @@ export function readResult(
   const mayHaveFailed = failed === undefined && !foundNothing;
 
   if (knownFailure || (mayHaveFailed && output.exitCode))
-    return { text, cause: wordedCause(output, input, true) ?? unwordedCause(text, input) };
+    return { text, count, cause: wordedCause(output, input, true) ?? unwordedCause(text, input) };
   if (mayHaveFailed && isText && output.exitCode === undefined) {
     const cause = wordedCause(output, input, false);
-    if (cause !== undefined) return { text, cause };
+    if (cause !== undefined) return { text, count, cause };
   }
-  if (acknowledges !== undefined) return { text, acknowledges };
+  if (acknowledges !== undefined) return { text, count, acknowledges };
   if (foundNothing) return { text: NOTHING_FOUND };
   if (isText && isEchoed(input, text)) return { text: "", acknowledges: true };
-  if (!output.isShort) return { text };
+  if (!output.isShort) return { text, count };
   // A short answer to long arguments confirms a write, in any language.
   const confirms = saysDone(output) || length(input) > SHORT || (silent && holdsNoData(value));
-  return { text, acknowledges: confirms, isBare: silent || isOneWord(output) };
+  return { text, count, acknowledges: confirms, isBare: silent || isOneWord(output) };
 }
 
 /** The text of what a model or a person said, without its noise. */
@@ -70,22 +75,22 @@ export function readMessage(message: unknown): string | undefined {
 }
 
 /** The whole result, the value in its text parts if it has only those, and that value's text. */
-function unwrap(result: unknown): { whole: unknown; value?: unknown; text?: string } {
-  const whole = settle(result);
+function unwrap(result: unknown, at?: number): { whole: unknown; value?: unknown; text?: string } {
+  const whole = settle(result, at);
   const message = textParts(whole.value);
-  return { whole: whole.value, ...(message === undefined ? whole : settle(message)) };
+  return { whole: whole.value, ...(message === undefined ? whole : settle(message, at)) };
 }
 
 /** The result as parsed JSON or a string, and as text without its noise, unless it is hidden. */
-function settle(result: unknown): { value?: unknown; text?: string } {
+function settle(result: unknown, at?: number): { value?: unknown; text?: string } {
   let value = typeof result === "string" ? parseContainer(result) : result;
   if (typeof value !== "string") {
-    const json = faithfulJson(value, tidy);
+    const json = faithfulJson(value, tidy(at));
     if (json === undefined) return {};
     value = JSON.parse(json);
-    if (typeof value !== "string") return { value, text: scrub(json.replaceAll("\\n", "\n")) };
+    if (typeof value !== "string") return { value, text: scrub(json.replaceAll("\\n", "\n"), at) };
   }
-  return value.length > MAX_STEP_CHARACTERS ? {} : { value, text: strip(scrub(value)) };
+  return value.length > MAX_STEP_CHARACTERS ? {} : { value, text: strip(scrub(value, at)) };
 }
 
 /** The text of a message's or an MCP result's parts, if it has no others. */

@@ -9,6 +9,7 @@ interface Step {
   tool: string;
   arguments: unknown;
   result?: unknown;
+  at?: number;
   error?: boolean | string;
   normalizer?: Normalizer;
 }
@@ -29,13 +30,17 @@ function digest(step: Step) {
   const digester = new Digester({ key, tools: { [step.tool]: step.normalizer ?? {} } });
   const ending: Ending = typeof step.error === "string" ? { errorClass: step.error } : { failed: step.error };
   if ("result" in step) ending.result = step.result;
-  const {
-    signature = null,
-    result = null,
-    errorClass = null,
-    acknowledged = null,
-  } = digester.finish(digester.begin(step.tool, step.arguments), ending);
-  return { signature, result, error_class: errorClass, acknowledged };
+  const { normalizer: _, ...digests } = digester.finish(
+    digester.begin(step.tool, step.arguments, step),
+    ending,
+  );
+  return {
+    signature: null,
+    result: null,
+    error_class: null,
+    acknowledged: null,
+    ...JSON.parse(JSON.stringify(digests)),
+  };
 }
 
 console.log(
