@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from runvitals.events import Name
 from runvitals.tables.policy import Policy, build_policy
 
 POLICY_HEADER = "runvitals.policy"
@@ -23,6 +24,7 @@ class LoggedPolicy(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
     """The id of the last `--policy`. An order with one is from a start, and counts only if it is new."""
     schedules: tuple[str, ...] = ()
     """Those of this policy and the one before, which have to hear of the change."""
+    by: Name | None = None
     partition: int | None = None
     offset: int = -1
     observed_at: float | None = None
@@ -32,10 +34,12 @@ class LoggedPolicy(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
         return build_policy(self.document, any_size=True)
 
 
-def order_of(policy: Policy, *, live: bool = False, at_start: bool = False) -> LoggedPolicy:
-    return LoggedPolicy(
-        v=1, document=policy.document(), live=live, started_with=policy.id if at_start else None
-    )
+def order_of(
+    policy: Policy, *, live: bool = False, at_start: bool = False, by: str | None = None
+) -> LoggedPolicy:
+    if at_start:
+        return LoggedPolicy(v=1, document=policy.document(), started_with=policy.id, by="a start")
+    return LoggedPolicy(v=1, document=policy.document(), live=live, by=by)
 
 
 def follow_order(in_force: LoggedPolicy | None, order: LoggedPolicy, **place: Any) -> LoggedPolicy | None:
