@@ -3,15 +3,19 @@
 import re
 
 DENIED = "ToolDenied"
-"""The error class where a person or a rule refused it."""
+"""The error class where a person refused it."""
 BLOCKED = "ToolBlocked"
-"""The error class where a guard or a framework did."""
+"""The error class where a rule, a guard or a framework did, or where nobody could be asked."""
+CANCELLED = "CancelledError"
+"""The error class of a call that was cut off, and so may or may not have reached its tool."""
 UNKNOWN_TOOL = "(unknown tool)"
 """Stands for a name that a model made up, which is content."""
 
-CLAUDE_CODE_DENIALS = ("Claude requested permissions to ", "The user doesn't want to ", "Permission to use ")
-"""How Claude Code's answers to such calls begin, in hooks and in transcripts."""
-
+_CLAUDE_CODE_REFUSALS = {
+    "The user doesn't want to ": DENIED,
+    "Claude requested permissions to ": BLOCKED,
+    "Permission to use ": BLOCKED,
+}
 _CLAUDE_CODE_NO_SUCH_TOOL = "<tool_use_error>Error: No such tool available"
 # In lower case, without punctuation.
 _NO_SUCH_TOOL = (
@@ -32,12 +36,15 @@ _WHOLE_NAME = 100
 """A longer name may have been shortened by now."""
 
 
+def claude_codes_refusal(answer: object) -> str | None:
+    """The error class, if that is how Claude Code answers a call that was not allowed."""
+    text = _first_text(answer)
+    return next((refusal for words, refusal in _CLAUDE_CODE_REFUSALS.items() if text.startswith(words)), None)
+
+
 def says_no_such_tool(tool: str, answer: object) -> bool:
     """Whether the answer to a call is a harness's word that it has no tool of that name."""
-    while answer and isinstance(answer, list | dict):
-        answer = answer[0] if isinstance(answer, list) else answer.get("text", answer.get("error"))
-    if not isinstance(answer, str):
-        return False
+    answer = _first_text(answer)
     if answer.startswith(_CLAUDE_CODE_NO_SUCH_TOOL):
         return True
     if len(tool) > _WHOLE_NAME:
@@ -47,3 +54,9 @@ def says_no_such_tool(tool: str, answer: object) -> bool:
         return False
     name, words = (" ".join(text.lower().translate(_PUNCTUATION).split()) for text in (tool, opening))
     return any(f" {saying.format(name)} " in f" {words} " for saying in _NO_SUCH_TOOL)
+
+
+def _first_text(answer: object) -> str:
+    while answer and isinstance(answer, list | dict):
+        answer = answer[0] if isinstance(answer, list) else answer.get("text", answer.get("error"))
+    return answer if isinstance(answer, str) else ""

@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from runvitals.digests import UNKNOWN
 from runvitals.messages.dialects import is_message, is_response, offered_tools, read_message
-from runvitals.messages.parts import Answer, Part, Prompt, Result, Stop, dig, field, shaped
+from runvitals.messages.parts import Answer, Part, Prompt, Result, Stop, Unread, dig, field, shaped, text_of
 from runvitals.messages.reasons import stop_for
 from runvitals.streams.importing.conversation import Conversation
 from runvitals.streams.importing.importer import Importer, Origin, likely_format
@@ -18,6 +19,8 @@ _CALL_IN_TEXT = re.compile(
     re.MULTILINE,
 )
 _RESULT_IN_TEXT = re.compile(r"\s*(?:<returncode>|<tool_response>|observation:|\[\w+ for .*\] result:)", re.I)
+_GOES_ON = re.compile("tool|function|pause", re.I)
+"""In the finish reason of an answer that is not the last."""
 _WRAPPERS = ("request", "body", "response", "values")
 _TOOL_LISTS = (["tools"], ["functions"], ["toolConfig", "tools"], ["config", "tools"])
 _IN_TEXT = "they are written in the messages' text, as ReAct and command-in-prose agents do; convert them"
@@ -48,6 +51,7 @@ class _Chat(Conversation):
         self.has_answered = False
         self.stop: Stop | None = None
         self._sign_of_calls: tuple[str, int] | None = None
+        self._is_final, self._has_content, self._messages = False, False, 0
         self.start()
 
     def add_from_history(self, message: object, path: str) -> None:
@@ -60,9 +64,12 @@ class _Chat(Conversation):
         for part in parts:
             if isinstance(part, Answer):
                 self.has_answered, self.stop = True, stop_for(part.stop_reason)
+                self._is_final = bool(part.text) and not _GOES_ON.search(str(part.stop_reason))
             elif isinstance(part, Prompt) or (isinstance(part, Result) and part is parts[0]):
                 self.has_answered, self.stop = False, None
-            if not (self.state.calls_begun or self._sign_of_calls) and (sign := _sign_of_calls(part)):
+            self._has_content |= isinstance(part, Unread) or (isinstance(part, Answer) and bool(part.text))
+            self._messages += isinstance(part, Answer) or part == Prompt(UNKNOWN)
+            if not self._sign_of_calls and (sign := self._sign_in(part)):
                 self._sign_of_calls = sign, self._origin.line
         if self.state.open_calls:
             self.has_answered = False
@@ -71,14 +78,31 @@ class _Chat(Conversation):
 
     def note_tools(self, body: dict[str, Any]) -> None:
         """Earlier lists count too, since a history holds the calls of an agent that has handed off."""
-        if names := offered_tools(next(filter(None, (dig(body, *path) for path in _TOOL_LISTS)), None)):
-            self.offered = names | (self.offered or set())
+        listed = next(filter(None, (dig(body, *path) for path in _TOOL_LISTS)), None)
+        self.offered |= offered_tools(listed)
 
     def finish(self) -> Iterator[Arrival]:
-        self.record([self.stop] if self.stop else [])
+        ending = self.stop or (Stop("natural") if self.has_answered and self._is_final else None)
+        self.record([ending] if ending else [])
         if self._sign_of_calls and not self.state.calls_begun:
             self._origin.unread_call(*self._sign_of_calls)
+        elif self._sign_of_calls:
+            self.why_unanswered = "their results are in the user's text, as Cline writes them; convert them"
+        elif self._messages > 1 and not (self._has_content or self.state.calls_begun):
+            self._origin.unread.add(
+                self._origin.rejection("no content was read: these messages keep it elsewhere")
+            )
         return super().finish()
+
+    def _sign_in(self, part: Part) -> str | None:
+        """Of calls or results that were not read as such."""
+        if isinstance(part, Prompt):
+            return _IN_TEXT if _RESULT_IN_TEXT.match(text_of(part.content)) else None
+        if self.state.calls_begun:
+            return None
+        if isinstance(part, Result):
+            return "there are results, but no calls that they answer"
+        return _IN_TEXT if isinstance(part, Answer) and _CALL_IN_TEXT.search(part.text) else None
 
 
 class ChatImporter(Importer):
@@ -178,14 +202,3 @@ def _history_field(body: object) -> str | None:
         if isinstance(history, str) and "model" in body:
             return name
     return None
-
-
-def _sign_of_calls(part: Part) -> str | None:
-    if isinstance(part, Result):
-        return "there are results, but no calls that they answer"
-    if isinstance(part, Answer):
-        return _IN_TEXT if _CALL_IN_TEXT.search(part.text) else None
-    is_result = (
-        isinstance(part, Prompt) and isinstance(part.content, str) and _RESULT_IN_TEXT.match(part.content)
-    )
-    return _IN_TEXT if is_result else None

@@ -1,14 +1,14 @@
 """Follows one agent's conversation, part by part: which calls go together, and where a task ends."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
 from runvitals.digests import UNKNOWN, BegunCall
-from runvitals.events import ActionStarted, Event
+from runvitals.events import Access, ActionStarted, Event
 from runvitals.messages.parts import Answer, Call, CallId, Part, Prompt, Result, Stop, Unread
 from runvitals.messages.usage import Usage, cost_of
-from runvitals.refusals import UNKNOWN_TOOL
+from runvitals.refusals import CANCELLED, UNKNOWN_TOOL
 from runvitals.streams.importing.importer import Origin
 from runvitals.streams.importing.recorder import OpenCall, Recorder, Recording, shortened
 from runvitals.streams.log import Arrival
@@ -45,8 +45,10 @@ class Conversation:
         self.model: object = None
         self.provider: object = None
         """These two stand for answers that name none."""
-        self.offered: set[str] | None = None
-        """The tools that the model could call, where they are listed."""
+        self.offered: dict[str, Access | None] = {}
+        """The tools that the model could call, where they are listed, and what they declare."""
+        self.only_wraps: Callable[[Call], bool] = lambda call: False
+        self.why_unanswered = "they have no results, so a loop would not show"
         self.is_live = origin.live
         self._origin, digester = origin, origin.digester
         self._names = {key: shortened(name, digester) for key, name in names.items() if isinstance(name, str)}
@@ -58,7 +60,7 @@ class Conversation:
         """By the `id` of each open call, what cannot be stored of it."""
         self._turn: _ModelTurn | None = None
         self._answer_id: CallId = None
-        self._ready = self._output_tokens = 0
+        self._ready = self._output_tokens = self._unanswered = self._turns_with_calls = 0
         self._has_begun = self._was_answered = False
 
     @property
@@ -98,19 +100,26 @@ class Conversation:
             elif isinstance(part, Unread):
                 self._origin.unread_call(part.what)
             else:
-                self.settle()
+                self.settle(CANCELLED if part.cause == "aborted" else None)
                 self._recorder.stop(*part)
                 self._ready, self._output_tokens = len(self._events), 0
+
+    def record_nested(self, call: Call, result: Result) -> None:
+        """A call that another one made, and so of the same batch."""
+        self._origin.real_tools.add(call.tool)
+        self._begin_call(call)
+        if opened := self._recorder.take_call(_key(call.id)):
+            self._end_call(opened, result.content, result.error)
 
     def correct_output_tokens(self, total: int) -> None:
         """Charges the latest answer with what the task's answers, counted as they began, left out."""
         if self._turn and (usage := self._turn.usage):
             self._turn.usage = usage._replace(output=max(usage.output or 0, total - self._output_tokens))
 
-    def settle(self) -> None:
+    def settle(self, error: str | None = None) -> None:
         """Nothing more is to come of the latest answer, nor of its calls."""
         self._end_turn()
-        self._close_calls()
+        self._close_calls(error)
         self._ready = len(self._events)
 
     def drain(self) -> Iterator[Arrival]:
@@ -127,6 +136,9 @@ class Conversation:
     def finish(self) -> Iterator[Arrival]:
         self.settle()
         self._mark()
+        # One answer's calls may be waiting still, but more than that is a shape that was not read.
+        if self._unanswered > self.state.calls_begun / 2 and self._turns_with_calls > 1:
+            self._origin.unread_call(self.why_unanswered)
         return self.drain()
 
     def _mark(self, *happening: object) -> None:
@@ -155,15 +167,18 @@ class Conversation:
             self._begin_turn()
         elif self._was_answered:  # the provider ran a tool, and the model went on
             self._begin_batch()
-        if self._turn:
+        if self._turn and not self._turn.called_a_tool:
             self._turn.called_a_tool = True
+            self._turns_with_calls += 1
+        self._begin_call(call)
+
+    def _begin_call(self, call: Call) -> None:
         self.start()
-        origin = self._origin
-        begun = origin.digester.begin(shortened(call.tool, origin.digester), call.arguments)
+        begun = self._recorder.digested(call.tool, call.arguments, self.offered.get(call.tool))
         # A live start leaves before the result can say that the name was made up.
-        is_doubted = self.is_live and begun.tool not in origin.real_tools
+        shown_as = UNKNOWN_TOOL if self.is_live and begun.tool not in self._origin.real_tools else begun.tool
         opened, started = self._recorder.begin_call(
-            _key(call.id), begun, UNKNOWN_TOOL if is_doubted else None
+            _key(call.id), begun, self.only_wraps(call), tool=shown_as
         )
         self._begun[id(opened)] = begun, started
 
@@ -175,12 +190,13 @@ class Conversation:
     def _end_call(self, call: OpenCall, result: object, error: bool | str | None) -> None:
         (begun, started), origin = self._begun.pop(id(call)), self._origin
         is_unproven = self.is_live and started and result is UNKNOWN
-        offered = origin.real_tools if is_unproven else self.offered
-        action = self._recorder.end_call(call, begun, result, error, offered)
+        self._unanswered += result is UNKNOWN and not error
+        offered = origin.real_tools if is_unproven else self.offered or None
+        tool = self._recorder.end_call(call, begun, result, error, offered)
         if self.is_live:
-            origin.real_tools.add(action.tool)
+            origin.real_tools.add(tool)
         elif started:
-            started.tool = action.tool
+            started.tool = tool
             if result is not UNKNOWN:  # It did return, so its silence was no sign of death.
                 started.timeout_s = min(self.now - started.ts + 1, _LONGEST_CALL_S) // 1
 
@@ -193,11 +209,11 @@ class Conversation:
         self._was_answered = False
         self.state.batch += 1
 
-    def _close_calls(self) -> None:
+    def _close_calls(self, error: str | None = None) -> None:
         open_calls, self.state.open_calls = self.state.open_calls, {}
         for calls in open_calls.values():
             for call in calls:
-                self._end_call(call, UNKNOWN, None)
+                self._end_call(call, UNKNOWN, error)
 
     def _begin_turn(self) -> _ModelTurn:
         self._end_turn()

@@ -7,7 +7,7 @@ from runvitals.errors import InvalidEvent
 from runvitals.events import EVENT_TYPES
 from runvitals.messages.dialects import is_message
 from runvitals.streams.importing.chat import ChatImporter
-from runvitals.streams.importing.importer import HELP, Importer, Origin, likely_format
+from runvitals.streams.importing.importer import HELP, Importer, Origin, likely_format, look_alike
 from runvitals.streams.importing.json_values import TOO_DEEP, Entry, Unparsed
 from runvitals.streams.importing.recorder import EventIds
 from runvitals.streams.importing.sessions.atif import AtifImporter
@@ -86,11 +86,18 @@ def _read(entries: Iterable[Entry], origin: Origin, format: str | None) -> Itera
     importers = {kind: kind(origin) for kind in _IMPORTERS.values()}
     importer = importers[_IMPORTERS[format]] if format in _IMPORTERS else None
     is_known = format is not None
-    reported = likely = None
+    reported = likely = foreign = None
+    is_first = format is None
     for value, origin.line, length, origin.array in entries:
         try:
             if type(value) is Unparsed:
                 raise InvalidEvent(value.problem)
+            if is_first:
+                foreign, is_first = None if _is_record(value) else look_alike(value), False
+            if foreign:
+                origin.unread_format(foreign)
+                yield from origin.unread.drain() if origin.live else ()
+                continue
             if format is None:
                 if _is_record(value):
                     importer, is_known = None, True

@@ -10,6 +10,7 @@ from typing import Any
 
 from runvitals.digests import Digester
 from runvitals.errors import InvalidEvent
+from runvitals.messages.parts import dig
 from runvitals.streams.log import Item, Rejection
 from runvitals.times import LATEST_TIME
 
@@ -25,7 +26,6 @@ _MARKS = {
     "Jaeger traces; export OTLP JSON": "traceID spans | data total limit offset",
     "Zipkin spans; export OTLP JSON": "traceId localEndpoint",
     "LangSmith runs": "run_type inputs",
-    "Langfuse traces": "observations projectId | traceId parentObservationId",
     "OpenAI Agents traces": "span_data | workflow_name object",
     "OpenHands events": "source action args | source observation extras | source kind llm_message",
     "a SWE-agent trajectory": "trajectory history",
@@ -38,14 +38,31 @@ _MARKS = {
     "the output of `codex exec --json`; give it the rollout in ~/.codex/sessions": "type thread_id",
     "Gemini CLI's output; give it the session in ~/.gemini/tmp": "type session_id model timestamp",
 }
-_FIELDS = [(name, set(fields.split())) for name, marks in _MARKS.items() for fields in marks.split("|")]
+# These share fields with formats that are read, so a file's first value decides for all of it.
+_LOOK_ALIKES = {
+    "a Qwen Code session, not Claude Code's": "sessionId message.parts | sessionId systemPayload",
+    "a Droid session, not Claude Code's": "type=session_start id",
+    "a pi session, not Claude Code's": "type=session id cwd",
+    "Langfuse traces, not OTLP's": "observations projectId | trace observations | id htmlPath "
+    "| id bookmarked | id traceId startTime type | id trace_id start_time type | traceId parentObservationId",
+}
 _INDEX = re.compile(r"\[\d+\]")
 
 
-def likely_format(value: object) -> str | None:
-    if not isinstance(value, dict):
-        return None
-    return next((name for name, fields in _FIELDS if fields <= value.keys()), None)
+def likely_format(value: object, marks: dict[str, str] = _MARKS | _LOOK_ALIKES) -> str | None:
+    def has(mark: str) -> bool:
+        path, _, wanted = mark.partition("=")
+        *owners, name = path.split(".")
+        owner = dig(value, *owners)
+        return isinstance(owner, dict) and name in owner and wanted in ("", owner[name])
+
+    named = ((name, fields) for name, choices in marks.items() for fields in choices.split("|"))
+    return next((name for name, fields in named if all(map(has, fields.split()))), None)
+
+
+def look_alike(value: object) -> str | None:
+    page = dig(value, "data")  # as an API lists them
+    return likely_format(page[0] if page and isinstance(page, list) else value, _LOOK_ALIKES)
 
 
 class UnreadKinds:
@@ -141,9 +158,8 @@ class Importer(ABC):
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
 
-    @staticmethod
     @abstractmethod
-    def recognises(value: object) -> bool: ...
+    def recognises(self, value: object) -> bool: ...
 
     @abstractmethod
     def read(self, value: Any) -> Iterator[Item]: ...

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from runvitals.digests import UNKNOWN, BegunCall, Digester
 from runvitals.events import (
     MAX_NAME_LENGTH,
+    Access,
     Action,
     ActionStarted,
     Event,
@@ -59,9 +60,14 @@ class OpenCall(Struct, array_like=True):
     tool: str
     signature: str | None
     batch: int
-    failed: bool = False
+    failed: bool | str = False
     opening: str | None = None
     """That of the ids when it began, so that its action has one id whenever it ends."""
+    only_wraps: bool = False
+    """The calls that it makes are the steps. It is one itself only if it fails."""
+    access: Access | None = None
+    slept_s: float | None = None
+    """These two come from its arguments, which are not kept."""
 
 
 class Recording(Struct, omit_defaults=True):
@@ -105,18 +111,22 @@ class Recorder:
         automatic = automatic or is_note or self.state.parent_run_id is not None
         self.add(UserInput, automatic=automatic or None, signature=self.digester.user_input(content))
 
+    def digested(self, tool: str, arguments: object, access: Access | None = None) -> BegunCall:
+        return self.digester.begin(shortened(tool, self.digester), arguments, at=self.now, access=access)
+
     def begin_call(
-        self, key: str, begun: BegunCall, shown_as: str | None = None, timeout_s: float | None = None
+        self, key: str, begun: BegunCall, only_wraps: bool = False, **shown: Any
     ) -> tuple[OpenCall, ActionStarted | None]:
-        """A run with no clock has no silence for a start to explain, so it gets none."""
+        """`shown` overrides fields of its start, which a run with no clock has no need of."""
         state = self.state
         state.calls_begun += 1
-        call = OpenCall(None, begun.tool, begun.signature, state.batch, opening=state.ids.opening)
+        call = OpenCall(None, begun.tool, begun.signature, state.batch, False, state.ids.opening, only_wraps)
         state.open_calls.setdefault(key, []).append(call)
-        if not self.now:
+        if only_wraps or not self.now:
             return call, None
-        call.number, tool = state.calls_begun, shown_as or begun.tool
-        return call, self.add(ActionStarted, call_id=str(call.number), tool=tool, timeout_s=timeout_s)
+        call.number = state.calls_begun
+        fields = {"tool": begun.tool, "signature": begun.signature, "access": begun.access} | shown
+        return call, self.add(ActionStarted, call_id=str(call.number), **fields)
 
     def take_call(self, key: str, tool: object = None) -> OpenCall | None:
         """The open call with that id or, where either side lacks one, the earliest of its tool."""
@@ -137,8 +147,13 @@ class Recorder:
         result: object,
         error: bool | str | None,
         offered: Container[str] | None = None,
-    ) -> Action:
-        """A name that the model made up is content. The result shows it, or the `offered` tools do."""
+    ) -> str:
+        """A name that the model made up is content. The result shows it, or the `offered` tools do.
+
+        Returns the name that was reported.
+        """
+        if call.only_wraps and not error:
+            return begun.tool
         is_made_up = offered is not None and begun.tool not in offered
         if isinstance(result, str) and _is_a_guards_refusal(result):  # It is not what the tool found.
             result, error = UNKNOWN, BLOCKED
@@ -152,9 +167,10 @@ class Recorder:
             batch=call.batch,
             **self.digester.finish(begun, result, error=error)._asdict(),
         )
+        action.slept_s = action.slept_s or call.slept_s
         if is_made_up and action.error_class:
             action.error_class = BLOCKED
-        return self.send(action, call.opening)
+        return self.send(action, call.opening).tool
 
     def model_call(self, model: object, usage: "Usage | None", cost_usd: float | None) -> ModelCall:
         """It is not sent yet, since its reply may be to come."""

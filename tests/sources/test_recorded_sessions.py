@@ -128,6 +128,20 @@ def test_older_codex_nests_its_exit_codes(read):
     assert [bool(action.error_class) for action in read(lines).actions] == [False] + [True] * 7
 
 
+def test_codex_scripts_are_steps_or_else_their_mcp_calls_and_a_fork_has_only_its_own():
+    imported = Imported(RECORDED / "codex/scripts")
+    steps = [(action.run_id.count("/"), action.tool, action.unanswered) for action in imported.actions]
+    assert steps == [
+        (0, "mcp__shop__refund_order", True),
+        (0, "mcp__shop__list_refunds", None),
+        (0, "mcp__shop__refund_order", None),
+        *((0, tool, None) for tool in ("sleep", "spawn_agent", "wait_agent")),
+        (1, "exec", None),
+    ]
+    assert (imported.problems, imported.alarms()) == ([], [])
+    assert [stop.cause for stop in imported.of_type(RunStopped)] == ["natural"] * 2
+
+
 def test_gemini_clis_older_sessions_are_one_object(read):
     header, *lines = lines_of("gemini-cli/healthy")
     messages = list({line["id"]: line for line in lines if "id" in line}.values())

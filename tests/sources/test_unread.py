@@ -10,6 +10,7 @@ from runvitals.streams.cli.main import main
 from tests.support.transcripts import LOOP, RECORDED, Imported, json_lines, openai, otlp
 
 ASK = {"role": "user", "content": "Go."}
+USE = {"type": "tool_use", "id": "t", "name": "read", "input": {"path": "hunter2"}}
 
 
 def replay(content, *options):
@@ -58,6 +59,29 @@ UNREAD = {
         {"gen_ai.operation.name": "chat", "gen_ai.output.messages": CALL_IN_A_SPAN}
     ),
     "no GenAI or OpenInference": spans_with({"http.request.method": "GET"}),
+    "they have no results": chat({"role": "assistant", "content": [USE]}, {"role": "user", "content": "So?"}),
+    "as Cline writes them": chat(
+        {"role": "assistant", "content": [USE]},
+        {"role": "user", "content": [{"type": "text", "text": "[read for 'hunter2'] Result:\nA page."}]},
+    ),
+    "no content was read": [{"role": role, "body": "hunter2"} for role in ("user", "assistant") * 9],
+    "Qwen Code session, not Claude Code's": [
+        {
+            "uuid": f"{kind}{n}",
+            "sessionId": "s",
+            "type": kind,
+            "message": {"role": "user", "parts": [{"text": "So."}]},
+        }
+        for n in range(9)
+        for kind in ("user", "tool_result")
+    ],
+    "Droid session": [
+        {"type": "session_start", "id": "s"},
+        *[{"type": "message", "id": "m", "message": ASK}] * 9,
+    ],
+    "pi session": [{"type": "session", "id": "s", "cwd": "/"}, *[{"type": "message", "message": ASK}] * 9],
+    "Langfuse": [{"id": "o", "traceId": "t", "type": "GENERATION", "startTime": "", "input": [ASK]}] * 9,
+    "Langfuse traces": [{"data": [{"id": "t", "htmlPath": "/", "sessionId": "s"}], "meta": {}}],
     "this claude-code file": [{"type": "summary", "summary": "hunter2"}],
     "this codex file": [{"type": "session_meta", "payload": {"id": "s"}}],
 }

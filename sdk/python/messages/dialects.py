@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from runvitals.digests import UNKNOWN
+from runvitals.digests import UNKNOWN, access_of
 from runvitals.digests.canonical import parse_container
 from runvitals.errors import InvalidEvent
+from runvitals.events import Access
 from runvitals.messages import frameworks
 from runvitals.messages.blocks import ai_sdk_parts, calls_and_results
 from runvitals.messages.parts import (
@@ -84,19 +85,19 @@ def read_message(value: object, path: str = "") -> list[Part]:
     return list(read(message, path))
 
 
-def offered_tools(definitions: object) -> set[str] | None:
-    """The names that a model could call. None if they are not listed, or if a provider may add to them."""
+def offered_tools(definitions: object) -> dict[str, Access | None]:
+    """What a model could call, with any access declared. Empty if a provider may add to the list."""
     listed = parse_container(definitions) if isinstance(definitions, str) else definitions
     pending = list(listed) if isinstance(listed, list | dict) else []
-    names = set()
+    names: dict[str, Access | None] = {}
     for tool in pending:
         if str(dig(tool, "type")).startswith(("mcp", "tool_search")):
-            return None
+            return {}
         if isinstance(name := dig(tool, "name") or tool, str):
-            names.add(name)
+            names[name] = access_of(dig(tool, "annotations"))
         for inner in filter(None, (dig(tool, holder) for holder in _HOLDERS_OF_TOOLS)):
             pending += inner if isinstance(inner, list) else [inner]
-    return names.union(_PROVIDERS_TOOLS.split()) if names else None
+    return dict.fromkeys(_PROVIDERS_TOOLS.split()) | names if names else {}
 
 
 def _has_role(fields: Block) -> bool:
@@ -109,6 +110,8 @@ def _read_by_role(fields: Block, path: str) -> Parts:
     if "role" not in fields and suggests_a_call(fields.get("type")):
         yield Unread(f"items of type {fields['type']}")
         return
+    if "content" not in fields and isinstance(inner := fields.get("message"), dict):  # as Cursor has it
+        fields = inner | fields
     message = shaped(fields | {"role": "user"} if fields.keys() == {"parts"} else fields, _Message, path)
     role = message.role.strip().lower()
     role = _ROLE_ALIASES.get(role, role)

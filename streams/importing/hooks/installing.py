@@ -11,6 +11,13 @@ from typing import Any
 from runvitals.errors import RunvitalsError
 from runvitals.streams.importing.hooks.programs import PROGRAMS
 
+_VARIABLES = (
+    "RUNVITALS_URL",
+    "RUNVITALS_TOKEN",
+    "RUNVITALS_POLICY",
+    "RUNVITALS_DIGEST_KEY",
+    "XDG_STATE_HOME",
+)
 _OURS = re.compile(rf"""(?:^|[\s/'"])runvitals['"]? hook (?:{"|".join(PROGRAMS)})(?:\s|$)""")
 
 
@@ -70,7 +77,10 @@ def _parse(stored: bytes, path: Path) -> dict[str, Any]:
 
 def _merged(settings: dict[str, Any], name: str, command: str | None) -> dict[str, Any]:
     program, hooks = PROGRAMS[name], dict(settings.get("hooks", {}))
-    group = {"hooks": [{"type": "command", "command": command, "timeout": program.timeout}]}
+    handler: dict[str, Any] = {"type": "command", "command": command, "timeout": program.timeout}
+    if program.hides_variables:  # It fills these in as it reads its settings, so no secret is written down.
+        handler["env"] = {name: f"${{{name}:-}}" for name in _VARIABLES}
+    group = {"hooks": [handler]}
     for hook in dict.fromkeys([*hooks, *program.moments]):
         groups = hooks.get(hook, [])
         wanted = [group] if command and hook in program.moments else []

@@ -8,9 +8,13 @@ import msgspec
 from msgspec import Struct
 
 from runvitals.errors import RunvitalsError
-from runvitals.refusals import CLAUDE_CODE_DENIALS, DENIED
+from runvitals.refusals import claude_codes_refusal
 
 MAX_PAYLOAD_BYTES = 32 << 20
+SCRIPT_TOOLS = ("exec", "wait")
+"""Codex's, which fire no hook."""
+NESTED_ID = "exec-"
+"""How Codex begins the id of a call that a script made."""
 _LONGEST_NAME = 120  # A child's run id is made of two.
 
 Moment = Literal[
@@ -45,6 +49,10 @@ class Program(Struct, frozen=True, kw_only=True):
     reports_every_ending: bool
     can_halt: bool
     denies_at_top_level: bool = False
+    ends_refused_calls: bool = False
+    """A call that a hook refused still comes to the hook that ends calls."""
+    hides_variables: bool = False
+    """In CI, or if it is set to, it gives a hook only the variables that the hook's settings name."""
 
     def nudge(self, hook: str, note: str) -> HookAnswer:
         return {
@@ -56,10 +64,13 @@ class Program(Struct, frozen=True, kw_only=True):
         answer: HookAnswer = {"continue": False, "stopReason": why} if self.can_halt else {}
         if self.moments[hook] != "call_begins":
             return answer or self.nudge(hook, why)
+        return answer | self.deny(hook, why)
+
+    def deny(self, hook: str, why: str) -> HookAnswer:
         if self.denies_at_top_level:
-            return answer | {"decision": "deny", "reason": why}
+            return {"decision": "deny", "reason": why}
         denial = {"hookEventName": hook, "permissionDecision": "deny", "permissionDecisionReason": why}
-        return answer | {"hookSpecificOutput": denial}
+        return {"hookSpecificOutput": denial}
 
 
 _COMMON: dict[str, Moment] = {
@@ -92,6 +103,7 @@ PROGRAMS = {
         timeout=3,
         waiting_tools=("Agent", "Task", "TaskOutput", "AskUserQuestion", "ExitPlanMode"),
         reports_every_ending=True,
+        ends_refused_calls=True,
         can_halt=True,
     ),
     "codex": Program(
@@ -123,6 +135,7 @@ PROGRAMS = {
         reports_every_ending=False,
         can_halt=True,
         denies_at_top_level=True,
+        hides_variables=True,
     ),
 }
 
@@ -140,9 +153,8 @@ class ToolCall(Struct, kw_only=True):
             shown = response["llmContent"]
             exit_code = isinstance(shown, str) and re.search(r"^Exit Code: -?[1-9]", shown[-200:], re.M)
             return shown, bool(response.get("error") or exit_code)
-        if isinstance(response, str) and response.startswith(CLAUDE_CODE_DENIALS):
-            return response, DENIED
-        return response, (isinstance(response, str) and response.startswith("<tool_use_error>")) or None
+        is_flagged = isinstance(response, str) and response.startswith("<tool_use_error>")
+        return response, claude_codes_refusal(response) or is_flagged or None
 
 
 class Payload(ToolCall, kw_only=True):
@@ -165,6 +177,7 @@ class Payload(ToolCall, kw_only=True):
     last_assistant_message: str | None = None
     prompt_response: str | None = None
     error: Any = None
+    is_interrupt: bool | None = None
 
     def is_automatic_prompt(self) -> bool:
         """A harness wrote it: a timer, or the news that a background task has ended."""

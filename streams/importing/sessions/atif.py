@@ -118,7 +118,7 @@ class AtifImporter(Importer):
             session = Session(run_id, self.origin, agent=dig(agent, "name"), detached=False, **names)
             session.model, session.is_live = dig(agent, "model_name"), False  # It is all in hand.
             if not agent_id and (listed := offered_tools(dig(agent, "tool_definitions"))):
-                session.offered = listed | {"shell", "step"}
+                session.offered = {"shell": None, "step": None} | listed
             yield from _record(own_steps, session)
 
 

@@ -12,7 +12,7 @@ from runvitals.messages.dialects import offered_tools, read_message
 from runvitals.messages.parts import Answer, Part, Prompt, Result, Stop, dig, shaped
 from runvitals.messages.reasons import stop_for
 from runvitals.messages.usage import read_usage
-from runvitals.refusals import CLAUDE_CODE_DENIALS, DENIED
+from runvitals.refusals import BLOCKED, DENIED, claude_codes_refusal
 from runvitals.streams.importing.conversation import Session
 from runvitals.streams.importing.importer import Importer, Origin, transcript_time
 from runvitals.streams.log import Item
@@ -88,7 +88,7 @@ class ClaudeCodeImporter(Importer):
         if line.uuid:
             self._agent_of_line[line.uuid] = agent_id
         line.type = line.type.strip().lower()
-        self.origin.real_tools.update(offered_tools(stream.tools) or ())
+        self.origin.real_tools.update(offered_tools(stream.tools))
         halt = _HALTS.get(str(dig(line.attachment, "type")))
         if not (halt or line.type in ("user", "assistant", "result") or stream.subtype == "turn_duration"):
             if dig(line.message, "role") and not line.type.startswith("api-request"):
@@ -170,13 +170,10 @@ def _hear_user(thread: Session, line: _Line, prompt: Prompt, at: float) -> None:
 
 
 def _with_denial(part: Part, line: _Line) -> Part:
-    if (
-        isinstance(part, Result)
-        and part.error
-        and (line.tool_denial_kind or str(part.content).startswith(CLAUDE_CODE_DENIALS))
-    ):
-        return part._replace(error=DENIED)
-    return part
+    if not (isinstance(part, Result) and part.error):
+        return part
+    by_kind = line.tool_denial_kind and (DENIED if line.tool_denial_kind == "user-rejected" else BLOCKED)
+    return part._replace(error=claude_codes_refusal(part.content) or by_kind or True)
 
 
 def _ending(answer: Answer) -> Stop | None:

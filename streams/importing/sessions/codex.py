@@ -5,26 +5,27 @@ from typing import Any
 
 from msgspec import Struct
 
-from runvitals.digests.canonical import parse_container
 from runvitals.messages.dialects import read_message
-from runvitals.messages.frameworks import responses_parts
-from runvitals.messages.parts import Answer, Part, Prompt, Result, Stop, dig, field, shaped
+from runvitals.messages.parts import Answer, Part, Prompt, Stop, dig, field, shaped, text_of
 from runvitals.messages.usage import read_usage
 from runvitals.streams.importing.conversation import Session
 from runvitals.streams.importing.importer import Importer, Origin, transcript_time
+from runvitals.streams.importing.sessions.codex_calls import nested_call, only_wraps, read_item
 from runvitals.streams.log import Item
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg")
 _AUTOMATIC = (
     *("<environment_context>", "<user_instructions>", "# AGENTS.md instructions"),
-    *("<hook_prompt", "<turn_aborted>", "<subagent_notification>"),
+    *("<hook_prompt", "<turn_aborted>", "<subagent_notification>", "<codex_internal_context"),
 )
+_OLD_HEADER = {"id", "timestamp", "instructions", "git", "cwd", "model_provider"}
 
 
 class _Line(Struct):
     type: str
     payload: Any = None
     timestamp: str | float | None = None
+    ordinal: int | None = None
 
 
 class CodexImporter(Importer):
@@ -33,13 +34,18 @@ class CodexImporter(Importer):
         self._session: Session | None = None
         self._forked_from: object = None
         self._total_usage: object = None
-        self._has_failed = False
+        self._own_from = 0
+        self._has_failed = self._is_old = False
 
-    @staticmethod
-    def recognises(value: object) -> bool:
-        return isinstance(value, dict) and "payload" in value and value.get("type") in _TYPES
+    def recognises(self, value: object) -> bool:
+        if not isinstance(value, dict):
+            return False
+        return ("payload" in value and value.get("type") in _TYPES) or self._is_old or _is_old_header(value)
 
     def read(self, value: Any) -> Iterator[Item]:
+        if isinstance(value, dict) and "payload" not in value and (self._is_old or _is_old_header(value)):
+            self._is_old = True
+            value = {"type": "session_meta" if _is_old_header(value) else "response_item", "payload": value}
         line = shaped(value, _Line)
         if (kind := line.type.strip().lower()) not in _TYPES:
             return
@@ -48,13 +54,14 @@ class CodexImporter(Importer):
         if kind == "session_meta" and (self._forked_from is None or payload.get("id") != self._forked_from):
             yield from self.finish()
         session = self._session = self._session or self._begin(payload if kind == "session_meta" else {})
+        if line.ordinal and line.ordinal < self._own_from:
+            return  # A forked sub-agent begins with a copy of its parent's history.
         if kind == "session_meta":
             session.provider = payload.get("model_provider")
         elif kind == "turn_context":
             session.model = payload.get("model")
         elif kind == "response_item":
-            read = read_message if "role" in payload else responses_parts
-            parts = [_adjusted(part) for part in read(payload, "payload")]
+            parts = _message(payload) if "role" in payload else read_item(payload)
             is_final = parts and isinstance(parts[0], Answer) and payload.get("phase") != "commentary"
             session.hear(parts, at, Stop("natural") if is_final else None)
         elif kind == "event_msg":
@@ -67,14 +74,17 @@ class CodexImporter(Importer):
 
     def _begin(self, about: dict[str, Any]) -> Session:
         self._forked_from = about.get("forked_from_id")
-        run_id = self.origin.run_id(about.get("id"))
-        parent = dig(about, "source", "subagent", "thread_spawn", "parent_thread_id")
-        if not isinstance(parent, str):
-            return Session(run_id, self.origin, agent="codex")
-        root = self.origin.run_id(
-            about["session_id"] if about.get("session_id") not in (None, run_id) else parent
+        self._own_from = field(about, "subagent_history_start_ordinal", int | None, "payload") or 0
+        run_id, root = self.origin.run_id(about.get("id")), None
+        if isinstance(parent := dig(about, "source", "subagent", "thread_spawn", "parent_thread_id"), str):
+            root = self.origin.run_id(
+                None if about.get("session_id") == run_id else about.get("session_id"), parent
+            )
+        session = Session(
+            f"{root}/{run_id}" if root else run_id, self.origin, agent="codex", parent_run_id=root
         )
-        return Session(f"{root}/{run_id}", self.origin, agent="codex", parent_run_id=root)
+        session.only_wraps = only_wraps
+        return session
 
     def _hear_event(self, session: Session, event: dict[str, Any], at: float) -> None:
         kind = event.get("type")
@@ -90,6 +100,9 @@ class CodexImporter(Importer):
             ):
                 session.hear([usage], at)
             self._total_usage = total or self._total_usage
+        elif nested := nested_call(event):
+            session.advance(at)
+            session.record_nested(*nested)
         elif kind == "turn_aborted":
             session.hear([Stop("aborted", "interrupted")], at)
         elif kind == "error" or (kind in ("task_complete", "turn_complete") and event.get("error")):
@@ -106,12 +119,16 @@ class CodexImporter(Importer):
             session.end_task()
 
 
-def _adjusted(part: Part) -> Part:
-    """Codex adds its own context, and its hooks' feedback, as the user. Older versions nest exit codes."""
-    if isinstance(part, Result) and isinstance(part.content, str):
-        output = parse_container(part.content)
-        if (code := dig(output, "metadata", "exit_code")) is not None:
-            return part._replace(content={"output": dig(output, "output"), "exit_code": code})
-    if isinstance(part, Prompt) and isinstance(part.content, str):
-        return part._replace(automatic=part.content.lstrip().startswith(_AUTOMATIC))
-    return part
+def _message(item: dict[str, Any]) -> list[Part]:
+    """Codex adds its own context, and its hooks' feedback, as the user."""
+    return [
+        part._replace(automatic=text_of(part.content).lstrip().startswith(_AUTOMATIC))
+        if isinstance(part, Prompt)
+        else part
+        for part in read_message(item, "payload")
+    ]
+
+
+def _is_old_header(value: dict[str, Any]) -> bool:
+    """Until September 2025 it was followed by bare items, with no times."""
+    return value.keys() >= {"id", "timestamp"} and value.keys() <= _OLD_HEADER

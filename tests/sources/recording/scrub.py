@@ -22,6 +22,8 @@ CONVERSATION = (
     "token_count",
     "task_complete",
     "task_started",
+    "session_meta",
+    "turn_context",
 )
 
 
@@ -41,7 +43,9 @@ def lines_of(path, home):
     seen = set()
     for line in map(json.loads, path.read_text().splitlines()):
         kind = line["payload"]["type"] if line.get("type") == "event_msg" else line.get("type")
-        if kind == "attachment" and line["attachment"]["type"] not in TELLING_ATTACHMENTS:
+        if kind == "item_completed" and line["payload"]["item"]["type"] == "McpToolCall":
+            kind = "response_item"
+        elif kind == "attachment" and line["attachment"]["type"] not in TELLING_ATTACHMENTS:
             line["attachment"] = {"type": line["attachment"]["type"]}
         elif kind == "attachment":
             kind = "user"
