@@ -115,7 +115,7 @@ def test_calls_that_never_ran_are_steps_and_a_refusal_is_named(hooked):
     hook.feed(*recorded("claude-code.refused"))
 
     refused, absent = hook.history.of("action")
-    assert refused.error_class == "ToolDenied"
+    assert refused.error_class == "ToolBlocked"  # Nobody was there to ask.
     assert (absent.tool, absent.error_class) == ("(unknown tool)", "ToolBlocked")
 
 
