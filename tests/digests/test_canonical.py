@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runvitals.digests import canonical_json
+from runvitals.digests.canonical import tidied_json
 
 
 @dataclasses.dataclass
@@ -85,3 +86,18 @@ def test_a_number_too_long_for_decimal_is_written_in_hex():
 @given(st.floats(allow_nan=False, allow_infinity=False), st.text())
 def test_numbers_and_text_survive_the_round_trip(number, text):
     assert json.loads(canonical_json({text: number}), parse_int=float) == {text: number}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"b":[1.0,-0.0,0.25,1e3],"a":"\\u001f\\u007f\\u00e9\\b"}', f"[{10**30}]", "[" * 99 + "]" * 99],
+)
+def test_the_quick_way_through_json_text_writes_what_the_writer_does(text):
+    assert tidied_json(text, dict) == (json.loads(text), canonical_json(json.loads(text)))
+
+
+@pytest.mark.parametrize(
+    "text", ["[1e-7]", "[1e21]", "[NaN]", '["\\ud83d"]', '{"\\ud83d\\ude42":1}', "[" * 101 + "1" + "]" * 101]
+)
+def test_the_quick_way_leaves_unusual_json_to_the_writer(text):
+    assert tidied_json(text, dict) is None

@@ -64,6 +64,30 @@ def parse_container(text: str) -> Any:
         return text
 
 
+def tidied_json(text: str, tidy: Tidy) -> tuple[Any, str] | None:
+    """What `parse_container` and `faithful_json` give, several times sooner, for all but unusual JSON."""
+    if len(text) > MAX_VALUES or not text.startswith(("{", "[")):
+        return None
+    try:
+        value = json.loads(text, object_hook=tidy, parse_float=_plain_float, parse_constant=_refuse_constant)
+        written = msgspec.json.encode(value, order="sorted").decode()
+    except (ValueError, RecursionError):
+        return None
+    if not written.isascii() and max(written) > "\uffff":  # such keys sort otherwise
+        return None
+    may_be_deep = text.count("[") + text.count("{") >= MAX_DEPTH
+    is_deep = may_be_deep and "\n" + " " * MAX_DEPTH in msgspec.json.format(written, indent=1)
+    return None if is_deep else (value, written)
+
+
+def _plain_float(text: str) -> float:
+    """One that msgspec writes as ECMAScript does."""
+    number = float(text)
+    if number and not 1e-4 < abs(number) < 1e15:
+        raise ValueError
+    return int(number) if number.is_integer() else number
+
+
 def to_utf8(text: str) -> bytes:
     """Lone surrogates become U+FFFD, as they do when JavaScript encodes a string."""
     try:
@@ -131,7 +155,7 @@ class _Writer:
         if kind is dict:
             return self._object(value)
         items = [self.write(item) for item in value]
-        return f"[{','.join(sorted(items, key=_utf16) if kind is set else items)}]"
+        return f"[{','.join(sorted(items, key=utf16) if kind is set else items)}]"
 
     def _object(self, fields: dict[Any, Any]) -> str:
         try:
@@ -141,7 +165,7 @@ class _Writer:
         self._characters += len(all_names)
         if self._tidy:
             fields = self._tidy(fields)
-        names = sorted(fields, key=None if all_names.isascii() else _utf16)
+        names = sorted(fields, key=None if all_names.isascii() else utf16)
         members = [f"{_quote(name)}:{self.write(fields[name])}" for name in names]
         return f"{{{','.join(members)}}}"
 
@@ -149,7 +173,7 @@ class _Writer:
         return key if isinstance(key, str) else self.write(key)
 
 
-def _utf16(text: str) -> bytes:
+def utf16(text: str) -> bytes:
     return text.encode("utf-16-be", "surrogatepass")
 
 

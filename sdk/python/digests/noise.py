@@ -6,6 +6,8 @@ from datetime import date
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from runvitals.digests.output import Pattern
+
 _TRACKING = "requestid xrequestid reqid traceid spanid traceparent tracestate correlationid nonce"
 _CLOCK = "timestamp now currenttime requesttime requestedat sentat"
 _STAMPS = "servertime createdat updatedat checkedat fetchedat generatedat"
@@ -36,42 +38,38 @@ _ID = r"""[ _-]?[Ii][Dd][\\"':= ]{1,6}[\w-]{1,128}"""
 _HEX = r"[ :=]{1,2}[0-9a-f]{8}[0-9a-f-]{0,56}\b"
 # A number with a unit is left to _TIMES.
 _BARE_NUMBER = r"(?:_m?s)?'?[:=] ?\d{1,19}(?:\.\d{1,19})?(?=[,;)}\]\r\n]|$| \w{1,32}=)"
+_TOKEN = r"(?=[A-Za-z]{0,32}\d)[A-Za-z0-9]{4,64}\b"
 _NAMED_ID = f"(?:{_ID}|{_HEX})"
-# Each pattern stands under a piece of text that all its matches have. Looking for that is far quicker.
-_IN_ANY_TEXT = {
-    "eq": rf"[Rr]eq(?:uest)?{_NAMED_ID}|req[_-](?=[A-Za-z]{{0,32}}\d)[A-Za-z0-9]{{4,64}}\b",
-    "race": f"[Tt]race{_NAMED_ID}",
-    "pan": f"[Ss]pan{_ID}",
-    "orrelation": f"[Cc]orrelation{_ID}",
-    "hunk": f"[Cc]hunk{_ID}",
-    "Q": f"REQUEST{_ID}",
-    "TRACE": f"TRACE{_ID}",
-    "at 0x": r"at 0x[0-9a-fA-F]{6,16}\b",
-    "ull output": f"ull output[a-z ,]{{0,32}}[: ] ?{_PATH}",  # where a harness saved it
-    "tool-results": f"tool-results{_PATH}",
+# A search is several times quicker if it opens with one fixed, rare character. So each pattern opens at such
+# a letter of its labels, looks back for the rest, and is tried only on text that has that letter.
+_LABELLED = {
+    "q": Pattern(rf"q(?<=[Rr]eq)(?:(?:uest)?{_NAMED_ID}|(?<=req)[_-]{_TOKEN})"),
+    "Q": Pattern(f"Q(?<=REQ)UEST{_ID}"),
+    "c": Pattern(f"ce(?<=[Tt]race){_NAMED_ID}"),
+    "C": Pattern(f"CE(?<=TRACE){_ID}"),
+    "k": Pattern(f"k(?:(?<=[Cc]hunk){_ID}|(?<=[Tt]ook){_BARE_NUMBER})"),
+    "p": Pattern(
+        f"p(?:(?<=[Ss]p)an{_ID}|(?<=[Tt]imestamp){_BARE_NUMBER}|(?<=[Ee]lap)sed{_BARE_NUMBER}"
+        f"|(?<=[Ff]ull outp)ut[a-z ,]{{0,32}}[: ] ?{_PATH})"  # where a harness saved it
+    ),
+    "o": Pattern(f"on(?:(?<=[Cc]orrelation){_ID}|(?<=[Dd]uration){_BARE_NUMBER})"),
+    "y": Pattern(f"y(?<=[Ll]atency){_BARE_NUMBER}"),
+    "-": Pattern(f"-results(?<=tool-results){_PATH}"),
+    "x": Pattern(r"x(?<=at 0x)[0-9a-fA-F]{6,16}\b"),
+    "h": Pattern(r"h: line (?<=sh: line )\d{1,9}"),  # a shell that stays open counts on
+    "G": Pattern(r"Process Group PGID: \d{1,9}"),
 }
-# The rest need a colon or an equals sign, which plain prose often lacks.
-_LABELLED = _IN_ANY_TEXT | {
-    "imestamp": f"[Tt]imestamp{_BARE_NUMBER}",
-    "lapsed": f"[Ee]lapsed{_BARE_NUMBER}",
-    "uration": f"[Dd]uration{_BARE_NUMBER}",
-    "atency": f"[Ll]atency{_BARE_NUMBER}",
-    "ook": f"[Tt]ook{_BARE_NUMBER}",
-    "sh: line ": r"sh: line \d{1,9}",  # a shell that stays open counts on
-    "PGID: ": r"Process Group PGID: \d{1,9}",
-}
-# It opens with the digit, and looks back for the word's start, as that is several times faster than `\b`.
-_TIMES = re.compile(
-    r"[0-9](?<!\w\d)(?:"
-    r"\d{3}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?"
-    r"|\d?:\d\d:\d\d(?:[.,]\d{1,9})?\b"
-    r"|\d{0,8}(?:[hm] ?\d{1,2}){0,2}(?:\.\d{1,9})? ?(?:[mun]?s|secs?|(?:milli)?seconds?)\b"
-    r")",
-    re.ASCII,
+_TIMESTAMP = Pattern(r"-(?<=\d{4}-)\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?")
+_TIMES = Pattern(
+    r"\b(?<!-\d\d )\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?\b"  # but not that of a date which stays
+    r"|\b\d{1,9}(?:[hm] ?\d{1,2}){0,2}(?:\.\d{1,9})? ?(?:[mun]?s|secs?|(?:milli)?seconds?)\b"
 )
-# Most text has no time in it, and a search that opens with one fixed byte shows that sooner.
+_LONGEST_TIME = 48
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_PART_OF_A_TIME = re.compile(rb"0(?::00| ?(?:[mun]|milli)?s)")
+_PARTS_OF_TIMES = (
+    re.compile(rb":00:00(?<!-00[T ]00:00:00)"),
+    re.compile(rb"s(?:(?<=0s)|(?<=0[ mun]s)|(?<=0 [mun]s)|(?<=millis))"),
+)
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,32}m")
 _SHELL_TIMEOUT = re.compile(r"(?:^|(?<=[;&] ))timeout \d{1,9}[smh]? ", re.ASCII)
 
@@ -88,6 +86,8 @@ class Today(NamedTuple):
     at: float
     first: str
     last: str
+    days: tuple[str, ...]
+    """Such as `-01-31`."""
 
     def lacks(self, value: object) -> bool:
         """Whether it is a date on another day: in ISO 8601, whose zone is ignored, or in epoch s or ms."""
@@ -100,11 +100,18 @@ class Today(NamedTuple):
         moment = found[0].replace(" ", "T")
         return not self.first[: len(moment)] <= moment <= self.last
 
+    def scrubbed(self, found: re.Match[str]) -> str:
+        """Of a `_TIMESTAMP`, which begins after the year."""
+        start = found.start()
+        moment = found.string[start - 4 : start + 12].replace(" ", "T")
+        return "#" if self.first <= moment <= self.last else found[0]
+
 
 @lru_cache(maxsize=16)
 def _today(minute: int) -> Today:
     at = minute * 60
-    return Today(at, *(time.strftime("%Y-%m-%dT%H:%M", time.gmtime(at + s)) for s in (-_DAY_S, _DAY_S)))
+    moments = [time.strftime("%Y-%m-%dT%H:%M", time.gmtime(at + s)) for s in (-_DAY_S, 0, _DAY_S)]
+    return Today(at, moments[0], moments[-1], tuple(moment[4:10] for moment in moments))
 
 
 def today_at(at: float | None) -> Today | None:
@@ -116,15 +123,20 @@ def without_noise(
     names: frozenset[str], dates: frozenset[str], today: Today | None, fields: dict[str, Any]
 ) -> dict[str, Any]:
     """An object or array under such a name is data, like the filter `timestamp: {after: ...}`."""
-    if names.isdisjoint(map(plain_name, fields)):
-        return fields
-    return {
-        name: value
-        for name, value in fields.items()
-        if (plain := plain_name(name)) not in names
-        or isinstance(value, dict | list)
-        or (today and plain in dates and today.lacks(value))
-    }
+    kept = fields
+    for name in _among(names, tuple(fields)):
+        value = fields[name]
+        is_a_date = today and plain_name(name) in dates and today.lacks(value)
+        if not (is_a_date or isinstance(value, dict | list)):
+            kept = dict(fields) if kept is fields else kept
+            del kept[name]
+    return kept
+
+
+@lru_cache(maxsize=32)
+def _among(names: frozenset[str], fields: tuple[str, ...]) -> list[str]:
+    """The rows of a table all have the same fields."""
+    return [name for name in fields if plain_name(name) in names]
 
 
 def only_the_work(
@@ -147,15 +159,22 @@ def scrub(text: str, today: Today | None) -> str:
     """Each timestamp, duration, tracking id and address becomes `#`. Counts stay."""
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
-    pieces = _LABELLED if ":" in text or "=" in text else _IN_ANY_TEXT
-    if present := tuple(filter(text.__contains__, pieces)):
-        text = _labelled(present).sub("#", text)
-    shape = text.encode(errors="replace").translate(_DIGITS_AS_ZERO)
-    if not _PART_OF_A_TIME.search(shape):
-        return text
-    return _TIMES.sub(lambda found: found[0] if today and today.lacks(found[0]) else "#", text)
+    for letter, labelled in _LABELLED.items():
+        if letter in text:
+            text = labelled.sub("#", text)
+    if ":" in text and (today is None or any(map(text.__contains__, today.days))):
+        text = _TIMESTAMP.sub(today.scrubbed if today else "#", text)
+    return _without_times(text)
 
 
-@lru_cache(maxsize=256)
-def _labelled(pieces: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(_LABELLED[piece] for piece in pieces), re.ASCII)
+def _without_times(text: str) -> str:
+    """`_TIMES.sub`, tried only where the text's shape shows a part of a time."""
+    shape = text.encode("ascii", "replace").translate(_DIGITS_AS_ZERO)
+    kept, done = [], 0
+    for at in sorted([part.start() for parts in _PARTS_OF_TIMES for part in parts.finditer(shape)]):
+        earliest = max(done, at - _LONGEST_TIME)
+        start = earliest + len(shape[earliest:at].rstrip(b"0. hmunil"))
+        if (found := _TIMES.on(text).search(text, start, at + _LONGEST_TIME)) and found.start() <= at:
+            kept.append(text[done : found.start()])
+            done = found.end()
+    return "#".join([*kept, text[done:]])

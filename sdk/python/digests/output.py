@@ -1,9 +1,11 @@
 """What a tool's output says: its lines without a harness's frame, their words, and what those report."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
+
+from runvitals.digests.canonical import utf16
 
 
 class Pattern:
@@ -13,17 +15,23 @@ class Pattern:
         self._source = source
 
     def search(self, text: str) -> re.Match[str] | None:
-        return self.on(text).search(text)
+        return (self._for_ascii if text.isascii() else self._whole).search(text)
+
+    def sub(self, replacement: str | Callable[[re.Match[str]], str], text: str) -> str:
+        return self._whole.sub(replacement, text)
 
     def on(self, text: str) -> re.Pattern[str]:
         """Compiled for use on `text`."""
-        return _compiled(self._source, text.isascii())
+        return self._for_ascii if text.isascii() else self._whole
 
+    @cached_property
+    def _whole(self) -> re.Pattern[str]:
+        return re.compile(self._source, re.ASCII)
 
-@cache
-def _compiled(source: str, for_ascii: bool) -> re.Pattern[str]:
-    # A range of another script is compiled one character at a time, and ASCII text has none of them.
-    return re.compile(re.sub(r"-\\u[0-9a-f]{4}", "", source) if for_ascii else source, re.ASCII)
+    @cached_property
+    def _for_ascii(self) -> re.Pattern[str]:
+        """A range of another script is compiled one character at a time, and ASCII text has none of them."""
+        return re.compile(re.sub(r"-\\u[0-9a-f]{4}", "", self._source), re.ASCII)
 
 
 SPACE = " \t\r\n"
@@ -74,7 +82,6 @@ _COUNT = Pattern(
     r"""(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)(?:[ _](?:count|number))?["']?"""
     r"[ :=#]{1,3}(\d{1,4})(?!\w|\.\d)|\b(\d{1,4}) (?:steps?|turns?|iterations?) (?:left|remaining)"
 )
-_COUNT_PIECES = ("tep", "urn", "teration", "TEP", "URN", "TERATION")
 
 
 def ends_of(text: str) -> tuple[str, str]:
@@ -84,7 +91,8 @@ def ends_of(text: str) -> tuple[str, str]:
 def without_count(text: str) -> tuple[str, int | None]:
     """Takes out the first number near an end that may be a harness's count. A countdown's is negative."""
     for start, end in zip((0, max(0, len(text) - SHORT)), ends_of(text), strict=True):
-        if any(map(end.__contains__, _COUNT_PIECES)) and (found := _COUNT.search(end)):
+        lower = end.lower().replace("return", "")
+        if ("step" in lower or "turn" in lower or "iteration" in lower) and (found := _COUNT.search(end)):
             first, last = found.span(1 if found[1] else 2)
             return f"{text[: start + first]}#{text[start + last :]}", int(found[1] or f"-{found[2]}")
     return text, None
@@ -157,10 +165,11 @@ def holds_no_data(value: Any) -> bool:
 
 
 def strings_in(value: Any) -> Iterator[str]:
+    """In canonical order."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
+        for member in map(value.get, sorted(value, key=utf16)) if isinstance(value, dict) else value:
             yield from strings_in(member)
 
 

@@ -4,7 +4,7 @@ import json
 from functools import partial
 from typing import Any, NamedTuple
 
-from runvitals.digests.canonical import MAX_STEP_CHARACTERS, faithful_json, parse_container
+from runvitals.digests.canonical import MAX_STEP_CHARACTERS, faithful_json, parse_container, tidied_json
 from runvitals.digests.causes import is_echoed, is_search_command, unworded_cause, worded_cause
 from runvitals.digests.noise import DATES, RESULT_NOISE, Today, scrub, without_noise
 from runvitals.digests.output import (
@@ -81,9 +81,12 @@ def unwrap(result: object, today: Today | None = None) -> tuple[Any, Any, str | 
 
 def _settle(result: object, today: Today | None) -> tuple[Any, str | None]:
     """The result as parsed JSON or a string, and as text without its noise, unless it is hidden."""
+    tidy = partial(without_noise, RESULT_NOISE, DATES, today)
+    if isinstance(result, str) and (parsed := tidied_json(result, tidy)):
+        return parsed[0], scrub(parsed[1].replace("\\n", "\n"), today)
     value = parse_container(result) if isinstance(result, str) else result
     if not isinstance(value, str):
-        if (text := faithful_json(value, partial(without_noise, RESULT_NOISE, DATES, today))) is None:
+        if (text := faithful_json(value, tidy)) is None:
             return None, None
         value = json.loads(text)
         if not isinstance(value, str):

@@ -24,20 +24,30 @@ export const DATES = `${CLOCK} ts ${STAMPS}`.split(" ");
 const DAY_S = 86_400;
 const DATE = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d)?/;
 
-const LABELLED = anyOf(
-  /(?:[Rr]eq(?:uest)?|REQUEST|[Tt]race|TRACE|[Ss]pan|[Cc]orrelation|[Cc]hunk)[ _-]?[Ii][Dd][\\"':= ]{1,6}[\w-]{1,128}/,
-  /(?:[Rr]eq(?:uest)?|[Tt]race)[ :=]{1,2}[0-9a-f]{8}[0-9a-f-]{0,56}\b/,
-  /req[_-](?=[A-Za-z]{0,32}\d)[A-Za-z0-9]{4,64}\b/,
-  // A bare number: one with a unit is for TIMES.
-  /(?:[Tt]imestamp|[Ee]lapsed|[Dd]uration|[Ll]atency|[Tt]ook)(?:_m?s)?'?[:=] ?\d{1,19}(?:\.\d{1,19})?(?=[,;)}\]\r\n]|$| \w{1,32}=)/,
-  /sh: line \d{1,9}/, // a shell that stays open counts on
-  /at 0x[0-9a-fA-F]{6,16}\b/,
-  /(?:ull output[a-z ,]{0,32}[: ] ?|tool-results)[^ \t\r\n"]{0,200}[/\\][^ \t\r\n"]{1,200}/, // where a harness saved it
-  /Process Group PGID: \d{1,9}/,
-);
+const ID = String.raw`[ _-]?[Ii][Dd][\\"':= ]{1,6}[\w-]{1,128}`;
+const NAMED_ID = String.raw`(?:${ID}|[ :=]{1,2}[0-9a-f]{8}[0-9a-f-]{0,56}\b)`;
+// One with a unit is for TIMES.
+const BARE_NUMBER = String.raw`(?:_m?s)?'?[:=] ?\d{1,19}(?:\.\d{1,19})?(?=[,;)}\]\r\n]|$| \w{1,32}=)`;
+const PATH = String.raw`[^ \t\r\n"]{0,200}[/\\][^ \t\r\n"]{1,200}`;
+// Each opens at a rare letter of its labels, which Python needs for speed.
+const LABELLED = [
+  String.raw`q(?<=[Rr]eq)(?:(?:uest)?${NAMED_ID}|(?<=req)[_-](?=[A-Za-z]{0,32}\d)[A-Za-z0-9]{4,64}\b)`,
+  `Q(?<=REQ)UEST${ID}`,
+  `ce(?<=[Tt]race)${NAMED_ID}`,
+  `CE(?<=TRACE)${ID}`,
+  `k(?:(?<=[Cc]hunk)${ID}|(?<=[Tt]ook)${BARE_NUMBER})`,
+  `p(?:(?<=[Ss]p)an${ID}|(?<=[Tt]imestamp)${BARE_NUMBER}|(?<=[Ee]lap)sed${BARE_NUMBER}` +
+    `|(?<=[Ff]ull outp)ut[a-z ,]{0,32}[: ] ?${PATH})`, // where a harness saved it
+  `on(?:(?<=[Cc]orrelation)${ID}|(?<=[Dd]uration)${BARE_NUMBER})`,
+  `y(?<=[Ll]atency)${BARE_NUMBER}`,
+  `-results(?<=tool-results)${PATH}`,
+  String.raw`x(?<=at 0x)[0-9a-fA-F]{6,16}\b`,
+  String.raw`h: line (?<=sh: line )\d{1,9}`, // a shell that stays open counts on
+  String.raw`Process Group PGID: \d{1,9}`,
+].map((source) => new RegExp(source, "gu"));
+const TIMESTAMP = /-(?<=(\d{4})-)\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?/g;
 const TIMES = anyOf(
-  /\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?/,
-  /\b\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?\b/,
+  /\b(?<!-\d\d )\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?\b/, // but not that of a date which stays
   /\b\d{1,9}(?:[hm] ?\d{1,2}){0,2}(?:\.\d{1,9})? ?(?:[mun]?s|secs?|(?:milli)?seconds?)\b/,
 );
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colour codes begin with one
@@ -96,8 +106,7 @@ export function onlyTheWork(
 
 /** Each timestamp, duration, tracking id and address becomes `#`. Counts stay. */
 export function scrub(text: string, at?: number): string {
-  return text
-    .replace(COLOUR, "")
-    .replace(LABELLED, "#")
-    .replace(TIMES, (time) => (isOnAnotherDay(time, at) ? time : "#"));
+  return LABELLED.reduce((left, labelled) => left.replace(labelled, "#"), text.replace(COLOUR, ""))
+    .replace(TIMESTAMP, (rest, year) => (isOnAnotherDay(year + rest, at) ? rest : "#"))
+    .replace(TIMES, "#");
 }
