@@ -174,3 +174,10 @@ def test_a_span_counts_back(last):
 def test_only_two_values_of_one_label_are_compared(pair):
     with pytest.raises(RunvitalsError, match="version=v"):
         Question(compare=pair)
+
+
+def test_the_values_of_a_label_are_offered_in_the_order_in_which_they_came():
+    runs = [
+        run(name, MONDAY + 60 * place, labels={"v": name}) for place, name in enumerate(["v9", "v10", "a"])
+    ]
+    assert trends_of(runs).comparable == {"v": ["v9", "v10", "a"]}

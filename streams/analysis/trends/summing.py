@@ -73,6 +73,7 @@ class Span:
         self.runs = self.without_clock = 0
         self.runs_with: Counter[Term] = Counter()
         """Each agent and label."""
+        self.first_seen: dict[Term, float] = {}
         self._going = self._count_runs()
         self.standing = self._read_alarms()
         """The alarms that stood at any moment of the span, with the runs that came first, first."""
@@ -86,14 +87,15 @@ class Span:
         )
         alike = self._db.execute(
             "SELECT names, began = 0, CAST(max(began, ?) / ? AS INT), CAST(min(ended, ?) / ? AS INT),"
-            f" count(*) FROM ({each_run}) GROUP BY 3, 4, 2, 1",
+            f" count(*), min(began) FROM ({each_run}) GROUP BY 3, 4, 2, 1",
             (self.since, self.step_s, self.until, self.step_s, *self._where.values),
         )
         changes, terms_of = Counter[int](), cache(decode_terms)
-        for names, has_no_clock, first_step, last_step, runs in alike:
+        for names, has_no_clock, first_step, last_step, runs, began_at in alike:
             self.runs += runs
             for term in {term for stint in names.split("\n") for term in terms_of(stint)}:
                 self.runs_with[term] += runs
+                self.first_seen[term] = min(began_at, self.first_seen.get(term, inf))
             if has_no_clock:
                 self.without_clock += runs
             else:
@@ -172,7 +174,7 @@ def sum_up(store: Store, question: Question, whole_since: float = 0) -> Trends:
         labels=_worst(span, "label", named),
         loops=_loops(span),
         comparison=_compare(span, {term: found[term] for term in had}, question.compare),
-        comparable=_comparable(span.runs_with),
+        comparable=_comparable(span),
     )
 
 
@@ -251,10 +253,11 @@ def _compare(span: Span, had: Grouped, pair: Sequence[str]) -> list[Difference]:
     return differences
 
 
-def _comparable(runs_with: Counter[Term]) -> dict[str, list[str]]:
-    labels = Counter({label: runs for (kind, label), runs in runs_with.items() if kind == "label"})
+def _comparable(span: Span) -> dict[str, list[str]]:
+    """Each label's values in the order in which they came, so that the earlier is offered as the baseline."""
+    labels = [term for term, _ in span.runs_with.most_common() if term[0] == "label"][:_COMPARABLE_VALUES]
     values = defaultdict(list)
-    for label, _ in labels.most_common(_COMPARABLE_VALUES):
+    for _, label in sorted(labels, key=lambda term: (span.first_seen[term], len(term[1]), term)):
         key, _, value = label.partition("=")
         values[key].append(value)
-    return {key: sorted(values[key]) for key in sorted(values) if len(values[key]) > 1}
+    return {key: values[key] for key in sorted(values) if len(values[key]) > 1}

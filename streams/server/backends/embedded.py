@@ -5,7 +5,7 @@ import gc
 import logging
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from runvitals.streams.server.backends.backend import BackgroundTask, Health, Pr
 from runvitals.streams.server.backends.stored_fold import Delivery, StoredFold
 from runvitals.streams.server.backends.writer import Writer, open_writer
 from runvitals.streams.sqlite_files import STORE_FILE, naming_errors
+from runvitals.streams.storage.actions import PersonsAction, add_actions
 from runvitals.streams.storage.database import claim_folder, open_store, reading_store
 from runvitals.streams.storage.indexer import Indexer
 from runvitals.streams.storage.store import Store
@@ -62,10 +63,10 @@ class EmbeddedBackend:
             raise Unavailable(failure)
 
     async def mute(self, mutes: Sequence[Mute]) -> None:
-        try:
-            await self.writer.add_mutes(mutes)
-        except sqlite3.Error as error:
-            raise Unavailable(_cannot_write(error)) from None
+        await _stored(self.writer.add_mutes(mutes))
+
+    async def record(self, actions: Sequence[PersonsAction]) -> None:
+        await _stored(self.writer.write(lambda indexer: add_actions(indexer.store, actions)))
 
     async def catch_up(self) -> None:
         """This server is the only one."""
@@ -105,6 +106,13 @@ class EmbeddedBackend:
         else:
             self._failure, self._turned_at = None, time.monotonic()
         self._stored_fold.settle(_wall_clock(), is_stored=self._failure is None)
+
+
+async def _stored(writing: Awaitable[None]) -> None:
+    try:
+        await writing
+    except sqlite3.Error as error:
+        raise Unavailable(_cannot_write(error)) from None
 
 
 def _wall_clock() -> float:

@@ -18,6 +18,7 @@ from runvitals.streams.log.policies import (
     order_of,
 )
 from runvitals.streams.log.signals import SIGNAL_RECORD
+from runvitals.streams.storage.actions import note_policy
 from runvitals.streams.storage.indexer import Indexer, PlacedVerdict
 from runvitals.tables.across.group_table import GroupTable
 from runvitals.tables.across.signals import Signal
@@ -145,6 +146,7 @@ class StoredFold:
         if logged := order and follow_order(in_force, order, observed_at=at):
             self._clock.now = self._ticked_at = at
             self._policies.append(logged)
+            note_policy(self._store, logged)
             self._engine.adopt(logged.policy, logged.live, logged.schedules, at)
             self._engine.groups.unsaved.add(POLICIES_KEY)
 
