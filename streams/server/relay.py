@@ -31,7 +31,8 @@ async def relay(view: View, notifier: Notifier) -> None:
 
 async def _tell_what_stands(view: View, notifier: Notifier, reader: Reader) -> None:
     """A new notifier needs none of the rest of history, and what is new goes first meanwhile."""
-    positions, has_news = await view.query(standing_alarms), set[AlertKey]()
+    last, has_news = view.position, set[AlertKey]()
+    positions = [position for position in await view.query(standing_alarms) if position <= last]
     for first in range(0, len(positions), CHANGES_PER_TRANSACTION):
         part = positions[first : first + CHANGES_PER_TRANSACTION]
         standing = await view.in_store(partial(Store.verdicts_at, positions=part))

@@ -191,9 +191,10 @@ class Store:
         rows = self.db.execute(f"SELECT {columns} FROM verdicts {clauses}", values)
         return (StoredVerdict._make((*figures, decode_verdict(body))) for *figures, body in rows)
 
-    def states(self) -> Iterable[tuple[str, float | None, bytes]]:
-        """Each with when it is due, which version 2 did not store."""
-        return self.db.execute("SELECT run_id, due_at, body FROM states")
+    def states(self, after: int, limit: int) -> list[tuple[int, str, float | None, bytes]]:
+        """Each has its row's number, its run's id, and when it is due, which version 2 did not store."""
+        query = "SELECT rowid, run_id, due_at, body FROM states WHERE rowid > ? ORDER BY 1 LIMIT ?"
+        return self.db.execute(query, (after, limit)).fetchall()
 
     def state(self, run_id: str) -> bytes | None:
         state: bytes | None = self._value("SELECT body FROM states WHERE run_id = ?", run_id)

@@ -4,12 +4,13 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from runvitals.streams.server.backends import stored_fold
 from runvitals.streams.server.backends.writer import open_writer
 from runvitals.streams.server.view.reader import Reader
 from runvitals.streams.storage import retention
 from runvitals.streams.storage.incidents import matching_episodes
 from runvitals.streams.storage.runs import RunFilter
-from tests.server.scenes import capped, finished, outage
+from tests.server.scenes import capped, finished, looping, outage
 from tests.storage.embedded import Embedded
 
 pytestmark = pytest.mark.slow
@@ -79,3 +80,19 @@ def test_a_search_among_outages_takes_work_in_step_with_their_number(tmp_path):
         return len(steps)
 
     assert work_of_a_search(100) < 12 * work_of_a_search(10)
+
+
+def test_events_are_taken_while_runs_are_loaded_and_their_timers_fired_a_part_at_a_time(server, monkeypatch):
+    for number in range(100):
+        server.send(*looping(str(number))[:4])
+        server.now += 0.5
+    monkeypatch.setattr(stored_fold, "RUNS_A_TURN", 8)
+    with counting_work(server) as steps:
+        server.restart(after=2000)
+    assert len(steps) < 30
+    server.send(looping("99")[4])
+    assert server.listed(("had", "stuck_loop")) == ["99"]
+    server.wait(40)
+    assert 0 < server.verdicts("loop").count("unreachable") < 50
+    server.wait(200)
+    assert len(server.listed(("verdict", "unreachable"))) == 100

@@ -34,6 +34,9 @@ OUTAGE_S = 3.0
 # Twice the longest wait between two retries of the clients.
 MAX_CATCH_UP_S = 10.0
 
+RUNS_A_TURN = 20_000
+"""Of those that are loaded after a start. A quarter as many may have their timers fired."""
+
 _WAITING = ""
 """Among the groups' states, the key of the signals whose second is not over yet."""
 
@@ -85,11 +88,9 @@ class StoredFold:
         self._has_failed = False
         self._waiting: list[Signal] = []
         """As last saved."""
-        for run_id, due_at, state in store.states():
-            if due_at is None:
-                self._engine.runs.load(run_id, state)
-            else:
-                self._engine.runs.put(run_id, Packed(due_at, state))
+        self._loaded_up_to: int | None = 0
+        """The last row of the states that is in memory, or None once all are."""
+        self._load_more_runs()
         self._load_groups()
         is_kept = self._policies and policy is None
         self._start_order = None if is_kept else order_of(policy or DEFAULT_POLICY, at_start=True)
@@ -110,20 +111,27 @@ class StoredFold:
             run = None if isinstance(change, Incident) else engine.runs.states.get(change.run_id)
             return Judged(change, run_late_s(run)), max(until, clock.now), 0, next(offsets)
 
+        self._load_more_runs()
         self._follow(self._start_order)
         for events, received_at, order in deliveries:
             clock.advance(received_at, has_runs=bool(engine.runs.states or engine.groups.states))
             self._follow(order)
             for event in events:
+                if self._loaded_up_to is not None and event.run_id not in engine.runs.states:
+                    engine.runs.load(event.run_id, self._store.state(event.run_id))
                 arrivals.append(arrival := Arrival(event, self._observed_at(event)))
                 changes, run = engine.feed(*arrival), engine.runs.states.get(event.run_id)
                 if type(run) is Run and not run.resent:
                     news.append(arrival)
                 news += map(placed, changes)
         clock.advance(until, has_runs=bool(engine.runs.states or engine.groups.states))
-        if not clock.catching_up:
-            self._ticked_at = clock.now
-            news += map(placed, engine.advance(clock.now))
+        enough = len(engine.runs.unsaved) + RUNS_A_TURN // 4
+        while not clock.catching_up and self._loaded_up_to is None and len(engine.runs.unsaved) < enough:
+            # A second at a time, so that timers which piled up in an absence take turns with ingest.
+            self._ticked_at = min(clock.now, max(self._ticked_at, engine.runs.schedule.next_due()) + 1)
+            news += map(placed, engine.advance(self._ticked_at))
+            if self._ticked_at == clock.now:
+                break
         self._indexer.add(news)
         if (waiting := list(engine.groups.waiting)) != self._waiting:
             self._waiting = waiting
@@ -180,6 +188,14 @@ class StoredFold:
         if groups.unsaved:
             waiting = self._waiting, {0: int(groups.judged_until)}
             store.set_group_state(_WAITING, SIGNAL_RECORD.encode(waiting))
+
+    def _load_more_runs(self) -> None:
+        if self._loaded_up_to is not None:
+            runs, rows = self._engine.runs, self._store.states(self._loaded_up_to, RUNS_A_TURN)
+            for _, run_id, due_at, state in rows:
+                if run_id not in runs.states:
+                    runs.load(run_id, state) if due_at is None else runs.put(run_id, Packed(due_at, state))
+            self._loaded_up_to = rows[-1][0] if len(rows) == RUNS_A_TURN else None
 
     def _load_groups(self) -> None:
         groups = self._engine.groups = GroupTable(updates=True)
