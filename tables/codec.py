@@ -10,6 +10,7 @@ from runvitals.errors import RunvitalsError
 from runvitals.tables.loop.window import Cycle
 from runvitals.tables.policy import Policy, unpack_policy
 from runvitals.tables.run import Run
+from runvitals.tables.task import Flight
 
 STATE_VERSION = 3
 """Raised by each release that adds a field, so that an older worker stops and does not drop it."""
@@ -54,14 +55,31 @@ class Codec(Generic[Stored]):
 
 
 _RUNS = Codec[Run](Run, STATE_VERSION, "a run's state")
-encode_run = _RUNS.encode
+
+
+def encode_run(run: Run) -> bytes:
+    part = run.policy.part(run.identity.task_class, run.identity.agent)
+    return _RUNS.encode(run if part is run.policy else replace(run, policy=part))
 
 
 def decode_run(data: bytes) -> Run:
     run = _RUNS.decode(data)
+    if run.policy.is_a_part:
+        run.policy = run.policy.whole() or run.policy
+        run.untroubled &= not run.policy.is_a_part  # so that its next event looks again
+    if data[0] < 3:
+        _bring_up_to_date(run)
+    return run
+
+
+def _bring_up_to_date(run: Run) -> None:
+    run.identity.chain_id = run.links.chain_id if run.links else None
+    run.task.calls = {
+        call_id: Flight(until, since=run.heard_at) for call_id, until in (run.task.calls_until or {}).items()
+    }
+    run.task.calls_until, run.task.has_called_a_model = None, True  # it may have, so it is no stall
     loop, span = run.task.window.loop, run.task.span
-    if data[0] < 3 and isinstance(loop, Cycle):  # it did not count its steps
+    if isinstance(loop, Cycle):  # it did not count its steps
         steps = max(loop.laps * loop.period, span.last_step - span.first_step + 1 if span else 0)
         run.task.window.loop = replace(loop, steps=steps, laps=steps // loop.period)
         run.task.window.cycled_at = run.task.window.steps
-    return run

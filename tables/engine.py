@@ -16,8 +16,8 @@ from runvitals.verdicts import IncidentUpdate, VerdictChange
 
 
 def resolves_an_incident(event: Event) -> bool:
-    """Such an event neither opens nor touches the run that it names."""
-    return type(event) is Resolution and event.check in GROUP_CHECKS
+    """Or it only marks an earlier alarm. Either way, it neither opens nor touches the run that it names."""
+    return type(event) is Resolution and (event.check in GROUP_CHECKS or event.raised_at is not None)
 
 
 class RunFold:
@@ -31,13 +31,14 @@ class RunFold:
 
     def adopt(self, policy: Policy, live: bool, schedules: Iterable[str] = (), at: float = 0) -> None:
         """For new runs and those that begin afresh and, if `live`, for the others at their next event."""
+        self.policy.note_in_force()  # runs that keep it must find it
         self.policy, self._moves_live_runs = policy, live
         if self.signaller is not None:
             self.signaller.note_policy(policy, schedules, at)
 
     def apply(self, run: Run | None, event: Event, at: float, changes: list[VerdictChange]) -> Run | None:
         if type(event) is Resolution and resolves_an_incident(event):
-            if self.signaller is not None:
+            if self.signaller is not None and event.raised_at is None:
                 self.signaller.note_resolution(event, at)
             return run
         if run is not None and run.policy is not self.policy and run.policy != self.policy:

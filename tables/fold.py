@@ -13,13 +13,16 @@ from runvitals.events import (
     ActionStarted,
     EffectProbe,
     Event,
+    GuardActed,
     Heartbeat,
     ModelCall,
+    Order,
     Outcome,
     Resolution,
     RunStarted,
 )
 from runvitals.tables.across.signalling import LATE_S, Signaller
+from runvitals.tables.checks.deadline import can_stall
 from runvitals.tables.handlers import HANDLERS
 from runvitals.tables.judging import expire, judge, repeat_alarms, resolve, retention_s, write
 from runvitals.tables.policy import Policy
@@ -28,7 +31,8 @@ from runvitals.tables.run import FULL_BYTES, Run
 from runvitals.tables.slow_clock import JITTER_S, follow_lag
 from runvitals.verdicts import VerdictChange
 
-_FROM_OUTSIDE = frozenset({Outcome, EffectProbe, Resolution})
+_FROM_PEOPLE = frozenset({Resolution, Order})
+_FROM_OUTSIDE = _FROM_PEOPLE | {Outcome, EffectProbe}
 _CALLS = frozenset({Action, ModelCall})
 _ROUTINE = frozenset({ActionStarted, Action, Heartbeat, ModelCall})
 
@@ -68,6 +72,9 @@ def apply_event(
         clock.arrive(at, observed_at)
         run.heard_at = clock.now
     else:
+        if run.policy.is_a_part:
+            run.policy = run.policy.whole() or policy
+            rules = run.rules
         was = was if run.task.stop.final is None else "ended"
         if (own_time := _move_clock(run, event, observed_at, rules, changes)) is None:
             return apply_event(None, event, observed_at, policy, changes, signaller)
@@ -121,7 +128,7 @@ def _move_clock(
 ) -> float | None:
     """Returns the event's time as far as it is believed, or None if the run was forgotten before then."""
     at, kind, clock = event.ts, type(event), run.clock
-    if kind is Resolution and clock.is_late():
+    if kind in _FROM_PEOPLE and clock.is_late():
         at = min(at, clock.now_at_arrival + observed_at - clock.arrived_at)  # history stays history
     elif not -JITTER_S <= observed_at - at - clock.lag_s <= JITTER_S:
         follow_lag(run, at, observed_at, rules)
@@ -135,16 +142,18 @@ def _move_clock(
         at = _start_clock(run, at, event)
     clock.arrive(at, observed_at)
     clock.skewed = skewed
-    if kind not in _FROM_OUTSIDE:
-        run.heard_at, run.agent_is_known = clock.now, True
-    elif kind is not Resolution:  # a person closing an alert is no sign that the agent lives
+    if kind not in _FROM_PEOPLE:  # what a person does is no sign that the agent lives
         run.heard_at = clock.now
+    if not (run.agent_is_known or kind in _FROM_OUTSIDE):
+        is_a_relays = getattr(event, "relayed", None) or (kind is GuardActed and run.undeclared is not None)
+        if not is_a_relays:
+            run.agent_is_known, run.task.idle_since = True, max(run.task.idle_since, clock.now)
     return at
 
 
 def _start_clock(run: Run, at: float, event: Event) -> float:
     """A run's clock starts at its first timed event. A person's resolution does not give a transcript one."""
-    if at == 0 or (run.seq and type(event) is Resolution):
+    if at == 0 or (run.seq and type(event) in _FROM_PEOPLE):
         return 0.0
     task = run.task
     run.clock.ticking = True
@@ -211,6 +220,6 @@ def is_untroubled(run: Run, rules: Rules) -> bool:
         and task.polling_since is None
         and not (task.stop.paused or clock.skewed)
         # Neither of its timers may be waiting on a call in flight.
-        and (task.evidence.moved_at is None or not clock.passed(task.idle_since + rules.stall_s))
+        and not (can_stall(run) and clock.passed(task.idle_since + rules.stall_s))
         and not clock.passed(run.heard_at + rules.silence_s)
     )

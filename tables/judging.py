@@ -13,7 +13,6 @@ from xxhash import xxh3_64_hexdigest
 
 from runvitals.events import Resolution
 from runvitals.tables.checks import (
-    CHECKS,
     NOTHING_TO_DO,
     RUN_CHECKS,
     UNWATCHED,
@@ -188,8 +187,7 @@ def _news(run: Run, check: str, status: Status, row: str) -> tuple[str, Severity
     verdict = row.partition(":")[0]
     if status.verdict == "resolved" and earlier_row.partition(":")[0] == verdict:
         return None
-    chosen = run.rules.severity.get(check)
-    severity = chosen[row] if chosen and row in chosen else CHECKS[check].rows[row]
+    severity = run.severity_of(check, row)
     return None if verdict == status.verdict and severity == status.severity else (verdict, severity)
 
 
@@ -258,6 +256,12 @@ def _completed(run: Run, made: PendingChange) -> Finding:
         # An outage of that tool explains the alarm.
         failure = task.recent_failure(run.rules.max_period)
         evidence |= {"tool": failure.tool, "error_class": failure.error_class} if failure else {}
+    if (
+        run.identity.parent_run_id
+        and made.check in ("loop", "stop", "spend")
+        and needs_a_person(made.severity)
+    ):
+        evidence["chain"] = run.chain  # whose incident may explain the alarm
     if task.leases.held and made.subject is None and "lease_id" not in evidence:
         # Alerts can be routed to whoever the run waits on, or last waited on.
         owners = [lease.owner for lease in task.leases.held.values() if lease.owner]

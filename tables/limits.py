@@ -18,10 +18,12 @@ class Budget(Struct, array_like=True, gc=False):
     counted_from: RunTime = 0.0
     paused: bool = False
     at_risk: bool = False
+    is_the_policys: bool = False
+    """The deadline comes from `timeout_s`, so any that the run declares replaces it."""
 
     def tighten(self, deadline_at: float) -> None:
-        if self.deadline_at is None or deadline_at < self.deadline_at:
-            self.deadline_at = deadline_at
+        if self.deadline_at is None or deadline_at < self.deadline_at or self.is_the_policys:
+            self.deadline_at, self.is_the_policys = deadline_at, False
 
     def estimate(self, seconds: float, now: float) -> None:
         self.estimate_s, self.counted_from = seconds, now
@@ -51,7 +53,7 @@ class Budget(Struct, array_like=True, gc=False):
         return self.at_risk
 
 
-Limit = Literal["budget_tokens", "budget_usd", "max_tokens"]
+Limit = Literal["budget_tokens", "budget_usd", "budget_steps", "max_tokens"]
 
 
 @plain_stores
@@ -68,6 +70,7 @@ class Allowance(Struct, array_like=True, gc=False):
     actions_carry_tokens: bool = False
     is_limited: bool = True
     """False if the `spend` check last found no budget and no cap, which spares each call the question."""
+    budget_steps: int | None = None
 
     def note_model_call(self, event: ModelCall, tokens: int) -> None:
         """A cost of 0 with no tokens says that there is nothing to count."""
@@ -113,3 +116,4 @@ class StopReceipt(Struct, array_like=True, gc=False):
     model_claimed_success: bool = False
     disputed: bool = False
     """An earlier task under this run id was `false_complete`, and nothing has settled that."""
+    left_a_loop: bool = False

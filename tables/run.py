@@ -7,8 +7,9 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
+from runvitals.tables.access import Undeclared
 from runvitals.tables.across.signals import Links
-from runvitals.tables.checks import Status
+from runvitals.tables.checks import CHECKS, Status
 from runvitals.tables.checks.cancel import Cancel
 from runvitals.tables.checks.effect import Effect
 from runvitals.tables.clock import Clock, FixedTime, RunTime
@@ -17,6 +18,7 @@ from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.task import Task
 from runvitals.tables.waits import Retries
+from runvitals.verdicts import Severity
 
 RESEND_WINDOW_S = 600
 RESENT_IDS = 1024
@@ -97,6 +99,8 @@ class Identity(Struct, array_like=True, gc=False):
     parent_run_id: str | None = None
     trace_id: str | None = None
     labels: dict[str, str] | None = None
+    chain_id: str | None = None
+    remote: bool | None = None
 
 
 @plain_stores
@@ -131,6 +135,16 @@ class Run(Struct, array_like=True, gc=False):
     """The latest event was one that it had had, and changed nothing."""
     alarmed_late: bool = False
     """An alarm was raised while its events came late, which pages nobody."""
+    undeclared: Undeclared | None = None
+
+    @property
+    def chain(self) -> str | None:
+        who = self.identity
+        return who.chain_id or who.trace_id or who.parent_run_id
+
+    def severity_of(self, check: str, row: str) -> Severity:
+        chosen = self.rules.severity.get(check)
+        return chosen[row] if chosen and row in chosen else CHECKS[check].rows[row]
 
     @property
     def rules(self) -> Rules:

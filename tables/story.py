@@ -1,6 +1,7 @@
 """One run as the fold saw it, for whoever shows, counts or explains what happened."""
 
 from copy import copy
+from operator import itemgetter
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -14,14 +15,16 @@ from runvitals.events import (
     GuardActed,
     ModelCall,
 )
+from runvitals.tables.checks import CHECKS
 from runvitals.tables.checks import loop as loop_check
 from runvitals.tables.checks.effect import Effect, differ
+from runvitals.tables.checks.loop import not_judged as not_judged
 from runvitals.tables.engine import RunFold, resolves_an_incident
 from runvitals.tables.judging import explain, statuses
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
 from runvitals.times import format_time
-from runvitals.verdicts import Severity, VerdictChange
+from runvitals.verdicts import Severity, VerdictChange, needs_a_person
 
 EffectEvent = EffectIntent | EffectTransport | EffectProbe
 Ignored = Literal["repeat", "other_request", "out_of_date", "not_authoritative"]
@@ -79,6 +82,8 @@ class PresentVerdict(Struct, gc=False):
     severity: Severity
     reason: str | None
     """With the present figures. None under a resolution."""
+    goes_on: bool = False
+    """It was resolved, and the trouble still holds."""
 
 
 class Story:
@@ -141,7 +146,7 @@ class Story:
 
     def _note(self, moment: Moment, run: Run, effect_before: Effect) -> None:
         event, spent = moment.event, self.spent
-        if isinstance(event, Action):
+        if isinstance(event, Action) and not event.relayed:
             moment.is_new, self._has_news = self._has_news, False
             moment.tokens = event.tokens or 0
             spent.steps += 1
@@ -154,10 +159,10 @@ class Story:
             self._repeated_since_nudge |= bool(event.reply) and run.task.window.last_reply_repeats()
         elif isinstance(event, GuardActed):
             self.guard_acts.append(GuardAct(event, moment.step))
-            if event.action == "nudge":
+            if event.action == "nudge" and not event.order_id:
                 self._open_nudges.append(self.guard_acts[-1])
                 self._repeated_since_nudge = False
-            elif not event.shadow:
+            elif event.action == "stop" and not event.shadow:
                 self._settle_nudges(False)
         elif isinstance(event, EffectEvent):
             effect = run.effects.entries.get(event.operation_id, effect_before)
@@ -213,6 +218,13 @@ def loop_so_far(run: Run) -> dict[str, Any] | None:
     return loop_check.loop_so_far(run.task)
 
 
+def calls_in_flight(run: Run) -> list[tuple[str, float]]:
+    """Each tool, and when its call began, oldest first. One that is past its timeout may still be hanging."""
+    return sorted(
+        ((call.tool, call.since) for call in run.task.calls.values() if call.tool), key=itemgetter(1)
+    )
+
+
 def findings(run: Run) -> dict[tuple[str, str | None], PresentVerdict]:
     """Where each check stands, by its name and subject."""
     found = {}
@@ -220,7 +232,9 @@ def findings(run: Run) -> dict[tuple[str, str | None], PresentVerdict]:
         if status.row is not None:
             holds = status.row.partition(":")[0] == status.verdict
             reason = explain(run, name, subject, status.row).reason if holds else None
-            found[name, subject] = PresentVerdict(status.verdict, status.severity, reason)
+            is_past = status.row.partition(":")[0] in CHECKS[name].final or run.task.stop.final is not None
+            goes_on = not (holds or is_past) and needs_a_person(run.severity_of(name, status.row))
+            found[name, subject] = PresentVerdict(status.verdict, status.severity, reason, goes_on)
     return found
 
 

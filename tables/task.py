@@ -4,11 +4,13 @@ import struct
 
 from msgspec import Struct, field
 
-from runvitals.tables.clock import Clock, RunTime
+from runvitals.events import Access
+from runvitals.tables.clock import Clock, FixedTime, RunTime
 from runvitals.tables.compact import plain_stores
 from runvitals.tables.limits import Allowance, Budget, StopReceipt
-from runvitals.tables.loop.evidence import Evidence, LoopSpan, Totals
+from runvitals.tables.loop.evidence import Evidence, LoopSpan, Tally, Totals
 from runvitals.tables.loop.lives import EarlierLives, Restart
+from runvitals.tables.loop.pace import Pace
 from runvitals.tables.loop.window import Loop, Recovery, Window
 from runvitals.tables.waits import Leases, Retry
 
@@ -40,6 +42,20 @@ class LastAction(Struct, array_like=True, gc=False):
     batch: str | int | None = None
     """Kept only with a fatal error, which the rest of its batch must not hide."""
     poll: Poll | None = None
+    is_paced: bool = False
+
+
+class Flight(Struct, array_like=True, gc=False):
+    """A call that has begun. It counts as in flight only `until` its timeout."""
+
+    until: RunTime
+    tool: str = ""
+    since: FixedTime = 0.0
+    signature: str | None = None
+    access: Access | None = None
+    relayed: bool | None = None
+    is_declared: bool = False
+    """An `effect_intent` has come during it."""
 
 
 @plain_stores
@@ -54,8 +70,8 @@ class Task(Struct, array_like=True, gc=False):
     window: Window = field(default_factory=Window)
     window_before_wait: Window | None = None
     """Set while a lease is valid. A release brings it back, which drops the steps made meanwhile."""
-    calls: dict[str, RunTime] = field(default_factory=dict)
-    """Until when each call counts as in flight."""
+    calls_until: dict[str, RunTime] | None = None
+    """What older versions kept in place of `calls`."""
     leases: Leases = field(default_factory=Leases)
     budget: Budget = field(default_factory=Budget)
     stop: StopReceipt = field(default_factory=StopReceipt)
@@ -75,6 +91,17 @@ class Task(Struct, array_like=True, gc=False):
     """Until when a final stop does not cover a loop."""
     earlier_evidence: bytes = b""
     """The latest values of `at_evidence`. A loop's first lap may have been new, and is known only later."""
+    calls: dict[str, Flight] = field(default_factory=dict)
+    intent_after: int = -1
+    """How many steps had ended at the latest `effect_intent`."""
+    stepped_at: FixedTime | None = None
+    """When the last step ended, unless a model call has come since."""
+    has_called_a_model: bool = False
+    pace: Pace | None = None
+    tally: Tally | None = None
+    unsigned: int = 0
+    unjudged: int = 0
+    """Steps that came with no signature or no evidence. `unsigned` counts the former."""
 
     def standing_loop(self) -> Loop | Restart | None:
         """The worst that is confirmed and has not cleared, even if a lease or a stop covers it."""
@@ -111,6 +138,9 @@ class Task(Struct, array_like=True, gc=False):
         marks = [Totals(*mark) for mark in _MARK.iter_unpack(self.earlier_evidence)] + [self.at_evidence]
         return next((mark for mark in reversed(marks) if mark.steps < step), marks[0])
 
+    def steps_in_all(self) -> int:
+        return self.lives.steps + self.steps
+
     def is_waiting(self) -> bool:
         return self.window_before_wait is not None
 
@@ -142,7 +172,7 @@ class Task(Struct, array_like=True, gc=False):
         self.idle_since, self.stalled = now, False
 
     def no_call_in_flight(self, clock: Clock) -> bool:
-        return not self.calls or clock.passed(max(self.calls.values()))
+        return not self.calls or clock.passed(max(call.until for call in self.calls.values()))
 
     def follow_leases(self, now: float, released: bool = False) -> None:
         """Begin or end the wait, after a change to the leases."""

@@ -98,6 +98,10 @@ class Leases(Struct, array_like=True, gc=False):
 
 MAX_RETRY_POLICIES = 16
 MAX_RETRIED_CALLS = 32
+MAX_BACKOFFS = 8
+BACKOFF_RATE, BACKOFF_ATTEMPTS = 1.5, 8
+LEAST_BACKOFF_S = 0.2
+"""A shorter gap is a busy machine's, and no sleep."""
 TIMER_TOLERANCE = 0.9
 """Sleeps end a little early, and the two events are stamped a little late."""
 
@@ -124,10 +128,11 @@ class Attempt(Struct, array_like=True, frozen=True, gc=False):
     at: FixedTime
     kept_waits: bool
     was_last: bool
+    gap_s: float = 0.0
 
 
 class Retry(Struct, array_like=True, frozen=True, gc=False):
-    """A failure that its policy explains."""
+    """A failure that its policy explains. With no `policy`, its growing gaps do."""
 
     policy: str
     attempt: int
@@ -138,6 +143,7 @@ class Retry(Struct, array_like=True, frozen=True, gc=False):
 class Retries(Struct, array_like=True, gc=False):
     policies: dict[str, Backoff] = field(default_factory=dict)
     attempts: dict[str, Attempt] = field(default_factory=dict)
+    undeclared: dict[str, Attempt] | None = None
 
     def declare(self, event: RetryPolicy) -> None:
         backoff = Backoff(
@@ -165,6 +171,21 @@ class Retries(Struct, array_like=True, gc=False):
         if covered and attempt.kept_waits and attempt.number < backoff.max_attempts:
             return Retry(action.retry_policy, attempt.number, backoff.max_attempts, action.retry_at)
         return None
+
+    def infer(self, signature: str, at: float, idle_since: float) -> Retry | None:
+        """Of a failure that names no policy. It takes two gaps to show that a call is backing off."""
+        attempts = self.undeclared = self.undeclared or {}
+        last = attempts.get(signature)
+        if last is None or idle_since > last.at:
+            attempt = Attempt(1, at, True, False)
+        else:
+            gap_s = at - last.at
+            grows = last.kept_waits and gap_s + 1e-6 >= BACKOFF_RATE * last.gap_s
+            attempt = Attempt(last.number + 1, at, grows, False, gap_s)
+        keep_latest(attempts, signature, attempt, MAX_BACKOFFS)
+        backs_off = attempt.kept_waits and attempt.gap_s >= LEAST_BACKOFF_S
+        is_retry = backs_off and 2 < attempt.number <= BACKOFF_ATTEMPTS
+        return Retry("", attempt.number, BACKOFF_ATTEMPTS, None) if is_retry else None
 
 
 def _next_attempt(previous: Attempt | None, declared: int | None, at: float, backoff: Backoff) -> Attempt:

@@ -236,6 +236,7 @@ class Resolution(Event, tag="resolution", kw_only=True):
     subject: Name | None = None
     note: Note | None = None
     feedback: Literal["real", "false_alarm"] | None = None
+    raised_at: Time | None = None
 
 
 class Order(Event, tag="order", kw_only=True):

@@ -47,6 +47,16 @@ class Incident(VerdictChange, kw_only=True):
     group: str
 
 
+class Member(msgspec.Struct, gc=False):
+    """What routes and links need to know of a run in an incident."""
+
+    run_id: str
+    agent: str | None
+    task_class: str | None
+    trace_id: str | None
+    labels: dict[str, str]
+
+
 class IncidentUpdate(msgspec.Struct, kw_only=True, gc=False):
     """An incident's present figures, and the runs that have joined it. It is no news for subscribers."""
 
@@ -62,6 +72,10 @@ class IncidentUpdate(msgspec.Struct, kw_only=True, gc=False):
     evidence: dict[str, Any]
     run_ids: list[str]
     root: str | None
+    names: list[Member] = []
+    """Of the runs that join an outage, so that it can reach each of their teams."""
+    is_over: bool = False
+    """The trouble of an incident that a person had resolved has ended. It brings no figures."""
 
 
 def needs_a_person(severity: Severity) -> bool:

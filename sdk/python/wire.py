@@ -14,7 +14,7 @@ from runvitals.events import EVENT_TYPES, Event
 from runvitals.times import LATEST_TIME, parse_time
 
 MAX_EVENT_BYTES = 65_536
-TIME_FIELDS = ("ts", "deadline_at", "retry_at", "expires_at", "key_expires_at", "as_of")
+TIME_FIELDS = ("ts", "deadline_at", "retry_at", "expires_at", "key_expires_at", "as_of", "raised_at")
 ANY_EVENT: Any = reduce(or_, EVENT_TYPES.values())
 
 _READERS = {

@@ -12,6 +12,7 @@ from runvitals.tables.checks import REPORT_USAGE, Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.compact import keep_latest, pushed, values_of
 from runvitals.tables.policy import Rules
+from runvitals.times import format_time
 
 MAX_MEMBERS = 256
 MAX_KEYS = 8
@@ -51,6 +52,8 @@ class ChainWatch(GroupWatch):
     """Those under which evidence and progress have come."""
     unpriced: str | None = None
     """The first member whose spend a budget could not count."""
+    failing_since: float | None = None
+    """When the first of those that failed in a row began."""
 
     def note(self, signal: MemberBegan | MemberHadNews | MemberStopped, rules: Rules) -> list[str]:
         run = signal.run
@@ -123,6 +126,7 @@ class ChainWatch(GroupWatch):
         before = self.failed_in_a_row if run.agent == self.failing_agent else 0
         if self.trouble != "respawning" or (before and signal.ended_badly):  # or it would lose its figures
             self.failing_agent, self.failed_in_a_row = run.agent, before + 1 if signal.ended_badly else 0
+            self.failing_since = self.failing_since if before else signal.began_at
         if rules.respawning and self.failed_in_a_row >= rules.respawn_runs:
             self._raise("respawning", run)
         elif rules.circling and self.counted >= rules.circle_runs:
@@ -193,7 +197,11 @@ class ChainWatch(GroupWatch):
                 f"{self.failing_agent or 'a child'} was started again and again in the chain {group}: "
                 f"{self.failed_in_a_row} runs in a row ended badly with nothing new",
                 "Mend what the child fails on, or stop whatever starts it.",
-                figures(agent=self.failing_agent) | spent | counted,
+                figures(
+                    agent=self.failing_agent, since=self.failing_since and format_time(self.failing_since)
+                )
+                | spent
+                | counted,
             )
         look = "Look at who hands work to whom, and stop the chain at its root."
         if self.too_deep:

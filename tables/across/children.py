@@ -1,5 +1,6 @@
 """Did the children stop with their parent?"""
 
+from heapq import heappop, heappush
 from math import inf
 from typing import Any
 
@@ -21,33 +22,49 @@ class ChildrenWatch(GroupWatch):
     """Each child, with when it began."""
     stopped_by: str | None = None
     stopped_at: float = 0.0
-    orphans: list[str] = field(default_factory=list)
-    earlier_orphans: list[str] = field(default_factory=list)
+    found: list[str] = field(default_factory=list)
+    """The orphans that `gains` has not given yet."""
+    waiting: list[tuple[float, str]] | None = None
+    """A heap of the children whose grace is running, by when they began. None until the parent stops."""
+    orphans: dict[str, None] = field(default_factory=dict)
+    count: int = 0
 
     def note(self, signal: ParentChanged | ChildChanged, rules: Rules) -> None:
         if isinstance(signal, ParentChanged):
-            self.stopped_by, self.stopped_at = signal.stopped_by, signal.stamp
-        elif signal.working_since is None:
-            self.working.pop(signal.run.run_id, None)
-        else:
-            keep_latest(self.working, signal.run.run_id, (signal.working_since, signal.run), MAX_CHILDREN)
+            self.stopped_by, self.stopped_at, self.waiting = signal.stopped_by, signal.stamp, None
+            return
+        child, began_at = signal.run.run_id, signal.working_since
+        if self.working.pop(child, (None,))[0] != began_at:
+            self.orphans.pop(child, None)
+        if began_at is not None:
+            if len(self.working) >= MAX_CHILDREN:
+                self.orphans.pop(next(iter(self.working)), None)
+            keep_latest(self.working, child, (began_at, signal.run), MAX_CHILDREN)
+            if self.waiting is not None:
+                heappush(self.waiting, (began_at, child))
 
     def row(self, clock: Clock, rules: Rules) -> str | None:
         if self.stopped_by is None or not rules.orphaned:
+            self.waiting = None
             return None
-        self.orphans = [
-            run_id
-            for run_id, (began_at, _) in self.working.items()
-            if clock.passed(max(began_at, self.stopped_at) + rules.orphan_grace_s)
-        ]
+        if self.waiting is None:
+            self.waiting = sorted((began_at, child) for child, (began_at, _) in self.working.items())
+            self.orphans, self.found = {}, []
+        while self.waiting and clock.passed(max(self.waiting[0][0], self.stopped_at) + rules.orphan_grace_s):
+            began_at, child = heappop(self.waiting)
+            if self.working.get(child, (None,))[0] == began_at and child not in self.orphans:
+                self.orphans[child] = None
+                self.found.append(child)
         return "orphaned" if self.orphans else None
 
     def gains(self, joined: list[str], opens: bool) -> list[str]:
-        known, self.earlier_orphans = set(() if opens else self.earlier_orphans), self.orphans
-        joined = [run_id for run_id in self.orphans if run_id not in known]
-        if joined:
-            self.run = self.working[self.orphans[0]][1]
-        return joined
+        found, self.found = self.found, []
+        if opens:
+            self.orphans = {child: None for child in self.working if child in self.orphans}
+            self.count = 0
+        if found:
+            self.run, self.count = self.working[next(iter(self.orphans))][1], self.count + len(found)
+        return found
 
     def root_run(self, group: str) -> str | None:
         return group
@@ -59,7 +76,7 @@ class ChildrenWatch(GroupWatch):
             f"{who} still at work {format_duration(rules.orphan_grace_s)} or more after "
             f"the parent {group} stopped ({self.stopped_by})",
             "Nobody waits for the result. Stop it, or start such children with detached.",
-            figures(cause=self.stopped_by, stopped_at=self.stopped_at) | concerned(self.orphans, others + 1),
+            figures(cause=self.stopped_by, stopped_at=self.stopped_at) | concerned(self.orphans, self.count),
         )
 
     def explain_clearing(self, group: str, rules: Rules) -> tuple[str, dict[str, Any]]:
@@ -71,3 +88,4 @@ class ChildrenWatch(GroupWatch):
     def resolve(self, clock: Clock, rules: Rules) -> None:
         for run_id in self.orphans:
             self.working.pop(run_id, None)
+        self.orphans = {}

@@ -20,7 +20,7 @@ from runvitals.tables.codec import Codec
 from runvitals.tables.keyed import CAUSES
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, Rules
 from runvitals.times import format_duration, format_time
-from runvitals.verdicts import Incident, IncidentUpdate, Severity, VerdictChange
+from runvitals.verdicts import Incident, IncidentUpdate, Member, Severity, VerdictChange
 
 GROUP_VERSION = 2
 
@@ -130,6 +130,8 @@ class GroupFold(Codec[Group]):
         elif group.is_open:
             reason, latest = watch.explain_clearing(group.name, rules)
             _end(group, "cleared", _severity(group, "cleared"), reason, latest, dated, changes)
+        elif group.row is not None:
+            self._update(group, Finding("it is over", NOTHING_TO_DO, {}), [], dated, is_over=True)
         group.row = row
         until = watch.needed_until(group.heard_at, rules)
         if row is not None and until < inf:
@@ -160,6 +162,13 @@ class GroupFold(Codec[Group]):
             group.evidence = finding.evidence
         if opens:
             group.opened_by = changes[-1].id
+        self._update(group, finding, joined, dated)
+
+    def _update(
+        self, group: Group, finding: Finding, joined: list[str], dated: float, is_over: bool = False
+    ) -> None:
+        known = group.watch.names if isinstance(group.watch, ToolWatch) else {}
+        runs = [known[run_id] for run_id in joined if run_id in known]
         group.updates += 1
         update = IncidentUpdate(
             incident=group.opened_by,
@@ -170,7 +179,11 @@ class GroupFold(Codec[Group]):
             reason=finding.reason,
             evidence=finding.evidence,
             run_ids=joined,
-            root=watch.root_run(group.name),
+            root=group.watch.root_run(group.name),
+            names=[
+                Member(one.run_id, one.agent, one.task_class, one.trace_id, one.labels or {}) for one in runs
+            ],
+            is_over=is_over,
         )
         self._on_update(update)
 

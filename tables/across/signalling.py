@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from runvitals import events
+from runvitals.tables.access import is_a_shell
 from runvitals.tables.across import signals as said
 from runvitals.tables.across.signals import Links, RunName, Signal
 from runvitals.tables.compact import WIDTH, fingerprint
@@ -15,11 +16,10 @@ LATE_S = 600
 """Later than this, an event can end trouble but not count towards it: history would look like one moment."""
 EVIDENCE_SENT = 32
 
-_NEVER_RAN = ("ToolDenied", "ToolBlocked")
-# A shell fails with whatever it was asked to run, which says nothing of a dependency.
-_SHELL = re.compile(
-    r"(?i)(.*[_.:-])?(bash|z?sh|(power)?shell|terminal)([_.-].*)?|(exec(ute)?|run)[_-]?(command|cmd)|exec|cmd"
-)
+# Each says nothing of whether the tool is up. A deploy cancels many runs' calls at once.
+_NO_FAULT = ("ToolDenied", "ToolBlocked", "CancelledError", "KeyboardInterrupt", "AbortError")
+_NOT_FOUND = re.compile(r"(?i)^(?!enotfound).*(not.?found|no.?such|enoent|404)").search
+"""An answer about the thing asked for. ENOTFOUND is about the host."""
 
 
 class Signaller:
@@ -48,13 +48,13 @@ class Signaller:
         late = observed_at - event.ts > LATE_S
         if type(event) is events.Action or type(event) is events.ModelCall:
             self.note_call(run, event, late)
-        elif type(event) is events.RunStarted:
+        elif type(event) is events.RunStarted and not event.relayed:
             self._on_start(run, event, late, was == "ended")
         elif type(event) is events.RunStopped and was != "ended" and run.task.stop.final:
             self._on_stop(run, event, late)
         elif type(event) is events.Progress and event.progress:
             self._on_progress(run, event.progress)
-        elif type(event) is events.UserInput and (chain := _chain_of(run)):
+        elif type(event) is events.UserInput and (chain := run.chain):
             if not run.task.lives.was_automatic(event):
                 _links(run).heard_a_person = True
                 self._send(run, chain, said.MemberHadNews(progress=b""))
@@ -68,15 +68,15 @@ class Signaller:
     def note_call(self, run: Run, call: events.Action | events.ModelCall, late: bool) -> None:
         """All that `note` would do for a call that has changed no row."""
         tool = call.tool
-        if tool == "model:" and type(call) is events.ModelCall:
-            return  # it names none
+        if call.relayed if type(call) is events.Action else tool == "model:":
+            return
         if not call.error_class:
             if (tool, second := run.clock.arrived_at // 1) not in self._succeeded_in:
                 self._succeeded_in.add((tool, second))
                 self.signals.append(said.Succeeded(group=tool, stamp=second))
-        elif not late and call.error_class not in _NEVER_RAN:
+        elif not (late or call.error_class in _NO_FAULT or _found_nothing(call)):
             is_watched = run.policy.tool_rules(tool).outage
-            if is_watched or (is_watched is None and run.rules.outage and not _SHELL.fullmatch(tool)):
+            if is_watched or (is_watched is None and run.rules.outage and not is_a_shell(tool)):
                 self._send(run, tool, said.Failed(error_class=call.error_class))
         if type(call) is events.Action and call.progress:
             self._on_progress(run, call.progress)
@@ -119,11 +119,12 @@ class Signaller:
         signal.run = RunName(
             run.run_id, who.agent, who.task_class, who.parent_run_id, who.trace_id, who.labels
         )
-        signal.policy, signal.own_time = run.policy, run.clock.now
+        signal.policy, signal.own_time = run.policy.part(who.task_class, who.agent), run.clock.now
         self.signals.append(signal)
 
     def _on_start(self, run: Run, event: events.RunStarted, late: bool, had_ended: bool) -> None:
-        links, who, chain = _links(run), run.identity, _chain_of(run)
+        links, who = _links(run), run.identity
+        chain = links.chain_id or who.trace_id or who.parent_run_id
         is_start, links.starts = run.starts != links.starts, run.starts
         begins = is_start and (run.starts == 1 or had_ended)
         links.chain_id = event.chain_id or links.chain_id
@@ -132,19 +133,19 @@ class Signaller:
             links.began_at, links.heard_a_person = run.clock.arrived_at, False
             self._send(run, run.run_id, said.ParentChanged(stopped_by=None))
         self.note_child(run, late=late)
-        if (joined := _chain_of(run)) and (begins or joined != chain):
+        if (joined := run.chain) and (begins or joined != chain):
             self._send(run, joined, said.MemberBegan(afresh=begins and had_ended, late=late))
         for name, schedule in self.policy.schedules.items():
             if schedule.matches(who.agent, who.task_class, who.labels):
                 self._send(run, name, said.JobStarted(schedule=schedule, late=late))
-                self.signals[-1].policy = self.policy
+                self.signals[-1].policy = self.policy.part(who.task_class, who.agent)
 
     def _on_stop(self, run: Run, event: events.RunStopped, late: bool) -> None:
         task = run.task
         if event.cause not in ("natural", "done_tool") and not late:
             self._send(run, run.run_id, said.ParentChanged(stopped_by=event.cause or "no cause given"))
         self.note_child(run)
-        if chain := _chain_of(run):
+        if chain := run.chain:
             applied = [
                 name for name, one in run.effects.entries.items() if one.status.row == "verified_applied"
             ]
@@ -170,7 +171,7 @@ class Signaller:
             self._send(run, chain, signal)
 
     def _on_progress(self, run: Run, digest: str) -> None:
-        if (chain := _chain_of(run)) and (progress := fingerprint(digest)) != _links(run).progress:
+        if (chain := run.chain) and (progress := fingerprint(digest)) != _links(run).progress:
             _links(run).progress = progress
             self._send(run, chain, said.MemberHadNews(progress=progress, digest_key=run.task.evidence.key()))
 
@@ -196,11 +197,11 @@ class Signaller:
             self._send(run, operation_id, signal)
 
 
+def _found_nothing(call: events.Action | events.ModelCall) -> bool:
+    return isinstance(call, events.Action) and bool(call.found_nothing or _NOT_FOUND(call.error_class or ""))
+
+
 def _links(run: Run) -> Links:
     if run.links is None:
         run.links = Links(run.opened_at)
     return run.links
-
-
-def _chain_of(run: Run) -> str | None:
-    return (run.links and run.links.chain_id) or run.identity.trace_id or run.identity.parent_run_id

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import field
 
-from runvitals.tables.across.signals import Failed, Succeeded
+from runvitals.tables.across.signals import Failed, RunName, Succeeded
 from runvitals.tables.across.watch import MAX_NAMED_RUNS, GroupWatch, concerned
 from runvitals.tables.checks import Finding, figures
 from runvitals.tables.clock import Clock
@@ -29,12 +29,15 @@ class ToolWatch(GroupWatch):
     since: float | None = None
     failing_since: float | None = None
     """The first of `failures`. `since` is what it was when the outage began."""
+    names: dict[str, RunName] = field(default_factory=dict)
+    """Of the latest runs that failed."""
 
     def note(self, signal: Failed | Succeeded, rules: Rules) -> list[str] | None:
         now = signal.stamp
         if isinstance(signal, Succeeded):
             self.succeeded_in = now
             self.failures.clear()
+            self.names.clear()
             if self.error_class is not None and self.clears_at is None:
                 self.clears_at = now + rules.outage_clear_s
             return None
@@ -45,6 +48,7 @@ class ToolWatch(GroupWatch):
             self.failing_since = now
         runs = keep_latest(self.failures, error_class, self.failures.get(error_class, {}), MAX_ERROR_CLASSES)
         keep_latest(runs, signal.run.run_id, now, rules.outage_runs)
+        keep_latest(self.names, signal.run.run_id, signal.run, MAX_NAMED_RUNS)
         recent = [run_id for run_id, at in runs.items() if now - at <= rules.outage_window_s]
         if len(recent) >= rules.outage_runs:
             self.clears_at = None

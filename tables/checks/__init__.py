@@ -35,6 +35,7 @@ RUN_CHECKS = {
             "stuck_loop:stale": "warning",
             "stuck_loop:acknowledged": "warning",
             "stuck_loop:natural_restarts": "warning",
+            "stuck_loop:talk": "warning",
             "working": "ok",
         },
         rank=2,
@@ -54,6 +55,7 @@ RUN_CHECKS = {
     "effect": Check(
         {
             "duplicate_effect": "critical",
+            "duplicate_effect:twice": "warning",
             "unsafe_retry": "critical",
             "verified_applied": "ok",
             "false_success": "critical",
@@ -61,6 +63,7 @@ RUN_CHECKS = {
             "accepted": "info",
             "indeterminate": "warning",
             "indeterminate:overdue": "critical",
+            "indeterminate:inferred": "info",
             "pending": "ok",
         },
         final=("unsafe_retry", "duplicate_effect"),
@@ -77,11 +80,12 @@ RUN_CHECKS = {
             "bounded_stop": "warning",
             "verified_complete": "ok",
             "false_complete": "critical",
+            "undelivered": "warning",
             "finished": "ok",
             "verifying": "ok",
             "running": "ok",
         },
-        final=("failed", "stuck", "bounded_stop", "false_complete"),
+        final=("failed", "stuck", "bounded_stop", "false_complete", "undelivered"),
         rank=1,
     ),
     "cancel": Check(

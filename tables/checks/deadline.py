@@ -15,6 +15,13 @@ def row(run: Run, rules: Rules) -> str:
         if task.stop.outcome is not None and task.stop.outcome.verified:
             return "complete"
         return "deadline_exceeded" if final.after_deadline else "ended"
+    if (
+        rules.timeout_s
+        and (budget.deadline_at is None or budget.is_the_policys)
+        and clock.ticking
+        and run.agent_is_known
+    ):
+        budget.deadline_at, budget.is_the_policys = task.started_at + rules.timeout_s, True
     has_deadline = budget.deadline_at is not None
     if budget.deadline_at is not None and clock.passed(budget.deadline_at):
         return "deadline_exceeded"
@@ -32,9 +39,17 @@ def row(run: Run, rules: Rules) -> str:
     return "uncertain"
 
 
+def can_stall(run: Run) -> bool:
+    """Before its first result, and once it has shown evidence. Between, its steps may merely lack digests."""
+    task = run.task
+    return task.evidence.moved_at is not None or (
+        run.starts > 0 and not (task.steps or task.has_called_a_model)
+    )
+
+
 def _weigh_stall(run: Run, rules: Rules) -> bool:
     task = run.task
-    if task.evidence.moved_at is None or task.stop.paused or task.is_waiting() or not run.agent_is_known:
+    if not can_stall(run) or task.stop.paused or task.is_waiting() or not run.agent_is_known:
         return False
     if task.polling_since is not None and task.poll_under_way(run.clock):
         return False
@@ -49,7 +64,7 @@ def _margin_s(run: Run, rules: Rules) -> float:
 
 
 def explain(run: Run, row: str) -> Finding:
-    task, now = run.task, run.clock.now
+    task = run.task
     deadline_at = task.budget.deadline_at
     match row:
         case "complete" if task.stop.outcome:
@@ -74,16 +89,24 @@ def explain(run: Run, row: str) -> Finding:
                 run, "Cut the task down or hand it over now, while there is time to clean up."
             )
         case "stalled":
-            idle_s = now - task.idle_since
-            return Finding(
-                f"no new evidence for {format_duration(idle_s)}",
-                "See what the run is doing. If it waits on purpose, have it take a lease.",
-                figures(idle_s=idle_s, last_evidence_at=task.evidence.moved_at, stall_s=run.rules.stall_s),
-                rests_on_absence=True,
-            )
+            return _explain_stall(run)
         case "working":
             return _explain_budget(run, NOTHING_TO_DO)
     return _explain_uncertain(run)
+
+
+def _explain_stall(run: Run) -> Finding:
+    task, idle_s = run.task, run.clock.now - run.task.idle_since
+    what = "no result" if task.evidence.moved_at is None else "no new evidence"
+    reason = f"{what} for {format_duration(idle_s)}"
+    evidence = figures(idle_s=idle_s, last_evidence_at=task.evidence.moved_at, stall_s=run.rules.stall_s)
+    if call := next((call for call in reversed(task.calls.values()) if call.tool), None):
+        reason += f", and {call.tool} has been in flight for {format_duration(run.clock.now - call.since)}"
+        evidence |= figures(in_flight=call.tool, in_flight_s=run.clock.now - call.since)
+    elif task.last_action and task.last_action.is_paced:
+        reason += f" of waiting on {task.last_action.tool}"
+    advice = "See what the run is doing. If it waits on purpose, have it take a lease."
+    return Finding(reason, advice, evidence, rests_on_absence=True)
 
 
 def _explain_uncertain(run: Run) -> Finding:

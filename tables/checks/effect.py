@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from runvitals.digests.sealing import key_of
 from runvitals.events import EffectIntent, EffectProbe, EffectTransport
+from runvitals.tables.access import KnownBy, correction
 from runvitals.tables.checks import NOTHING_TO_DO, Finding, Status, figures
 from runvitals.tables.clock import Clock, FixedTime, RunTime
 from runvitals.tables.policy.rules import Rules
@@ -36,6 +37,15 @@ class Probe(Struct, array_like=True, frozen=True, gc=False):
     method: str | None
 
 
+class Inferred(Struct, array_like=True, frozen=True, gc=False):
+    """Where an add that nobody declared stands, as checks/inferred.py has found."""
+
+    row: str
+    tool: str
+    known_by: KnownBy
+    times: int
+
+
 class Effect(Struct, array_like=True, gc=False):
     status: Status = field(default_factory=Status)
     intent: Intent | None = None
@@ -52,6 +62,7 @@ class Effect(Struct, array_like=True, gc=False):
     in_doubt_since: RunTime | None = None
     earlier: Literal["accepted", "in_doubt"] | None = None
     """What is left of the earlier attempts, which the rejection of a later one does not undo."""
+    inferred: Inferred | None = None
 
     def intend(self, event: EffectIntent, at: float, now: float, starts: int) -> None:
         earlier = self.intent
@@ -74,7 +85,7 @@ class Effect(Struct, array_like=True, gc=False):
         )
         if earlier is not None:
             hazard = self._hazard(earlier, intent, at)
-            if hazard is not None and self._reopen():
+            if hazard is not None and self.reopen():
                 self.hazard = hazard
             self.hazard = self.hazard or hazard
             if self.probe and self.probe.matches == 0:
@@ -103,10 +114,10 @@ class Effect(Struct, array_like=True, gc=False):
             return
         if self.probe is None or as_of >= self.probe.as_of:
             if self.probe is not None and event.matches > self.probe.matches > 1:
-                self._reopen()
+                self.reopen()
             self.probe = Probe(event.matches, as_of, event.method)
 
-    def _reopen(self) -> bool:
+    def reopen(self) -> bool:
         """A resolution covers what had happened by then, so the same verdict is news again."""
         if self.status.verdict == "resolved":
             self.status.row = None
@@ -147,6 +158,8 @@ _HAZARDS = {
 
 
 def row(effect: Effect, clock: Clock, rules: Rules) -> str:
+    if effect.inferred is not None:
+        return effect.inferred.row
     settled = _settled_row(effect)
     if settled is not None:
         effect.in_doubt_since = None
@@ -182,6 +195,8 @@ def _settled_row(effect: Effect) -> str | None:
 
 
 def explain(effect: Effect, row: str, now: float) -> Finding:
+    if effect.inferred is not None:
+        return _explain_inferred(effect.inferred, row)
     probe = effect.probe
     evidence = figures(
         attempts=effect.attempts,
@@ -195,6 +210,25 @@ def explain(effect: Effect, row: str, now: float) -> Finding:
     )
     unheard = effect.transport is None and row.startswith("indeterminate")
     return Finding(*_words(effect, row, now), evidence, rests_on_absence=unheard or effect.hazard == "no_key")
+
+
+def _explain_inferred(add: Inferred, row: str) -> Finding:
+    correct, evidence = correction(add.tool, add.known_by, "write")
+    look = "Look at the destination, and undo what happened twice."
+    match row.partition(":")[0]:
+        case "duplicate_effect":
+            reason = (
+                f"the same call of {add.tool} succeeded {add.times} times, so it may have happened as often"
+            )
+            return Finding(reason, f"{look} {correct}", evidence | {"times": add.times})
+        case "unsafe_retry":
+            reason = f"{add.tool} got no answer and was sent again unchecked, so it may have happened twice"
+            return Finding(reason, f"{look} {correct}", evidence)
+        case "indeterminate":
+            stopped = ", and the run stopped without looking" if row == "indeterminate" else ""
+            reason = f"{add.tool} got no answer{stopped}, so it may or may not have happened"
+            return Finding(reason, f"Look at the destination before it is tried again. {correct}", evidence)
+    return Finding(f"{add.tool} has since been answered", NOTHING_TO_DO, evidence)
 
 
 def _words(effect: Effect, row: str, now: float) -> tuple[str, str]:

@@ -38,7 +38,9 @@ def row(run: Run, rules: Rules) -> str:
         return "retrying"
     if loop is not None:
         return loop.row
-    if (poll := task.poll_under_way(run.clock)) and poll.is_repeat:
+    if (action is not None and action.is_paced) or (
+        (poll := task.poll_under_way(run.clock)) and poll.is_repeat
+    ):
         return "waiting"
     return "working"
 
@@ -48,7 +50,7 @@ def explain(run: Run, row: str) -> Finding:
     action, loop = task.last_action, task.standing_loop()
     match row:
         case "ended":
-            return Finding("the run came to a final stop", NOTHING_TO_DO, {})
+            return Finding("the run came to a final stop", NOTHING_TO_DO, figures(not_judged=not_judged(run)))
         case "blocked" if action:
             return Finding(
                 f"{action.tool} failed with {action.error_class}, which no retry can mend",
@@ -62,6 +64,12 @@ def explain(run: Run, row: str) -> Finding:
                 "Check that the agent's process is alive and that it can publish.",
                 figures(silent_s=silent_s, last_event_at=run.heard_at, silence_s=run.rules.silence_s),
                 rests_on_absence=True,
+            )
+        case "waiting" if action and action.is_paced and not task.is_waiting():
+            return Finding(
+                f"it pauses between repeats of {action.tool}, so it seems to be waiting",
+                "Nothing to do unless it stalls. If such pauses are no waits, raise paced_s in the policy.",
+                {"inferred": True, "tool": action.tool},
             )
         case "waiting" if action and (poll := action.poll) and not task.is_waiting():
             return Finding(
@@ -83,6 +91,14 @@ def explain(run: Run, row: str) -> Finding:
                 "Send a signature with each action, and a progress or result digest.",
                 figures(tool=action.tool, missing=action.missing),
             )
+        case "retrying" if action and (retry := action.retry) and not retry.policy:
+            return Finding(
+                f"{action.tool} failed with {action.error_class} {retry.attempt} times, and is backing off",
+                f"Nothing to do for up to {retry.max_attempts} attempts.",
+                figures(
+                    inferred=True, tool=action.tool, error_class=action.error_class, attempt=retry.attempt
+                ),
+            )
         case "retrying" if action and (retry := action.retry):
             return Finding(
                 f"{action.tool} failed with {action.error_class} on attempt {retry.attempt} of "
@@ -102,6 +118,15 @@ def explain(run: Run, row: str) -> Finding:
     return Finding("no sign of a loop", NOTHING_TO_DO, {})
 
 
+def not_judged(run: Run) -> str | None:
+    """What its calls lacked, "signature" or "evidence", if over half of them did."""
+    task, lives = run.task, run.task.lives
+    unjudged = task.unjudged + lives.unjudged
+    if 2 * unjudged <= task.steps_in_all():
+        return None
+    return "signature" if 2 * (task.unsigned + lives.unsigned) >= unjudged else "evidence"
+
+
 def common_figures(task: Task, previous: str | None, verdict: str) -> dict[str, Any]:
     """What every `loop` record carries, whichever row or resolution made it."""
     if "stuck_loop" not in (previous, verdict):
@@ -118,6 +143,12 @@ def _explain_loop(task: Task, loop: Loop | Restart) -> Finding:
             return _explain_cycle(task, loop)
         case Stale():
             return _explain_stale(loop)
+        case Reply(is_talk=True):
+            return Finding(
+                f"{loop.repeats} automatic turns in a row made no call",
+                "Look at what keeps prompting it, and redirect or stop it.",
+                figures(rule="talk", repeats=loop.repeats),
+            )
         case Reply():
             return Finding(
                 f"the model gave the same reply {loop.repeats} times, with no new evidence between",

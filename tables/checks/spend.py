@@ -37,13 +37,16 @@ def _budgets(task: Task, rules: Rules) -> list[tuple[Limit, float, float]]:
         budgets.append(("budget_tokens", task.tokens, tokens))
     if usd is not None or (usd := rules.budget_usd) is not None:
         budgets.append(("budget_usd", task.usd, usd))
+    if (steps := task.allowance.budget_steps) is not None or (steps := rules.budget_steps) is not None:
+        budgets.append(("budget_steps", task.steps, steps))
     return budgets
 
 
 def _uncounted(task: Task, rules: Rules) -> tuple[Limit, str] | None:
     """A budget that cannot be checked, and the tool or model that is the cause."""
+    lacking = {"budget_tokens": task.allowance.no_tokens_from, "budget_usd": task.allowance.no_usd_from}
     for limit, _, _ in _budgets(task, rules):
-        if tool := task.allowance.no_usd_from if limit == "budget_usd" else task.allowance.no_tokens_from:
+        if tool := lacking.get(limit):
             return limit, tool
     return None
 
@@ -71,11 +74,10 @@ def explain(run: Run, row: str) -> Finding:
             evidence,
         )
     limit, spent, budget = max(budgets, key=lambda each: each[1] / (each[2] or _ROUNDING))
-    amounts = (
-        f"{dollars(spent)} of {dollars(budget)}"
-        if limit == "budget_usd"
-        else f"{spent:,} of {budget:,} tokens"
-    )
+    amounts = f"{spent:,} of {budget:,} {limit.removeprefix('budget_')}"
+    if limit == "budget_usd":
+        is_blurred = spent != budget and dollars(spent) == dollars(budget)
+        amounts = f"{f'${spent:,.9f}'.rstrip('0') if is_blurred else dollars(spent)} of {dollars(budget)}"
     if row == "budget_risk":
         advice = "Check that it is near its end. If it is not, cut the task down or raise its budget."
         return Finding(f"the run has spent {amounts}", advice, evidence)

@@ -1,5 +1,8 @@
 """Why did the agent's loop return, and did it deliver?"""
 
+from typing import Any
+
+from runvitals.tables.access import correction
 from runvitals.tables.checks import NOTHING_TO_DO, Finding, figures, lease_figures, past_deadline
 from runvitals.tables.limits import FinalStop
 from runvitals.tables.policy.rules import Rules
@@ -67,8 +70,16 @@ def _final_row(run: Run, final: FinalStop, rules: Rules) -> str:
     if receipt.outcome is not None:
         return "verified_complete" if receipt.outcome.verified else "false_complete"
     if not (rules.expects_outcome if receipt.expects_outcome is None else receipt.expects_outcome):
-        return "finished"
+        return (
+            "undelivered" if (run.undeclared and run.undeclared.undone) or _left_a_loop(run) else "finished"
+        )
     return "false_complete" if run.clock.passed(final.at + rules.outcome_grace_s) else "verifying"
+
+
+def _left_a_loop(run: Run) -> bool:
+    """While a loop outlasts the stop it is the alarm, or each of many lives would page."""
+    until = run.task.loop_stands_until
+    return run.task.stop.left_a_loop and (until is None or run.clock.passed(until))
 
 
 def _is_routed(lease: HeldLease) -> bool:
@@ -121,8 +132,20 @@ def explain(run: Run, row: str) -> Finding:
         source=outcome and outcome.source,
         receipt_ref=outcome and outcome.receipt_ref,
     )
+    if row == "undelivered":
+        return _explain_undelivered(run, evidence)
     rests_on_absence = row == "stuck" or (row == "false_complete" and outcome is None)
     return Finding(*_final_words(run, final, row), evidence, rests_on_absence)
+
+
+def _explain_undelivered(run: Run, evidence: dict[str, Any]) -> Finding:
+    if undone := run.undeclared and run.undeclared.undone:
+        correct, inferred = correction(undone.tool, undone.known_by, "read")
+        reason = f"the run ended after its last write, {undone.tool}, failed with {undone.error_class}"
+        return Finding(
+            reason, f"{_LOOK} {correct}", evidence | inferred | {"error_class": undone.error_class}
+        )
+    return Finding("the run ended by itself, still in a loop", _LOOK, evidence | {"inferred": True})
 
 
 def _final_words(run: Run, final: FinalStop, row: str) -> tuple[str, str]:

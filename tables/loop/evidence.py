@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from runvitals.events import Action
 from runvitals.tables.clock import RunTime
 from runvitals.tables.compact import KEPT, WIDTH, plain_stores, refreshed
 
@@ -27,6 +28,28 @@ class Step(Struct, gc=False):
     acknowledged: bool
     has_new_result: bool
     """It differs from `is_new` where the evidence is `progress`."""
+    is_detailed: bool | None = None
+    found_nothing: bool | None = None
+
+
+class Tally(Struct, array_like=True, frozen=True, gc=False):
+    """The latest count of steps or turns that a result held, which its digest leaves out."""
+
+    count: int
+    step: int
+    signature: str | None
+    batch: str | int | None
+    keeps_pace: bool
+    """With the run's own steps, so it is the harness's. Any other count is a job's, and is progress."""
+
+    @staticmethod
+    def after(last: "Tally | None", call: Action, count: int, step: int) -> "Tally":
+        keeps_pace = count < 0 or abs(count - step) <= 1  # a count of turns that are left is negative
+        if last is not None and not keeps_pace:
+            rise, least = count - last.count, 0 if call.batch is not None and call.batch == last.batch else 1
+            is_on_any_call = rise == 1 == step - last.step and call.signature != last.signature
+            keeps_pace = least <= rise <= step - last.step + 1 if last.keeps_pace else is_on_any_call
+        return Tally(count, step, call.signature, call.batch, keeps_pace)
 
 
 @plain_stores

@@ -59,6 +59,15 @@ class EarlierLives(Struct, array_like=True, gc=False):
     normalizer: str | None = None
     """The last that an earlier life used."""
     at_last_start: Totals | None = None
+    steps: int = 0
+    unsigned: int = 0
+    unjudged: int = 0
+    """These three are summed over the earlier tasks."""
+    idle_turns: int = 0
+    """Automatic turns in a row with no call."""
+    prompted_after: int = 0
+    """The run's steps in all, at the latest automatic input."""
+    is_prompted: bool = False
 
     def note_start(self, now: float, after_natural_stop: bool, at_evidence: Totals, rules: Rules) -> None:
         if len(self.starts) < 2:
@@ -73,6 +82,12 @@ class EarlierLives(Struct, array_like=True, gc=False):
             if earlier is not None:
                 self.loop = Restart(earlier.starts + 1, earlier.within_s + now - last_at, all_natural)
         self.awaits_news |= len(starts) > 1
+
+    def end_turn(self, steps_in_all: int) -> int:
+        """The model has replied, or is prompted again. Returns `idle_turns`, if this turn was automatic."""
+        was_prompted, self.is_prompted = self.is_prompted, False
+        self.idle_turns = self.idle_turns + was_prompted if 0 < steps_in_all == self.prompted_after else 0
+        return self.idle_turns if was_prompted else 0
 
     def restart_count(self) -> None:
         self.starts, self.loop = (), None

@@ -3,7 +3,6 @@
 from msgspec import Struct
 
 from runvitals.tables.compact import ABSENT, WIDTH, plain_stores, values_of
-from runvitals.tables.loop.evidence import Step
 from runvitals.tables.policy.rules import Rules
 
 
@@ -158,33 +157,16 @@ class Recurrence(Struct, array_like=True, gc=False):
     """Those that directly followed a new write."""
     has_written: bool = False
     """Since the last answer."""
-    repeats: int = 0
-    repeated_failures: int = 0
 
-    def add(self, step: Step, error_repeated: bool, batch_size: int, rules: Rules) -> bool:
-        """Returns whether the step is a repeat, or its answer is among those kept."""
-        answer = step.error if step.result is ABSENT else step.result
-        has_recurred = is_repeat = False
-        if error_repeated or not step.has_new_result:
-            place = -1 if step.has_new_result or answer is ABSENT else self.answers.rfind(answer)
-            has_recurred = place >= 0
-            is_recent = has_recurred and place >= len(self.answers) - WIDTH * rules.stale_lookback
-            # To save again after each write is ordinary, and parallel calls are one try.
-            is_excused = step.acknowledged or self.repeats & ((1 << batch_size - 1) - 1)
-            is_repeat = (error_repeated or is_recent) and not is_excused
+    def add(self, answer: bytes, rules: Rules) -> None:
         self.answers = (self.answers + answer)[-WIDTH * rules.recur_window :]
-        if self.after_writes or self.has_written or self.repeats or is_repeat:
-            is_repeated_failure = is_repeat and step.error is not ABSENT
-            mask = (1 << rules.recur_window) - 1
-            self.after_writes = (self.after_writes << 1 | self.has_written) & mask
-            self.repeats = (self.repeats << 1 | is_repeat) & mask
-            self.repeated_failures = (self.repeated_failures << 1 | is_repeated_failure) & mask
+        if self.after_writes or self.has_written:
+            self.after_writes = (self.after_writes << 1 | self.has_written) & ((1 << rules.recur_window) - 1)
             self.has_written = False
-        return has_recurred or is_repeat
 
-    def weight(self) -> int:
-        """A failure counts double: a healthy run often reads a thing again, and seldom fails alike."""
-        return self.repeats.bit_count() + self.repeated_failures.bit_count()
+    def steps_since_first(self, answer: bytes) -> int:
+        answers = (len(self.answers) - self.answers.find(answer)) // WIDTH
+        return answers + (self.after_writes & ((1 << answers - 1) - 1)).bit_count()
 
     def is_first_since_a_write(self, answer: bytes) -> bool:
         """Whether the latest answer is this one, and `times_despite_writes` would count it."""

@@ -4,9 +4,11 @@ from xxhash import xxh3_64_digest
 
 from runvitals.digests.sealing import key_of
 from runvitals.events import Action, ModelCall, Progress
-from runvitals.tables.checks import spend
+from runvitals.tables.access import Add, access_by_name
+from runvitals.tables.checks import inferred, spend
 from runvitals.tables.compact import ABSENT, WIDTH, fingerprint, shared_name
-from runvitals.tables.loop.evidence import Basis, LoopSpan, Step, read_normalizer
+from runvitals.tables.loop.evidence import Basis, LoopSpan, Step, Tally, read_normalizer
+from runvitals.tables.loop.pace import LEAST_SLEEP_S, STEPS_KEPT, Pace
 from runvitals.tables.loop.window import Cycle, Loop, Reply
 from runvitals.tables.policy.rules import Rules, ToolRules
 from runvitals.tables.run import Run
@@ -14,37 +16,59 @@ from runvitals.tables.task import LastAction, Poll, Task
 
 
 def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
-    task, now = run.task, run.clock.now
+    task, now, error_class = run.task, run.clock.now, event.error_class
+    flight = task.calls.pop(event.call_id, None) if event.call_id else None
+    if event.relayed:  # a relay cannot see the agent's other work, so it says nothing of loops
+        inferred.note_call(run, event, at, is_declared=False)
+        return
     task.steps += 1
-    if event.tokens:
-        if not task.allowance.actions_carry_tokens:
+    if event.tokens or task.allowance.is_limited:
+        if event.tokens and not task.allowance.actions_carry_tokens:
             task.allowance.note_tokens_of_action(event.tool)
-        _add_spend(run, event.tokens, None, rules)
-    if event.error_class or task.failure is not None:
-        task.note_call(event.tool, event.error_class)
-    if event.call_id:
-        task.calls.pop(event.call_id, None)
+        _add_spend(run, event.tokens or 0, None, rules)
+    if error_class or task.failure is not None:
+        task.note_call(event.tool, error_class)
     if task.stop.paused:
         task.end_pause(now)
     if event.normalizer and event.normalizer != task.evidence.normalizer:
         _follow_normalizer(task, event.normalizer)
     if task.evidence.moved_at is None:
         run.untroubled = False  # the first sets a timer, and gives the deadline something to weigh
-    step, evidence = _weigh(task, event, rules)
+    add, tool = None, run.policy.tool_rules(event.tool) if run.policy.tools else None
+    if error_class or tool or run.undeclared or (event.access or access_by_name(event.tool)) == "add":
+        if (
+            run.undeclared
+            and event.progress
+            and fingerprint(event.progress) not in task.evidence.progress.values
+        ):
+            run.undeclared.forget_successes()
+        is_declared = flight.is_declared if flight else task.intent_after == task.steps - 1
+        add = inferred.note_call(run, event, at, is_declared)
+    step, evidence = _weigh(task, event, add, rules)
+
     retry = run.retries.explain(event, at, task.idle_since) if run.retries.policies else None
-    counts, poll = retry is None, None
-    if run.policy.tools:
-        tool = run.policy.tool_rules(event.tool)
-        poll = _poll(task, step, tool, now)
-        if poll is not None or not tool.loop:
-            # What it newly reveals still breaks the loops of other tools.
-            counts, step.error = counts and step.is_new, ABSENT
-    missing = "signature" if not event.signature else "evidence" if step.basis is None else None
-    is_fatal = event.error_class is not None and event.error_class in rules.fatal_errors
+    if error_class and event.signature and not event.retry_policy:
+        retry = run.retries.infer(event.signature, at, task.idle_since)
+    poll = _poll(task, step, tool, now) if tool else None
+    began_at = flight.since if flight else at
+    paused = at - began_at >= rules.paced_s or began_at - (task.stepped_at or began_at) >= rules.paced_s
+    is_paced, task.stepped_at = False, at
+    if paused or event.slept_s or task.pace:
+        is_paced = _is_paced(run, step, evidence, event.slept_s or 0.0, paused)
+        is_paced &= task.polling_since is None  # the policy's time for a poll wins
+    counts = retry is None
+    if is_paced or poll or (tool and not tool.loop):
+        # What it newly reveals still breaks the loops of other tools.
+        counts, step.error, is_paced = counts and step.is_new, ABSENT, is_paced and not step.is_new
+    missing = None
+    if step.basis is None or not event.signature:
+        missing = "evidence" if event.signature else "signature"
+        task.unjudged, task.unsigned = task.unjudged + 1, task.unsigned + (not event.signature)
+    is_fatal = error_class is not None and error_class in rules.fatal_errors
     last = task.last_action
     if last is None or last.batch is None or last.batch != event.batch:
         batch = event.batch if is_fatal else None
-        task.last_action = LastAction(event.tool, event.error_class, missing, retry, batch, poll)
+        task.last_action = LastAction(event.tool, error_class, missing, retry, batch, poll, is_paced)
     if counts:
         window = task.window
         earlier = window.loop
@@ -62,12 +86,14 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     if poll is not None:
         task.polling_since = now if task.polling_since is None else task.polling_since
         task.restart_stall_timer(now)
-    if poll or missing or retry or is_fatal or (step.is_new and run.loop.row != "working"):
+    if poll or missing or retry or is_fatal or is_paced or (step.is_new and run.loop.row != "working"):
         run.untroubled = False
 
 
 def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
     task = run.task
+    follows_a_wait = task.stepped_at is not None and task.last_action and task.last_action.is_paced
+    task.stepped_at, task.has_called_a_model = None, True
     task.allowance.note_model_call(event, tokens := event.tokens)
     _add_spend(run, tokens, event.cost_usd, rules)
     if event.error_class or task.failure is not None:
@@ -79,13 +105,23 @@ def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
         task.lives.note_reply(reply)
         if stood is not None and task.standing_loop() is None:
             task.window.cleared_by = "replies"
-        if task.poll_under_way(run.clock) is None:
+        if task.poll_under_way(run.clock) is None and not follows_a_wait:
             task.window.add_reply(reply, rules)
         if task.window.loop is not None and earlier is None:
             _begin_loop(run, at, 1)
         elif task.window.loop is not None and task.window.last_reply_repeats():
             _extend_loop(task, None)
+        end_turn(run, at, rules)
         run.untroubled &= run.loop.row == "working"
+
+
+def end_turn(run: Run, at: float, rules: Rules) -> None:
+    task, earlier = run.task, run.task.window.loop
+    task.window.add_idle_turns(task.lives.end_turn(task.steps_in_all()), rules)
+    if earlier is None and task.window.loop is not None:
+        _begin_loop(run, at, 1)
+    elif earlier is not task.window.loop:
+        _extend_loop(task, None)
 
 
 def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
@@ -97,6 +133,8 @@ def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
     if event.progress and task.evidence.progress.is_new(progress := fingerprint(event.progress)):
         # The next step stands for the one that brought this progress, as if it had carried it.
         task.note_progress(now, steps_excused=1, value=progress)
+        if run.undeclared:
+            run.undeclared.forget_successes()
 
 
 def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
@@ -113,12 +151,19 @@ def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
             run.untroubled = False
 
 
-def _weigh(task: Task, event: Action, rules: Rules) -> tuple[Step, bytes]:
+def _weigh(task: Task, event: Action, add: Add | None, rules: Rules) -> tuple[Step, bytes]:
     """The step, and the fingerprint of its evidence."""
     acknowledged = bool(event.acknowledged and not event.error_class)
     # "ok" says only that this call went through, however the producer digested it.
     answer = event.signature and f"{event.signature} {event.result}" if acknowledged else event.result
+    if event.count is not None:
+        task.tally = Tally.after(task.tally, event, event.count, task.steps)
+        answer = answer if task.tally.keeps_pace else answer and f"{answer} {event.count}"
     result = xxh3_64_digest(answer.encode()) if answer and rules.use_results else ABSENT
+    if add is not None and add.result:  # whatever fresh id it returns, and however briefly it says so
+        result, acknowledged = add.result, False
+    elif add is not None and result is not ABSENT:
+        add.result = result
     error = fingerprint(event.error_class) if event.error_class else ABSENT
     basis: Basis | None = None
     evidence, is_new = ABSENT, False
@@ -142,8 +187,21 @@ def _weigh(task: Task, event: Action, rules: Rules) -> tuple[Step, bytes]:
         is_new,
         acknowledged,
         has_new_result,
+        event.detailed,
+        event.found_nothing,
     )
     return step, evidence
+
+
+def _is_paced(run: Run, step: Step, evidence: bytes, slept_s: float, paused: bool) -> bool:
+    task = run.task
+    if task.pace is None and not (paused or slept_s >= LEAST_SLEEP_S):
+        return False
+    pace = task.pace or Pace(task.window.cycle.signatures)
+    is_paced = pace.is_paced(step, evidence, slept_s, paused)
+    task.pace = pace if pace.since_pause < STEPS_KEPT else None
+    # With no clock there is no `stalled` to end a wait.
+    return is_paced and (run.clock.ticking or pace.slept_s <= run.rules.stall_s)
 
 
 def _poll(task: Task, step: Step, tool: ToolRules, now: float) -> Poll | None:
@@ -166,6 +224,7 @@ def _begin_loop(run: Run, at: float, steps: int) -> None:
     if task.stop.final is not None and run.identity.trace_id and 0 < at <= task.stop.final.at:
         # A call's span came after its agent's. The alarm that it would have raised is told, and ended.
         task.loop_stands_until = max(run.clock.now, task.loop_stands_until or 0.0)
+        task.stop.left_a_loop = True
 
 
 def _extend_loop(task: Task, earlier: Loop | None) -> None:

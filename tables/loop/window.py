@@ -37,6 +37,8 @@ class Stale(Struct, array_like=True, frozen=True, gc=False, tag="stale"):
     despite_writes: bool = False
     """`repeats` counts one answer, with a new write before each time."""
     answer: bytes = b""
+    has_repeated_call: bool = False
+    """Some call in it came twice with one answer, as none does in a batch of lookups."""
 
     row: ClassVar[str] = "stuck_loop:stale"
 
@@ -45,8 +47,12 @@ class Reply(Struct, array_like=True, frozen=True, gc=False, tag="reply"):
     repeats: int
     counts: dict[bytes, int] | None = None
     """Of each reply in the loop. They go on where the window's memory ends."""
+    is_talk: bool = False
+    """`repeats` counts automatic turns with no call, however their replies were worded."""
 
-    row: ClassVar[str] = "stuck_loop"
+    @property
+    def row(self) -> str:
+        return "stuck_loop:talk" if self.is_talk else "stuck_loop"
 
 
 Loop = Cycle | Stale | Reply
@@ -70,24 +76,33 @@ class Window(Struct, array_like=True, gc=False):
     """Which of `steps` was the latest new write."""
     cycled_at: int = 0
     """And which was the latest to confirm a cycle."""
+    call_repeated_at: int = 0
+    found_nothing_at: int = 0
 
     def add(self, step: Step, rules: Rules) -> None:
         self.steps += 1
         self.acknowledged_in_a_row = self.acknowledged_in_a_row + 1 if step.acknowledged else 0
         cycle, stale = self.cycle, self.stale
-        cycle.add(step.tool, step.signature, step.batch, step.basis is not None and not step.is_new, rules)
-        # After a write, a new result may well be another failure of the same class.
-        stale.add(
-            step.result,
-            step.error,
-            self.steps - self.wrote_at - 1 if self.wrote_at and step.has_new_result else None,
-            rules,
-        )
-        has_recurred = False
+        is_repeat = step.basis is not None and not step.is_new
+        result, error_lookback = step.result, None
+        if is_repeat or step.found_nothing:
+            is_known_call = step.signature != ABSENT and step.signature in cycle.signatures
+            if is_repeat and is_known_call:
+                self.call_repeated_at = self.steps
+            if step.found_nothing and not step.error_class:
+                if self.wrote_at > self.found_nothing_at and not is_known_call:
+                    result = ABSENT  # as when it looks for what is left to change
+                self.found_nothing_at = self.steps
+        if step.error_class and step.has_new_result:
+            # A new result may well be another failure of the same class: after a write, or if it says much.
+            since_write = self.steps - self.wrote_at - 1 if self.wrote_at else None
+            error_lookback = 0 if step.is_detailed else since_write
+        cycle.add(step.tool, step.signature, step.batch, is_repeat, rules)
+        stale.add(result, step.error, error_lookback, rules)
         if step.acknowledged and step.has_new_result:
             self.wrote_at, self.recurrence.has_written = self.steps, True
         else:
-            has_recurred = self.recurrence.add(step, stale.error_repeated, cycle.batch_size, rules)
+            self.recurrence.add(step.error if step.result is ABSENT else step.result, rules)
         is_new_result = step.is_new and step.basis == "result" and not stale.error_repeated
         self.new_results_in_a_row = self.new_results_in_a_row + 1 if is_new_result else 0
         if self.loop is not None:
@@ -95,25 +110,33 @@ class Window(Struct, array_like=True, gc=False):
                 self.clear("results")
                 return
             if isinstance(self.loop, Stale):
-                self.loop = self._counted_on(self.loop, step, has_recurred)
-        if (cycle.period or stale.windows_held or has_recurred) and step.basis and step.signature != ABSENT:
-            self._confirm(step, step.basis, has_recurred, rules)
+                self.loop = self._counted_on(self.loop, step)
+        if (
+            (cycle.period or stale.windows_held or step.error_class)
+            and step.basis
+            and step.signature != ABSENT
+        ):
+            self._confirm(step, step.basis, rules)
 
     def add_reply(self, reply: bytes, rules: Rules) -> None:
         counts = self.loop.counts or {} if isinstance(self.loop, Reply) else {}
         counts = {known: count for known, count in counts.items() if known in self.replies}
         self.replies = pushed(self.replies, reply)
         repeats = self.replies.count(reply)
-        if isinstance(self.loop, Reply):
+        if isinstance(self.loop, Reply) and not self.loop.is_talk:
             # An agent with no tools has no other way to show that it has got out.
             self.new_results_in_a_row = self.new_results_in_a_row + 1 if repeats == 1 else 0
             if self.new_results_in_a_row >= rules.clear_steps:
                 self.clear("replies")
         if repeats >= rules.reply_repeats and not (
-            isinstance(self.loop, Cycle) and self.loop.row == Reply.row
+            isinstance(self.loop, Cycle) and self.loop.row == "stuck_loop"
         ):
             counts[reply] = max(repeats, counts.get(reply, 0) + 1)
             self.loop, self.new_results_in_a_row = Reply(counts[reply], counts), 0
+
+    def add_idle_turns(self, turns: int, rules: Rules) -> None:
+        if turns >= rules.reply_repeats and (self.loop is None or self.loop.row == "stuck_loop:talk"):
+            self.loop, self.new_results_in_a_row = Reply(turns, is_talk=True), 0
 
     def last_reply_repeats(self) -> bool:
         return self.replies.count(self.replies[-WIDTH:]) > 1
@@ -131,9 +154,7 @@ class Window(Struct, array_like=True, gc=False):
         if self.cycle.period:
             return self.cycle.steps_repeating()
         if isinstance(self.loop, Stale) and self.loop.is_thinned:
-            return min(
-                self.steps, self.recurrence.repeats.bit_length() + self.recurrence.after_writes.bit_count()
-            )
+            return min(self.steps, self.recurrence.steps_since_first(self.loop.answer))
         return self.stale.repeats.bit_length() + 1
 
     def emptied(self) -> "Window":
@@ -158,7 +179,7 @@ class Window(Struct, array_like=True, gc=False):
             news -= self.acknowledged_in_a_row  # it was writing all along
         return news >= rules.clear_steps
 
-    def _confirm(self, step: Step, basis: Basis, has_recurred: bool, rules: Rules) -> None:
+    def _confirm(self, step: Step, basis: Basis, rules: Rules) -> None:
         cycle = self.cycle
         if cycle.period and cycle.windows_held >= rules.confirm_windows:
             only_acknowledged = self.acknowledged_in_a_row >= cycle.period
@@ -166,9 +187,14 @@ class Window(Struct, array_like=True, gc=False):
                 self.loop, self.cycled_at = self._cycle(basis, only_acknowledged), self.steps
         elif self.loop is None and self.stale.is_confirmed(cycle.batch_size, rules):
             steps = min(self.steps, rules.stale_window)
-            self.loop = Stale(self.stale.repeats.bit_count(), steps, step.tool, step.error_class)
-        elif self.loop is None and has_recurred and rules.stale and not self.stale.windows_held:
-            self.loop = self._thinned_loop(step, rules)
+            loop = Stale(self.stale.repeats.bit_count(), steps, step.tool, step.error_class)
+            self.loop = replace(loop, has_repeated_call=self.call_repeated_at > self.steps - steps)
+        elif self.loop is None and step.error is not ABSENT and rules.stale and not self.stale.windows_held:
+            times, answers = self.recurrence.times_despite_writes(), self.recurrence.answers
+            if times >= rules.recur_writes - 1:
+                steps = len(answers) // WIDTH
+                loop = Stale(times, steps, step.tool, step.error_class, True, True, answers[-WIDTH:])
+                self.loop = replace(loop, has_repeated_call=self.call_repeated_at == self.steps)
 
     def _cycle(self, basis: Basis, only_acknowledged: bool) -> Cycle:
         """The one that stands, counted on, or else a new one."""
@@ -183,25 +209,10 @@ class Window(Struct, array_like=True, gc=False):
             steps = known.steps + min(steps, since)
         return Cycle(basis, period, steps // period, cycle.lap_tools(), only_acknowledged, calls, steps)
 
-    def _counted_on(self, loop: Stale, step: Step, has_recurred: bool) -> Stale:
-        recurrence = self.recurrence
-        if not loop.is_thinned:
-            repeated = self.stale.repeats & 1
-        elif step.acknowledged and step.has_new_result:
+    def _counted_on(self, loop: Stale, step: Step) -> Stale:
+        if loop.is_thinned and step.acknowledged and step.has_new_result:
             return loop
-        elif loop.despite_writes:
-            repeated = has_recurred and recurrence.is_first_since_a_write(loop.answer)
-        else:
-            repeated = recurrence.repeats & 1
-        return replace(loop, repeats=loop.repeats + repeated, steps=loop.steps + 1)
-
-    def _thinned_loop(self, step: Step, rules: Rules) -> Stale | None:
-        recurrence = self.recurrence
-        answers, times = len(recurrence.answers) // WIDTH, recurrence.times_despite_writes()
-        if not step.error_class:  # other calls may well get one answer, such as that nothing was found
-            times = min(times, self.cycle.signatures.count(step.signature))
-        if times >= rules.recur_writes - bool(step.error_class):
-            return Stale(times, answers, step.tool, step.error_class, True, True, recurrence.answers[-WIDTH:])
-        if recurrence.repeats & 1 and recurrence.weight() >= rules.recur_weight:
-            return Stale(recurrence.repeats.bit_count(), answers, step.tool, step.error_class, True)
-        return None
+        has_recurred = loop.despite_writes and self.recurrence.is_first_since_a_write(loop.answer)
+        repeats = loop.repeats + (has_recurred if loop.despite_writes else self.stale.repeats & 1)
+        has_repeated_call = loop.has_repeated_call or self.call_repeated_at == self.steps
+        return replace(loop, repeats=repeats, steps=loop.steps + 1, has_repeated_call=has_repeated_call)

@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from os import PathLike
 from typing import Any
 
@@ -13,7 +13,7 @@ import msgspec
 import orjson
 
 from runvitals.tables.checks import CHECKS
-from runvitals.tables.policy.rules import LATER_SETTINGS, JobSchedule, ToolRules
+from runvitals.tables.policy.rules import LATER_SETTINGS, RETIRED_SETTINGS, JobSchedule, ToolRules
 from runvitals.tables.policy.rules import Rules as Rules
 from runvitals.tables.policy.toml_settings import InvalidSettings as InvalidSettings
 from runvitals.tables.policy.toml_settings import (
@@ -31,17 +31,24 @@ MAX_POLICY_CHARACTERS = 65_536
 
 _HEADER_KEYS = ("version", "name", "task_class", "agent", "tool", "schedule")
 _USUAL_TOOL = ToolRules()
+_LARGEST_STORED_BYTES = 1024
+_EVER_IN_FORCE: dict[str, "Policy"] = {}
+"""The large ones, by id. A log keeps every policy, and whoever judges it reads them before any event."""
 
 
 class Policy:
-    """Immutable. `packed` holds all of it, so that a run's state can outlive the file it came from."""
+    """Immutable. `packed` holds all of it, so that a run's state can outlive the file it came from.
+
+    A large one is not stored with each run. That holds its `part`, which finds the `whole` again by its id.
+    """
 
     def __init__(self, packed: bytes) -> None:
         text = zlib.decompress(packed)
         stored = orjson.loads(text)
         self.packed = packed
         self.name: str = stored["name"]
-        self.id = f"{self.name}@{hashlib.sha256(text).hexdigest()[:6]}"
+        self.is_a_part = "part_of" in stored
+        self.id: str = stored.get("part_of") or f"{self.name}@{hashlib.sha256(text).hexdigest()[:6]}"
         self.defaults = msgspec.convert(stored["defaults"], Rules)
         self.task_classes, self.agents = (
             {name: msgspec.convert(stored["defaults"] | changed, Rules) for name, changed in section.items()}
@@ -50,7 +57,9 @@ class Policy:
         self.varies = bool(self.task_classes or self.agents)
         self.tools = msgspec.convert(stored.get("tool", {}), dict[str, ToolRules])
         self.schedules = msgspec.convert(stored.get("schedule", {}), dict[str, JobSchedule])
-        self.tool_rules = lru_cache(maxsize=1024)(self._tool_rules)
+        self._patterns = sorted((name for name in self.tools if "*" in name), key=len, reverse=True)
+        self.tool_rules = lru_cache(maxsize=8192)(self._tool_rules)
+        self._parts: dict[int, Policy] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpack_policy, (self.packed,)
@@ -69,8 +78,25 @@ class Policy:
 
     def _tool_rules(self, tool: str) -> ToolRules:
         """The section of that name, else the longest pattern that matches, in which only `*` is special."""
-        patterns = [name for name in self.tools if fnmatchcase(tool, re.sub(r"[?[]", r"[\g<0>]", name))]
-        return self.tools.get(tool) or self.tools.get(max(patterns, key=len, default=tool), _USUAL_TOOL)
+        matches = (name for name in self._patterns if fnmatchcase(tool, re.sub(r"[?[]", r"[\g<0>]", name)))
+        return self.tools.get(tool) or self.tools.get(next(matches, tool), _USUAL_TOOL)
+
+    def part(self, task_class: str | None, agent: str | None) -> "Policy":
+        """The rules of such a run: all that its timers and its groups need. A small one is its own."""
+        if len(self.packed) <= _LARGEST_STORED_BYTES or self.is_a_part:
+            return self
+        rules = self.rules_for(task_class, agent)
+        if id(rules) not in self._parts:
+            stored = {"name": self.name, "part_of": self.id, "defaults": _difference(rules, Rules())}
+            self._parts[id(rules)] = _packed(stored | {"task_class": {}})
+        return self._parts[id(rules)]
+
+    def whole(self) -> "Policy | None":
+        return _EVER_IN_FORCE.get(self.id)
+
+    def note_in_force(self) -> None:
+        if len(self.packed) > _LARGEST_STORED_BYTES and not self.is_a_part:
+            _EVER_IN_FORCE[self.id] = self
 
     def document(self) -> dict[str, Any]:
         """The shortest document from which `build_policy` makes this policy."""
@@ -102,11 +128,29 @@ def read_policy(path: str | PathLike[str]) -> Policy:
 
 def parse_policy(text: str, place: str = "policy") -> Policy:
     """Read TOML. `place` begins each error message."""
-    return parse_settings(text, place, MAX_POLICY_CHARACTERS, build_policy)
+    return parse_settings(text, place, MAX_POLICY_CHARACTERS, _from_a_file)
+
+
+def _from_a_file(document: dict[str, Any]) -> Policy:
+    policy = build_policy(document)
+    sections = [document, *document.get("task_class", {}).values(), *document.get("agent", {}).values()]
+    for name in RETIRED_SETTINGS:
+        if any(name in section for section in sections):
+            _say_that_it_is_gone(name)
+    return policy
+
+
+@cache
+def _say_that_it_is_gone(setting: str) -> None:
+    import logging  # a hook starts faster without
+
+    logging.getLogger(__name__).warning("the policy setting %s is gone, and does nothing: delete it", setting)
 
 
 def build_policy(document: Mapping[str, Any], *, any_size: bool = False) -> Policy:
-    """Make a policy from a mapping laid out like the TOML file. `any_size` is for one already in force."""
+    """Make a policy from a mapping laid out like the TOML file. `any_size` spares one already in force the
+    limits that it may predate.
+    """
     if not any_size and least_characters(document) > MAX_POLICY_CHARACTERS:
         raise InvalidSettings(f"over the limit of {MAX_POLICY_CHARACTERS} characters")
     if heading := next(iter(document.keys() & {"default", "defaults"}), None):
@@ -124,7 +168,27 @@ def build_policy(document: Mapping[str, Any], *, any_size: bool = False) -> Poli
     for heading in _HEADER_KEYS[2:]:
         for key, settings in as_table(document.get(heading, {}), f"{heading}.").items():
             stored.setdefault(heading, {})[key] = _section(heading, settings, defaults, f"{heading}.{key}.")
+    policy = _packed(stored)
+    if any_size:
+        policy.note_in_force()
+    else:
+        _check_silence(policy)
+    return policy
+
+
+def _packed(stored: dict[str, Any]) -> Policy:
     return unpack_policy(zlib.compress(orjson.dumps(stored, option=orjson.OPT_SORT_KEYS)))
+
+
+def _check_silence(policy: Policy) -> None:
+    sections = {f"task_class.{name}.": rules for name, rules in policy.task_classes.items()}
+    sections |= {f"agent.{name}.": rules for name, rules in policy.agents.items()}
+    for prefix, rules in ({"": policy.defaults} | sections).items():
+        if rules.silence_s < rules.heartbeat_s:
+            raise InvalidSettings(
+                f"{prefix}silence_s: less than the {rules.heartbeat_s:g} s between heartbeats, so live "
+                "runs would keep turning unreachable. Raise it, or set heartbeat_s if yours come more often"
+            )
 
 
 def _section(heading: str, settings: Any, defaults: Rules, prefix: str) -> Any:

@@ -75,9 +75,12 @@ class Rules(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     timeout_s: Wait | None = None
     budget_steps: Count | None = None
     paced_s: Wait = 20
+    heartbeat_s: Seconds = 30
 
 
 LATER_SETTINGS = Rules.__struct_fields__[Rules.__struct_fields__.index("severity") + 1 :]
+RETIRED_SETTINGS = ("recur_weight",)
+"""They do nothing. They stay so that a policy which names one still loads, and keeps its id."""
 
 
 class ToolRules(Struct, kw_only=True, frozen=True, omit_defaults=True):

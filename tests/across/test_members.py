@@ -1,7 +1,12 @@
 """An incident's members and figures follow what happens while it lasts."""
 
 from collections import defaultdict
+from types import SimpleNamespace
 
+import pytest
+
+from runvitals.tables.across.children import ChildrenWatch
+from runvitals.tables.clock import Clock
 from runvitals.verdicts import decode_update, encode_update
 from tests.across.fleet import Fleet
 
@@ -101,3 +106,49 @@ def test_a_respawning_chain_keeps_its_figures_when_another_agent_brings_nothing(
     assert fleet.updates()[-1].reason.startswith(
         "coder was started again and again in the chain root: 4 runs"
     )
+
+
+def test_an_outage_names_the_team_of_each_run_and_says_when_a_resolved_one_is_over():
+    fleet = Fleet()
+    for number in range(7):
+        fleet.start(f"run-{number}", labels={"team": f"{number}"})
+        fleet.fail([f"run-{number}"])
+    fleet.at(5).resolve("tool", "api")
+    fleet.at(10).call("healthy", result="fine")
+
+    updates = fleet.updates()
+    assert [one.labels["team"] for update in updates for one in update.names] == list("0123456")
+    assert [update.is_over for update in updates] == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("failure", "outages"),
+    [
+        ({"error_class": "error:1a2b3c4d", "found_nothing": True}, 0),
+        *(
+            ({"error_class": name}, 0)
+            for name in ("FileNotFoundError", "not_found", "http_404", "CancelledError")
+        ),
+        ({"error_class": "ENOTFOUND"}, 1),
+    ],
+)
+def test_an_answer_that_a_thing_is_not_there_is_no_outage(failure, outages):
+    fleet = Fleet()
+    fleet.fail("abcdef", **failure)
+    assert len(fleet.incidents()) == outages
+
+
+def test_an_event_asks_no_more_of_the_clock_as_the_orphans_grow(monkeypatch):
+    fleet, asked = Fleet(), []
+    fleet.stop("parent", "aborted")
+    for number in range(1500):
+        fleet.at(number / 10).start(f"child-{number}", parent_run_id="parent")
+    row, passed = ChildrenWatch.row, Clock.passed
+    counting = SimpleNamespace(passed=None)
+
+    def counted_row(watch, clock, rules):
+        counting.passed = lambda instant: asked.append(instant) or passed(clock, instant)
+        return row(watch, counting, rules)
+
+    monkeypatch.setattr(ChildrenWatch, "row", counted_row)
+    assert fleet.updates()[-1].evidence["runs"] == 1500 and len(asked) < 4 * 1500

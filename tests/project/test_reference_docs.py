@@ -12,7 +12,7 @@ from runvitals.events import EVENT_TYPES, Event
 from runvitals.streams.cli.main import SUMMARIES
 from runvitals.tables.checks import CHECKS, RUN_CHECKS
 from runvitals.tables.policy import DEFAULT_POLICY, parse_policy
-from runvitals.tables.policy.rules import JobSchedule, ToolRules
+from runvitals.tables.policy.rules import RETIRED_SETTINGS, JobSchedule, ToolRules
 from runvitals.wire import decode_event
 from tests.support.doc_examples import example, examples
 from tests.support.paths import EXAMPLE_POLICY, ROOT
@@ -65,7 +65,9 @@ def test_every_setting_is_listed_with_its_default(headings, usual):
     rows = [row for heading in headings for row in table_under("docs/policy.md", heading).items()]
     listed = {name: json.loads(cells[0].strip("`").replace("none", "null")) for name, cells in rows}
     assert listed == {
-        name: value for name, value in msgspec.structs.asdict(usual).items() if name != "severity"
+        name: value
+        for name, value in msgspec.structs.asdict(usual).items()
+        if name not in ("severity", *RETIRED_SETTINGS)
     }
 
 

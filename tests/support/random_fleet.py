@@ -23,7 +23,7 @@ effect_window_s = 30
 """
 FLEET_SCHEDULE = '[schedule.job]\nagent = "job"\nevery_s = 12\ngrace_s = 2\n'
 FLEET_POLICY = parse_policy(
-    f"silence_s = 20\nretain_s = 60\nretain_stopped_s = 15{FLEET_SETTINGS}{FLEET_SCHEDULE}"
+    f"heartbeat_s = 10\nsilence_s = 20\nretain_s = 60\nretain_stopped_s = 15{FLEET_SETTINGS}{FLEET_SCHEDULE}"
 )
 
 

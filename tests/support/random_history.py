@@ -20,12 +20,14 @@ HASTY_POLICY = parse_policy(
     [task_class.export]
     estimated_remaining_s = 50
     budget_tokens = 5000
+    timeout_s = 400
     [agent.billing]
     stall_s = 100
     [tool."build*"]
     poll_for_s = 70
     timeout_s = 200
     [tool.list]
+    access = "read"
     loop = false
     """
 )
@@ -94,7 +96,14 @@ def _turn(rng):
 def _action(rng, variety):
     return {
         "type": "action",
-        "tool": rng.choice(["search"] * 8 + ["build", "list"]),
+        "tool": rng.choice(["search"] * 6 + ["build", "list", "refund", "refund"]),
+        "access": rng.choice([None] * 12 + ["read", "write", "add"]),
+        "unanswered": rng.choice([None] * 7 + [True]),
+        "slept_s": rng.choice([None] * 12 + [1, 30]),
+        "found_nothing": rng.choice([None] * 9 + [True]),
+        "detailed": rng.choice([None] * 9 + [True]),
+        "count": rng.choice([None] * 15 + [1, 2, 9]),
+        "relayed": rng.choice([None] * 20 + [True]),
         "signature": rng.choice([f"s{rng.randrange(variety)}"] * 15 + [None]),
         "progress": rng.choice([None] * 12 + [f"p{rng.randrange(4)}"]),
         "result": rng.choice(["same"] * 6 + [f"r{rng.random()}", None]),
@@ -132,6 +141,9 @@ def _other(rng, now):
             "max_tokens": maybe(2000),
             "budget_tokens": maybe(3000),
             "budget_usd": maybe(0.1),
+            "budget_steps": rng.choice([None, None, 30]),
+            "remote": maybe(True),
+            "relayed": rng.choice([None] * 9 + [True]),
             "done_tool": maybe("done"),
             "stop_policy_version": maybe(2),
         },
@@ -145,11 +157,25 @@ def _other(rng, now):
             "error_class": rng.choice([None, None, "overloaded"]),
         },
         "guard_acted": {
-            "action": rng.choice(["nudge", "stop"]),
+            "action": rng.choice(["nudge", "stop", "hold", "note"]),
+            "order_id": maybe("order"),
             "verdict": maybe("stuck_loop"),
             "shadow": maybe(True),
         },
-        "action_started": {"call_id": rng.choice(["c1", "c2"]), "tool": "build", "timeout_s": maybe(120)},
+        "order": {
+            "order_id": "order",
+            "action": rng.choice(["stop", "note"]),
+            "by": "ana",
+            "note": maybe("hi"),
+        },
+        "action_started": {
+            "call_id": rng.choice(["c1", "c2"]),
+            "tool": rng.choice(["build", "refund"]),
+            "timeout_s": maybe(120),
+            "signature": maybe("s0"),
+            "access": maybe("add"),
+            "relayed": rng.choice([None] * 9 + [True]),
+        },
         "progress": {
             "progress": maybe(f"p{rng.randrange(9)}"),
             "estimated_remaining_s": maybe(5, 200),
@@ -216,6 +242,7 @@ def _other(rng, now):
             "subject": rng.choice([None, None, operation]),
             "note": maybe("seen"),
             "feedback": maybe("real", "false_alarm"),
+            "raised_at": rng.choice([None] * 9 + [now]),
         },
         "gap": {"lost": 1},
     }

@@ -43,7 +43,8 @@ def test_a_run_stored_in_version_1_carries_on_as_if_it_had_never_been_stored():
     restored.state = decode_run(STATE_V1)
     changes = carry_on(restored)
     unstored = busy_run()
-    unstored.state.task.failure = None  # version 1 did not keep it
+    unstored.state.task.failure = unstored.state.task.stepped_at = None  # version 1 did not keep these
+    unstored.state.task.calls["c1"].tool = ""
     assert changes == carry_on(unstored)
     assert {change.to for change in changes} >= {
         *("unacknowledged", "waiting_unrouted", "retrying", "stuck_loop", "indeterminate"),

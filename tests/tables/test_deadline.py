@@ -94,9 +94,11 @@ def test_heartbeats_and_old_evidence_do_not_put_off_a_stall():
     assert run.dated("deadline") == ("uncertain", 700)
 
 
-def test_a_run_that_never_showed_evidence_cannot_stall():
+@pytest.mark.parametrize("finish", [lambda run: run.action(tool="t"), lambda run: run.model_call()])
+def test_a_run_whose_calls_show_no_evidence_cannot_stall(finish):
     run = Timeline()
     run.run_started()
+    finish(run)
     assert run.at(5000).history("deadline") == ["uncertain"]
 
 
@@ -115,3 +117,11 @@ def test_a_call_in_flight_delays_a_stall_but_never_clears_it():
     assert run.dated("deadline") == ("stalled", 750)
     run.action_started(call_id="d", tool="build")
     assert run.verdict("deadline") == "stalled"
+
+
+@pytest.mark.parametrize(("own", "exceeded_at"), [(None, 100), (300, 300)])
+def test_the_policys_timeout_is_the_deadline_of_a_run_that_declares_none(own, exceeded_at):
+    run = Timeline("timeout_s = 100")
+    run.heartbeat()
+    run.run_started(deadline_at=own)
+    assert run.at(500).dated("deadline") == ("deadline_exceeded", exceeded_at)

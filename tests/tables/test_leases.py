@@ -135,7 +135,7 @@ def test_a_short_lease_in_each_call_pages_once(run, order):
     for _ in range(20):
         for step in order.split():
             steps[step]()
-        run.at(run.now + 20)
+        run.at(run.now + 15)
     assert run.history("loop").count("stuck_loop") == 1
 
 

@@ -1,6 +1,14 @@
 import pytest
 
-from runvitals.tables.policy import DEFAULT_POLICY, build_policy, parse_policy, read_policy
+from runvitals.events import Action, RunStarted
+from runvitals.tables.engine import Engine
+from runvitals.tables.policy import (
+    DEFAULT_POLICY,
+    _say_that_it_is_gone,
+    build_policy,
+    parse_policy,
+    read_policy,
+)
 from runvitals.tables.policy.toml_settings import InvalidSettings
 from tests.support.timeline import Timeline
 
@@ -92,3 +100,35 @@ def test_the_document_of_a_file_at_the_limit_is_within_it():
     text += "[agent]\n" + "".join(f'a{number}.severity.loop.blocked="ok"\n' for number in range(1900))
     policy = parse_policy(text)
     assert len(text) > 60_000 and build_policy(policy.document()) == policy
+
+
+def test_silence_that_is_shorter_than_the_heartbeat_is_refused():
+    with pytest.raises(InvalidSettings, match=r"agent\.a\.silence_s: less than the 30 s between heartbeats"):
+        parse_policy("agent.a.silence_s = 10")
+    assert parse_policy("silence_s = 10\nheartbeat_s = 5").defaults.silence_s == 10
+    assert build_policy({"silence_s": 10}, any_size=True).defaults.silence_s == 10
+
+
+def test_a_setting_that_is_gone_loads_keeps_its_id_and_is_named_once(caplog):
+    _say_that_it_is_gone.cache_clear()
+    ids = {parse_policy("recur_weight = 12").id for _ in range(2)}
+    assert ids == {"default@d7ebd4"}
+    assert caplog.text.count("recur_weight is gone") == 1
+
+
+def test_a_run_holds_only_its_part_of_a_large_policy_and_finds_the_rest_again():
+    tools = {f"tool {number**3}": {"timeout_s": number} for number in range(1, 1400)}
+    large = build_policy({"agent": {"a": {"stall_s": 50}}, "tool": tools | {"ping": {"loop": False}}})
+    engine = Engine(large)
+    engine.feed(RunStarted(run_id="r", ts=1, agent="a"), 1)
+    saved, signals = engine.runs.packed("r").state, list(engine.groups.waiting)
+    assert len(large.packed) > 8000 and len(saved) < 1000 and len(signals[0].policy.packed) < 200
+
+    for move_on in (False, True):
+        engine = Engine(large)
+        if move_on:
+            engine.adopt(build_policy({}))
+        engine.runs.load("r", saved)
+        ping = Action(run_id="r", ts=2, tool="ping", signature="s", result="same")
+        changes = [change for _ in range(9) for change in engine.feed(ping, 2)] + engine.advance(100)
+        assert [(change.to, change.policy) for change in changes] == [("stalled", large.id)]

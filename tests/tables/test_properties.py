@@ -9,7 +9,7 @@ from runvitals.events import EVENT_TYPES
 from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.codec import decode_run, encode_run
-from runvitals.tables.engine import Engine, judge
+from runvitals.tables.engine import Engine, judge, resolves_an_incident
 from runvitals.tables.fold import apply_event, apply_tick, finish
 from runvitals.tables.policy import build_policy
 from runvitals.times import parse_time
@@ -33,6 +33,8 @@ def encoded(changes):
 def folded(history, before_each):
     run, changes = None, []
     for event, observed_at in history:
+        if resolves_an_incident(event):
+            continue
         if run is not None:
             run = before_each(run, observed_at, changes)
         run = apply_event(run, event, observed_at, HASTY_POLICY, changes)
@@ -45,7 +47,7 @@ def test_the_histories_reach_every_event_type_field_and_verdict(cases):
     given = {(type(e), name) for e in events for name in e.__struct_fields__ if getattr(e, name) is not None}
     assert given == {(kind, name) for kind in EVENT_TYPES.values() for name in kind.__struct_fields__}
     rules = {change.evidence.get("rule") for _, changes in cases for change in changes}
-    assert rules == {None, "cycle", "stale", "reply", "restart"}
+    assert rules == {None, "cycle", "stale", "reply", "restart", "talk"}
     reached = {(change.check, change.to) for _, changes in cases for change in changes}
     rows = {(check, row.partition(":")[0]) for check in RUN_CHECKS for row in RUN_CHECKS[check].rows}
     assert reached == rows | {(check, end) for check in RUN_CHECKS for end in ("resolved", "expired")}

@@ -19,14 +19,19 @@ def read(run, times=1):
     run.calls("r" * times, result=fresh)
 
 
-@pytest.mark.parametrize(
-    ("answer", "times"), [({"error_class": "failed"}, 4), ({}, 5), ({"acknowledged": True}, 6)]
-)
-def test_the_same_answer_after_write_upon_write_is_stale(run, answer, times):
-    for _ in range(times):
-        assert run.verdict("loop") != "stuck_loop"
+@pytest.mark.parametrize("answer", [{}, {"acknowledged": True}])
+def test_a_check_that_passes_after_each_write_is_no_loop(run, answer):
+    for _ in range(30):
         write(run, 2)
         run.calls("t", result="same", **answer)
+    assert run.history("loop") == ["working"]
+
+
+def test_the_same_failure_after_write_upon_write_is_stale(run):
+    for _ in range(4):
+        assert run.verdict("loop") != "stuck_loop"
+        write(run, 2)
+        run.calls("t", result="same", error_class="failed")
     alarm = run.last("loop")
     assert (alarm.to, alarm.severity) == ("stuck_loop", "warning")
     assert alarm.evidence.items() >= {"rule": "stale", "despite_writes": True}.items()
@@ -52,15 +57,60 @@ def test_a_new_result_after_a_new_write_is_no_repeat_for_its_error_class(run, re
     assert run.history("loop") == ["working"]
 
 
-def test_failures_that_recur_thinly_are_stale(run):
-    for lap in range(4):
-        assert run.verdict("loop") != "stuck_loop"
-        run.calls("a", result="rejected", error_class="rejected")
-        read(run)
-        run.calls("b", result="broken", error_class="broken")
-        read(run, lap % 2 + 1)
-    alarm = run.records("loop")[1]
-    assert (alarm.to, alarm.evidence["repeats"], alarm.evidence["window"]) == ("stuck_loop", 5, 14)
+@pytest.mark.parametrize(("detailed", "verdict"), [(True, "working"), (None, "stuck_loop")])
+def test_a_long_failure_with_a_new_result_is_no_repeat_of_its_class(run, detailed, verdict):
+    run.calls("abcdefghij", result=fresh, error_class="make failed", detailed=detailed)
+    assert run.verdict("loop") == verdict
+
+
+@pytest.mark.parametrize(("writes", "verdict"), [(1, "working"), (0, "stuck_loop")])
+def test_a_new_search_that_finds_nothing_is_no_repeat_after_a_write(run, writes, verdict):
+    for number in range(20):
+        write(run, writes)
+        run.calls([f"search {number}", f"again {number}"], result="nothing", found_nothing=True)
+    assert run.verdict("loop") == verdict
+
+
+@pytest.mark.parametrize(("calls", "has_repeated_call"), [("abcdefg", False), ("abcdeag", True)])
+def test_a_loop_of_varied_calls_says_whether_one_came_twice(run, calls, has_repeated_call):
+    run.calls(calls, result="same")
+    assert run.state.task.window.loop.has_repeated_call == has_repeated_call
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [
+        (range(1, 9), "stuck_loop"),
+        (range(-30, -22), "stuck_loop"),
+        ([9] * 8, "stuck_loop"),
+        (range(40, 48), "working"),
+        ([1, 5, 9, 10, 11, 17, 25, 26], "working"),
+    ],
+)
+def test_a_count_is_progress_unless_it_keeps_pace_with_the_run(run, counts, verdict):
+    for count in counts:
+        run.calls("a", result="page", count=count)
+    assert run.verdict("loop") == verdict
+
+
+def turn(run, number, **said):
+    run.run_started()
+    run.user_input(**said)
+    run.model_call(reply=f"promise {number}")
+    run.run_stopped(cause="natural")
+
+
+@pytest.mark.parametrize(
+    ("has_tools", "automatic", "work_every", "alarms"),
+    [(True, True, 99, 1), (False, True, 99, 0), (True, False, 99, 0), (True, True, 5, 0)],
+)
+def test_automatic_turns_with_no_call_are_a_loop(run, has_tools, automatic, work_every, alarms):
+    for number in range(14):
+        if has_tools and number % work_every == 0:
+            read(run)
+        turn(run, number, automatic=automatic)
+    told = [(one.severity, one.evidence["repeats"]) for one in run.records("loop") if one.to == "stuck_loop"]
+    assert told == [("warning", 6)] * alarms
 
 
 def test_looking_at_one_thing_between_new_reads_is_not(run):

@@ -148,3 +148,17 @@ def test_no_sum_of_tokens_is_too_large_to_store():
         run.model_call(input_tokens=2**53)
         run.run_stopped(cause="aborted")
     assert decode_run(encode_run(run.state)) == run.state
+
+
+def test_the_policy_gives_a_budget_of_steps_to_a_run_that_has_none():
+    for own, history in ((None, ["budget_risk", "over_budget"]), (100, [])):
+        run = Timeline("budget_steps = 10")
+        run.run_started(budget_steps=own)
+        run.calls("a" * 11, result=fresh)
+        assert run.history("spend") == history
+
+
+def test_a_budget_that_is_passed_by_under_a_cent_says_by_how_much():
+    run = Timeline("budget_usd = 1")
+    run.model_call(cost_usd=1.004)
+    assert run.last("spend").reason.endswith("$1.004 of $1.00")

@@ -146,3 +146,28 @@ def test_a_failed_outcome_is_an_alarm_even_after_its_run_was_forgotten():
     assert (run.verdict("stop"), run.last("stop").severity) == ("false_complete", "critical")
     run.outcome(verified=True, source="destination")
     assert run.verdict("stop") == "verified_complete"
+
+
+@pytest.mark.parametrize(
+    ("action", "answer", "last"),
+    [
+        ("note", lambda run: run.guard_acted(action="note", order_id="o"), "acknowledged"),
+        ("stop", lambda run: run.run_stopped(cause="natural"), "acknowledged"),
+        ("stop", lambda run: run.guard_acted(action="stop", order_id="o", shadow=True), "unacknowledged"),
+        ("note", lambda run: run.heartbeat(), "unacknowledged"),
+    ],
+)
+def test_an_order_is_asked_and_then_done_or_lapses(action, answer, last):
+    run = Timeline()
+    run.run_started(remote=True)
+    run.order(order_id="o", action=action, by="ana")
+    answer(run.at(599))
+    assert run.at(700).history("cancel", "o") == ["pending", last]
+    assert run.last("cancel", "o").evidence.items() >= {"order": action, "by": "ana"}.items()
+
+
+def test_an_order_is_no_sign_of_life():
+    run = Timeline()
+    run.run_started()
+    run.at(800).order(order_id="o", action="stop", by="ana")
+    assert run.at(1000).dated("loop") == ("unreachable", 900)

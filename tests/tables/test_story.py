@@ -3,7 +3,7 @@
 import pytest
 
 from runvitals.tables.policy import DEFAULT_POLICY
-from runvitals.tables.story import Story, findings, loop_so_far
+from runvitals.tables.story import Story, findings, loop_so_far, not_judged
 from runvitals.wire import event_from_fields
 
 
@@ -173,3 +173,31 @@ def test_a_resent_batch_counts_once_and_cached_tokens_count(story):
     assert [(one.resent, one.tokens, one.is_new) for one in first] == [(False, 5010, False), (False, 0, True)]
     assert [(one.resent, one.tokens, one.is_new) for one in again] == [(True, 0, False)] * 2
     assert (story.spent.steps, story.spent.tokens, story.run.task.tokens) == (1, 5010, 5010)
+
+
+@pytest.mark.parametrize(
+    ("blind", "lacked"),
+    [({"result": "r"}, "signature"), ({"signature": "s"}, "evidence")],
+)
+def test_a_run_is_not_judged_if_most_of_its_calls_over_all_turns_were_not(story, blind, lacked):
+    story.calls("a")
+    story.send("action", tool="t", **blind)
+    assert not_judged(story.run) is None
+    for event_type, fields in (("action", {"tool": "t"} | blind), ("run_stopped", {}), ("run_started", {})):
+        story.send(event_type, **fields)
+    story.send("run_stopped", cause="natural")
+    assert not_judged(story.run) == story.records[-1].evidence["not_judged"] == lacked
+
+
+def test_a_resolved_loop_goes_on_until_it_clears(story):
+    story.calls("aaaa")
+    story.send("resolution", check="loop", by="on-call")
+    assert findings(story.run)["loop", None].goes_on
+    story.calls("xy")
+    assert not findings(story.run)["loop", None].goes_on
+
+
+def test_a_mark_on_an_alarm_changes_no_verdict(story):
+    story.calls("aaaa")
+    moment = story.send("resolution", check="loop", by="on-call", feedback="real", raised_at=story.now)
+    assert moment.changes == [] and story.run.loop.verdict == "stuck_loop"

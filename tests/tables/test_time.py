@@ -155,7 +155,7 @@ def test_a_forgotten_run_id_returns_with_new_record_ids_even_with_no_clock(run):
 
 def test_a_run_keeps_the_policy_that_it_began_under(run):
     run.heartbeat()
-    began_under, run.policy = run.policy, parse_policy("silence_s = 10")
+    began_under, run.policy = run.policy, parse_policy("heartbeat_s = 5\nsilence_s = 10")
     run.heartbeat()
     assert run.at(1000).dated("loop") == ("unreachable", 900)
     assert run.last("loop").policy == began_under.id != run.policy.id

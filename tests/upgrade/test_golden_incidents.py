@@ -17,7 +17,7 @@ FLEETS = orjson.loads(lzma.decompress((Path(__file__).parent / "release_2/fleets
 
 
 def restored(fleet):
-    engine, saved = Engine(build_policy(fleet["policy"])), fleet["halfway"]
+    engine, saved = Engine(build_policy(fleet["policy"], any_size=True)), fleet["halfway"]
     for table, states in ((engine.runs, saved["runs"]), (engine.groups, saved["groups"])):
         for key, state in states.items():
             table.load(key, b64decode(state))
@@ -51,7 +51,7 @@ def as_released(lines):
 @pytest.mark.parametrize("seed", range(len(FLEETS)))
 def test_a_fleet_is_judged_as_it_was_and_goes_on_from_its_saved_state(seed):
     fleet, halfway = FLEETS[seed], FLEETS[seed]["halfway"]
-    whole = incidents(Engine(build_policy(fleet["policy"])), fleet["events"])
+    whole = incidents(Engine(build_policy(fleet["policy"], any_size=True)), fleet["events"])
     rest = incidents(restored(fleet), fleet["events"][halfway["events"] :])
 
     assert as_released(whole) == as_released(fleet["incidents"])

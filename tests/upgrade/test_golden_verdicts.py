@@ -29,11 +29,13 @@ HISTORIES = {
 CHANGED_RULES = {
     "false_complete stays when the run begins afresh": [(1, 45)],
     "the leap of a slow clock that is put right is no time that has passed": [(1, 8)],
+    "automatic turns with no call are a loop": [(2, 47)],
+    "repeats that are thinly spread are no loop": [(2, 132)],
 }
 # The same, where only figures and words differ.
 CHANGED_FIGURES = {
     "a resolved loop's next record says what it has cost": [(2, 5)],
-    "a loop that is told again has its true counts": [(1, 39), (1, 43), (1, 54), (1, 71), (1, 81), (2, 132)],
+    "a loop that is told again has its true counts": [(1, 39), (1, 43), (1, 54), (1, 71), (1, 81)],
     "a loop that has cleared costs what its laps did": [(2, 45), (2, 55), (2, 65)],
     "a restart loop says what cleared it": [(2, 56), (2, 119), (2, 142)],
 }
@@ -41,11 +43,20 @@ CHANGED = {key for keys in CHANGED_RULES.values() for key in keys}
 REFIGURED = {key for keys in CHANGED_FIGURES.values() for key in keys}
 
 
+def has_shown_evidence(run):
+    return run.task.evidence.moved_at is not None
+
+
 @pytest.fixture(autouse=True)
 def without_the_records_that_no_release_wrote(monkeypatch):
     """Each would shift the `seq` of all that follow it, and leave few histories to compare."""
     monkeypatch.setattr("runvitals.tables.checks.spend._uncounted", lambda *_: None)
     monkeypatch.setattr("runvitals.tables.fold.repeat_alarms", lambda *_: [])
+    monkeypatch.setattr("runvitals.tables.loop.steps._is_paced", lambda *_: False)
+    monkeypatch.setattr("runvitals.tables.waits.Retries.infer", lambda *_: None)
+    monkeypatch.setattr("runvitals.tables.checks.stop._left_a_loop", lambda *_: False)
+    for module in ("checks.deadline", "fold"):
+        monkeypatch.setattr(f"runvitals.tables.{module}.can_stall", has_shown_evidence)
 
 
 def judged(history, run=None, skip=0):
@@ -81,6 +92,9 @@ def is_as_released(record, released):
     if is_alarm and "tool" in new["evidence"] and "tool" not in old["evidence"]:
         del new["evidence"]["tool"], new["evidence"]["error_class"]
         excused |= {"id"}
+    if added := new["evidence"].keys() & {"chain", "not_judged", "in_flight", "in_flight_s"}:
+        new["evidence"] = {name: value for name, value in new["evidence"].items() if name not in added}
+        excused |= {"id", "reason"} if "in_flight" in added else {"id"}
     if new["to"] == "stuck_loop" and " is failing with " in new["reason"]:
         excused |= {"id", "reason", "next_action"}
     if new["to"] == "waiting" and "outlasts the run's deadline" in new["next_action"]:
@@ -103,7 +117,10 @@ def test_a_run_saved_by_a_release_goes_on_as_it_would_have(key):
     halfway = history["halfway"]
     rest = judged(history, decode_run(base64.b64decode(halfway["state"])), skip=halfway["events"])
     unbroken = list(chain(*judged(history)[halfway["events"] :]))
-    expected = unbroken if key in CHANGED else history["verdicts"][halfway["verdicts"] :]
+    has_changed = key in CHANGED - {
+        (2, 47)
+    }  # its state lacks the count of idle turns, so it goes on as released
+    expected = unbroken if has_changed else history["verdicts"][halfway["verdicts"] :]
     if key in REFIGURED | {(2, 114), (2, 128)}:  # their state lacks what a loop's figures now rest on
         assert bare(chain(*rest)) == bare(expected)
     else:
