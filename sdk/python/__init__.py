@@ -1,7 +1,6 @@
 """What an agent worker imports. Each name loads on first use, so that importing a subpackage stays cheap."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+TYPE_CHECKING = False  # Importing `typing` would add to the start of every hook.
 
 _NAMES_IN = {
     "client.calls": ["Call", "RetryPolicy"],
@@ -57,6 +56,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'runvitals' has no attribute {name!r}")
+        from importlib import import_module
+
         return globals().setdefault(name, getattr(import_module(f"runvitals.{_MODULE_OF[name]}"), name))
 
     def __dir__() -> list[str]:

@@ -14,12 +14,13 @@ from runvitals.client.containment import log, log_failure
 from runvitals.client.delivery.backlog import ends_briefly
 from runvitals.client.delivery.encoding import as_received
 from runvitals.client.values import Recent
+from runvitals.digests import BegunCall
 from runvitals.errors import RunvitalsError
-from runvitals.events import Action, ActionStarted, Event, Heartbeat
+from runvitals.events import Action, ActionStarted, Event, Heartbeat, Order
 from runvitals.messages.usage import load_prices
 from runvitals.tables.checks import CHECKS
 from runvitals.tables.engine import RunFold
-from runvitals.tables.guarding import Decision, GuardState, Permission
+from runvitals.tables.guarding import Decision, GuardState, Permission, hold
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, read_policy
 from runvitals.tables.run import Run
 from runvitals.tables.story import findings
@@ -39,8 +40,9 @@ _LOCK_TIMEOUT_S = 2.0
 class Guard:
     """Give it to a run or an adapter as `guard=`. One serves any number of runs, threads and tasks.
 
-    It nudges a model that loops. It ends the run `stop_after` further steps without recovery, or with
-    `stop_over_budget`. In `shadow` it only reports. `approve` is asked before each action.
+    It nudges a model that loops, and holds a call that may repeat a side effect. It ends the run `stop_after`
+    further steps without recovery, or with `stop_over_budget`. With `remote` it obeys the server's orders.
+    In `shadow` it only reports. `approve` is asked before each action.
     `policy` is a policy file's path, by default RUNVITALS_POLICY. Unusable settings raise here.
     """
 
@@ -49,8 +51,10 @@ class Guard:
         policy: str | os.PathLike[str] | Policy | None = None,
         *,
         nudge: bool = True,
+        hold: bool = True,
         stop_after: int | None = None,
         stop_over_budget: bool = False,
+        remote: bool = False,
         shadow: bool = False,
         approve: Callable[[Decision], object] | None = None,
     ) -> None:
@@ -59,7 +63,12 @@ class Guard:
         policy = policy or os.environ.get("RUNVITALS_POLICY") or DEFAULT_POLICY
         self._fold = RunFold(policy if isinstance(policy, Policy) else read_policy(Path(policy).expanduser()))
         self._permission = Permission(
-            nudge=nudge, stop_after=stop_after, stop_over_budget=stop_over_budget, shadow=shadow
+            nudge=nudge,
+            stop_after=stop_after,
+            stop_over_budget=stop_over_budget,
+            shadow=shadow,
+            hold=hold,
+            remote=remote and not shadow,
         )
         self._approve = approve
         # A guard judges each model call at once, with its price.
@@ -82,7 +91,7 @@ class GuardedRun:
     def __init__(
         self, fold: RunFold, permission: Permission, approve: Callable[[Decision], object] | None
     ) -> None:
-        self._fold, self._permission, self._approve = fold, permission, approve
+        self._fold, self.permission, self._approve = fold, permission, approve
         self._lock = threading.RLock()
         self._run: Run | None = None
         self._state = GuardState()
@@ -96,10 +105,17 @@ class GuardedRun:
         """The worst alarm that stands, else how it stopped, else what the `loop` check says."""
         return self._safely(self._verdict, now)
 
-    def decide(self, now: float, may_nudge: bool) -> Decision | None:
+    def receive(self, order: Order) -> None:
+        self._safely(self._state.receive, order)
+
+    def decide(self, now: float, can_speak: bool) -> Decision | None:
+        return self._approved(self._safely(self._decide, now, can_speak))
+
+    def hold(self, call: BegunCall) -> Decision | None:
+        return self._approved(self._safely(self._hold, call))
+
+    def _approved(self, decision: Decision | None) -> Decision | None:
         """What the owner refuses comes back as a decision in shadow."""
-        permission = self._permission if may_nudge else replace(self._permission, nudge=False)
-        decision = self._safely(self._decide, now, permission)
         if decision is None:
             return None
         if not self._is_approved(decision) and not decision.shadow:
@@ -128,13 +144,18 @@ class GuardedRun:
 
     def _take(self, event: Event) -> None:
         """A call's start is held back, since that of a brief call need not be judged at all."""
-        if self._start is not None and not (type(event) is Action and ends_briefly(self._start, event)):
-            self._apply(self._start)
+        if self._start is not None and type(event) is Action and ends_briefly(self._start, event):
+            self._start = None
+        self._apply_start()
         if type(event) is ActionStarted:
             self._start = event
         else:
-            self._start = None
             self._apply(event)
+
+    def _apply_start(self) -> None:
+        start, self._start = self._start, None
+        if start:
+            self._apply(start)
 
     def _apply(self, event: Event) -> None:
         event = as_received(event)
@@ -162,8 +183,15 @@ class GuardedRun:
         ]
         return min(alarms)[-1] if alarms else (run.loop if run.task.stop.final is None else run.stop).verdict
 
-    def _decide(self, now: float, permission: Permission) -> Decision | None:
-        return self._state.decide(self._catch_up(self._run, now), permission) if self._run else None
+    def _decide(self, now: float, can_speak: bool) -> Decision | None:
+        self._apply_start()
+        if self._run and self._state.orders:  # They lapse by the run's clock.
+            self._apply(Heartbeat(run_id=self._run.run_id, ts=now))
+        return self._run and self._state.decide(self._catch_up(self._run, now), self.permission, can_speak)
+
+    def _hold(self, call: BegunCall) -> Decision | None:
+        self._apply_start()
+        return self._run and hold(self._run, self.permission, call.tool, call.signature, call.access)
 
     def _is_approved(self, decision: Decision) -> bool:
         try:

@@ -5,11 +5,18 @@ import json
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from runvitals import Client, Effect, FileCheck, Probe, Provider, ReceiptStore, RetryPolicy, Run, RunOptions
+from runvitals import (
+    Client,
+    FileCheck,
+    Guard,
+    RetryPolicy,
+    Run,
+    RunOptions,
+)
+from runvitals.tables.policy import DEFAULT_POLICY
 
 LASTS_S = 30
 
@@ -33,6 +40,7 @@ class Props:
     client: Client
     folder: Path
     speed: float
+    tell_of_hold: Callable[[str, str], None]
     runs: list[Run] = field(default_factory=list)
     """Held, so that a run left open goes on sending heartbeats."""
 
@@ -47,14 +55,18 @@ class Props:
 
     async def call(
         self, run: Run, tool: str, argument: object, seconds: float, result: object, progress: object = None
-    ) -> None:
-        """A tool call that takes this long, and then returns or raises `result`."""
-        call = run.call(tool, {"input": argument})
+    ) -> str | None:
+        """A tool call that takes this long, and then returns or raises `result`. Returns a guard's answer."""
+        call = run.call(tool, {"input": argument}, may_hold=True)
+        if call.held:
+            self.tell_of_hold(self.scene.name, call.held)
+            return call.held
         await self.pause(seconds)
         if isinstance(result, Exception):
             call.fail(result)
             raise result
         call.finish(result, progress=progress)
+        return None
 
     async def play(self) -> None:
         await self.pause(self.scene.begins_at_s)
@@ -109,28 +121,20 @@ async def _export_slowly(props: Props) -> None:
         run.progress(estimate_s=(40 - done) * seconds / speed)
 
 
-async def _pay(props: Props, looks_first: bool) -> None:
-    """The first charge goes through while its reply is lost, and the gateway ignores idempotency keys."""
-    order, charges = {"order": props.scene.name, "amount": 12_900}, list[str]()
+async def _refund(props: Props, guard: Guard | None = None) -> None:
+    """A refund goes through while its reply is lost, and the model tries again. Nothing is declared."""
+    order = props.scene.name
+    async with props.start(task_class="refund", guard=guard) as run:
+        await props.call(run, "read_order", order, 0.6, {"order": order, "amount": 12_900})
+        with suppress(TimeoutError):
+            await props.call(run, "refund_order", order, 1.5, TimeoutError())
+        await props.pause(1)
+        if await props.call(run, "refund_order", order, 1.5, "Refund re_2 is on its way."):
+            await props.call(run, "list_refunds", order, 1, [{"id": "re_1", "amount": 12_900}])
 
-    async def charge(effect: Effect) -> None:
-        charges.append(effect.key)
-        await props.pause(1.5)
-        if len(charges) == 1:
-            raise TimeoutError
 
-    async def count_charges(effect: Effect) -> Probe:
-        await props.pause(2)
-        return Probe(len(charges), authoritative=True, method="list charges")
-
-    async with props.start(task_class="payment") as run:
-        await props.call(run, "read_order", props.scene.name, 0.6, order)
-        store = ReceiptStore(props.folder / "receipts.sqlite3")
-        effect = Effect(store, f"charge:{props.scene.name}", order, Provider(key_ttl_s=86_400))
-        # With no probe, it retries on the strength of the key.
-        await effect.perform_async(charge, count_charges if looks_first else None)
-        if not looks_first:
-            await effect.reconcile_async(count_charges)
+async def _refund_under_a_guard(props: Props) -> None:
+    await _refund(props, Guard(DEFAULT_POLICY))
 
 
 async def _claim_success(props: Props) -> None:
@@ -161,16 +165,14 @@ async def _respawn(props: Props) -> None:
             await props.call(run, "apply_migration", "add-invoice-index", 0.9, PermissionError())
 
 
-_retry_blindly, _look_first = (partial(_pay, looks_first=looks) for looks in (False, True))
-
 SCENES = (
     Scene("catalog-sync", "importer", "data", "calls one tool for 14 pages", 0, _paginate),
     Scene("fx-rates", "importer", "data", "backs off from a rate limit", 1, _back_off),
     Scene("big-refund", "support", "support", "waits for an approval", 1.5, _await_approval),
     Scene("ticket-8841", "researcher", "support", "searches, reads, searches", 0, _go_in_circles),
     Scene("nightly-export", "exporter", "data", "advances, but too slowly", 4, _export_slowly),
-    Scene("order-1042", "checkout", "billing", "loses a reply, retries", 8, _retry_blindly),
-    Scene("order-1043", "checkout", "billing", "loses a reply, looks first", 14, _look_first),
+    Scene("order-1042", "checkout", "billing", "retries a timed-out refund", 8, _refund),
+    Scene("order-1043", "checkout", "billing", "the same, but a guard holds it", 14, _refund_under_a_guard),
     Scene("board-report", "analyst", "finance", "says the PDF is saved", 16, _claim_success),
     Scene("carrier_rates", "shipping", "billing", "is down, and 12 runs fail", 19, _share_a_dead_tool, True),
     Scene("release-77", "supervisor", "data", "restarts a doomed child", 23, _respawn, True),

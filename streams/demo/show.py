@@ -48,7 +48,10 @@ class Board:
         checks[change.check] = change
         if change.to == "working" or (change.to, change.check) == ("waiting", "loop"):
             return None
-        return self._line(change)
+        said = Text.assemble(_verdict(change), ": ", change.reason)
+        if needs_a_person(change.severity):
+            said.append(f"\n-> {change.next_action}", "dim")
+        return self._line(_name(change), said)
 
     @property
     def awaits_incidents(self) -> bool:
@@ -76,12 +79,12 @@ class Board:
             Text("To watch your own agent, start `runvitals serve` and see docs/python.md."),
         )
 
-    def _line(self, change: VerdictChange) -> Text:
+    def tell_of_hold(self, name: str, answer: str) -> None:
+        stdout.print(self._line(name, Text.assemble(("held", "bold"), ": the model is told: ", answer)))
+
+    def _line(self, name: str, said: Text) -> Text:
         seconds = f"{time.monotonic() - self._began_at:2.0f} s  "
-        head = Text.assemble((seconds, "dim"), (f"{_name(change):{self._name_width}}  ", "bold"))
-        said = Text.assemble(_verdict(change), ": ", change.reason)
-        if needs_a_person(change.severity):
-            said.append(f"\n-> {change.next_action}", "dim")
+        head = Text.assemble((seconds, "dim"), (f"{name:{self._name_width}}  ", "bold"))
         lines = said.wrap(stdout, max(20, stdout.width - len(head)))
         for line in lines:
             line.rstrip()
@@ -107,14 +110,14 @@ async def show(port: int, speed: float, keep: bool) -> None:
         server = await _open_server(stack, folder / "server", port)
         client = Client(server.url)
         stack.push_async_callback(asyncio.to_thread, client.close)
-        cast = [Props(scene, client, folder, speed) for scene in SCENES]
+        board = Board()
+        cast = [Props(scene, client, folder, speed, board.tell_of_hold) for scene in SCENES]
 
         stdout.print(
             Text(f"Simulated agents act out {len(cast)} cases, in about {LASTS_S / speed:.0f} s.", "bold")
         )
         stdout.print("They report through the real client, and the default policy judges them.")
         stdout.print("Watch them live at", _link(server.url), end="\n\n")
-        board = Board()
         async with Subscriber(server.url) as verdicts:
             await _follow(verdicts, board, server.url, asyncio.create_task(_play(cast, client, board)))
         stdout.print(board.summary(), soft_wrap=False)

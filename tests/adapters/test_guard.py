@@ -17,7 +17,7 @@ from runvitals import Guard, GuardStop
 from runvitals.adapters.langgraph import RunvitalsHandler
 from runvitals.adapters.openai_agents import RunvitalsRunner
 from runvitals.adapters.pydantic_ai import RunvitalsCapability
-from runvitals.events import GuardActed
+from runvitals.events import GuardActed, Order
 from runvitals.verdicts import GUARD_NOTE_PREFIX
 from tests.adapters import scripted_agents, scripted_graphs, scripted_pydantic
 from tests.adapters.support import SECRET, actions, only_run_id, stops
@@ -179,3 +179,25 @@ async def test_the_agents_sdks_stop_has_the_run_so_far(monitor):
         await RunvitalsRunner(monitor.client, guard=Guard(stop_after=1)).run(agent, SECRET)
     kinds = [item.type for item in raised.value.run_data.new_items]
     assert (len(kinds), kinds.index("input_item")) == (2 * 5 + 1, 2 * 4)
+
+
+@pytest.mark.parametrize("action", ["note", "stop"])
+def test_a_persons_order_is_obeyed_once_at_the_next_model_call(run, monitor, action):
+    channel = monitor.client._channel
+    put = channel.outlet.put
+
+    def answer_with_an_order(event):
+        put(event)
+        if len(actions(monitor)) >= 2:
+            channel.pass_on(
+                Order(run_id=event.run_id, ts=event.ts, order_id="o", action=action, by="ana", note="Hi")
+            )
+
+    channel.outlet.put = answer_with_an_order
+    ran = run(HEALTHY[:4], Guard(remote=True))
+
+    assert [event.order_id for event in monitor.events if isinstance(event, GuardActed)] == ["o"]
+    if action == "stop":
+        assert (ran.stopped_over, len(ran.requests)) == ("ordered", 2)
+    else:
+        assert (noted(ran), ran.requests[-1].count("says: Hi") > 0) == ([3, 4, 5], True)

@@ -17,6 +17,7 @@ EXPECTED = {
     "Tools and progress": ("import-1", ["finished"]),
     "Model calls": ("draft-2", ["over_budget", "finished"]),
     "A plain loop": ("guarded-1", ["stuck_loop", "bounded_stop"]),
+    "Holding a retry": ("held-1", ["indeterminate", "indeterminate", "finished"]),
     "Retries": ("crawl-1", ["retrying", "finished"]),
     "Waits and approvals": ("refund-7", ["waiting", "waiting", "waiting", "running", "finished"]),
     "Child runs": ("plan-1", ["waiting", "finished"]),

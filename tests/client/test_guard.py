@@ -131,7 +131,7 @@ def test_if_the_guard_or_its_callback_fails_the_agent_goes_on(monitor, caplog, m
     monkeypatch.setattr(GuardState, "note", None)
     broken = Agent(stubborn).work(monitor.client, Guard(stop_after=1))
     assert (len(refused.requests), len(broken.requests), broken.run.verdict) == (LIMIT, LIMIT, None)
-    assert monitor.verdict(broken.run.id, "stop") == "finished"
+    assert monitor.verdict(broken.run.id, "stop") == "undelivered"
     assert "approve callback raised ZeroDivisionError" in caplog.text
     assert "the guard raised TypeError" in caplog.text
 

@@ -124,14 +124,14 @@ def test_a_stream_is_neither_consumed_nor_taken_for_an_unchanging_result(monitor
         assert monitor.verdict(run.id, "loop") == "uncertain"
 
 
-async def test_cancelled_calls_are_no_steps(monitor, sent):
+async def test_a_call_that_is_cancelled_again_and_again_is_a_loop(monitor, sent):
     hang = runvitals.tool("hang")(asyncio.Event().wait)
     async with monitor.client.run():
         for _ in range(10):
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(hang(), 0.001)
-    assert sent(Action) == []
-    assert monitor.alarms() == []
+    assert [(each.error_class, each.unanswered) for each in sent(Action)] == [("CancelledError", True)] * 10
+    assert monitor.alarms()[0].to == "stuck_loop"
 
 
 async def test_concurrent_runs_keep_their_own_calls(monitor, sent):

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 FAULTS = {
     "ticket-8841": "stuck_loop",
     "nightly-export": "deadline_exceeded",
-    "order-1042": "duplicate_effect",
+    "order-1042": "unsafe_retry",
     "board-report": "false_complete",
 }
 INCIDENTS = {"carrier_rates": "outage", "release-77": "respawning"}
@@ -24,7 +24,7 @@ HEALTHY = {
     "catalog-sync": "verified_complete",
     "fx-rates": "finished",
     "big-refund": "finished",
-    "order-1043": "verified_applied",
+    "order-1043": "indeterminate",
 }
 
 
@@ -75,7 +75,7 @@ def test_verdicts_are_printed_as_they_arrive(played):
     lines = re.findall(r"^ *\d+ s  (\S+) +(\w+): ", played.output, re.M)
     assert [verdict for run, verdict in lines if run == "fx-rates"] == ["retrying", "finished"]
     assert [verdict for run, verdict in lines if run == "big-refund"] == ["waiting", "finished"]
-    assert [verdict for run, verdict in lines if run == "order-1043"] == ["indeterminate", "verified_applied"]
+    assert [verdict for run, verdict in lines if run == "order-1043"] == ["indeterminate", "held"]
 
 
 def test_the_runs_of_an_incident_take_one_line(played):

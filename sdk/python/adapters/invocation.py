@@ -11,6 +11,7 @@ from runvitals.client.client import Client
 from runvitals.client.reports import RunOptions
 from runvitals.client.run import GuardStop, Run, StopDetails, cause_of
 from runvitals.client.values import Duration, as_id
+from runvitals.digests import access_of
 from runvitals.messages import parts
 from runvitals.messages.parts import Answer, CallId, Question, Result
 from runvitals.messages.reasons import StopCause, cause_of_error, cause_of_reason
@@ -98,9 +99,19 @@ class Invocation:
             self.note_cost(answer if was_billed else answer._replace(error_class=type(error).__name__))
 
     def begin(
-        self, key: Hashable, request: parts.Call, timeout_s: float | None = None, is_an_agent: bool = False
-    ) -> None:
-        """Decorated functions add to the call, but for those of an agent that no hook sees."""
+        self,
+        key: Hashable,
+        request: parts.Call,
+        timeout_s: float | None = None,
+        annotations: object = None,
+        *,
+        may_hold: bool = False,
+        is_an_agent: bool = False,
+    ) -> str | None:
+        """Returns the result for the model, if a guard holds the call. `annotations` are MCP's.
+
+        Decorated functions add to the call, but for those of an agent that no hook sees.
+        """
         if request.id in self._begun_ids:
             self._retries.add(key)
         elif self.requests.pop(request.id, None):
@@ -108,11 +119,23 @@ class Invocation:
         batch = self._batch if request.id in self._begun_ids else None
         self._last_tools[request.tool] = None
         self._known_tools.add(request.tool)
-        call = self.calls[key] = self.run.call(
-            request.tool, request.arguments, batch=batch, timeout_s=timeout_s
+        run = self.run
+        access = run._reporter.channel.declared_access.get((run._agent, request.tool)) or access_of(
+            annotations
         )
-        if not is_an_agent:
-            self.run._calls.of_a_framework[call.id] = call
+        call = run.call(
+            request.tool,
+            request.arguments,
+            batch=batch,
+            timeout_s=timeout_s,
+            access=access,
+            may_hold=may_hold,
+        )
+        if not call.held:
+            self.calls[key] = call
+            if not is_an_agent:
+                run._calls.of_a_framework[call.id] = call
+        return call.held
 
     def finish(self, key: Hashable, result: object, error: bool | str | None = None) -> None:
         """`error` is a flag or an error class."""
@@ -158,6 +181,8 @@ class Invocation:
         return Ending(cause="natural")
 
     def stop_on(self, error: BaseException) -> None:
+        for key in () if isinstance(error, Exception) else list(self.calls):
+            self.fail(key, error)  # Frameworks do not tell of the calls that a cancellation cuts off.
         if ending := ending_of(error):
             self.run.stop(**ending)
         elif self.bound and cause_of(error, False) == "model_error":

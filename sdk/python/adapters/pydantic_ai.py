@@ -28,7 +28,7 @@ from runvitals.client.client import Client
 from runvitals.client.containment import contained
 from runvitals.client.run import TIMER_SLACK_S
 from runvitals.messages.frameworks import pydantic_ai_parts
-from runvitals.messages.parts import Answer, Call, Question
+from runvitals.messages.parts import Answer, Call, Question, dig
 
 __all__ = ["RunvitalsCapability"]
 
@@ -121,7 +121,9 @@ class RunvitalsCapability(AbstractCapability[Any]):
         if (invocation := self._invocation) is None:
             return await handler(args)
         key, request = object(), Call(call.tool_call_id, tool_def.name, call.args or {})
-        contained(invocation.begin)(key, request, tool_def.timeout)
+        annotations = dig(tool_def.metadata, "annotations")
+        if held := contained(invocation.begin)(key, request, tool_def.timeout, annotations, may_hold=True):
+            raise exceptions.ToolFailed(held)
         token = _IN_A_TOOL.set(True)
         try:
             with invocation.run.active():
@@ -209,4 +211,6 @@ def _tool_raised(invocation: Invocation, key: Hashable, error: BaseException) ->
     elif isinstance(error, exceptions.SkipToolExecution):
         _tool_returned(invocation, key, error.result)
     else:
+        while isinstance(error, _TOLD_TO_THE_MODEL) and error.__cause__:  # It may be a timeout.
+            error = error.__cause__
         invocation.fail(key, str(error) if isinstance(error, _TOLD_TO_THE_MODEL) else error)

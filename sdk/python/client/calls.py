@@ -9,7 +9,7 @@ from runvitals import events
 from runvitals.client.channel import CURRENT, Reporter, unique_id
 from runvitals.client.containment import contained
 from runvitals.client.values import Recent
-from runvitals.digests import StepDigests
+from runvitals.digests import BegunCall, StepDigests
 from runvitals.events import Action, ActionStarted, CancelAcknowledged, CancelRequested
 
 MAX_FAILING_CALLS = 256
@@ -134,16 +134,19 @@ class Cancellable:
 class Call(Cancellable):
     """Made by `Run.call`. Only the first of `finish`, `fail` and `abandon` counts."""
 
+    held: str | None = None
+    """If a guard holds the call: the result to give the model, in place of running it."""
+
     def __init__(
-        self, calls: Calls, tool: str, arguments: object, batch: str | int | None, retry: RetryPolicy | None
+        self, calls: Calls, begun: BegunCall, batch: str | int | None, retry: RetryPolicy | None
     ) -> None:
         self.id = unique_id()
-        self.tool = tool
+        self.tool = begun.tool
         self._calls = calls
         self._reporter = calls.reporter
         self._retry = retry
         self._progress: object = None
-        self._begun = calls.reporter.digester.begin(tool, arguments)
+        self._begun = begun
         self._batch = batch
         if (leader := calls.leader) is None:
             calls.leader = self
@@ -165,12 +168,11 @@ class Call(Cancellable):
         self, error: BaseException | str, *, error_class: str | None = None, tokens: int | None = None
     ) -> None:
         """`error` is the exception or an error's text, which is digested. `error_class` is sent as it is."""
-        if isinstance(error, BaseException) and not isinstance(error, Exception):
-            self.abandon()  # A cancellation or Ctrl-C is no answer from the tool.
-        elif self._end():
+        if self._end():
             digester = self._reporter.digester
             if isinstance(error, Exception):
                 mark_from_tool(error)
+            if isinstance(error, BaseException):
                 raised, digests = error, digester.finish(self._begun, error=error)
             else:
                 raised, digests = None, digester.finish(self._begun, error, error=True)
@@ -192,6 +194,8 @@ class Call(Cancellable):
                 call_id=self.id,
                 tool=self.tool,
                 timeout_s=timeout_s,
+                signature=self._begun.signature,
+                access=self._begun.access,
             )
         )
 
@@ -205,7 +209,7 @@ class Call(Cancellable):
         return True
 
     def _report(
-        self, digests: StepDigests, error: Exception | None, progress: str | None, tokens: int | None
+        self, digests: StepDigests, error: BaseException | None, progress: str | None, tokens: int | None
     ) -> None:
         reporter = self._reporter
         action = Action(
@@ -213,14 +217,10 @@ class Call(Cancellable):
             ts=reporter.now(),
             call_id=self.id,
             tool=self.tool,
-            signature=digests.signature,
-            result=digests.result,
-            error_class=digests.error_class,
-            normalizer=digests.normalizer,
-            acknowledged=digests.acknowledged,
             progress=progress,
             batch=self._batch,
             tokens=tokens,
+            **digests._asdict(),
         )
         if self._retry is not None:
             self._calls.number_attempt(action, self._retry, error)

@@ -17,10 +17,10 @@ from runvitals.client.clock import Clock
 from runvitals.client.containment import contained, log_failure
 from runvitals.client.values import Recent
 from runvitals.digests import Digester
-from runvitals.events import Event
+from runvitals.events import Access, Event, Order
 from runvitals.messages.usage import load_prices
 
-MAX_PAUSED_RUNS = 10_000
+MAX_REMEMBERED = 10_000
 
 
 class Outlet(Protocol):
@@ -37,12 +37,16 @@ class Outlet(Protocol):
 class LivingRun(Protocol):
     """What the layers under `Run` ask of one."""
 
+    id: str
+
     @property
     def remaining_s(self) -> float: ...
 
     def stop(self, cause: Any, *, detail: str | None) -> None: ...
 
     def _pulse(self) -> None: ...
+
+    def _receive(self, order: Order) -> None: ...
 
 
 # Collecting these in a forked child would close connections that the parent still uses.
@@ -69,7 +73,9 @@ class Channel:
         self.heartbeat_s = heartbeat_s
         # Weak, so that a run which its owner lost without a stop falls silent, and is noticed.
         self.living: WeakValueDictionary[int, LivingRun] = WeakValueDictionary()
-        self.paused_checks = Recent[str, Callable[[], object]](MAX_PAUSED_RUNS)
+        self.paused_checks = Recent[str, Callable[[], object]](MAX_REMEMBERED)
+        # By agent and tool, what a decorator declared inside a framework's call, for the calls that follow.
+        self.declared_access = Recent[tuple[str | None, str], Access](MAX_REMEMBERED)
         self.needs_prices = False
         self._exit_flush_s = exit_flush_s
         self._open_outlet = open_outlet
@@ -88,10 +94,19 @@ class Channel:
 
     def pulse(self) -> bool:
         """Returns whether any run lives."""
-        runs = [run for reference in self.living.valuerefs() if (run := reference())]
+        runs = self._living_runs()
         for run in runs:
             run._pulse()
         return bool(runs)
+
+    @contained
+    def pass_on(self, order: Order) -> None:
+        for run in self._living_runs():
+            if run.id == order.run_id:
+                run._receive(order)
+
+    def _living_runs(self) -> list[LivingRun]:
+        return [run for reference in self.living.valuerefs() if (run := reference())]
 
     @contained
     def after_fork(self) -> None:
@@ -103,9 +118,8 @@ class Channel:
 
     @contained
     def before_exit(self, killed_by: str | None) -> None:
-        for reference in reversed(self.living.valuerefs()) if killed_by else ():  # children first
-            if run := reference():
-                run.stop("aborted", detail=killed_by)
+        for run in reversed(self._living_runs()) if killed_by else ():  # children first
+            run.stop("aborted", detail=killed_by)
         if self.needs_prices and not self.outlet.flush(0):
             load_prices()  # Or that would use up the time for the flush.
 

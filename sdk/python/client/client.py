@@ -90,12 +90,14 @@ def _outlet_opener(
         log.error("runvitals: no events will be sent: %s", cause)
         return lambda channel: Unsent(cause)
     catch_sigterm()
-    return lambda channel: Sender(_transport_to(destination), capacity, channel.pulse, channel.heartbeat_s)
+    return lambda channel: Sender(
+        _transport_to(destination, channel), capacity, channel.pulse, channel.heartbeat_s
+    )
 
 
-def _transport_to(destination: Endpoint | KafkaSettings) -> Transport:
+def _transport_to(destination: Endpoint | KafkaSettings, channel: Channel) -> Transport:
     if isinstance(destination, Endpoint):
-        return HttpTransport(destination)
+        return HttpTransport(destination, channel.pass_on)
     from runvitals.client.delivery.kafka import KafkaTransport  # needs the `kafka` extra
 
     return KafkaTransport(destination)

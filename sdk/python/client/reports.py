@@ -11,7 +11,10 @@ from runvitals.client.channel import Reporter
 from runvitals.client.containment import contained, log
 from runvitals.client.values import Duration, Moment, as_id, as_name, as_number
 from runvitals.client.waits import Lease
+from runvitals.digests import BegunCall
+from runvitals.events import Access
 from runvitals.messages.usage import Usage, cost_of
+from runvitals.refusals import BLOCKED
 from runvitals.times import LATEST_TIME
 from runvitals.verdicts import GUARD_NOTE_PREFIX
 
@@ -43,6 +46,7 @@ class RunOptions(TypedDict, total=False):
     detached: bool | None
     budget_tokens: int | None
     budget_usd: float | None
+    budget_steps: int | None
     guard: "Guard | None"
 
 
@@ -68,7 +72,7 @@ def start_fields(options: RunOptions) -> dict[str, Any]:
     labels, expects_outcome = options.get("labels"), options.get("expects_outcome")
     same_name = (
         *("task_class", "max_steps", "max_tokens", "done_tool", "stop_policy_version", "trace_id"),
-        *("detached", "budget_tokens", "budget_usd"),
+        *("detached", "budget_tokens", "budget_usd", "budget_steps"),
     )
     return {name: options.get(name) for name in same_name} | {
         "labels": dict(labels) if isinstance(labels, Mapping) else labels,
@@ -93,14 +97,27 @@ class Reports(Cancellable):
         batch: str | int | None = None,
         timeout_s: Duration | None = None,
         retry: RetryPolicy | None = None,
+        access: Access | None = None,
+        may_hold: bool = False,
     ) -> Call:
         """Report that a tool call begins. `arguments` is a value or JSON text; with none, no loop can show.
 
         For `timeout_s` the call explains the run's silence. Calls that overlap share a `batch` unasked.
+        With `may_hold`, the caller promises to look at `call.held` before it runs the tool.
         """
-        call = Call(self._calls, tool if type(tool) is str else as_name(tool), arguments, batch, retry)
-        call._announce(timeout_s)
+        reporter, tool = self._reporter, tool if type(tool) is str else as_name(tool)
+        begun = reporter.digester.begin(tool, arguments, at=reporter.now(), access=access)
+        held = self._hold(begun) if may_hold else None
+        call = Call(self._calls, begun, batch, None if held else retry)
+        if held:
+            call.held = held
+            call.fail(held, error_class=BLOCKED)
+        else:
+            call._announce(timeout_s)
         return call
+
+    def _hold(self, call: BegunCall) -> str | None:
+        raise NotImplementedError
 
     def progress(self, evidence: object = None, *, estimate_s: Duration | None = None) -> None:
         """Report durable evidence of the task's state (as a digest), the time still needed, or both."""

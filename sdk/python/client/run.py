@@ -20,8 +20,9 @@ from runvitals.client.reports import (
 )
 from runvitals.client.values import Duration, as_id, as_number
 from runvitals.client.waits import ChildrenLease, OutOfTime, Stage
+from runvitals.digests import BegunCall
 from runvitals.errors import RunvitalsError
-from runvitals.events import Heartbeat, RunStarted, RunStopped
+from runvitals.events import Heartbeat, Order, RunStarted, RunStopped
 from runvitals.messages.reasons import StopCause
 
 if TYPE_CHECKING:  # The guard loads only for those who make one.
@@ -91,6 +92,7 @@ class Run(Reports):
             parent_run_id=parent.id if parent else parent_run_id,
             chain_id=run.chain_id,
             deadline_at=None if run._deadline == math.inf else run._deadline,
+            remote=(run._guarded and run._guarded.permission.remote) or None,
             **start_fields(options),
         )
         run._note_beginning()
@@ -136,7 +138,7 @@ class Run(Reports):
         Raises `GuardStop` once the guard has ended the run.
         """
         self._is_steered = True
-        return self._consult_guard(may_nudge=True)
+        return self._consult_guard(can_speak=True)
 
     def child(self, agent: str | None = None, **options: Unpack[RunOptions]) -> "Run":
         """Start a run that inherits the deadline, and for which this one waits without looking stalled."""
@@ -218,14 +220,24 @@ class Run(Reports):
     def _before_tool(self) -> None:
         """A loop that never calls `steer` can take no note, but it can still be stopped."""
         if not self._is_steered or self._guard_stop:
-            self._consult_guard(may_nudge=False)
+            self._consult_guard(can_speak=False)
 
-    def _consult_guard(self, may_nudge: bool) -> str | None:
+    def _hold(self, call: BegunCall) -> str | None:
+        if not (made := self._guarded and self._guarded.hold(call)):
+            return None
+        self._reporter.put(made.event(self._reporter.now()))
+        return None if made.shadow else made.text
+
+    def _receive(self, order: Order) -> None:
+        if self._guarded:
+            self._guarded.receive(order)
+
+    def _consult_guard(self, can_speak: bool) -> str | None:
         reporter = self._reporter
         if (
             self._guarded
             and not self._guard_stop
-            and (made := self._guarded.decide(reporter.now(), may_nudge))
+            and (made := self._guarded.decide(reporter.now(), can_speak))
         ):
             reporter.put(made.event(reporter.now()))
             if made.shadow:

@@ -8,9 +8,10 @@ from typing import Any, TypeVar, cast, overload
 
 from runvitals.client.calls import Call, RetryPolicy
 from runvitals.client.containment import contained
-from runvitals.client.run import current_run
+from runvitals.client.run import Run, current_run
 from runvitals.client.values import Duration
 from runvitals.digests import UNKNOWN
+from runvitals.events import Access
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,6 +26,7 @@ def tool(function: F, /) -> F: ...
 def tool(
     name: str | None = None,
     *,
+    access: Access | None = None,
     retry: RetryPolicy | None = None,
     progress: Callable[[Any], object] | None = None,
     timeout_s: Duration | None = None,
@@ -32,24 +34,33 @@ def tool(
 def tool(
     name: Any = None,
     *,
+    access: Access | None = None,
     retry: RetryPolicy | None = None,
     progress: Callable[[Any], object] | None = None,
     timeout_s: Duration | None = None,
 ) -> Any:
     """Report each call of a function, sync or async, to the current run. Outside a run it only calls it.
 
+    `access` says whether it reads, sets something (`write`), or does something anew each time (`add`). If a
+    guard holds a call, the function does not run, and the result is the guard's sentence for the model.
     `retry` declares how the caller retries; nothing is retried here. `progress` takes the result, and
     returns durable evidence of the task's state.
     """
-    decorate = partial(_decorate, retry=retry, progress=progress, timeout_s=timeout_s)
+    decorate = partial(_decorate, access=access, retry=retry, progress=progress, timeout_s=timeout_s)
     return decorate(name, name=None) if callable(name) else partial(decorate, name=name)
 
 
 class _Within:
     """A decorated function inside a call that an adapter reports. It adds what only the decorator knows."""
 
-    def __init__(self, call: Call, timeout_s: Duration | None) -> None:
+    held = None
+
+    def __init__(self, run: Run, call: Call, access: Access | None, timeout_s: Duration | None) -> None:
         self._call = call
+        if access:
+            run._reporter.channel.declared_access[run._agent, call.tool] = access
+            if access == "read" or call._begun.access is None:  # An idempotency key has made it a write.
+                call._begun = call._begun._replace(access=access)
         if timeout_s is not None:
             call._announce(timeout_s)
 
@@ -64,6 +75,7 @@ class _Within:
 def _decorate(
     function: F,
     name: str | None,
+    access: Access | None,
     retry: RetryPolicy | None,
     progress: Callable[[Any], object] | None,
     timeout_s: Duration | None,
@@ -78,10 +90,15 @@ def _decorate(
             return None
         if reported := list(run._calls.of_a_framework.values()):
             call = next((each for each in reported if each.tool == tool_name), reported[0])
-            return _Within(call, timeout_s)
+            # A helper that reads does not make the tool that calls it a read.
+            return _Within(
+                run, call, access if call.tool == tool_name or access == "add" else None, timeout_s
+            )
         if run._guarded:
             run._before_tool()
-        return run.call(tool_name, bind(args, kwargs), timeout_s=timeout_s, retry=retry)
+        return run.call(
+            tool_name, bind(args, kwargs), timeout_s=timeout_s, retry=retry, access=access, may_hold=True
+        )
 
     def finish(call: Call | _Within, result: Any) -> Any:
         unread = type(result) not in _PLAIN_RESULTS and isinstance(result, _UNFINISHED)
@@ -98,11 +115,15 @@ def _decorate(
 
     async def reported_async(*args: Any, **kwargs: Any) -> Any:
         start = partial(function, *args, **kwargs)
-        return await (finish_later(call, start) if (call := begin(args, kwargs)) else start())
+        if (call := begin(args, kwargs)) is None:
+            return await start()
+        return call.held or await finish_later(call, start)
 
     def reported(*args: Any, **kwargs: Any) -> Any:
         if (call := begin(args, kwargs)) is None:
             return function(*args, **kwargs)
+        if call.held:
+            return call.held
         try:
             result = function(*args, **kwargs)
         except BaseException as error:

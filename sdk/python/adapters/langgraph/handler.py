@@ -12,6 +12,7 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
+from langgraph.prebuilt.tool_node import ToolInvocationError
 from langgraph.types import Command
 
 from runvitals.adapters.invocation import AdapterOptions, Ending, Invocation, start_run
@@ -20,12 +21,20 @@ from runvitals.client.channel import CURRENT
 from runvitals.client.client import Client
 from runvitals.client.containment import contained, log
 from runvitals.client.run import Run
-from runvitals.messages.parts import Answer, Call
+from runvitals.messages.parts import Answer, Call, dig
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
 
     from runvitals.guard import Guard
+
+
+class CallHeld(ToolInvocationError):
+    """A callback can only raise. By default, `ToolNode` shows the model the message of this kind of error."""
+
+    def __init__(self, message: str) -> None:
+        Exception.__init__(self, message)
+        self.message = message
 
 
 class _Chain(NamedTuple):
@@ -38,6 +47,8 @@ class RunvitalsHandler(GraphCallbackHandler):
 
     # Otherwise an async graph calls it in a thread, and its tools would not see the current run.
     run_inline = True
+    # For a guard's stop or hold, since every other error is contained.
+    raise_error = True
 
     def __init__(self, client: Client, agent: str | None = None, **options: Unpack[AdapterOptions]) -> None:
         self._client = client
@@ -120,20 +131,11 @@ class RunvitalsHandler(GraphCallbackHandler):
         if (scope := self._scope_of(details)) and (asked := scope.asked.pop(run_id, None)):
             scope.payer().note_model_error(error, asked.model)
 
-    @contained
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **details: Any
     ) -> None:
-        parent = details.get("parent_run_id")
-        if parent in self._tools:  # One tool's use of another is no step of the agent's.
-            self._tools[run_id] = self._tools[parent]
-        elif chain := self._chains.get(parent):
-            self._tools[run_id], invocation = chain.scope, chain.scope.started()
-            chain.scope.name_agent(details.get("metadata") or {})
-            arguments = input_str if details.get("inputs") is None else details["inputs"]
-            invocation.begin(run_id, Call(details.get("tool_call_id"), serialized["name"], arguments))
-            # A node runs in its own copy of the context, so this never reaches the graph's caller.
-            CURRENT.set(invocation.run)
+        if held := self._tool_started(serialized, input_str, run_id, details):
+            raise CallHeld(held)
 
     @contained
     def on_tool_end(self, output: object, *, run_id: UUID, **details: Any) -> None:
@@ -154,7 +156,6 @@ class RunvitalsHandler(GraphCallbackHandler):
     def _permit(self, guard: "Guard | None") -> None:
         if guard is not None:
             self._options["guard"] = guard
-            self.raise_error = True  # for `GuardStop`, since every other error is contained
 
     def _scope_of(self, details: dict[str, Any]) -> Scope | None:
         chain = self._chains.get(parent := details.get("parent_run_id"))
@@ -177,6 +178,27 @@ class RunvitalsHandler(GraphCallbackHandler):
         scope.bound_tools = (details.get("invocation_params") or {}).get("tools")
         scope.name_agent(metadata)
         return scope.invocation.run
+
+    @contained
+    def _tool_started(
+        self, tool: dict[str, Any], text: str, run_id: UUID, details: dict[str, Any]
+    ) -> str | None:
+        """Returns the result for the model, if a guard holds the call."""
+        parent, metadata = details.get("parent_run_id"), details.get("metadata") or {}
+        if parent in self._tools:  # One tool's use of another is no step of the agent's.
+            self._tools[run_id] = self._tools[parent]
+        elif chain := self._chains.get(parent):
+            invocation = chain.scope.started()
+            chain.scope.name_agent(metadata)
+            arguments = text if details.get("inputs") is None else details["inputs"]
+            request = Call(details.get("tool_call_id"), tool["name"], arguments)
+            annotations = dig(metadata, "mcp", "tool", "annotations") or metadata
+            if held := invocation.begin(run_id, request, annotations=annotations, may_hold=True):
+                return held
+            self._tools[run_id] = chain.scope
+            # A node runs in its own copy of the context, so this never reaches the graph's caller.
+            CURRENT.set(invocation.run)
+        return None
 
     def _start(self, agent: str, thread_id: object, inputs: object) -> Invocation:
         run_id = self._options.get("run_id") or (None if thread_id is None else f"{agent}:{thread_id}")

@@ -8,6 +8,7 @@ from agents.tool_context import ToolContext
 
 from runvitals.adapters.openai_agents.invocation import INVOCATION, AgentsInvocation, Asked
 from runvitals.adapters.openai_agents.tool_errors import (
+    answer_in_place_of,
     error_behind,
     observe_mcp_server,
     observe_own_functions,
@@ -126,7 +127,7 @@ def _handed_off(invocation: AgentsInvocation, source: Any, target: Any) -> None:
     invocation.name_agent(target)
 
 
-def _tool_started(invocation: AgentsInvocation, context: object, tool: Tool) -> None:
+def _tool_started(invocation: AgentsInvocation, context: object, tool: Tool, may_hold: bool = True) -> None:
     invocation.idle_since_handoff = False
     if not isinstance(context, ToolContext):
         # The hooks of shell, computer and patch tools get no arguments, so this only marks the call as in
@@ -136,12 +137,21 @@ def _tool_started(invocation: AgentsInvocation, context: object, tool: Tool) -> 
     timeout_s = tool.timeout_seconds if isinstance(tool, FunctionTool) else None
     sub_agent = tool._agent_instance if isinstance(tool, FunctionTool) else None
     request = Call(context.tool_call_id, context.qualified_tool_name, context.tool_arguments)
-    invocation.begin(context, request, timeout_s, is_an_agent=sub_agent is not None)
+    annotations, may_hold = (
+        getattr(tool, "_mcp_annotations", None),
+        may_hold and isinstance(tool, FunctionTool),
+    )
+    is_an_agent = sub_agent is not None
+    held = invocation.begin(
+        context, request, timeout_s, annotations, may_hold=may_hold, is_an_agent=is_an_agent
+    )
     invocation.begun.add(context)
     if isinstance(tool, FunctionTool):
         observe_own_functions(tool)
         observe_mcp_server(tool)
-        if sub_agent:  # If it is watched after all, it leaves nothing to report.
+        if held:
+            answer_in_place_of(tool, context, held)
+        elif sub_agent:  # If it is watched after all, it leaves nothing to report.
             invocation.expect_unwatched(sub_agent, context.usage)
 
 
@@ -150,7 +160,7 @@ def _tool_ended(invocation: AgentsInvocation, context: object, tool: Tool, resul
         invocation.abandon(id(tool))
         return
     if context not in invocation.begun:  # A sub-agent that resumes has no second start.
-        _tool_started(invocation, context, tool)
+        _tool_started(invocation, context, tool, may_hold=False)
     if error := error_behind(tool, result):
         invocation.fail(context, error)
     else:

@@ -15,7 +15,7 @@ from agents.run_config import DEFAULT_MAX_TURNS
 from agents.usage import RequestUsage
 
 from runvitals.adapters.invocation import AdapterOptions, Ending, Invocation, ending_of
-from runvitals.client.channel import MAX_PAUSED_RUNS
+from runvitals.client.channel import MAX_REMEMBERED
 from runvitals.client.containment import contained
 from runvitals.client.run import Run
 from runvitals.client.values import Recent
@@ -25,7 +25,7 @@ from runvitals.messages.usage import Usage
 INVOCATION: ContextVar["AgentsInvocation | None"] = ContextVar("runvitals.openai_agents", default=None)
 
 # By what they wait on, so that a resume in this process finds its run with no `run_id`.
-_paused_runs = Recent[int, str](MAX_PAUSED_RUNS)
+_paused_runs = Recent[int, str](MAX_REMEMBERED)
 
 
 class Asked(NamedTuple):

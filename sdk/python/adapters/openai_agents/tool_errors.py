@@ -11,6 +11,7 @@ from typing import Any
 from agents import FunctionTool, RunConfig, RunContextWrapper, ToolErrorFormatterArgs, ToolTimeoutError
 from agents import tool as sdk
 from agents.mcp import MCPToolCustomDataContext
+from agents.tool_context import ToolContext
 
 from runvitals.adapters.openai_agents.invocation import INVOCATION
 
@@ -36,12 +37,46 @@ class _ObservedExtractor:
         return self.original(call) if self.original else None
 
 
+class _ObservedLog(_Observed):
+    def __call__(self, *details: Any) -> Any:
+        _tool, error, _arguments, context = details
+        _note(context, error)
+        return self.original(*details)
+
+
+@dataclass
+class _Holding:
+    """Stands in for a tool's function, only while some call of it is held."""
+
+    tool: FunctionTool
+    original: Callable[..., Any]
+    answers: dict[object, str]
+
+    async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
+        answer = self.answers.pop(context, None)
+        if not self.answers and self.tool.on_invoke_tool is self:
+            self.tool.on_invoke_tool = self.original
+        return answer or await self.original(context, arguments)
+
+
+def answer_in_place_of(tool: FunctionTool, context: object, answer: str) -> None:
+    """A guardrail could only be set beforehand, and an MCP server's tools are made anew for each turn."""
+    holding = tool.on_invoke_tool
+    if not isinstance(holding, _Holding):
+        holding = tool.on_invoke_tool = _Holding(tool, holding, {})
+    holding.answers[context] = answer
+
+
 def observe_mcp_server(tool: FunctionTool) -> None:
-    """The SDK shows a result's `isError` to nothing but its server's extractor of custom data."""
+    """The SDK shows `isError` only to the server's extractor, and a timeout only to its own log."""
     server: Any = tool._mcp_server_ref() if tool._mcp_server_ref else None
     extractor = getattr(server, "custom_data_extractor", None)
     if server is not None and type(extractor) is not _ObservedExtractor:
         server.custom_data_extractor = _ObservedExtractor(extractor)
+    invoker: Any = tool.on_invoke_tool
+    logs = getattr(invoker, "_on_handled_error", None)
+    if server is not None and logs and type(logs) is not _ObservedLog:
+        invoker._on_handled_error = _ObservedLog(logs)
 
 
 def observe_own_functions(tool: FunctionTool) -> None:

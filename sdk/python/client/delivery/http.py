@@ -2,6 +2,7 @@
 
 import http.client
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -14,6 +15,7 @@ import msgspec
 from runvitals.client.containment import log
 from runvitals.client.delivery.transport import Line, ServerAway
 from runvitals.errors import RunvitalsError
+from runvitals.events import Order
 from runvitals.kafka import KafkaSettings
 from runvitals.verdicts import VerdictChange, verdict_from_fields
 
@@ -72,6 +74,7 @@ def choose_destination(
 class _Receipt(msgspec.Struct):
     accepted: int
     rejected: int = 0
+    orders: list[Order] = []
 
 
 class VerdictPage(msgspec.Struct):
@@ -92,7 +95,10 @@ class VerdictPage(msgspec.Struct):
 class HttpTransport:
     """It follows no redirect and uses no proxy, so the token goes only to the host that was named."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(
+        self, endpoint: Endpoint, take_order: Callable[[Order], object] = lambda order: None
+    ) -> None:
+        self._take_order = take_order
         self._endpoint = endpoint
         self._headers = endpoint.headers | {"Content-Type": "application/x-ndjson"}
         connect = http.client.HTTPSConnection if endpoint.secure else http.client.HTTPConnection
@@ -104,7 +110,10 @@ class HttpTransport:
             self.close()  # The rest of the body may be lying unread.
             half = len(batch) // 2
             return self.send(batch[:half]) + self.send(batch[half:]) if half else 1
-        return self._read(status, answer, _Receipt).rejected
+        receipt = self._read(status, answer, _Receipt)
+        for order in receipt.orders:
+            self._take_order(order)
+        return receipt.rejected
 
     def verdicts_after(self, cursor: str) -> VerdictPage:
         status, answer = self._request("GET", f"/v1/verdicts?{urlencode({'after': cursor})}")
