@@ -1,6 +1,6 @@
 """Whether one receiver hears of one alert, and why or why not. No clock and no I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -13,7 +13,7 @@ from runvitals.times import parse_time
 from runvitals.verdicts import RECOVERED_BY, Incident, VerdictChange, needs_a_person
 
 OUTAGE_WAIT_S = 15
-"""An alarm that an outage would explain waits this long for one."""
+"""An alarm that an outage or a chain's trouble would explain waits this long for one."""
 RECOVERY_S = 15
 """Runs have this long to recover after an outage has ended."""
 
@@ -34,10 +34,16 @@ class News(NamedTuple):
     """It is from well before this notifier's first start."""
 
 
-class Outage(NamedTuple):
-    """One that the receiver was sent. Ended ones count, since the two topics are read in no common order."""
+class Cause(NamedTuple):
+    """A spell of an outage, or of a chain's trouble, that the receiver was sent.
 
-    tool: str
+    Ended ones count, since the two topics are read in no common order.
+    """
+
+    check: str
+    group: str
+    agent: str | None
+    """The only one whose alarms it explains."""
     began_at: float
     ended_at: float
     holds_until: float
@@ -50,9 +56,10 @@ class Facts(NamedTuple):
     key: AlertKey
     receiver: Receiver
     max_late_s: float
-    hears_outages: bool
+    heard_checks: Collection[str]
+    """Those whose incidents could reach the receiver."""
     mutes: Sequence[Mute]
-    outages: Sequence[Outage]
+    causes: Sequence[Cause]
     loop: VerdictChange | None
     """The run's loop alarm, held or firing."""
 
@@ -65,7 +72,7 @@ class Decision(NamedTuple):
     alert: Alert
     notices: Sequence[Notice] = ()
     due_at: float | None = None
-    """When to decide again. If it is infinite, that waits for an outage to end."""
+    """When to decide again. If it is infinite, that waits for its cause to end."""
 
 
 def decide(alert: Alert, news: News | Notice | None, facts: Facts) -> Decision:
@@ -89,7 +96,8 @@ def _offer(alert: Alert, news: News, facts: Facts) -> Decision:
     if not isinstance(change, Incident) and (news.late_s > facts.max_late_s or parse_time(change.at) == 0):
         # If the run comes to be on time, the fold says again what still stands.
         return _close(alert, change, facts)._replace(reason="history")
-    if not stays_firing(change) and (news.is_backlog or facts.muted_until(change)):
+    is_muted_note = not needs_a_person(change.severity) and facts.muted_until(change)
+    if not stays_firing(change) and (news.is_backlog or is_muted_note):
         return _close(alert, change, facts)._replace(reason="backlog" if news.is_backlog else "muted")
     owed: Sequence[Notice] = ()
     if alert.held and not stays_firing(alert.held) and alert.held.to != change.to:
@@ -109,7 +117,7 @@ def _repeats(change: VerdictChange, told: VerdictChange) -> bool:
 
 
 def _wait_until(alert: Alert, change: VerdictChange, facts: Facts) -> float:
-    if not facts.hears_outages or failed_tool(change) is None:
+    if not any(check in facts.heard_checks for check in suspects(change)):
         return 0
     return alert.wait_until if alert.held and alert.wait_until > facts.now else facts.now + OUTAGE_WAIT_S
 
@@ -132,11 +140,15 @@ def _unsay(alert: Alert, unsent: Notice, facts: Facts) -> Decision:
     before, opened = unsent.closes, unsent.change
     if facts.receiver.keeps_paging:
         # Its request may be under way, so the review takes this alert back as well as the one before.
+        if not stays_firing(opened) and needs_a_person(opened.severity):
+            alert = replace(alert, told=None, held=alert.held or opened)
         decision = _review(alert, facts)
         taken_back = [Notice("muted", before, before)] if before else []
         return decision._replace(notices=[*taken_back, *decision.notices])
     if alert.told and alert.told.id == opened.id:
-        alert = replace(alert, told=before, held=alert.held or (opened if stays_firing(opened) else None))
+        alert = replace(
+            alert, told=before, held=alert.held or (opened if needs_a_person(opened.severity) else None)
+        )
     return _review(alert, facts)
 
 
@@ -159,28 +171,37 @@ def _review(alert: Alert, facts: Facts) -> Decision:
         told = held if needs_a_person(held.severity) else None
         return Decision("told", Alert(told=told), [*notices, opening])
     reason: Reason = "muted" if muted_until else "incident"
-    if stays_firing(held):
+    if stays_firing(held) or explained_until <= facts.now:
         return Decision(reason, replace(alert, wait_until=0), notices, due_at)
     dropped = _close(replace(alert, held=None), held, facts)
     return Decision(reason, dropped.alert, [*notices, *dropped.notices])
 
 
-def failed_tool(alarm: VerdictChange) -> str | None:
-    """The tool whose outage would explain the alarm."""
-    is_explainable = alarm.check in ("loop", "stop") and needs_a_person(alarm.severity)
+def suspects(alarm: VerdictChange) -> dict[str, str]:
+    """By check, the groups whose trouble would explain the alarm: the tool it failed on, and its chain."""
+    if alarm.check not in ("loop", "stop") or not needs_a_person(alarm.severity):
+        return {}
     # A loop of good answers names a tool too, but no error.
-    return evidence_text(alarm, "tool") if is_explainable and evidence_text(alarm, "error_class") else None
+    tool = evidence_text(alarm, "error_class") and evidence_text(alarm, "tool")
+    chain = alarm.parent_run_id and evidence_text(alarm, "chain")
+    return {check: group for check, group in (("tool", tool), ("chain", chain)) if group}
 
 
 def _explained_until(alarm: VerdictChange, late_s: float, facts: Facts) -> float:
-    """A lasting alarm from within an outage is held until a little after it, and a `once` for ever."""
+    """A lasting alarm from within its cause is held until a little after it, and a `once` for ever."""
     # A run that loops on a dead tool for long enough stalls too, which is no further news.
-    tool = failed_tool((facts.loop or alarm) if alarm.to == "stalled" else alarm)
+    groups = suspects((facts.loop or alarm) if alarm.to == "stalled" else alarm)
     arrived_at = parse_time(alarm.at) + late_s
-    since = [outage for outage in facts.outages if outage.tool == tool and outage.ended_at >= arrived_at]
-    if not any(outage.began_at < arrived_at + 1 for outage in since):  # `late_s` is rounded down
+    since = [
+        cause
+        for cause in facts.causes
+        if groups.get(cause.check) == cause.group
+        and cause.agent in (None, alarm.agent)
+        and cause.ended_at >= arrived_at
+    ]
+    if not any(cause.began_at < arrived_at + 1 for cause in since):  # `late_s` is rounded down
         return 0
-    return max(outage.holds_until for outage in since) if stays_firing(alarm) else inf
+    return max(cause.holds_until for cause in since) if stays_firing(alarm) else inf
 
 
 def _close(alert: Alert, change: VerdictChange, facts: Facts) -> Decision:
@@ -189,6 +210,7 @@ def _close(alert: Alert, change: VerdictChange, facts: Facts) -> Decision:
     notices = []
     # A run that starts again has still failed, so a `once` that is waiting keeps its turn.
     is_owed = held and not stays_firing(held) and not is_resolved and change.to not in _VERIFIED
+    is_owed = is_owed and not facts.muted_until(held)  # after a mute, only what still stands is told
     if told and (alert.firing or change.to in _VERIFIED or (is_resolved and facts.receiver.keeps_once_open)):
         is_muted = (alert.muted and is_resolved) or facts.muted_until(told)
         if facts.receiver.keeps_paging or not is_muted:

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from math import inf
+
+from msgspec.structs import asdict, replace
 
 from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute, Mutes
 from runvitals.streams.notify import deciding, log
-from runvitals.streams.notify.deciding import Facts, News, Reason, decide, ends_its_run, failed_tool
-from runvitals.streams.notify.notices import Alert, AlertKey, Notice, evidence_text, stays_firing
+from runvitals.streams.notify.deciding import Cause, Facts, News, Reason, decide, ends_its_run, suspects
+from runvitals.streams.notify.notices import EXPLAINING, Alert, AlertKey, Notice, evidence_text, stays_firing
 from runvitals.streams.notify.outbox import Outbox
 from runvitals.streams.notify.routes import Routes
 from runvitals.times import format_duration, parse_time
-from runvitals.verdicts import Incident, VerdictChange
+from runvitals.verdicts import Incident, IncidentUpdate, VerdictChange
 
 # A new notifier reads the verdicts of days past. Of those, it tells only what still stands
 # once none has come for this long. After any start, it also lets the topics be read first.
@@ -35,7 +38,7 @@ class Dispatcher:
         """They are read again at each start. Only the fact that a resolution has ended one is stored."""
         self._routes = routes
         self._outbox = outbox
-        self._hear_outages = routes.receivers_of_outages()
+        self._heard_checks = {name: routes.checks_heard_by(name) for name in routes.receiver}
         self._backlog_settles_at = now + BACKLOG_SETTLING_S
         self._history_logged_at = -inf
 
@@ -45,6 +48,26 @@ class Dispatcher:
             if self._outbox.first_sight(change.id):
                 self._apply(change, late_s, now)
         self._outbox.save_positions(positions)
+
+    def reach_teams(self, updates: Iterable[IncidentUpdate], now: float) -> list[IncidentUpdate]:
+        """An outage names one run, but goes wherever any of its runs would have sent it.
+
+        Returns the updates of outages that are not known to be open, as their record may be yet to come.
+        """
+        unknown, outage_of = [], cache(self._outbox.open_outage)
+        for update in updates:
+            outage = outage_of(update.group)
+            if not isinstance(outage, Incident) or update.incident not in (outage.id, ""):
+                unknown.append(update)
+                continue
+            key = AlertKey.of(outage)
+            for name in update.names:
+                theirs = replace(outage, **asdict(name), reason=update.reason, evidence=update.evidence)
+                unaware = self._routes.receivers_of(theirs) - {one for _, one in self._outbox.alerts_at(key)}
+                self._follow_cause(theirs, unaware, set(), now)
+                for receiver in unaware:
+                    self._decide(key, receiver, Alert(), News(theirs, 0, True, is_backlog=False), now)
+        return unknown
 
     def release_held(self, now: float) -> bool:
         """Announce the trouble that has outlasted whatever held it. Returns whether more may be due."""
@@ -80,7 +103,7 @@ class Dispatcher:
             self._outbox.save_alert(key, receiver, Alert(), now)
             if firing := alert.firing:
                 self._enqueue(receiver, Notice("expired", firing, firing), now)
-        self._outbox.forget(outages_before=now - LONGEST_ALERT_S, mutes_before=now)
+        self._outbox.forget(causes_before=now - LONGEST_ALERT_S, mutes_before=now)
         for mute in self.mutes.expired(now):
             self.mutes.discard(mute)
         self._outbox.hasten(now)  # the mutes, too, may have changed while no notifier ran
@@ -95,7 +118,9 @@ class Dispatcher:
         if is_backlog and late_s <= self._routes.max_late_s:
             self._backlog_settles_at = now + BACKLOG_SETTLING_S
         if isinstance(change, Incident) and change.check == "tool":
-            self._follow_outage(change, wanting, {receiver for _, receiver in alerts}, now)
+            self._outbox.set_open_outage(change.group, change if stays_firing(change) else None)
+        if isinstance(change, Incident) and change.check in EXPLAINING.values():
+            self._follow_cause(change, wanting, {receiver for _, receiver in alerts}, now)
         reasons = set()
         alerts = {(own, receiver): Alert() for receiver in wanting} | alerts
         for (key, receiver), alert in sorted(alerts.items(), key=lambda entry: entry[0][0] != own):
@@ -128,15 +153,15 @@ class Dispatcher:
         if any(change.to == "stalled" for change in changes):
             loop_alert = self._outbox.alert(AlertKey(key.run_id, "loop", ""), name)
             loop = loop_alert.held or loop_alert.firing
-        tools = {tool for change in (*changes, loop) if change and (tool := failed_tool(change))}
+        groups = {group for change in (*changes, loop) if change for group in suspects(change).items()}
         return Facts(
             now,
             key,
             self._routes.receiver[name],
             self._routes.max_late_s,
-            hears_outages=name in self._hear_outages,
+            heard_checks=self._heard_checks[name],
             mutes=[mute for change in changes for mute in self._mutes_over(change, now)],
-            outages=[outage for tool in tools for outage in self._outbox.outages(tool, name)],
+            causes=[cause for group in groups for cause in self._outbox.causes(*group, name)],
             loop=loop,
         )
 
@@ -150,23 +175,26 @@ class Dispatcher:
         for part in receiver.split(notice):
             self._outbox.enqueue(name, part, now, ahead=ahead)
         if notice.opens:
-            self._begin_outage(notice.change, name)
+            self._begin_cause(notice.change, name)
 
-    def _follow_outage(self, change: Incident, wanting: set[str], knowing: set[str], now: float) -> None:
-        for receiver in knowing - wanting if _is_outage(change) else knowing:
-            self._outbox.end_outage(change.group, receiver, parse_time(change.at), now + deciding.RECOVERY_S)
+    def _follow_cause(self, change: Incident, wanting: set[str], knowing: set[str], now: float) -> None:
+        for receiver in knowing - wanting if stays_firing(change) else knowing:
+            self._outbox.end_cause(
+                change.check, change.group, receiver, parse_time(change.at), now + deciding.RECOVERY_S
+            )
             self._outbox.hasten(now + deciding.RECOVERY_S)
-        # A muted outage still explains alarms, unless it is muted only for the sake of its first run:
+        # A muted incident still explains alarms, unless it is muted only for the sake of its first run:
         # then other agents' alarms are all that would tell of it.
         mutes = self._mutes_over(change, now)
         if not mutes or not all(mute.agent or mute.labels for mute in mutes):
             for receiver in wanting:
-                self._begin_outage(change, receiver)
+                self._begin_cause(change, receiver)
 
-    def _begin_outage(self, change: VerdictChange, receiver: str) -> None:
-        if isinstance(change, Incident) and _is_outage(change):
+    def _begin_cause(self, change: VerdictChange, receiver: str) -> None:
+        if isinstance(change, Incident) and change.to in EXPLAINING and stays_firing(change):
             began_at = parse_time(evidence_text(change, "since") or change.at)
-            self._outbox.begin_outage(change.group, receiver, began_at)
+            agent = evidence_text(change, "agent")
+            self._outbox.begin_cause(Cause(change.check, change.group, agent, began_at, inf, inf), receiver)
 
     def _log_history(self, change: VerdictChange, late_s: float, now: float) -> None:
         """An agent whose clock is far behind looks like history too, and someone should know."""
@@ -178,7 +206,3 @@ class Dispatcher:
                 else "it has no clock"
             )
             log.warning("run %r is taken for history, and notifies nobody: %s", change.run_id, why)
-
-
-def _is_outage(change: Incident) -> bool:
-    return change.to == "outage" and stays_firing(change)

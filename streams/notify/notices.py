@@ -11,6 +11,8 @@ from runvitals.verdicts import Incident, VerdictChange, needs_a_person
 Status = Literal[
     "firing", "once", "recovered", "covered", "ended", "changed", "resolved", "expired", "muted", "test"
 ]
+EXPLAINING = {"outage": "tool", "respawning": "chain", "circling": "chain"}
+"""The incidents that stand in for their runs' alarms, each with its check."""
 
 
 class AlertKey(NamedTuple):

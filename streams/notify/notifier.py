@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.core import Metric
@@ -26,8 +27,11 @@ from runvitals.streams.notify.routes import Routes
 from runvitals.times import format_time
 from runvitals.verdicts import IncidentUpdate, VerdictChange
 
+T = TypeVar("T")
+
 UPKEEP_S = 0.5
 EXPIRY_SWEEP_S = 3600
+MAX_WAITING_UPDATES = 10_000
 _OUTCOMES = {"delivered": "Notices delivered", "failures": "Requests failed", "dropped": "Notices given up"}
 
 
@@ -45,6 +49,7 @@ class Notifier(Collector):
             for name, receiver in routes.receiver.items()
         ]
         self._new_mutes: list[Mute] = []
+        self._updates: list[IncidentUpdate] = []
         if registry is not None:
             registry.register(self)
 
@@ -75,7 +80,9 @@ class Notifier(Collector):
             self._enforce_mutes()
 
     def hear_of_members(self, updates: Sequence[IncidentUpdate]) -> None:
-        pass
+        """They are not stored here, and may be given again."""
+        self._updates += (update for update in updates if update.check == "tool" and update.names)
+        del self._updates[:-MAX_WAITING_UPDATES]
 
     async def run(self) -> None:
         """Deliver until cancelled."""
@@ -87,6 +94,9 @@ class Notifier(Collector):
                 sweep_at = time.monotonic() + EXPIRY_SWEEP_S
                 while time.monotonic() < sweep_at:
                     await self._outbox.write(self._enforce_mutes)
+                    updates, self._updates = self._updates, []
+                    unknown = await self._write(partial(self._dispatcher.reach_teams, updates))
+                    self._updates[:0] = unknown
                     if not await self._write(self._dispatcher.release_held):
                         await asyncio.sleep(UPKEEP_S)
 
@@ -108,7 +118,7 @@ class Notifier(Collector):
         yield counter("notify_suppressed", "Verdicts not told at once", self._dispatcher.suppressed, "reason")
         yield gauge("notify_store_failing", "1 while the outbox cannot be written", bool(self.store_error))
 
-    async def _write(self, step: Callable[[float], object]) -> object:
+    async def _write(self, step: Callable[[float], T]) -> T:
         written = self._outbox.db.total_changes
         result = await self._outbox.write(lambda: step(time.time()))
         if self._outbox.db.total_changes > written:

@@ -14,10 +14,10 @@ import orjson
 
 from runvitals.streams.log.mutes import Mute
 from runvitals.streams.notify import log
-from runvitals.streams.notify.deciding import Outage
+from runvitals.streams.notify.deciding import Cause
 from runvitals.streams.notify.notices import Alert, AlertKey, Message, Notice
 from runvitals.streams.sqlite_files import naming_errors, open_database
-from runvitals.verdicts import VerdictChange, verdict_from_fields
+from runvitals.verdicts import VerdictChange, decode_verdict, encode_verdict, verdict_from_fields
 
 T = TypeVar("T")
 Alerts = dict[tuple[AlertKey, str], Alert]
@@ -56,9 +56,19 @@ CREATE TABLE outages (
 CREATE INDEX outages_by_tool ON outages (tool, receiver);
 CREATE TABLE ended_mutes (key TEXT PRIMARY KEY, until REAL NOT NULL);
 """,
+    """
+CREATE TABLE causes (
+    "check" TEXT NOT NULL, name TEXT NOT NULL, agent TEXT,
+    began_at REAL NOT NULL, ended_at REAL NOT NULL, holds_until REAL NOT NULL, receiver TEXT NOT NULL);
+INSERT INTO causes SELECT 'tool', tool, NULL, began_at, ended_at, holds_until, receiver FROM outages;
+DROP TABLE outages;
+CREATE INDEX causes_by_name ON causes (name, receiver);
+CREATE TABLE open_outages (tool TEXT PRIMARY KEY, record BLOB NOT NULL);
+""",
 ]
 # No fsync is needed: a power cut takes the position back too, so it costs only repeats.
 _PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+_OF_GROUP = '("check", name, receiver) = (?, ?, ?)'
 _AT_KEY = '(run_id, "check", subject) = (?, ?, ?)'
 
 
@@ -154,19 +164,27 @@ class Outbox:
         rows = self.db.execute(f"{query} ORDER BY rowid LIMIT ?", (receiver, after, limit))
         return {row: change for row, data in rows if (change := _decoded(Alert, data).told)}
 
-    def outages(self, tool: str, receiver: str) -> list[Outage]:
-        query = "SELECT tool, began_at, ended_at, holds_until FROM outages WHERE (tool, receiver) = (?, ?)"
-        return [Outage(*row) for row in self.db.execute(query, (tool, receiver))]
+    def causes(self, check: str, group: str, receiver: str) -> list[Cause]:
+        rows = self.db.execute(f"SELECT * FROM causes WHERE {_OF_GROUP}", (check, group, receiver))
+        return [Cause._make(row[:-1]) for row in rows]
 
-    def begin_outage(self, tool: str, receiver: str, at: float) -> None:
-        if all(outage.ended_at < inf for outage in self.outages(tool, receiver)):
-            self.db.execute("INSERT INTO outages VALUES (?, ?, ?, ?, ?)", (tool, receiver, at, inf, inf))
+    def begin_cause(self, cause: Cause, receiver: str) -> None:
+        known = self.causes(cause.check, cause.group, receiver)
+        if all(one.ended_at < inf or one.agent != cause.agent for one in known):
+            self.db.execute("INSERT INTO causes VALUES (?, ?, ?, ?, ?, ?, ?)", (*cause, receiver))
 
-    def end_outage(self, tool: str, receiver: str, at: float, holds_until: float) -> None:
-        query = (
-            "UPDATE outages SET ended_at = ?, holds_until = ? WHERE (tool, receiver, ended_at) = (?, ?, ?)"
-        )
-        self.db.execute(query, (at, holds_until, tool, receiver, inf))
+    def end_cause(self, check: str, group: str, receiver: str, at: float, holds_until: float) -> None:
+        query = f"UPDATE causes SET ended_at = ?, holds_until = ? WHERE {_OF_GROUP} AND ended_at = ?"
+        self.db.execute(query, (at, holds_until, check, group, receiver, inf))
+
+    def open_outage(self, tool: str) -> VerdictChange | None:
+        row = self.db.execute("SELECT record FROM open_outages WHERE tool = ?", (tool,)).fetchone()
+        return decode_verdict(row[0]) if row else None
+
+    def set_open_outage(self, tool: str, record: VerdictChange | None) -> None:
+        self.db.execute("DELETE FROM open_outages WHERE tool = ?", (tool,))
+        if record:
+            self.db.execute("INSERT INTO open_outages VALUES (?, ?)", (tool, encode_verdict(record)))
 
     def end_mute(self, mute: Mute) -> None:
         self.db.execute("REPLACE INTO ended_mutes VALUES (?, ?)", (mute.key, mute.until))
@@ -175,8 +193,8 @@ class Outbox:
         query = "SELECT * FROM ended_mutes WHERE (key, until) = (?, ?)"
         return self.db.execute(query, (mute.key, mute.until)).fetchone() is not None
 
-    def forget(self, *, outages_before: float, mutes_before: float) -> None:
-        self.db.execute("DELETE FROM outages WHERE began_at < ?", (outages_before,))
+    def forget(self, *, causes_before: float, mutes_before: float) -> None:
+        self.db.execute("DELETE FROM causes WHERE began_at < ?", (causes_before,))
         self.db.execute("DELETE FROM ended_mutes WHERE until <= ?", (mutes_before,))
 
     def enqueue(self, receiver: str, notice: Notice, now: float, *, ahead: bool = False) -> None:
@@ -239,7 +257,7 @@ class Outbox:
         gone = "receiver NOT IN (SELECT value FROM json_each(?))"
         names = (msgspec.json.encode(list(receivers)).decode(),)
         lost = dict(self.db.execute(f"SELECT receiver, count(*) FROM notices WHERE {gone} GROUP BY 1", names))
-        for table in ("notices", "standings", "outages"):
+        for table in ("notices", "standings", "causes"):
             self.db.execute(f"DELETE FROM {table} WHERE {gone}", names)
         return lost
 

@@ -8,7 +8,8 @@ from urllib.parse import quote
 from msgspec import Meta, Struct
 
 from runvitals.streams.links import Templates, fill_links, is_web_address
-from runvitals.streams.notify.notices import Message, Notice, evidence_text
+from runvitals.streams.notify.notices import EXPLAINING, Message, Notice, evidence_text
+from runvitals.tables.checks import CHECKS
 from runvitals.verdicts import SEVERITY_RANK, Incident, Severity, VerdictChange
 
 OneOrMore = str | Annotated[list[str], Meta(min_length=1)]
@@ -110,13 +111,14 @@ class Routes(Struct, kw_only=True):
                     break
         return names
 
-    def receivers_of_outages(self) -> set[str]:
-        """Those that some outage could reach."""
+    def checks_heard_by(self, receiver: str) -> set[str]:
+        """Those of which it could be sent an incident that explains alarms."""
         return {
-            name
+            check
             for route in self.route
-            if route.owner is None and route.takes("tool", "outage", "critical", is_incident=True)
-            for name in listed(route.to)
+            for verdict, check in EXPLAINING.items()
+            if receiver in listed(route.to) and route.owner is None
+            if route.takes(check, verdict, CHECKS[check].rows[verdict], is_incident=True)
         }
 
     def links_out(self, change: VerdictChange) -> dict[str, str]:

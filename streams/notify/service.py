@@ -1,4 +1,4 @@
-"""The notifier as a process of its own, fed from the alerts, incidents and mutes topics."""
+"""The notifier as a process of its own, fed from the alerts, incidents, members and mutes topics."""
 
 import asyncio
 from contextlib import AsyncExitStack, closing, suppress
@@ -20,6 +20,7 @@ from runvitals.streams.notify import log
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.notify.routes import Routes
 from runvitals.streams.sqlite_files import OUTBOX_FILE
+from runvitals.verdicts import IncidentUpdate, decode_update
 
 
 async def notify(routes: Routes, kafka: KafkaSettings, data: Path, host: str, port: int) -> None:
@@ -34,12 +35,15 @@ async def notify(routes: Routes, kafka: KafkaSettings, data: Path, host: str, po
         mutes = await enter(follow(kafka, [kafka.mutes_topic], _read_mute))
         # All at once, so that one which has since been lifted takes no alert back.
         notifier.mute([mute async for batch in mutes.backlog() for mute in batch])
+        updates = await enter(follow(kafka, [kafka.members_topic], _read_update))
         await enter(serving(listener, _health(notifier, verdicts, registry)))
         receivers = ", ".join(routes.receiver)
         log.info("delivering %s to %s; health at %s/healthz", kafka.alerts_topic, receivers, url_of(listener))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(notifier.run())
             tasks.create_task(_feed(notifier, verdicts, mutes))
+            async for batch in updates.news():
+                notifier.hear_of_members(batch)
 
 
 async def _feed(notifier: Notifier, verdicts: Follower[Judged], mutes: Follower[Mute]) -> None:
@@ -60,6 +64,10 @@ def _places(notifier: Notifier) -> Offsets:
 
 def _read_mute(record: ConsumerRecord) -> Mute:
     return decode_mute(record.value or b"")
+
+
+def _read_update(record: ConsumerRecord) -> IncidentUpdate:
+    return decode_update(record.value or b"")
 
 
 def _health(notifier: Notifier, verdicts: Follower[Judged], registry: CollectorRegistry) -> web.Application:

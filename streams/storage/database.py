@@ -108,6 +108,10 @@ CREATE INDEX runs_by_chain ON runs (chain) WHERE chain IS NOT NULL;
 CREATE TABLE term_counts (
     term TEXT, rank INTEGER, runs INTEGER NOT NULL, PRIMARY KEY (term, rank)) WITHOUT ROWID;
 CREATE TABLE agents (name TEXT PRIMARY KEY, started_at REAL NOT NULL) WITHOUT ROWID;
+CREATE TABLE blind_agents (
+    name TEXT PRIMARY KEY, unjudged_calls INTEGER NOT NULL,
+    -- Of its latest run that was not judged, if it has had one.
+    at REAL, run_id TEXT);
 
 -- In these two, `terms` has the agent and the labels of the time, and `last_at` is infinite while it lasts.
 CREATE TABLE stints (
@@ -141,7 +145,7 @@ CREATE TABLE incidents (
 CREATE INDEX incidents_by_name ON incidents ("check", name, position);
 CREATE INDEX incidents_by_state ON incidents (state, "check");
 CREATE TABLE incident_updates (
-    episode TEXT PRIMARY KEY, number INTEGER NOT NULL, at REAL NOT NULL, body BLOB NOT NULL);
+    episode TEXT PRIMARY KEY, number INTEGER NOT NULL, at REAL NOT NULL, body BLOB NOT NULL, is_over INTEGER);
 CREATE TABLE members (episode TEXT, run_id TEXT, PRIMARY KEY (episode, run_id)) WITHOUT ROWID;
 CREATE INDEX members_by_run ON members (run_id);
 

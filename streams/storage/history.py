@@ -73,7 +73,7 @@ def tables_of_replay(items: Iterable[Item], replay: Replay) -> Iterator[Store]:
                     if isinstance(item, Arrival) and run and not run.resent:
                         indexer.add([Arrival(item.event, run.clock.now)])
                     indexer.add(map(placed, changes))
-                    indexer.note_loop(run)
+                    indexer.note_state(run)
         with indexer.transaction():
             indexer.add(map(placed, replay.end()))
         yield indexer.store

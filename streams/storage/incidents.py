@@ -21,6 +21,7 @@ from runvitals.streams.storage.runs import (
 from runvitals.streams.storage.store import Store, StoredVerdict
 from runvitals.streams.storage.summary import GROUPS, CurrentVerdict, RunSummary
 from runvitals.streams.storage.terms import Where
+from runvitals.tables.run import Run
 from runvitals.times import format_time, parse_time
 from runvitals.verdicts import Incident, IncidentUpdate, decode_update, encode_update, needs_a_person
 
@@ -144,16 +145,19 @@ def describe_episode(store: Store, episode: Episode, max_runs: int, links: Templ
     """Its records keep the figures of their moment, and its latest update has the present ones."""
     latest, alarm = episode.records.latest, episode.records.alarm
     row = store.db.execute(
-        "SELECT at, body FROM incident_updates WHERE episode = ?", (episode.id,)
+        "SELECT at, body, is_over FROM incident_updates WHERE episode = ?", (episode.id,)
     ).fetchone()
     update = decode_update(row[1]) if row else None
     root = update and update.root
     if row and row[0] < parse_time(alarm.at):
         update = None
     at_its_end = {name: value for name, value in latest.evidence.items() if value != alarm.evidence.get(name)}
-    evidence = alarm.evidence | (update.evidence if update else {}) | at_its_end
+    has_outlasted = row and row[0] > parse_time(latest.at)  # a resolution
+    evidence = alarm.evidence | at_its_end | (update.evidence if update else {})
+    evidence |= {} if has_outlasted else at_its_end
     page = page_of_runs(store, RunFilter(episode=episode.id), max_runs)
     runs = [*listed_runs(store, [root] if root else []), *(run for run in page.runs if run.run_id != root)]
+    shown = [(run, store.saved_run(run.run_id)) for run in runs[:max_runs]]
     copied = ("check", "group", "severity", "at", "next_action", "run_id", "agent", "labels")
     return {name: getattr(latest, name) for name in copied} | {
         "id": f"{latest.check}:{latest.group}",
@@ -165,15 +169,19 @@ def describe_episode(store: Store, episode: Episode, max_runs: int, links: Templ
         "reason": update.reason if update and episode.state != "closed" else latest.reason,
         "evidence": evidence,
         "mute": episode.records.mute,
+        "goes_on": latest.to == "resolved"
+        and bool(row)
+        and not row[2]
+        and find_episode(store, episode.key) == episode,
+        "remote": any(state and state.identity.remote and not run.ended for run, state in shown),
         "root": root,
         "links": [{"name": name, "url": url} for name, url in fill_links(links, alarm).items()],
-        "runs": [describe_run(store, run) | {"spend": _spend_of(store, run)} for run in runs[:max_runs]],
+        "runs": [describe_run(store, run) | {"spend": _spend_of(state)} for run, state in shown],
         "total_runs": sum(page.counts.values()),
     }
 
 
-def _spend_of(store: Store, run: RunSummary) -> dict[str, float | None] | None:
-    state = store.saved_run(run.run_id)
+def _spend_of(state: Run | None) -> dict[str, float | None] | None:
     if not (state and (state.task.tokens or state.task.usd)):
         return None
     return {"tokens": state.task.tokens or None, "usd": state.task.usd or None}
@@ -203,12 +211,16 @@ def note_updates(store: Store, updates: Iterable[IncidentUpdate]) -> None:
     """One may come before the record that opened its episode."""
     for update in updates:
         latest = None if update.incident else find_episode(store, (update.check, update.group))
-        if episode := latest.id if latest else update.incident:
+        episode = latest.id if latest else update.incident
+        if update.is_over:
+            store.db.execute("UPDATE incident_updates SET is_over = 1 WHERE episode = ?", (episode,))
+        elif episode:
             _add_members(store, episode, [*update.run_ids, update.root] if update.root else update.run_ids)
-            figures = encode_update(msgspec.structs.replace(update, run_ids=[]))
+            figures = encode_update(msgspec.structs.replace(update, run_ids=[], names=[]))
             store.db.execute(
-                "INSERT INTO incident_updates VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET at = excluded.at,"
-                " number = excluded.number, body = excluded.body WHERE number < excluded.number",
+                "INSERT INTO incident_updates VALUES (?, ?, ?, ?, 0) ON CONFLICT DO UPDATE SET"
+                " at = excluded.at, number = excluded.number, body = excluded.body"
+                " WHERE number < excluded.number",
                 (episode, update.number, parse_time(update.at), figures),
             )
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from runvitals.events import Action, ModelCall, RunStarted
+from runvitals.events import Action, ModelCall, Order, Resolution, RunStarted
 from runvitals.streams.log import Arrival
 from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute, Mutes
-from runvitals.streams.storage import incidents
+from runvitals.streams.storage import actions, incidents
 from runvitals.streams.storage.runs import EVERY_RUN, describe_mute, find_run, summaries
 from runvitals.streams.storage.store import Store, StoredVerdict, stored_arrival
 from runvitals.streams.storage.summary import GROUPS, MAX_FINDINGS, MAX_TOOLS, RunSummary
@@ -28,7 +28,7 @@ from runvitals.streams.storage.terms import (
     identity_terms,
 )
 from runvitals.tables.run import Run
-from runvitals.tables.story import loop_so_far
+from runvitals.tables.story import loop_so_far, not_judged
 from runvitals.verdicts import Incident, IncidentUpdate
 
 MAX_RUNS_IN_MEMORY = 100_000
@@ -108,6 +108,8 @@ class Indexer:
                 self._change(run).tools.append(event.tool)
             if tokens := event.tokens:
                 self.added.tokens.append((run.identity.agent, tokens, at))
+        elif type(event) is Resolution or type(event) is Order:
+            actions.note_event(self.store, arrival)
 
     def _note_verdict(self, stored: StoredVerdict) -> None:
         change, at = stored.change, stored.observed_at
@@ -137,7 +139,11 @@ class Indexer:
             )
         if loop and change.check == "loop":
             self._set_cost(run, loop, change.evidence, at, tells_of_it=LOOP in (change.previous, change.to))
-        if run.loop:
+        if change.check == "loop" and change.to == "uncertain":
+            run.unjudged = run.unjudged or 0
+        elif change.seq == 1 or (change.check, change.to) == ("loop", "ended"):
+            self._note_unjudged(run, run.unjudged, bool(change.evidence.get("not_judged")), at)
+        if run.needs_its_state:
             self._restated.add(run.run_id)
 
     def _fill_in_alarms(self, run: RunSummary, lacking: list[Term] | None) -> None:
@@ -151,12 +157,27 @@ class Indexer:
         """Of runs whose states have just been stored."""
         self._restated.update(run_ids)
 
-    def note_loop(self, state: Run | None) -> None:
-        """A loop writes no record while it goes on, so only its run's state has its cost."""
-        if state and (figures := loop_so_far(state)):
-            run = self._find(state.run_id)
-            if run and run.loop and run.seq == state.seq:
+    def note_state(self, state: Run | None) -> None:
+        """It counts only if the run's last verdict is the last that is known here."""
+        run = state and self._find(state.run_id)
+        if state and run and run.seq == state.seq:
+            if run.loop and (figures := loop_so_far(state)):
                 self._set_cost(run, run.loop, figures, state.clock.arrived_at)
+            if run.unjudged is not None:
+                calls = state.task.unjudged + state.task.lives.unjudged
+                self._note_unjudged(run, calls, bool(not_judged(state)), state.clock.arrived_at)
+
+    def _note_unjudged(self, run: RunSummary, calls: int | None, is_not_judged: bool, at: float) -> None:
+        if (calls, is_not_judged) != (run.unjudged, run.not_judged):
+            now, before = calls or 0, run.unjudged or 0
+            more = now - before if now >= before else now  # a forgotten run's id has returned
+            self._change(run).unjudged, run.not_judged = calls, is_not_judged
+            self._db.execute(
+                "INSERT INTO blind_agents VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
+                " SET unjudged_calls = unjudged_calls + excluded.unjudged_calls,"
+                " at = ifnull(excluded.at, at), run_id = ifnull(excluded.run_id, run_id)",
+                (run.identity.agent or "", more, *((at, run.run_id) if is_not_judged else (None, None))),
+            )
 
     def _set_cost(
         self, run: RunSummary, loop: int, figures: Mapping[str, Any], at: float, *, tells_of_it: bool = False
@@ -215,8 +236,8 @@ class Indexer:
 
     def _save(self) -> None:
         for run in map(self._find, self._restated):
-            if run and run.loop:
-                self.note_loop(self.store.saved_run(run.run_id))
+            if run and run.needs_its_state:
+                self.note_state(self.store.saved_run(run.run_id))
         if self._changed:
             self._save_runs(list(self._changed.values()))
         self._save_counts()
@@ -281,7 +302,8 @@ class Indexer:
     def _index_history(self) -> None:
         """Of a store that an earlier version filled. A crash on the way leaves it to be done again."""
         events = self._db.execute(
-            "SELECT body, observed_at FROM events WHERE +type IN ('run_started', 'action') ORDER BY position"
+            "SELECT body, observed_at FROM events WHERE +type IN ('run_started', 'action', 'resolution')"
+            " ORDER BY position"
         )
         logs: list[Iterable[Arrival | StoredVerdict]] = [
             (stored_arrival(*row) for row in events),

@@ -40,6 +40,7 @@ def forget_before(indexer: Indexer, cutoff: float, now: float) -> Iterator[bool]
         yield True
     db.execute("DELETE FROM term_counts WHERE runs = 0")
     db.execute("DELETE FROM agents WHERE started_at < ?", (cutoff,))
+    db.execute("DELETE FROM blind_agents WHERE at < ?", (cutoff,))
     db.execute("DELETE FROM actions WHERE at < ?", (min(cutoff, now - ACTIONS_KEPT_S),))
     opened = {
         position for (position,) in db.execute("SELECT position FROM incidents WHERE state != 'closed'")

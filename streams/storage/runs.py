@@ -22,6 +22,7 @@ from runvitals.streams.storage.terms import (
     lasting_in,
     raised_in,
 )
+from runvitals.tables.story import findings
 from runvitals.times import format_time
 from runvitals.verdicts import VerdictChange
 
@@ -166,11 +167,23 @@ def commonest_values(store: Store, limit: int, text: str = "") -> dict[str, list
     return {name: heapq.nlargest(limit, values[name], key=lambda one: one["runs"]) for name in MENUS}
 
 
+def blind_agents(store: Store, since: float) -> list[tuple[str, int, RunSummary]]:
+    """Each that has since had a run that was not judged, with its count of unjudged calls, and that run."""
+    query = "SELECT name, unjudged_calls, run_id FROM blind_agents WHERE at >= ? ORDER BY 2 DESC LIMIT 200"
+    rows = (
+        (name, calls, find_run(store, run_id)) for name, calls, run_id in store.db.execute(query, (since,))
+    )
+    return [(name, calls, run) for name, calls, run in rows if run and run.not_judged]
+
+
 def describe_run(store: Store, run: RunSummary, max_verdicts: int = 5) -> dict[str, Any]:
     shown = run.standing[:max_verdicts]
     records = {
         stored.position: stored.change for stored in store.verdicts_at([one.position for one in shown])
     }
+    is_resolved = not run.ended and any(one.verdict == "resolved" for one in shown)
+    present = findings(state) if is_resolved and (state := store.saved_run(run.run_id)) else {}
+    lasting = {key for key, verdict in present.items() if verdict.goes_on}
     return {
         "run_id": run.run_id,
         "agent": run.identity.agent,
@@ -180,10 +193,15 @@ def describe_run(store: Store, run: RunSummary, max_verdicts: int = 5) -> dict[s
         "group": run.group,
         "severity": run.standing[0].severity if run.standing else "ok",
         "ended": run.ended,
+        "not_judged": run.not_judged,
         "mute": run.mute,
         "since": format_time(run.since),
         "open_verdicts": len(run.alarms),
-        "verdicts": [_describe_verdict(records[one.position]) | {"mute": one.mute} for one in shown],
+        "verdicts": [
+            _describe_verdict(records[one.position])
+            | {"mute": one.mute, "goes_on": (one.check, one.subject) in lasting}
+            for one in shown
+        ],
         "first_at": format_time(run.first_at or run.changed_at),
         "had": [value for name, value in run.findings if name == "had" and value != ANY],
     }
@@ -191,7 +209,8 @@ def describe_run(store: Store, run: RunSummary, max_verdicts: int = 5) -> dict[s
 
 def _describe_verdict(change: VerdictChange) -> dict[str, Any]:
     copied = ("check", "subject", "severity", "at", "reason", "next_action")
-    described = {"verdict": change.to, "inferred": bool(change.evidence.get("inferred"))}
+    described: dict[str, Any] = {"verdict": change.to, "inferred": bool(change.evidence.get("inferred"))}
+    described["policy_line"] = change.evidence.get("policy_line")
     return described | {name: getattr(change, name) for name in copied}
 
 

@@ -86,6 +86,9 @@ class RunSummary(Struct, array_like=True, gc=False):
     loop_verdict: str = ""
     loop: int | None = None
     """The alarm that began a loop which may still go on: a lease or a resolution only covers one."""
+    unjudged: int | None = None
+    """How many of its calls could not be judged. None until a record has told of one."""
+    not_judged: bool = False
 
     @property
     def identity(self) -> Stint:
@@ -94,6 +97,11 @@ class RunSummary(Struct, array_like=True, gc=False):
     @property
     def alarms(self) -> list[CurrentVerdict]:
         return [one for one in self.standing if one.alarm]
+
+    @property
+    def needs_its_state(self) -> bool:
+        """No record tells what a loop goes on to cost, or when most calls come to be unjudged."""
+        return self.loop is not None or self.unjudged is not None
 
     @property
     def since(self) -> float:
@@ -196,6 +204,7 @@ class RunSummary(Struct, array_like=True, gc=False):
         terms = self.identity.terms + self.findings
         terms += [("task_class", self.task_class)] if self.task_class else []
         terms += [("verdict", one.verdict) for one in self.standing]
+        terms += [("verdict", "not_judged")] if self.not_judged else []
         terms += [("tool", tool) for tool in self.tools]
         terms += [("tool", tool) for name, tool in self.findings if name == "blamed"]
         return list(dict.fromkeys(terms))

@@ -39,7 +39,9 @@ def test_trouble_that_came_and_went_under_a_mute_is_never_told(desk):
     desk.mute(until=100)
     desk.loop()
     desk.run.run_stopped(cause="step_cap")
-    assert desk.at(200).told() == []
+    desk.at(50).run.run_started()
+    desk.run.progress(progress="moved")
+    assert desk.at(120).told() == []
     assert desk.dispatcher.suppressed["muted"] == 2
 
 
@@ -161,3 +163,24 @@ def test_mutes_that_the_last_release_stored_open_whole_and_under_their_keys():
 def test_no_mute_covers_everything(conditions):
     with pytest.raises(ValueError, match="needs"):
         Mute(until=2, since=1, **conditions)
+
+
+@pytest.mark.parametrize("routes", [None, ALERTMANAGER], ids=["chat", "pager"])
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_a_run_that_failed_under_a_standing_mute_is_told_when_that_ends(tmp_path, routes, is_queued):
+    desk = Desk(tmp_path, routes).at(10)
+    desk.run.run_started(agent="scout")
+    if is_queued:
+        desk.run.run_stopped(cause="model_error")
+    desk.stand(until=50, agent="scout")
+    desk.run.run_stopped(cause="model_error")
+    assert desk.at(49).told() == []
+    assert desk.at(50).told() == [("once", "failed")]
+
+
+@pytest.mark.parametrize("then", [lambda desk: resolve(desk, "stop"), lambda desk: desk.run.run_started()])
+def test_a_failure_that_was_dealt_with_under_a_mute_is_not_told(desk, then):
+    desk.stand(until=50, verdict="failed")
+    desk.run.run_stopped(cause="model_error")
+    then(desk.at(20))
+    assert desk.at(60).told() == []

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from runvitals.streams.notify.deciding import OUTAGE_WAIT_S, RECOVERY_S
 from runvitals.tables.engine import Engine
 from runvitals.wire import event_from_fields
+from tests.server.scenes import event
 from tests.support.notifying import TO_HOOK, Desk, failing, failing_on_a_tool, looping, slack_receivers
 from tests.support.receivers import SECRET
 from tests.support.timeline import START
@@ -269,3 +270,65 @@ def test_someone_is_told_of_each_further_pod_that_repeats_an_effect(desk):
     steps = [{"type": "effect_intent"}, {"type": "effect_transport", "status": "ok"}]
     events = [(20 + 10 * n, step | refund | {"run_id": f"pod{n}"}) for n in range(3) for step in steps]
     assert fleet(desk, events).count(("once", "repeated_effect")) == 2
+
+
+class Fleet:
+    """Many runs and the real engine, in front of a desk."""
+
+    def __init__(self, desk):
+        self.desk, self.engine, self.updates = desk, Engine(updates=True), []
+
+    def send(self, *events):
+        now = START + self.desk.run.now
+        for each in events:
+            self.desk.run.changes += self.engine.feed(event_from_fields(each | {"ts": now}), now)
+
+    def wait(self, seconds):
+        desk = self.desk
+        for _ in range(seconds):
+            now = START + desk.at(desk.run.now + 1).run.now
+            desk.run.changes += self.engine.advance(now)
+            with desk.outbox.db:
+                self.updates = desk.dispatcher.reach_teams(self.updates + self.engine.take_updates(), now)
+            desk.dispatch()
+
+
+def respawn(fleet, children, name="child", agent="coder"):
+    for child in (f"{name}-{number}" for number in range(children)):
+        fleet.send(event("run_started", child, agent=agent, parent_run_id="boss", chain_id="job"))
+        fleet.wait(1)
+        fleet.send(event("run_stopped", child, cause="model_error"))
+        fleet.wait(2)
+
+
+def test_a_respawning_chain_is_one_page_and_another_agents_failure_in_it_is_still_told(desk):
+    fleet = Fleet(desk)
+    respawn(fleet, 25)
+    fleet.wait(OUTAGE_WAIT_S)
+    assert desk.told() == [("firing", "respawning")]
+    respawn(fleet, 1, "other", agent="reviewer")
+    fleet.wait(OUTAGE_WAIT_S)
+    assert desk.told() == [FAILED]
+
+
+def test_a_childs_failure_that_no_chain_explains_goes_after_the_wait(desk):
+    fleet = Fleet(desk)
+    respawn(fleet, 2)
+    fleet.wait(OUTAGE_WAIT_S)
+    assert desk.told() == [FAILED, FAILED]
+
+
+def test_an_outage_reaches_each_team_that_it_hits_once_even_after_a_restart(tmp_path):
+    teams = ["first", "second", "late", "unhit"]
+    routes = "".join(f'[[route]]\nto = "{team}"\nlabels = {{ team = "{team}" }}\n' for team in teams)
+    desk = Desk(tmp_path, slack_receivers(*teams) + routes).at(T)
+    fleet = Fleet(desk)
+    for number, team in enumerate(["first", "second"] * 4):
+        fleet.send(*failing_on_a_tool(str(number), labels={"team": team}))
+    fleet.wait(3)
+    desk.restart()
+    fleet.send(*failing_on_a_tool("once", labels={"team": "late"})[:2])
+    fleet.wait(2 * OUTAGE_WAIT_S)
+    assert [desk.told(team) for team in teams] == [[OUTAGE], [OUTAGE], [OUTAGE], []]
+    desk.incident("cleared")
+    assert [desk.told(team) for team in teams] == [[CLEARED], [CLEARED], [CLEARED], []]

@@ -179,3 +179,23 @@ def test_each_answer_stands_beside_its_own_attempt(embedded, name):
         ("ok", 2),
         ("timeout", 1),
     ]
+
+
+def test_a_view_has_the_call_in_flight_and_what_became_of_each_order(embedded, name):
+    def order(order_id, ago):
+        return event("order", name, ago, order_id=order_id, action="note", by="ana", note="try the cache")
+
+    embedded.send(
+        event("run_started", name, 100, remote=True),
+        order("taken", 90),
+        event("guard_acted", name, 80, action="note", order_id="taken"),
+        event("action_started", name, 70, call_id="1", tool="build", timeout_s=600),
+        event("heartbeat", name),
+        order("open", 0),
+    )
+    run = embedded.get("/v1/run", id=name)
+    assert [(each["id"], each["state"]) for each in run["orders"]] == [("taken", "done"), ("open", "asked")]
+    assert (run["remote"], [(call["tool"], call["for_s"] >= 70) for call in run["in_flight"]]) == (
+        True,
+        [("build", True)],
+    )

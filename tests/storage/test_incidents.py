@@ -111,3 +111,15 @@ def test_a_critical_outage_is_found_under_critical_though_its_runs_are_muted(ser
     server.mute(*(Mute(until=START + 999, run_id=run_id) for run_id in failed))
     assert len(matching_episodes(server.store, RunFilter(groups=("critical",)))) == 1
     assert matching_episodes(server.store, RunFilter(groups=("warning",))) == []
+
+
+def test_a_resolved_outage_goes_on_until_the_tool_is_mended(server):
+    fail(server, "first", alarms=False)
+    server.send(event("resolution", "first-0", check="tool", subject="search", by="ana"))
+    later = fail(server, "later", alarms=False)
+    (resolved,) = server.incidents()
+    assert (resolved["verdict"], resolved["goes_on"], later < members(resolved)) == ("resolved", True, True)
+    mend(server)
+    assert [(one["goes_on"], one["total_runs"], one["evidence"]["runs"]) for one in server.incidents()] == [
+        (False, 80, 80)
+    ]

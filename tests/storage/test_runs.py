@@ -24,7 +24,7 @@ from runvitals.streams.storage.store import Store
 from runvitals.streams.storage.terms import Where
 from runvitals.tables.story import loop_so_far
 from runvitals.wire import event_from_fields
-from tests.server.scenes import action, capped, double_charge, event, finished, healthy, looping
+from tests.server.scenes import action, capped, double_charge, event, finished, good_steps, healthy, looping
 from tests.storage.embedded import START, Embedded, stored_events
 from tests.support.random_history import HASTY_POLICY, random_history
 
@@ -278,3 +278,25 @@ def test_a_shorter_mute_by_another_person_leaves_the_longer_in_force(server):
     assert (len(server.store.mutes()), server.run("run")["mute"]["by"]) == (2, "ana")
     server.mute(replace(long, until=0))
     assert server.run("run")["mute"]["by"] == "ben"
+
+
+def test_a_run_of_mostly_bare_calls_is_not_judged_and_its_agent_is_named(server):
+    def bare(run_id, count):
+        return [event("action", run_id, tool="search")] * count
+
+    server.send(event("run_started", "blind", agent="adk"), *bare("blind", 3))
+    server.send(*bare("blind", 5), action("blind", "read", 1, "page"))
+    server.send(*healthy("mostly", agent="fine"), *good_steps("mostly", 3), *bare("mostly", 1))
+    assert (server.listed(("verdict", "not_judged")), server.run("blind")["not_judged"]) == (["blind"], True)
+    server.send(stop("blind"))
+    ((agent, calls, run),) = runs.blind_agents(server.store, START)
+    assert (agent, calls, run.run_id) == ("adk", 8, "blind")
+    server.send(*healthy("blind"), *good_steps("blind", 9))
+    assert server.listed(("verdict", "not_judged")) == runs.blind_agents(server.store, START) == []
+
+
+def test_a_resolved_loop_goes_on_until_the_run_moves(server):
+    server.send(*looping("run"), event("resolution", "run", check="loop", by="ana"))
+    assert [one["verdict"] for one in server.run("run")["verdicts"] if one["goes_on"]] == ["resolved"]
+    server.send(moved("run"))
+    assert not any(one["goes_on"] for one in server.run("run")["verdicts"])

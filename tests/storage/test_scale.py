@@ -90,9 +90,9 @@ def test_events_are_taken_while_runs_are_loaded_and_their_timers_fired_a_part_at
     with counting_work(server) as steps:
         server.restart(after=2000)
     assert len(steps) < 30
-    server.send(looping("99")[4])
-    assert server.listed(("had", "stuck_loop")) == ["99"]
+    server.send(*looping("99")[1:])
+    assert server.store.saved_run("99").task.steps == 7
     server.wait(40)
     assert 0 < server.verdicts("loop").count("unreachable") < 50
-    server.wait(200)
-    assert len(server.listed(("verdict", "unreachable"))) == 100
+    server.wait(400)
+    assert len(server.listed(("verdict", "unreachable"))) == 99

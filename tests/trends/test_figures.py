@@ -40,6 +40,7 @@ def test_a_week_adds_up_to_what_happened():
     assert {alarm.name: (alarm.runs, alarm.of) for alarm in trends.alarms} == {
         "any": (600 - fates["finished"], 600),
         "stuck_loop": (fates["looped"], 600),
+        "undelivered": (fates["looped"], 600),
         "bounded_stop": (fates["capped"], 600),
     }
     assert [sum(point.runs for point in alarm.series) for alarm in trends.alarms] == [
@@ -64,7 +65,11 @@ def test_a_run_counts_while_it_goes_and_an_alarm_when_it_is_raised():
     trends = trends_of(runs, since=MONDAY, until=MONDAY + 60)
     assert trends.all.run_ids == trends.alarms[0].run_ids == ["across"]
     later = trends_of(runs, since=MONDAY + 5, until=MONDAY + 60)
-    assert (later.all.runs, later.alarms[0].runs, later.loops.total.loops) == (1, 0, 1)
+    assert (later.all.runs, [alarm.name for alarm in later.alarms], later.loops.total.loops) == (
+        1,
+        ["any", "undelivered"],
+        1,
+    )
 
 
 def test_one_bad_run_does_not_outrank_a_bad_agent():

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from runvitals.events import Action, EffectIntent, EffectTransport, Lease, LeaseReleased, Resolution
+from runvitals.events import Action, EffectIntent, EffectTransport, Lease, LeaseReleased, Order, Resolution
 from runvitals.streams.log import Arrival
 from runvitals.streams.storage.store import Store
 from runvitals.tables.policy import Policy
@@ -25,6 +25,7 @@ MAX_GUARD_ACTS = 50
 MAX_RECEIPTS = 200
 MAX_ENTRIES_OF_AN_EFFECT = 100
 _BATCH = 1000
+_ORDER_STATES = {"pending": "asked", "acknowledged": "done"}
 
 Described = dict[str, Any]
 
@@ -42,6 +43,7 @@ class Activity:
         self._steps: list[Moment] = []
         self._step_positions: list[int] = []
         self._leases: dict[str, Described] = {}
+        self._orders: dict[str, Order] = {}
         self._effects: dict[str, list[Described]] = {}
 
     def read_on(self, store: Store) -> bool:
@@ -59,7 +61,9 @@ class Activity:
 
     def _note(self, moment: Moment) -> None:
         event = moment.event
-        if isinstance(event, Resolution) or moment.resent:
+        if isinstance(event, Order):
+            self._orders.setdefault(event.order_id, event)
+        if isinstance(event, Resolution | Order) or moment.resent:
             return
         self.last_event_at, self._task = moment.observed_at, moment.task
         if isinstance(event, Action):
@@ -139,11 +143,16 @@ class Activity:
             terms = _lease_terms(name, lease, lease.can_resume, lease.flaw or "held")
             leases[name] = leases.get(name, {"taken_at": None, "renewals": 0}) | terms
         lease_trouble = dict.fromkeys(leases, 0) | {name: 1 + bool(one.flaw) for name, one in held.items()}
-        standing = {subject: one for (check, subject), one in findings(run).items() if check == "effect"}
+        present = findings(run)
+        standing = {subject: one for (check, subject), one in present.items() if check == "effect"}
         effect_trouble: dict[Any, int] = dict.fromkeys(self._effects, 0)
         effect_trouble |= {name: needs_a_person(one.severity) for name, one in standing.items()}
         effects = [
-            {"operation_id": name, "history": list(self._effects.get(name, ()))}
+            {
+                "operation_id": name,
+                "inferred": bool(getattr(run.effects.entries.get(name), "inferred", None)),
+                "history": list(self._effects.get(name, ())),
+            }
             | {field: getattr(standing.get(name), field, None) for field in ("verdict", "severity", "reason")}
             for name in _trouble_first(effect_trouble)
         ]
@@ -152,6 +161,15 @@ class Activity:
             "total_leases": len(leases),
             "effects": effects,
             "total_effects": len(effect_trouble),
+            "orders": [
+                {"id": name, "kind": order.action, "by": order.by, "note": order.note, "at": when(order.ts)}
+                | {
+                    "state": _ORDER_STATES.get(
+                        getattr(present.get(("cancel", name)), "verdict", "acknowledged"), "unacknowledged"
+                    )
+                }
+                for name, order in list(self._orders.items())[-MAX_GUARD_ACTS:]
+            ],
         }
 
 

@@ -18,7 +18,7 @@ from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import finish
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
-from runvitals.tables.story import findings
+from runvitals.tables.story import calls_in_flight, findings
 from runvitals.times import format_time
 
 MAX_VERDICTS = 500
@@ -45,7 +45,9 @@ class RunDetails:
     async def describe(self, run_id: str, before: Before) -> Described | None:
         def read_on(store: Store) -> tuple[bool, Described | None]:
             saved = store.saved_run(run_id, up_to_date=True)
-            activity = self._activity(store, run_id, saved.policy if saved else self._policy)
+            activity = self._activity(
+                store, run_id, (saved.policy.whole() or saved.policy) if saved else self._policy
+            )
             has_more = activity.read_on(store)
             return has_more, None if has_more else _describe(store, activity, saved, before, self._links)
 
@@ -93,6 +95,12 @@ def _describe(
         **listed,
         "trace_id": summary.trace_id,
         "links": _links_of(store, summary, run, links),
+        "chain": summary.chain,
+        "remote": bool(run.identity.remote),
+        "in_flight": [
+            {"tool": tool, "since": when(since), "for_s": run.clock.now - since if since else None}
+            for tool, since in calls_in_flight(run)
+        ],
         "last_event_at": when(activity.last_event_at or run.heard_at),
         "last_evidence_at": when(run.task.evidence.moved_at),
         "events_lost": run.task.events_lost,
