@@ -116,7 +116,9 @@ class StaleWindow(Struct, array_like=True, gc=False):
     error_repeated: bool = False
     windows_held: int = 0
 
-    def add(self, result: bytes, error: bytes, error_lookback: int | None, rules: Rules) -> None:
+    def add(
+        self, result: bytes, error: bytes, error_lookback: int | None, is_excused: bool, rules: Rules
+    ) -> None:
         """`error_lookback` narrows the steps in which the error counts as just seen."""
         length, results, errors = WIDTH * rules.stale_lookback, self.results, self.errors
         self.results = (results + result)[-length:]
@@ -128,7 +130,9 @@ class StaleWindow(Struct, array_like=True, gc=False):
             self.error_repeated = error is not ABSENT and error in recent
             errors = (errors + error)[-length:]
             self.errors = errors if errors.strip(ABSENT) else b""
-        repeated = self.error_repeated or (result is not ABSENT and results.rfind(result) >= 0)
+        repeated = self.error_repeated or (
+            result is not ABSENT and results.rfind(result) >= 0 and not is_excused
+        )
         if repeated or self.repeats:
             self.repeats = (self.repeats << 1 | repeated) & ((1 << rules.stale_window) - 1)
             holds = rules.stale and self.repeats.bit_count() >= rules.stale_repeats

@@ -84,21 +84,21 @@ class Window(Struct, array_like=True, gc=False):
         self.acknowledged_in_a_row = self.acknowledged_in_a_row + 1 if step.acknowledged else 0
         cycle, stale = self.cycle, self.stale
         is_repeat = step.basis is not None and not step.is_new
-        result, error_lookback = step.result, None
+        is_excused, error_lookback = False, None
         if is_repeat or step.found_nothing:
             is_known_call = step.signature != ABSENT and step.signature in cycle.signatures
             if is_repeat and is_known_call:
                 self.call_repeated_at = self.steps
             if step.found_nothing and not step.error_class:
-                if self.wrote_at > self.found_nothing_at and not is_known_call:
-                    result = ABSENT  # as when it looks for what is left to change
+                # As when it looks for what is left to change.
+                is_excused = self.wrote_at > self.found_nothing_at and not is_known_call
                 self.found_nothing_at = self.steps
         if step.error_class and step.has_new_result:
             # A new result may well be another failure of the same class: after a write, or if it says much.
             since_write = self.steps - self.wrote_at - 1 if self.wrote_at else None
             error_lookback = 0 if step.is_detailed else since_write
         cycle.add(step.tool, step.signature, step.batch, is_repeat, rules)
-        stale.add(result, step.error, error_lookback, rules)
+        stale.add(step.result, step.error, error_lookback, is_excused, rules)
         if step.acknowledged and step.has_new_result:
             self.wrote_at, self.recurrence.has_written = self.steps, True
         else:

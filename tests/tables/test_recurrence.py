@@ -141,3 +141,9 @@ def test_different_searches_that_find_nothing_between_writes_are_work(run):
         read(run)
         run.calls([f"search {number}"], result="nothing found")
     assert run.history("loop") == ["working"]
+
+
+def test_an_empty_search_that_is_excused_is_still_remembered(run):
+    write(run)
+    run.calls("abcdefg", result="nothing", found_nothing=True)
+    assert run.verdict("loop") == "stuck_loop"
