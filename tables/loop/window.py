@@ -90,8 +90,10 @@ class Window(Struct, array_like=True, gc=False):
             if is_repeat and is_known_call:
                 self.call_repeated_at = self.steps
             if step.found_nothing and not step.error_class:
-                # As when it looks for what is left to change.
-                is_excused = self.wrote_at > self.found_nothing_at and not is_known_call
+                # It looks for what is left to change, unless it is hunting the cause of a repeated failure.
+                is_excused = self.wrote_at > self.found_nothing_at and not (
+                    is_known_call or stale.error_repeated
+                )
                 self.found_nothing_at = self.steps
         if step.error_class and step.has_new_result:
             # A new result may well be another failure of the same class: after a write, or if it says much.

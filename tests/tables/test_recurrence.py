@@ -147,3 +147,11 @@ def test_an_empty_search_that_is_excused_is_still_remembered(run):
     write(run)
     run.calls("abcdefg", result="nothing", found_nothing=True)
     assert run.verdict("loop") == "stuck_loop"
+
+
+def test_an_empty_search_amid_repeated_failures_is_not_excused(run):
+    run.calls("s", result="nothing", found_nothing=True)
+    write(run)
+    run.calls("abcde", result="broken", error_class="failed")
+    run.calls("tu", result="nothing", found_nothing=True)
+    assert run.verdict("loop") == "stuck_loop"
