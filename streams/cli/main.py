@@ -20,6 +20,7 @@ SUMMARIES = {
     "policy": "Apply a new policy with no restart",
     "worker": "Run one Faust worker",
     "hook": "Report on, and guard, Claude Code, Codex or Gemini CLI",
+    "mcp": "Relay an MCP server, and hold retries that are unsafe",
     "publish": "Send files or a live transcript to Kafka or a server",
     "watch": "Follow verdicts and incidents",
     "export": "Write stored events as NDJSON",

@@ -22,6 +22,7 @@ from tests.bench import (
     guard,
     hook,
     latency,
+    mcp_relay,
     replay_memory,
     throughput,
     trends,
@@ -41,6 +42,7 @@ BENCHMARKS = {
     "client": client.measure,
     "guard": guard.measure,
     "hook": hook.measure,
+    "mcp": mcp_relay.measure,
     "trends": trends.measure,
 }
 
