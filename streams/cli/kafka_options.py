@@ -27,13 +27,20 @@ _CONNECTION = [
         metavar="HOST:PORT",
     ),
     _option("--prefix", f"Names the topics and the group. Default {KafkaSettings.prefix}.", metavar="NAME"),
-    _option("--tls/--no-tls", "Any TLS file implies it, and so does a PLAIN login to another machine."),
+    _option(
+        "--tls/--no-tls", "Any TLS file implies it, and so does a PLAIN or OAuth login to another machine."
+    ),
     _option("--tls-ca", "The authorities to trust, in place of the system's.", type=_FILE),
     _option("--tls-cert", "A client certificate.", type=_FILE),
     _option("--tls-key", "The key of the client certificate.", type=_FILE),
     _option("--sasl-mechanism", f"One of {', '.join(SASL_MECHANISMS)}. Default PLAIN.", metavar="NAME"),
     # The password has no flag, because any user of a machine can list its command lines.
     _option("--sasl-username", "Log in, with the password in RUNVITALS_SASL_PASSWORD.", metavar="NAME"),
+    _option("--oauth-url", "Get tokens there, with that login as the client's id and secret.", metavar="URL"),
+    _option("--oauth-scope", "The scope to ask for.", metavar="TEXT"),
+    _option("--oauth-token-file", "Read a token from this file at each connection.", type=_FILE),
+    _option("--oauth-extensions", "To send with the token.", metavar="NAME=VALUE,..."),
+    _option("--msk-region", "Log in to Amazon MSK by IAM. Needs the msk extra.", metavar="REGION"),
 ]
 _CREATION = [
     _option("--partitions", "Of an events topic that is missing. Default 24.", type=_COUNT, metavar="N"),

@@ -1,8 +1,14 @@
 """TLS and SASL, against listeners that demand them."""
 
+import asyncio
+import json
+import ssl
+import subprocess
+from base64 import b64encode, urlsafe_b64decode
 from dataclasses import replace
 
 import pytest
+import trustme
 from confluent_kafka.admin import AclBinding, AdminClient
 
 from runvitals import Client
@@ -11,6 +17,7 @@ from runvitals.events import Heartbeat
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.connection import KafkaUnavailable, find_broker
 from runvitals.kafka.follower import read_all
+from runvitals.kafka.oauth import tokens_for
 from runvitals.kafka.producer import open_event_producer
 from runvitals.kafka.secret import fleet_secret
 from runvitals.streams.log.history import read_events
@@ -21,7 +28,8 @@ from runvitals.streams.log.topics import (
 from runvitals.wire import decode_event, encode_event
 from tests.support.broker_fixtures import new_broker
 from tests.support.broker_records import event_value
-from tests.support.broker_security import LIMITED_USER, LISTENERS, LOGIN, PASSWORD, USER, secure
+from tests.support.broker_security import LIMITED_USER, LISTENERS, LOGIN, PASSWORD, USER, oauth_token, secure
+from tests.support.local_http import LocalHttp
 from tests.support.workers import Worker
 
 pytestmark = pytest.mark.slow
@@ -41,7 +49,9 @@ def listeners(tmp_path_factory):
     with new_broker(
         folder,
         listeners=LISTENERS,
-        properties=properties | ACCESS_RULES,
+        properties=properties
+        | ACCESS_RULES
+        | {"listener.name.login.oauthbearer.connections.max.reauth.ms": 4000},
         format_options=["--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"],
     ) as broker:
         yield {
@@ -100,7 +110,7 @@ BOTH = ("read", "write")
 WORKER_RIGHTS = (
     dict.fromkeys(["events", "changelog", "signals", "groups", "policies", "secret"], BOTH)
     | dict.fromkeys(["alerts", "rejects", "incidents", "members"], ("write",))
-    | {"mutes": ["describe"]}
+    | {"mutes": ["describe"], "actions": ["describe"]}
 )
 
 
@@ -169,3 +179,85 @@ async def test_a_certificate_for_another_name_is_not_trusted(listeners):
 
     with pytest.raises(KafkaUnavailable, match=r"not trusted \(Hostname mismatch"):
         await find_broker(replace(kafka, broker=kafka.broker.replace("127.0.0.1", "localhost")))
+
+
+async def test_a_worker_gets_oauth_tokens_and_outlasts_the_end_of_its_sessions(listeners, prefix, tmp_path):
+    asked = []
+
+    def grant_token(request):
+        asked.append(request)
+        return 200, json.dumps({"access_token": oauth_token(600), "expires_in": 6}).encode()
+
+    owner = replace(listeners["PLAINTEXT"], prefix=prefix, partitions=1)
+    with LocalHttp(grant_token) as provider:
+        kafka = replace(
+            listeners["LOGIN"], prefix=prefix, partitions=1, oauth_url=provider.url, oauth_scope="kafka"
+        )
+        with Worker(kafka, tmp_path) as worker:
+            async with open_event_producer(owner) as producer:
+                for count in (1, 2):
+                    await asyncio.sleep(5)
+                    await producer.send([(f"run-{count}", event_value(f"run-{count}"))])
+                    worker.wait_until(lambda count=count: worker.metric("runs_started_total") == count)
+            assert worker.stop() == 0
+
+    assert len(asked) > 1
+    assert asked[0].body == b"grant_type=client_credentials&scope=kafka"
+    assert asked[0].headers["Authorization"] == f"Basic {b64encode(f'{USER}:{PASSWORD}'.encode()).decode()}"
+
+
+async def test_a_token_file_is_read_anew_and_a_bad_token_is_named(listeners, tmp_path):
+    path = tmp_path / "token"
+    kafka = replace(listeners["LOGIN"], oauth_token_file=str(path), **dict.fromkeys(LOGIN))
+
+    with pytest.raises(KafkaUnavailable, match=r"no OAuth token could be had .*No such file"):
+        await find_broker(kafka)
+    path.write_text(oauth_token(-60))
+    with pytest.raises(KafkaUnavailable, match="did not accept the OAuth token"):
+        await find_broker(kafka)
+    path.write_text(oauth_token(600) + "\n")
+    assert await find_broker(kafka) == kafka.broker
+
+
+async def test_a_token_for_msk_is_signed_with_the_aws_credentials(monkeypatch):
+    variables = {
+        "ACCESS_KEY_ID": "AKIDEXAMPLE",
+        "SECRET_ACCESS_KEY": "secret",
+        "EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    kafka = KafkaSettings(broker="kafka.example:9098", msk_region="eu-west-1")
+
+    signed = urlsafe_b64decode(await tokens_for(kafka).token() + "==").decode()
+
+    assert kafka.security_protocol == "SASL_SSL"
+    assert "kafka.eu-west-1.amazonaws.com" in signed and "AKIDEXAMPLE" in signed
+
+
+async def test_a_certificate_with_no_authority_key_identifier_is_named(tmp_path, monkeypatch):
+    def openssl(arguments):
+        subprocess.run(["openssl", *arguments.split()], cwd=tmp_path, check=True, capture_output=True)
+
+    def as_from_python_3_13(**options):
+        context = usual_context(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    (authority := trustme.CA()).cert_pem.write_to_path(tmp_path / "ca")
+    authority.private_key_pem.write_to_path(tmp_path / "ca.key")
+    (tmp_path / "extensions").write_text("subjectAltName=IP:127.0.0.1\nauthorityKeyIdentifier=none")
+    openssl("req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -subj /CN=kafka -out request")
+    openssl("x509 -req -in request -CA ca -CAkey ca.key -extfile extensions -out certificate")
+    (served := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(
+        tmp_path / "certificate", tmp_path / "key"
+    )
+    usual_context = ssl.create_default_context
+    monkeypatch.setattr(ssl, "create_default_context", as_from_python_3_13)
+
+    async with await asyncio.start_server(lambda *_: None, "127.0.0.1", ssl=served) as server:
+        kafka = KafkaSettings(
+            broker=f"127.0.0.1:{server.sockets[0].getsockname()[1]}", tls_ca=str(tmp_path / "ca")
+        )
+        with pytest.raises(KafkaUnavailable, match=r"from 3\.13 on \(Missing Authority Key Identifier"):
+            await find_broker(kafka)

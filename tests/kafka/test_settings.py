@@ -36,6 +36,8 @@ def test_a_variable_that_cannot_be_read_is_named(monkeypatch):
         ({"sasl_mechanism": "GSSAPI"}, "SCRAM-SHA-512"),
         ({"sasl_username": "ada"}, "RUNVITALS_SASL_PASSWORD"),
         ({"tls_key": "client.key"}, "needs its certificate"),
+        ({"sasl_mechanism": "oauthbearer"}, "needs one of --oauth-url"),
+        ({"oauth_url": "http://localhost.example/", "sasl_username": "a", "sasl_password": "b"}, "https://"),
         ({"partitions": 0}, "at least 1"),
     ],
 )

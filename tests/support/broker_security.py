@@ -1,5 +1,9 @@
 """Certificates and logins for a broker with the listeners MUTUAL and LOGIN."""
 
+import json
+import time
+from base64 import urlsafe_b64encode
+
 import trustme
 from cryptography.hazmat.primitives.serialization import (
     Encoding,
@@ -13,6 +17,11 @@ LOGIN = {"sasl_username": USER, "sasl_password": PASSWORD}
 LIMITED_USER = "bob"
 LISTENERS = {"MUTUAL": "SSL", "LOGIN": "SASL_SSL"}
 MODULES = "org.apache.kafka.common.security"
+
+
+def oauth_token(life_s):
+    parts = {"alg": "none"}, {"sub": USER, "iat": time.time() - 120, "exp": time.time() + life_s}
+    return "".join(urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts)
 
 
 def in_one_line(pem):
@@ -44,11 +53,15 @@ def secure(folder):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.certificates": in_one_line(authority.cert_pem.bytes()),
         "listener.name.mutual.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
         "listener.name.login.plain.sasl.jaas.config": (
             f'{MODULES}.plain.PlainLoginModule required user_{USER}="{PASSWORD}" '
             f'user_{LIMITED_USER}="{PASSWORD}";'
         ),
         "listener.name.login.scram-sha-512.sasl.jaas.config": f"{MODULES}.scram.ScramLoginModule required;",
+        # Kafka's own validator for tests takes unsigned tokens, and checks their times and subject.
+        "listener.name.login.oauthbearer.sasl.jaas.config": (
+            f'{MODULES}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";'
+        ),
     }
     return properties, paths

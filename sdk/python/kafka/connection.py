@@ -17,12 +17,16 @@ from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
 from runvitals.errors import RunvitalsError
+from runvitals.kafka.oauth import NoToken
 from runvitals.kafka.settings import KafkaSettings
 
 CONNECT_TIMEOUT_S = 6.0
 ANSWER_TIMEOUT_S = 30.0
 HEAD_START_S = 1.0
 """For the address that answered last. Asking all of them each time would take as many TLS handshakes."""
+
+_REFUSED_WHEN_STRICT = (85, 86, 89, 92)
+"""OpenSSL's codes for a missing key identifier, or a CA's loose constraints or key usage."""
 
 T = TypeVar("T")
 _answered_last: dict[tuple[str, ...], str] = {}
@@ -136,6 +140,9 @@ async def _ask(settings: KafkaSettings, address: str, topics: list[str]) -> tupl
                 metadata = await connection.send(MetadataRequest(topics, allow_auto_topic_creation=False))
             finally:
                 await connection.close()
+        # aiokafka takes the refusal of a token for a welcome, and Kafka then answers with nothing.
+        if settings.sasl_mechanism == "OAUTHBEARER" and not metadata.brokers:
+            raise errors.SaslAuthenticationFailed
     except (OSError, errors.KafkaError) as error:
         raise KafkaUnavailable(f"cannot reach Kafka at {address}: {_cause(error, settings)}") from None
     return address, metadata.to_object()
@@ -147,8 +154,17 @@ def _cause(error: Exception, settings: KafkaSettings) -> str:
             return f"no answer in {CONNECT_TIMEOUT_S:g} s"
         case socket.gaierror():
             return "unknown host"
+        case NoToken():
+            return str(error)
+        case ssl.SSLCertVerificationError() if error.verify_code in _REFUSED_WHEN_STRICT:
+            return (
+                f"its certificate has a flaw that Python refuses from 3.13 on ({error.verify_message}). "
+                "Issue it again with that extension, or use Python 3.12"
+            )
         case ssl.SSLCertVerificationError():
             return f"its certificate is not trusted ({error.verify_message}); see --tls-ca"
+        case errors.SaslAuthenticationFailed() if settings.sasl_mechanism == "OAUTHBEARER":
+            return "it did not accept the OAuth token"
         case errors.SaslAuthenticationFailed():
             return "it refused the SASL user name or password"
         case errors.UnsupportedSaslMechanismError():

@@ -10,10 +10,11 @@ import msgspec
 
 from runvitals.errors import RunvitalsError
 
-SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 
 _ADDRESS = re.compile(r"(?:[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|\[[0-9a-fA-F:.]+\])(?::(?P<port>[0-9]{1,5}))?")
 _LOOPBACK = re.compile(r"(?i:localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?")
+_SAFE_URL = re.compile(rf"(?i:https://)|http://{_LOOPBACK.pattern}(/|$)")
 _PREFIX = re.compile(r"[A-Za-z0-9._-]{1,200}")
 
 
@@ -43,11 +44,23 @@ class KafkaSettings:
     sasl_mechanism: str = "PLAIN"
     sasl_username: str | None = None
     sasl_password: str | None = field(default=None, repr=False)
+    oauth_url: str | None = None
+    oauth_scope: str | None = None
+    oauth_token_file: str | None = None
+    oauth_extensions: str | None = None
+    msk_region: str | None = None
     partitions: int | None = None
     replication: int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "sasl_mechanism", self.sasl_mechanism.upper())
+        sources = sum(map(bool, (self.oauth_url, self.oauth_token_file, self.msk_region)))
+        object.__setattr__(self, "sasl_mechanism", "OAUTHBEARER" if sources else self.sasl_mechanism.upper())
+        if self.sasl_mechanism == "OAUTHBEARER" and sources != 1:
+            raise RunvitalsError("OAUTHBEARER needs one of --oauth-url, --oauth-token-file and --msk-region")
+        if self.oauth_url and not (self.sasl_username and _SAFE_URL.match(self.oauth_url)):
+            raise RunvitalsError(
+                "--oauth-url must begin https://, and needs the client's id as --sasl-username"
+            )
         if not all(map(_is_address, self.addresses)):
             raise RunvitalsError("the broker must be HOST:PORT, or several of those with commas between")
         if not _PREFIX.fullmatch(self.prefix):
@@ -89,6 +102,7 @@ class KafkaSettings:
     signals_topic = _Topic("signals")
     groups_topic = _Topic("groups")
     policies_topic = _Topic("policies")
+    actions_topic = _Topic("actions")
     secret_topic = _Topic("secret")
 
     @property
@@ -101,15 +115,19 @@ class KafkaSettings:
         return self.prefix
 
     @property
+    def logs_in(self) -> bool:
+        return bool(self.sasl_username) or self.sasl_mechanism == "OAUTHBEARER"
+
+    @property
     def uses_tls(self) -> bool:
         is_local = all(map(_LOOPBACK.fullmatch, self.addresses))
-        shows_password = self.sasl_username and self.sasl_mechanism == "PLAIN" and not is_local
+        shows_password = self.logs_in and not (is_local or self.sasl_mechanism.startswith("SCRAM"))
         return bool(self.tls or self.tls_ca or self.tls_cert or (shows_password and self.tls is None))
 
     @property
     def security_protocol(self) -> str:
         transport = "SSL" if self.uses_tls else "PLAINTEXT"
-        return f"SASL_{transport}" if self.sasl_username else transport
+        return f"SASL_{transport}" if self.logs_in else transport
 
     def ssl_context(self) -> ssl.SSLContext | None:
         """Always verifies the broker's certificate and name, by `tls_ca` or else the system's authorities."""
@@ -128,7 +146,10 @@ class KafkaSettings:
 
     def security_options(self) -> dict[str, Any]:
         """TLS and SASL as keyword arguments of any aiokafka client."""
+        from runvitals.kafka.oauth import tokens_for  # needs the `kafka` extra
+
         return {
+            "sasl_oauth_token_provider": tokens_for(self),
             "security_protocol": self.security_protocol,
             "ssl_context": self.ssl_context(),
             "sasl_mechanism": self.sasl_mechanism,
