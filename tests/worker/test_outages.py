@@ -24,6 +24,7 @@ from tests.worker.records import KAFKA, NOW, batch, new_output, record
 
 POLICY = parse_policy("""
 silence_s = 10
+heartbeat_s = 0
 orphan_grace_s = 10
 tick_grace_s = 1
 [schedule.job]

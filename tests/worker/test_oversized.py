@@ -75,10 +75,10 @@ def test_signals_are_packed_by_size_with_the_watermark_last(first, labels, limit
 
 
 def test_a_signal_that_is_too_large_alone_loses_its_labels_and_is_reported():
-    values = judged([tick_with(order(580)), *children(1, labels=WIDEST_LABELS)], LEAST_LIMIT)
+    values = judged(children(1, labels=WIDEST_LABELS), 60_000)
 
     assert [signal.run.labels for signal in signals_of(values)] == [None] * 3
-    assert b"was cut to fit runvitals.signals" in values[KAFKA.rejects_topic][0]
+    assert b"was cut to fit runvitals.signals" in values[KAFKA.rejects_topic][-1]
 
 
 def test_a_verdict_that_is_too_large_is_cut_and_keeps_its_labels():
