@@ -1,17 +1,29 @@
 """What the commands that answer HTTP share: the socket, the server, and health and metrics."""
 
+import asyncio
 import os
 import socket
+import sys
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from runvitals.errors import RunvitalsError
 
+MAX_CONNECTIONS = 4000
+FIRST_REQUEST_S = 10
+NEXT_REQUEST_S = 75
+"""Longer than load balancers usually keep an idle connection."""
+_SPARE_FILES = 200
+
+REQUEST_BODY = web.RequestKey("body", bytes)
+"""Where the server leaves the body of a request, read and unpacked."""
 Body = str | dict[str, Any]
 """A line of text, or JSON."""
 
@@ -20,7 +32,8 @@ def bind(host: str, port: int) -> socket.socket:
     """Call it before the slow parts of a start, so that a taken port is told at once."""
     host = host.strip("[]")
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
         cause = os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "unknown host"
         raise RunvitalsError(f"cannot listen on {host}:{port}: {cause}; see --host and --port") from None
@@ -31,16 +44,86 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Connections:
+    """Closes those that send no request. At the cap, the one that has been idle longest makes room."""
+
+    def __init__(self) -> None:
+        self._idle: dict[Any, float] = {}
+        """Transports, oldest first, each with when to close it."""
+        self._busy = 0
+        self._cap = MAX_CONNECTIONS
+        if sys.platform != "win32":
+            import resource
+
+            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+            wanted = MAX_CONNECTIONS + _SPARE_FILES
+            files = max(soft, wanted if hard == resource.RLIM_INFINITY else min(hard, wanted))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
+            self._cap = min(self._cap, max(files - _SPARE_FILES, files // 2))
+
+    async def accept(self, listener: socket.socket, server: web.Server) -> None:
+        loop = asyncio.get_running_loop()
+        listener.setblocking(False)
+        while True:
+            try:
+                accepted, _ = await loop.sock_accept(listener)
+                if len(self._idle) + self._busy >= self._cap:
+                    self._close_idle()
+                if self._busy >= self._cap:
+                    accepted.close()
+                    continue
+                if len(self._idle) + self._busy >= self._cap:
+                    self._close(next(iter(self._idle)))
+                transport, _ = await loop.connect_accepted_socket(server, accepted)
+                self._idle[transport] = time.monotonic() + FIRST_REQUEST_S
+            except OSError:
+                await asyncio.sleep(0.1)
+
+    async def sweep(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self._close_idle()
+
+    @web.middleware
+    async def note(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self._idle.pop(transport := request.transport, None)
+        self._busy += 1
+        try:
+            return await handler(request)
+        finally:
+            self._busy -= 1
+            if transport:
+                self._idle[transport] = time.monotonic() + NEXT_REQUEST_S
+
+    def _close_idle(self) -> None:
+        now = time.monotonic()
+        for transport, close_at in list(self._idle.items()):
+            if close_at < now or (transport.is_closing() and not transport.get_write_buffer_size()):
+                self._close(transport)
+
+    def _close(self, transport: asyncio.Transport) -> None:
+        del self._idle[transport]
+        if not transport.is_closing() or transport.get_write_buffer_size():
+            transport.abort()
+
+
 @asynccontextmanager
 async def serving(
     listener: socket.socket, application: web.Application, **options: Any
 ) -> AsyncIterator[None]:
+    connections = _Connections()
+    application.middlewares.insert(0, connections.note)
     runner = web.AppRunner(application, access_log=None, **options)
     await runner.setup()
+    assert runner.server
+    work = asyncio.gather(connections.accept(listener, runner.server), connections.sweep())
     try:
-        await web.SockSite(runner, listener).start()
         yield
     finally:
+        work.cancel()
+        with suppress(asyncio.CancelledError):
+            await work
+        listener.close()
         await runner.cleanup()
 
 

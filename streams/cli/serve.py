@@ -10,10 +10,10 @@ import click
 from runvitals.kafka import KafkaSettings
 from runvitals.streams.cli.alarm_printer import AlarmPrinter
 from runvitals.streams.cli.kafka_options import Command, broker_was_named, kafka_options, topic_options
-from runvitals.streams.cli.notify import routes_option
+from runvitals.streams.cli.notify import links_option, routes_option
 from runvitals.streams.cli.options import policy_option
 from runvitals.streams.cli.service import run_until_stopped
-from runvitals.streams.server.settings import ServerSettings
+from runvitals.streams.server.settings import ROLES, ServerSettings
 from runvitals.streams.terminal import printable
 from runvitals.tables.policy import DEFAULT_POLICY
 
@@ -35,9 +35,18 @@ def _repeated(flag: str, name: str, variable: str, help: str) -> Callable[[Comma
 @_setting("data", "RUNVITALS_DATA", "Where to keep data.", type=click.Path(file_okay=False, path_type=Path))
 @policy_option
 @routes_option
+@links_option
 @_repeated("--token", "tokens", "RUNVITALS_TOKEN", "A bearer token with all rights. May be repeated.")
 @_repeated(
     "--ingest-token", "ingest_tokens", "RUNVITALS_INGEST_TOKEN", "One that may only send, and read metrics."
+)
+@_repeated("--named-token", "named_tokens", "RUNVITALS_NAMED_TOKENS", f"NAME:ROLE:SECRET. Roles: {ROLES}.")
+@_setting("user_header", "RUNVITALS_USER_HEADER", "In which a proxy names the person.", metavar="NAME")
+@_repeated(
+    "--trusted-proxy",
+    "trusted_proxies",
+    "RUNVITALS_TRUSTED_PROXIES",
+    "Its address or network, if not loopback.",
 )
 @_repeated(
     "--allowed-host", "allowed_hosts", "RUNVITALS_ALLOWED_HOSTS", "Answer to no other name, but for loopback."

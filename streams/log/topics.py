@@ -88,6 +88,7 @@ def _other_topics(settings: KafkaSettings, partitions: int) -> list[Topic]:
         _changelog(settings.groups_topic, few),
         Topic(settings.incidents_topic, 1, _KEEP_ALL, month),
         Topic(settings.members_topic, 1, _KEEP_ALL, month),
+        Topic(settings.actions_topic, 1, _KEEP_ALL, {"retention.ms": 90 * DAY_MS}),
         Topic(settings.policies_topic, 1, _FOR_EVER, {}),
     ]
 

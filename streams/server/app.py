@@ -8,26 +8,28 @@ from importlib.resources import files
 from pathlib import PurePath
 
 from aiohttp import web
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
 from runvitals.digests.sealing import SECRET_VARIABLE
 from runvitals.streams.analysis.document import STYLE_SHEET
+from runvitals.streams.importing.otlp.handler import MAX_BODY_BYTES as MAX_TRACES_BYTES
 from runvitals.streams.listening import bind, serving, url_of
-from runvitals.streams.log.lateness import Judged
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.server.api import access, answers, remedies
 from runvitals.streams.server.api.actions import ActionsApi
+from runvitals.streams.server.api.bodies import Bodies
 from runvitals.streams.server.api.ingest import Ingest
 from runvitals.streams.server.api.reading import ReadApi
 from runvitals.streams.server.api.status import StatusApi
 from runvitals.streams.server.api.verdicts import VerdictsApi
 from runvitals.streams.server.backends.backend import Backend
 from runvitals.streams.server.backends.embedded import open_embedded
+from runvitals.streams.server.orders import WaitingOrders, recent_orders
+from runvitals.streams.server.relay import relay
 from runvitals.streams.server.settings import ServerSettings, stored_secret
 from runvitals.streams.server.view.reader import Reader
-from runvitals.streams.server.view.view import View
 from runvitals.streams.sqlite_files import OUTBOX_FILE
-from runvitals.streams.storage.store import Store
 from runvitals.tables.policy import DEFAULT_POLICY
 from runvitals.verdicts import VerdictChange
 
@@ -66,14 +68,25 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
         registry, notifier = CollectorRegistry(), None
         work = [*backend.background_tasks(), backend.writer.keep_house(settings.retention_s)]
         if settings.routes:
-            notifier = Notifier(settings.routes, settings.data / OUTBOX_FILE, registry)
+            notifier = Notifier(
+                replace(settings.routes, links=settings.links), settings.data / OUTBOX_FILE, registry
+            )
             stack.enter_context(closing(notifier))
-            work += [_relay(backend.view, notifier), notifier.run()]
-        application = _application(settings, backend, secret, notifier, registry)
+            work += [relay(backend.view, notifier), notifier.run()]
+        orders = WaitingOrders()
+        orders.add(await backend.view.in_store(recent_orders))
+        backend.view.event_listeners.append(orders.add)
+        application = _application(
+            settings, backend, Ingest(backend, orders, secret, registry), notifier, registry
+        )
         tasks = [asyncio.create_task(each) for each in work]
         stack.push_async_callback(_cancel, tasks)
         async with serving(
-            listener, application, shutdown_timeout=SHUTDOWN_TIMEOUT_S, logger=answers.http_log
+            listener,
+            application,
+            shutdown_timeout=SHUTDOWN_TIMEOUT_S,
+            logger=answers.http_log,
+            auto_decompress=False,
         ):
             yield Server(url_of(listener), backend, tasks)
 
@@ -95,18 +108,18 @@ async def _open_backend(settings: ServerSettings, stack: AsyncExitStack) -> tupl
 def _application(
     settings: ServerSettings,
     backend: Backend,
-    secret: str,
+    ingest: Ingest,
     notifier: Notifier | None,
     registry: CollectorRegistry,
 ) -> web.Application:
-    middlewares = [answers.errors_as_json, access.guard(settings)]
-    app = web.Application(middlewares=middlewares, client_max_size=answers.MAX_BODY_BYTES)
+    bodies = Bodies({"/v1/traces": MAX_TRACES_BYTES})
+    app = web.Application(middlewares=[answers.errors_as_json, access.guard(settings), bodies.read])
     view, policy = backend.view, settings.policy or DEFAULT_POLICY
-    ingest, verdicts = Ingest(settings, backend, secret, registry), VerdictsApi(view)
+    verdicts = VerdictsApi(view)
     for api in (
         ingest,
         verdicts,
-        ReadApi(view, policy),
+        ReadApi(view, policy, settings.links),
         remedies.RemediesApi(backend, policy),
         ActionsApi(backend),
         StatusApi(backend, notifier, registry),
@@ -131,19 +144,6 @@ def _page_routes() -> list[web.RouteDef]:
         return web.Response(body=contents[name], content_type=content_type, charset="utf-8")
 
     return [web.get("/", send), web.get("/page/{name}", send)]
-
-
-async def _relay(view: View, notifier: Notifier) -> None:
-    """The notifier keeps its place in the log, so what came while the server was down is still told."""
-    view.mute_listeners.append(notifier.mute)
-    notifier.mute(await view.in_store(Store.mutes))
-    saved = notifier.positions()
-    offsets = {partition: saved.get(f"{view.log_id}.{partition}", 0) for partition in view.next_offsets}
-    # A place beyond the end was in a topic that has since been made anew.
-    reader = Reader(view, {p: offset for p, offset in offsets.items() if offset <= view.next_offsets[p]})
-    async for batch in reader.batches():
-        judged = [Judged(stored.change, stored.late_s) for stored in batch]
-        await notifier.accept(judged, {f"{view.log_id}.{p}": offset for p, offset in reader.offsets.items()})
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

@@ -64,8 +64,8 @@ class DigestKeys:
     """Digests under different keys are never compared, so what spans their runs goes unseen."""
 
     def __init__(self) -> None:
-        self._latest: dict[tuple[str, str], tuple[str, float]] = {}
-        """A run and its time, by the agent's own key (empty if it does not say) and the one that sealed."""
+        self._latest: dict[str, tuple[str, float]] = {}
+        """A run and its time, by `OWN@SEAL`: the agent's own key, if it says, and the one that sealed."""
 
     def add(self, arrivals: Sequence[Arrival]) -> None:
         kinds = {
@@ -75,14 +75,14 @@ class DigestKeys:
         }
         for event, observed_at in kinds.values():
             own = _AGENTS_KEY.match(event.normalizer or "")
-            keys = (own[1] if own else "", key_of(event.signature or ""))
+            keys = f"{own[1] if own else ''}@{key_of(event.signature or '')}"
             keep_latest(self._latest, keys, (event.run_id, observed_at), MAX_FOLLOWED)
 
     def problems(self) -> Iterator[Problem]:
         since = time.time() - SHOWN_FOR_S
         runs = {keys: run_id for keys, (run_id, observed_at) in self._latest.items() if observed_at > since}
-        by_own_key = {own: run_id for (own, _), run_id in runs.items() if own}
-        by_seal = {seal: run_id for (_, seal), run_id in runs.items()}
+        by_own_key = {own: run_id for keys, run_id in runs.items() if (own := keys.partition("@")[0])}
+        by_seal = {keys.partition("@")[2]: run_id for keys, run_id in runs.items()}
         if len(by_own_key) > 1 or len(by_seal) > 1:
             one, other, *_ = (by_own_key if len(by_own_key) > 1 else by_seal).values()
             yield Problem(
@@ -91,7 +91,7 @@ class DigestKeys:
                 "or an outage across such runs may be missed; give all agents one RUNVITALS_DIGEST_KEY or "
                 "none, and send through this server or a current client",
             )
-        if run_id := runs.get((_PUBLIC, "")):
+        if run_id := runs.get(f"{_PUBLIC}@"):
             yield Problem(
                 "digests_unsealed",
                 f"the run {run_id} writes digests to Kafka under the public key, so a reader can confirm a "

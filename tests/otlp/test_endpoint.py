@@ -14,6 +14,8 @@ from runvitals.errors import RunvitalsError
 from runvitals.events import Action, RunStopped
 from runvitals.streams.importing.otlp import handler, json_export, protobuf_export, traces
 from runvitals.streams.importing.otlp.trace import GENERATION
+from runvitals.streams.server.api.answers import errors_as_json
+from runvitals.streams.server.api.bodies import Bodies
 from tests.support.spans import agent, export, of_type, span, tool
 
 ROOT = agent(0, 9999)
@@ -33,12 +35,16 @@ async def door():
     async def post(body, content_type=JSON, **headers):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        return await client.post("/", data=body, headers={"Content-Type": content_type} | headers)
+        return await client.post("/v1/traces", data=body, headers={"Content-Type": content_type} | headers)
 
-    application = web.Application(client_max_size=1000)
-    application.add_routes([web.post("/", handler.traces_handler(store))])
+    application = web.Application(
+        middlewares=[errors_as_json, Bodies({"/v1/traces": handler.MAX_BODY_BYTES}).read]
+    )
+    application.add_routes([web.post("/v1/traces", handler.traces_handler(store))])
     door.post = post
-    async with TestClient(TestServer(application)) as client:
+    server = TestServer(application)
+    await server.start_server(auto_decompress=False)
+    async with TestClient(server) as client:
         yield door
 
 

@@ -6,7 +6,8 @@ import orjson
 import pytest
 
 from runvitals.streams.server.api import ingest
-from runvitals.streams.server.api.ingest import MAX_BODY_BYTES, MAX_LINES, MAX_REPORTED_ERRORS
+from runvitals.streams.server.api.bodies import MAX_BODY_BYTES
+from runvitals.streams.server.api.ingest import MAX_LINES, MAX_REPORTED_ERRORS
 from runvitals.wire import MAX_EVENT_BYTES
 from tests.server.scenes import action, event, healthy, looping
 from tests.support.processes import eventually

@@ -16,10 +16,10 @@ from runvitals.streams.importing.otlp.json_export import read_json
 from runvitals.streams.importing.otlp.protobuf_export import read_protobuf
 from runvitals.streams.importing.otlp.spans import MAX_SPANS, Export, InvalidExport, TooLarge
 from runvitals.streams.importing.otlp.traces import LiveTraces, Recall, Store
+from runvitals.streams.listening import REQUEST_BODY
 
 # A model's span may hold the whole conversation, so a batch of spans is far larger than one of events.
 MAX_BODY_BYTES = 64 * 1024 * 1024
-_CHUNK_BYTES = 256 * 1024
 _PROTOBUF = "application/x-protobuf"
 _JSON = "application/json"
 _RPC_CODES = {401: 16, 403: 7, 405: 12, 413: 8, 503: 14}
@@ -29,7 +29,8 @@ _RPC_INVALID_ARGUMENT = 3
 def traces_handler(store: Store, recall: Recall | None = None) -> Handler:
     """`store` returns once the events are durable, or raises `RunvitalsError`.
 
-    Where other servers share the log, `recall` gives the latest stored events of some runs.
+    Where other servers share the log, `recall` gives the latest stored events of some runs. The server
+    puts the unpacked body in `request[REQUEST_BODY]`.
     """
     digester, traces = Digester(), LiveTraces(store, recall)
     parsing = asyncio.Lock()  # one at a time is no slower, and bounds the memory
@@ -39,13 +40,9 @@ def traces_handler(store: Store, recall: Recall | None = None) -> Handler:
         if read is None:
             return refusal(request, 415, f"Content-Type must be {_PROTOBUF} or {_JSON}")
         try:
-            body = await _body(request)
             async with parsing:
-                export = await asyncio.to_thread(read, body, digester, MAX_SPANS)
-            del body
+                export = await asyncio.to_thread(read, request[REQUEST_BODY], digester, MAX_SPANS)
             await traces.take(export.spans)
-        except web.RequestPayloadError:
-            return refusal(request, 400, "the body could not be read; check its Content-Encoding")
         except InvalidExport as error:
             return refusal(request, 413 if isinstance(error, TooLarge) else 400, str(error))
         except RunvitalsError as error:
@@ -72,20 +69,6 @@ def _answer(
     else:
         body, content_type = json_format.MessageToJson(message, indent=None).encode(), _JSON
     return web.Response(status=status, body=body, content_type=content_type, headers=headers)
-
-
-async def _body(request: web.Request) -> bytes:
-    """aiohttp inflates as it reads, so the limit applies to what comes out."""
-    chunks, size = [], 0
-    if (request.content_length or 0) <= MAX_BODY_BYTES:
-        async for chunk in request.content.iter_chunked(_CHUNK_BYTES):
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > MAX_BODY_BYTES:
-                break
-            await asyncio.sleep(0)  # A small gzip is all here already, so reading it would never yield.
-        else:
-            return b"".join(chunks)
-    raise TooLarge(MAX_BODY_BYTES >> 20, "MiB")
 
 
 def _response(export: Export) -> ExportTraceServiceResponse:

@@ -1,21 +1,29 @@
 """Who may ask for what."""
 
-import hmac
 import re
-from collections.abc import Sequence
+from hmac import compare_digest
+from ipaddress import ip_address
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
-from runvitals.events import Event, Outcome, Resolution
+from runvitals.events import MAX_NAME_LENGTH, Event, Order, Outcome, Resolution
 from runvitals.streams.server.api.answers import Refusal
-from runvitals.streams.server.settings import ServerSettings, is_loopback
+from runvitals.streams.server.settings import Caller, ServerSettings, is_loopback
+from runvitals.streams.storage.actions import RECORDED
 from runvitals.wire import InvalidEvent
 
 # The page's own files hold no data, and it asks for the token itself.
 _OPEN_ROUTES = {"/", "/page/{name}", "/healthz", "/readyz"}
 INGEST_ROUTES = {"/v1/events", "/v1/traces"}
-_AGENTS_ROUTES = {*INGEST_ROUTES, "/metrics"}
+_PEOPLE = "read", "act", "admin"
+_ROLES_BY_ROUTE = {
+    **dict.fromkeys(INGEST_ROUTES, ("ingest", "admin")),
+    **dict.fromkeys(("/v1/resolutions", "/v1/mutes", "/v1/orders"), ("act", "admin")),
+    "/v1/remedies": _PEOPLE,
+}
+"""For a POST. One that is not here is for admins, and any person may GET."""
+_CALLER = web.RequestKey("caller", Caller)
 
 _SECURITY_HEADERS = {
     "Content-Security-Policy": (
@@ -39,28 +47,44 @@ def guard(settings: ServerSettings) -> Middleware:
         resource = request.match_info.route.resource
         route = resource.canonical if resource else None
         _refuse_other_sites(request, settings)
-        if route not in _OPEN_ROUTES and has_ingest_token(request, settings) and route not in _AGENTS_ROUTES:
-            raise Refusal(403, "this token may only send events and read metrics")
+        if route not in _OPEN_ROUTES:
+            caller = request[_CALLER] = _identify(request, settings)
+            if request.method in (hdrs.METH_GET, hdrs.METH_HEAD):
+                allowed = (*_PEOPLE, "ingest") if route == "/metrics" else _PEOPLE
+            else:
+                allowed = _ROLES_BY_ROUTE.get(route or "", ("admin",))
+            if caller.role not in allowed:
+                raise Refusal(
+                    403, f"this token has the role {caller.role}, and this needs {' or '.join(allowed)}"
+                )
         return await handler(request)
 
     return check
 
 
-def refuse_a_persons_word(event: Event) -> None:
-    """Or an agent could close its own alarms, or any other's, in anyone's name."""
-    if isinstance(event, Resolution):
-        raise InvalidEvent("an ingest token may not send a resolution; use RUNVITALS_TOKEN", "type")
-    if isinstance(event, Outcome) and event.source == "human":
+def caller_of(request: web.Request) -> Caller:
+    return request[_CALLER]
+
+
+def vouch_for(event: Event, caller: Caller) -> Event:
+    """Or an agent could close its own alarms, or stop any other, and anyone could act in another's name."""
+    if isinstance(event, Resolution | Order):
+        if caller.role == "ingest":
+            tag = "a resolution" if isinstance(event, Resolution) else "an order"
+            raise InvalidEvent(f"an ingest token may not send {tag}; use RUNVITALS_TOKEN", "type")
+        event.by, event.id = caller.name or event.by, event.id and event.id.replace(RECORDED, "recorded-")
+    elif isinstance(event, Outcome) and event.source == "human" and caller.role == "ingest":
         raise InvalidEvent("an ingest token may not speak for a person; use RUNVITALS_TOKEN", "source")
+    return event
 
 
 def _refuse_other_sites(request: web.Request, settings: ServerSettings) -> None:
     """Any web page can make its visitor's browser post to loopback, or point its own name at it."""
     name, allowed = re.sub(r":\d*$", "", request.host).lower(), settings.allowed_hosts
     # A proxy or a cluster may call it by any name, so a token stands in until the names are given.
-    if (allowed or not settings.tokens) and not (is_loopback(name) or name in map(str.lower, allowed)):
+    if (allowed or not settings.callers) and not (is_loopback(name) or name in map(str.lower, allowed)):
         raise Refusal(403, "this server answers only to loopback, and with a token to each --allowed-host")
-    if settings.tokens:
+    if settings.callers:
         return
     if hdrs.FORWARDED in request.headers or hdrs.X_FORWARDED_FOR in request.headers:
         raise Refusal(403, "a proxy lets other machines in, so set RUNVITALS_TOKEN")
@@ -69,17 +93,19 @@ def _refuse_other_sites(request: web.Request, settings: ServerSettings) -> None:
         raise Refusal(403, "this server does not answer other sites' pages")
 
 
-def has_ingest_token(request: web.Request, settings: ServerSettings) -> bool:
-    """Refuses a request that needs a token and has neither kind."""
-    if not settings.tokens:
-        return False
+def _identify(request: web.Request, settings: ServerSettings) -> Caller:
+    if not settings.callers:
+        return Caller(None, "admin")
     scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
     given = given.strip() if scheme.lower() == "bearer" else ""
-    if not _is_among(given, (*settings.tokens, *settings.ingest_tokens)):
+    found = [
+        one for secret, one in settings.callers.items() if given.isascii() and compare_digest(given, secret)
+    ]
+    if not found:
         problem = "the token is not one that this server takes" if given else "a token is needed"
         raise Refusal(401, f"{problem}; send Authorization: Bearer TOKEN", {hdrs.WWW_AUTHENTICATE: "Bearer"})
-    return not _is_among(given, settings.tokens)
-
-
-def _is_among(given: str, tokens: Sequence[str]) -> bool:
-    return given.isascii() and any(hmac.compare_digest(given, token) for token in tokens)
+    # The last one, in case the proxy adds its own to one that the client sent.
+    *_, person = request.headers.getall(settings.user_header or "", [""])
+    if person and any(ip_address(request.remote or "::") in proxies for proxies in settings.proxy_networks):
+        return found[0]._replace(name=person.encode(errors="replace").decode()[:MAX_NAME_LENGTH])
+    return found[0]

@@ -13,8 +13,6 @@ from runvitals.errors import RunvitalsError
 from runvitals.streams.importing.otlp.handler import refusal as otlp_refusal
 from runvitals.streams.server.backends.backend import Unavailable
 
-MAX_BODY_BYTES = 8 * 1024 * 1024
-
 
 class Refusal(Exception):
     """Ends a request with this status and `{"error": message}`."""
@@ -44,9 +42,7 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
     except ConnectionError:
         return error(400, "the body was cut short")
     except web.RequestPayloadError:
-        return error(400, "the body could not be read; check its Content-Encoding")
-    except web.HTTPRequestEntityTooLarge:
-        return error(413, f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB; send it in parts")
+        return error(400, "the body could not be read")
     except web.HTTPMethodNotAllowed as cause:
         allowed = cause.headers[hdrs.ALLOW]
         return error(405, f"this route takes {allowed}", {hdrs.ALLOW: allowed})

@@ -17,11 +17,12 @@ from prometheus_client import CollectorRegistry, Counter
 from runvitals.digests.sealing import Sealer
 from runvitals.events import Event
 from runvitals.streams.importing.otlp.handler import traces_handler
+from runvitals.streams.listening import REQUEST_BODY
 from runvitals.streams.server.api import queries
-from runvitals.streams.server.api.access import INGEST_ROUTES, has_ingest_token, refuse_a_persons_word
-from runvitals.streams.server.api.answers import MAX_BODY_BYTES, Refusal, json_answer
+from runvitals.streams.server.api.access import INGEST_ROUTES, caller_of, vouch_for
+from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend, Unavailable
-from runvitals.streams.server.settings import ServerSettings
+from runvitals.streams.server.orders import WaitingOrders
 from runvitals.streams.storage.runs import listed_runs
 from runvitals.streams.storage.store import Store, StoredVerdict
 from runvitals.times import LATEST_TIME
@@ -51,10 +52,9 @@ class Batch(msgspec.Struct):
 
 class Ingest:
     def __init__(
-        self, settings: ServerSettings, backend: Backend, secret: str, registry: CollectorRegistry
+        self, backend: Backend, orders: WaitingOrders, secret: str, registry: CollectorRegistry
     ) -> None:
-        self._settings = settings
-        self._backend = backend
+        self._backend, self._orders = backend, orders
         self._seal = Sealer(secret).seal
         self._in_hand = 0
         self._events = Counter("runvitals_ingested_events", "Events stored", registry=registry)
@@ -76,10 +76,6 @@ class Ingest:
         if request.path in INGEST_ROUTES:
             self._requests.labels(response.status).inc()
 
-    def _admit_from_an_agent(self, event: Event) -> Event:
-        refuse_a_persons_word(event)
-        return self._seal(event)
-
     async def _store_spans(self, events: Sequence[Event]) -> None:
         await self._store([self._seal(event) for event in events])
 
@@ -94,15 +90,10 @@ class Ingest:
         self._events.inc(len(events))
 
     async def _post_events(self, request: web.Request) -> web.Response:
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
         wants_verdicts = queries.is_asked(request, "verdicts")
-        body = await request.read()
-        read = partial(
-            read_batch,
-            body,
-            self._admit_from_an_agent if has_ingest_token(request, self._settings) else self._seal,
-        )
+        body = request[REQUEST_BODY]
+        caller = caller_of(request)
+        read = partial(read_batch, body, lambda event: self._seal(vouch_for(event, caller)))
         batch = await asyncio.to_thread(read) if len(body) > _LARGE_BODY_BYTES else read()
         position = self._backend.view.position
         if batch.events:
@@ -119,6 +110,8 @@ class Ingest:
             answer["verdicts"] = await self._present_verdicts(
                 {each.run_id for each in batch.events}, position
             )
+        if orders := self._orders.for_runs_of(batch.events):
+            answer["orders"] = orders
         return json_answer(answer)
 
     async def _present_verdicts(self, run_ids: set[str], known_position: int) -> list[VerdictChange]:

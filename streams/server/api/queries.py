@@ -11,6 +11,7 @@ import msgspec
 from aiohttp import web
 
 from runvitals.events import MAX_NAME_LENGTH
+from runvitals.streams.listening import REQUEST_BODY
 from runvitals.streams.server.api.answers import Refusal
 from runvitals.streams.storage.incidents import IncidentKey
 from runvitals.streams.storage.runs import FILTERS, Place, RunFilter
@@ -109,6 +110,6 @@ def decode_place(cursor: str) -> Place:
 
 async def read_json(request: web.Request, kind: type[T]) -> T:
     try:
-        return msgspec.json.decode((await request.read()).removeprefix(codecs.BOM_UTF8), type=kind)
+        return msgspec.json.decode(request[REQUEST_BODY].removeprefix(codecs.BOM_UTF8), type=kind)
     except (ValueError, RecursionError) as error:
         raise Refusal(400, str(error)) from None

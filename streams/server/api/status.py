@@ -4,16 +4,18 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import product
 from typing import Any, NamedTuple, cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec.structs import asdict
 from prometheus_client import CollectorRegistry
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from runvitals.streams.listening import health_routes
+from runvitals.streams.metrics import gauge
 from runvitals.streams.notify.notifier import Notifier
 from runvitals.streams.server.api.answers import json_answer
 from runvitals.streams.server.backends.backend import Backend, Health, Problem
@@ -112,32 +114,14 @@ class StatusApi(Collector):
     def collect(self) -> Iterator[Metric]:
         view, health = self._backend.view, self._health()
         codes = {problem.code for problem in health.problems}
-        yield _gauges("runs", "Runs in the list", "group", dict(self._counts.runs))
-        yield _open_incidents(self._counts.incidents)
-        yield _gauge("server_reads_incidents", "0 while incidents are off", view.incidents_off is None)
-        yield _gauge("server_mutes", "Mutes in force", self._counts.mutes)
-        yield _gauges("server_problems", "1 while it lasts", "code", {c: c in codes for c in PROBLEM_CODES})
-        yield _gauge("view_age_seconds", "Since the view was known to hold every verdict", health.view_age_s)
+        yield gauge("runs", "Runs in the list", self._counts.runs, "group")
+        none = dict.fromkeys(product(GROUP_CHECKS, OPEN_STATES), 0)
+        yield gauge("open_incidents", "Open incidents", none | self._counts.incidents, "check", "state")
+        yield gauge("server_reads_incidents", "0 while incidents are off", view.incidents_off is None)
+        yield gauge("server_mutes", "Mutes in force", self._counts.mutes)
+        yield gauge("server_problems", "1 while it lasts", {c: c in codes for c in PROBLEM_CODES}, "code")
+        yield gauge("view_age_seconds", "Since the view was known to hold every verdict", health.view_age_s)
         if workers := health.workers:
-            yield _gauge("group_workers", "Workers in the consumer group", workers.count)
-            yield _gauge("group_lag_events", "Events that they have not committed", workers.lag_events)
-            yield _gauge("group_lag_seconds", "Age of the oldest of those", workers.lag_s)
-
-
-def _open_incidents(incidents: Counter[tuple[str, str]]) -> Metric:
-    family = GaugeMetricFamily("runvitals_open_incidents", "Open incidents", labels=["check", "state"])
-    for check in sorted({*GROUP_CHECKS, *(check for check, _ in incidents)}):
-        for state in OPEN_STATES:
-            family.add_metric([check, state], incidents[check, state])
-    return family
-
-
-def _gauge(name: str, meaning: str, value: float) -> Metric:
-    return GaugeMetricFamily(f"runvitals_{name}", meaning, value)
-
-
-def _gauges(name: str, meaning: str, label: str, values: dict[str, float]) -> Metric:
-    family = GaugeMetricFamily(f"runvitals_{name}", meaning, labels=[label])
-    for key, value in values.items():
-        family.add_metric([key], value)
-    return family
+            yield gauge("group_workers", "Workers in the consumer group", workers.count)
+            yield gauge("group_lag_events", "Events that they have not committed", workers.lag_events)
+            yield gauge("group_lag_seconds", "Age of the oldest of those", workers.lag_s)

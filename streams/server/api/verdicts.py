@@ -2,28 +2,39 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from aiohttp import hdrs, web
 
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.answers import Refusal, json_answer
+from runvitals.streams.server.backends.backend import Unavailable
 from runvitals.streams.server.view.reader import Reader
 from runvitals.streams.server.view.view import READ_BATCH, View
-from runvitals.streams.storage.store import StoredVerdict
 from runvitals.verdicts import encode_verdict
 
 KEEP_ALIVE_S = 15
+MAX_STREAMS = 2000
 
-Read = Callable[[int], Awaitable[list[tuple[StoredVerdict, str]]]]
+PAUSE_PER_STREAM_S = 0.001
+"""Waking a stream and writing to it have a cost, so with many they are served less often."""
+_LOOK_EVERY_S = 5
+
+T = TypeVar("T")
+
+
+class Wanted(NamedTuple):
+    names: frozenset[str]
+    incidents: bool
 
 
 class VerdictsApi:
     def __init__(self, view: View) -> None:
         self._view = view
         self._streams: set[asyncio.Task[None]] = set()
+        self._shared: dict[object, asyncio.Task[Any]] = {}
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -43,12 +54,15 @@ class VerdictsApi:
 
     async def _page(self, request: web.Request) -> web.Response:
         reader = self._reader(request.query.get("after", "start"))
-        found = await _filtered(reader, request)(queries.page_size(request, default=100))
+        names, incidents = _wanted(request)
+        found = await reader.read(queries.page_size(request, default=100), names, incidents=incidents)
         return json_answer({"verdicts": [stored.change for stored, _ in found], "next": reader.cursor})
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
         reader = self._reader(request.headers.get(hdrs.LAST_EVENT_ID) or request.query.get("after", "now"))
-        read = _filtered(reader, request)
+        wanted = _wanted(request)
+        if len(self._streams) >= MAX_STREAMS:
+            raise Unavailable(f"over the limit of {MAX_STREAMS:,} streams")
         response = web.StreamResponse(
             headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         )
@@ -56,32 +70,47 @@ class VerdictsApi:
         self._streams.add(request.task)
         try:
             with suppress(ConnectionError):
-                await _send(reader, read, response)
+                await self._send(reader.cursor, wanted, response)
         finally:
             self._streams.discard(request.task)
         return response
 
+    async def _send(self, cursor: str, wanted: Wanted, response: web.StreamResponse) -> None:
+        # An id at once, so that a client cut off before the first change still misses none.
+        await response.write(f"retry: 1000\nid: {cursor}\n\n".encode())
+        wrote_at = time.monotonic()
+        while True:
+            messages, cursor, read_up_to = await self._once_for_all(self._read, cursor, wanted)
+            if messages or time.monotonic() - wrote_at > KEEP_ALIVE_S - _LOOK_EVERY_S:
+                await response.write(messages or b": still here\n\n")
+                wrote_at = time.monotonic()
+            if read_up_to is not None:
+                await self._once_for_all(self._wait_past, read_up_to)
 
-def _filtered(reader: Reader, request: web.Request) -> Read:
+    def _once_for_all(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: object) -> Awaitable[T]:
+        """Streams that have caught up all stand at one cursor, so each verdict is read once for them."""
+        if (key := (work, arguments)) not in self._shared:
+            self._shared[key] = asyncio.create_task(work(*arguments))
+            self._shared[key].add_done_callback(lambda _: self._shared.pop(key))
+        return asyncio.shield(self._shared[key])
+
+    async def _read(self, cursor: str, wanted: Wanted) -> tuple[bytes, str, int | None]:
+        """Returns the messages, the next cursor and, at the end of the log, where that was."""
+        reader, position = self._reader(cursor), self._view.position
+        found = await reader.read(READ_BATCH, wanted.names, incidents=wanted.incidents)
+        messages = (b"id: %b\ndata: %b\n\n" % (at.encode(), encode_verdict(one.change)) for one, at in found)
+        return b"".join(messages), reader.cursor, position if len(found) < READ_BATCH else None
+
+    async def _wait_past(self, position: int) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._view.wait_past(position), _LOOK_EVERY_S)
+        pause_s = max(1, len(self._streams)) * PAUSE_PER_STREAM_S
+        await asyncio.sleep(-time.monotonic() % pause_s)  # by the clock, so that all wake together
+
+
+def _wanted(request: web.Request) -> Wanted:
     incidents = "incidents" not in request.query or queries.is_asked(request, "incidents")
     verdicts = {name.strip() for names in request.query.getall("to", ()) for name in names.split(",")} - {""}
     if len(verdicts) > queries.MAX_CONDITIONS:
         raise Refusal(400, f"to: over the limit of {queries.MAX_CONDITIONS} verdicts")
-    return partial(reader.read, names=verdicts, incidents=incidents)
-
-
-async def _send(reader: Reader, read: Read, response: web.StreamResponse) -> None:
-    # An id at once, so that a client cut off before the first change still misses none.
-    await response.write(f"retry: 1000\nid: {reader.cursor}\n\n".encode())
-    wrote_at = time.monotonic()
-    while True:
-        if found := await read(READ_BATCH):
-            messages = ((cursor.encode(), encode_verdict(stored.change)) for stored, cursor in found)
-            await response.write(b"".join(b"id: %b\ndata: %b\n\n" % message for message in messages))
-        elif (quiet_s := time.monotonic() - wrote_at) < KEEP_ALIVE_S:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(reader.wait(), KEEP_ALIVE_S - quiet_s)
-            continue
-        else:
-            await response.write(b": still here\n\n")
-        wrote_at = time.monotonic()
+    return Wanted(frozenset(verdicts), incidents)

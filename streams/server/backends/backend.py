@@ -11,6 +11,7 @@ from runvitals.streams.log.mutes import Mute
 from runvitals.streams.log.policies import LoggedPolicy
 from runvitals.streams.server.backends.writer import Writer
 from runvitals.streams.server.view.view import View
+from runvitals.streams.storage.actions import PersonsAction
 from runvitals.tables.policy import Policy
 
 BackgroundTask = Coroutine[Any, Any, None]
@@ -58,6 +59,9 @@ class Backend(Protocol):
 
     async def mute(self, mutes: Sequence[Mute]) -> None:
         """Returns once the mutes are durable, or raises `Unavailable`."""
+
+    async def record(self, actions: Sequence[PersonsAction]) -> None:
+        """Returns once they are durable, or raises `Unavailable`."""
 
     async def apply_policy(self, order: LoggedPolicy) -> None:
         """Returns once the order is in the log, or raises `Unavailable`."""

@@ -7,6 +7,8 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
+import msgspec
+
 from runvitals.errors import RunvitalsError
 from runvitals.events import Event
 from runvitals.kafka import KafkaSettings
@@ -24,6 +26,7 @@ from runvitals.streams.server.backends.topic_copy import TopicCopy
 from runvitals.streams.server.backends.worker_lag import measure_workers, worker_problems
 from runvitals.streams.server.backends.writer import Writer, open_writer
 from runvitals.streams.sqlite_files import naming_errors
+from runvitals.streams.storage.actions import PersonsAction
 from runvitals.streams.storage.database import open_scratch
 from runvitals.streams.storage.store import Store
 from runvitals.tables.policy import Policy
@@ -49,6 +52,7 @@ class BrokerBackend:
         kafka, enter = self._kafka, stack.enter_async_context
         self._gateway = Gateway(await enter(open_event_producer(kafka)))
         self._mute_producer = await enter(open_event_producer(kafka, kafka.mutes_topic))
+        self._action_producer = await enter(open_event_producer(kafka, kafka.actions_topic))
         self._admin = await enter(open_admin(kafka))
         self._unjudged = await enter(follow(kafka, [kafka.events_topic], undecoded, since=None))
         await self._copy.connect(stack, since)
@@ -66,6 +70,9 @@ class BrokerBackend:
 
     async def mute(self, mutes: Sequence[Mute]) -> None:
         await send(self._mute_producer, ((mute.key, encode_mute(mute)) for mute in mutes))
+
+    async def record(self, actions: Sequence[PersonsAction]) -> None:
+        await send(self._action_producer, ((action.id, msgspec.json.encode(action)) for action in actions))
 
     async def apply_policy(self, order: LoggedPolicy) -> None:
         try:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import TypeVar
 
+import msgspec
 from aiokafka import ConsumerRecord
 
 from runvitals.kafka import KafkaSettings
@@ -16,8 +17,10 @@ from runvitals.streams.log.events_topic import observed_at
 from runvitals.streams.log.history import EventDecoder
 from runvitals.streams.log.lateness import Judged, read_judged
 from runvitals.streams.log.mutes import decode_mute
+from runvitals.streams.log.policies import decode_policy
 from runvitals.streams.server.backends.backend import BackgroundTask
 from runvitals.streams.server.backends.writer import Writer
+from runvitals.streams.storage.actions import PersonsAction, action_of_policy, add_actions
 from runvitals.verdicts import decode_update
 
 T = TypeVar("T")
@@ -41,6 +44,7 @@ class TopicCopy:
 
         self._mutes = await open_([kafka.mutes_topic], lambda record: decode_mute(record.value or b""))
         self._updates = await open_([kafka.members_topic], lambda record: decode_update(record.value or b""))
+        self._actions = await open_([kafka.actions_topic, kafka.policies_topic], self._read_action)
         self._states = await open_([kafka.changelog_topic], _read_state)
         self.verdicts = await open_(kafka.verdict_topics, self._read_verdict)
         # Alerts and incidents share one log, where the incidents' partitions are numbered last.
@@ -67,6 +71,7 @@ class TopicCopy:
             copy(self._mutes.news(), self._writer.add_mutes),
             copy(self._states.news(), self._writer.add_states),
             copy(self._updates.news(), self._writer.add_updates),
+            copy(self._actions.news(), self._add_actions),
             self._copy_events(),
         ]
 
@@ -89,6 +94,16 @@ class TopicCopy:
                 await self._writer.add_events(events, keep_latest=self._max_events)
             self._copied = sum(self.events.positions.values())
             self._stepped.set()
+
+    async def _add_actions(self, actions: list[PersonsAction]) -> None:
+        await self._writer.write(lambda indexer: add_actions(indexer.store, actions))
+
+    def _read_action(self, record: ConsumerRecord) -> PersonsAction | None:
+        """A change of policy may pass no server. Each partition logs it, so the first speaks for all."""
+        if record.topic == self._kafka.actions_topic:
+            return msgspec.json.decode(record.value or b"", type=PersonsAction)
+        logged = decode_policy(record.value or b"")
+        return action_of_policy(logged) if logged.partition == 0 and logged.observed_at else None
 
     def _read_verdict(self, record: ConsumerRecord) -> tuple[Judged, float, int, int]:
         number = self._numbers[record.topic, record.partition]
