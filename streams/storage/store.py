@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import orjson
 
-from runvitals.events import Event
+from runvitals.events import EVENT_TYPES, Event
 from runvitals.streams.log import Arrival
 from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute, decode_mute, encode_mute
@@ -24,6 +24,7 @@ from runvitals.wire import event_from_fields
 
 _LISTED = "(SELECT value FROM json_each(?))"
 
+_TYPE_NAMES = {kind: name for name, kind in EVENT_TYPES.items()}
 _encode = msgspec.json.Encoder().encode
 
 
@@ -77,7 +78,7 @@ class Store:
             "INSERT INTO events (observed_at, run_id, type, event_id, body, log_offset)"
             " VALUES (?, ?, ?, ?, ?, ?)",
             (
-                (at, event.run_id, event.__struct_config__.tag, event.id, _encode(event), offset)
+                (at, event.run_id, _TYPE_NAMES[type(event)], event.id, _encode(event), offset)
                 for (event, at), offset in zip(arrivals, offsets, strict=False)
             ),
         )
@@ -200,17 +201,17 @@ class Store:
         state: bytes | None = self._value("SELECT body FROM states WHERE run_id = ?", run_id)
         return state
 
-    def set_state(self, run_id: str, packed: Packed | None) -> None:
-        if packed is None:
-            kept = "SELECT run_id, NULL, (SELECT clock FROM store), body FROM states WHERE run_id = ?"
-            self.db.execute(f"INSERT OR REPLACE INTO last_states {kept}", (run_id,))
-            self.db.execute("DELETE FROM states WHERE run_id = ?", (run_id,))
-        else:
-            self.db.execute(
-                "INSERT INTO states VALUES (?, ?, ?)"
-                " ON CONFLICT DO UPDATE SET body = excluded.body, due_at = excluded.due_at",
-                (run_id, packed.state, packed.due_at),
-            )
+    def set_states(self, states: Mapping[str, Packed | None]) -> None:
+        """None forgets a run, but its last state is kept for its view."""
+        forgotten = [(run_id,) for run_id, packed in states.items() if packed is None]
+        kept = "SELECT run_id, NULL, (SELECT clock FROM store), body FROM states WHERE run_id = ?"
+        self.db.executemany(f"INSERT OR REPLACE INTO last_states {kept}", forgotten)
+        self.db.executemany("DELETE FROM states WHERE run_id = ?", forgotten)
+        self.db.executemany(
+            "INSERT INTO states VALUES (?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET body = excluded.body, due_at = excluded.due_at",
+            ((run_id, packed.state, packed.due_at) for run_id, packed in states.items() if packed),
+        )
 
     def saved_run(self, run_id: str, *, up_to_date: bool = False) -> Run | None:
         """Even a forgotten one. Workers save every few seconds: `up_to_date` folds in the events since."""

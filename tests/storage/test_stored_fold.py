@@ -110,7 +110,7 @@ def test_a_child_whose_stop_waited_out_a_restart_is_no_orphan(server):
 def test_a_state_that_cannot_be_read_closes_its_run_and_no_other(server):
     server.send(at(0, "run_started"), at(0, "run_started", run_id="other"))
     with server.connection:
-        server.store.set_state("run", Packed(START, b"damage"))
+        server.store.set_states({"run": Packed(START, b"damage")})
     server.restart()
     server.wait(100)
     last = {change.run_id: change for change in server.changes() if change.check == "loop"}

@@ -176,8 +176,7 @@ class StoredFold:
         store, runs, groups = self._store, self._engine.runs, self._engine.groups
         store.set_clock(self._clock.now)
         store.add_events(arrivals)
-        for run_id in runs.unsaved:
-            store.set_state(run_id, runs.packed(run_id))
+        store.set_states({run_id: runs.packed(run_id) for run_id in runs.unsaved})
         self._indexer.note_new_states(runs.unsaved)
         self._indexer.add_updates(self._engine.take_updates())
         for key in groups.unsaved:
