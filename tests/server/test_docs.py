@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 SERVE, API = (ROOT / "docs/serve.md").read_text(), (ROOT / "docs/api.md").read_text()
 API += (ROOT / "docs/internals/page-api.md").read_text()
-VARYING = {"at", "first_at", "since", "as_of", "now", "view_age_s", "version"}
+VARYING = {"at", "first_at", "since", "as_of", "now", "view_age_s", "version", "order_id"}
 
 
 def shell(code, server):
