@@ -2,9 +2,12 @@
 
 import os
 import re
+import time
 from _thread import RLock  # `threading` would add to the start of every hook.
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
+from operator import mul
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -40,6 +43,11 @@ _LOCAL_PROVIDER = re.compile(r"ollama|lm[-_ ]?studio|llama[-_.]?cpp")
 # Such as `deepseek-r1:8b`, which the price list would take for DeepSeek's own service.
 _LOCAL_MODEL = re.compile(r"ollama(_chat)?[/:].*|[^:]+:(latest|e?[\d.x]+[bm])(-.*)?")
 _BEDROCK_MODEL = re.compile(r"(?:[a-z-]+\.){1,2}[a-z][\w-]+(?::\d+)?")
+
+Rates = list[tuple[int, list[float]]]
+"""From each size of input on, the dollars for a request, and for a token that is fresh, read from a cache,
+written to one, written for an hour, or output. Empty for a model with no price."""
+_RATES: dict[str, Rates] = {}
 
 
 class Usage(NamedTuple):
@@ -123,32 +131,75 @@ def cost_of(
         return usage.cost_usd
     if not model or usage.output is None or not (usage.input or usage.output):
         return None
-    if _LOCAL_PROVIDER.match(str(provider).lower()) or _LOCAL_MODEL.fullmatch(model.lower()):
-        return None if model.endswith("cloud") else 0.0  # Ollama's hosted models have no list price.
-    prices = load_prices()
-    tier = str(usage.tier).lower()
+    return cost_by(rates_for(model, provider, usage.tier, at), usage, usage)
+
+
+def cost_by(rates: Rates, request: Usage, part: Usage) -> float | None:
+    """Of that part of the request."""
+    steps = [dollars for size, dollars in rates if size <= (request.input or 0)]
+    cached, hourly = part.cached or 0, part.written_1h or 0
+    written = part.written or hourly
+    counts = (
+        part is request,
+        (part.input or 0) - cached - written,
+        cached,
+        written - hourly,
+        hourly,
+        part.output,
+    )
+    if not steps or part.output is None or min(counts) < 0:
+        return None
+    return round(sum(map(mul, counts, steps[-1])), 12)
+
+
+def rates_for(model: str, provider: str | None, tier: str | None, at: float | None = None) -> Rates:
+    """The list is slow to price a call, so it is asked only once for each half hour of a model."""
+    tier = str(tier).lower()
     # The list dates a tier's prices from when it took them in, so an older call would get the standard ones.
-    when = datetime.fromtimestamp(at, UTC) if at and tier not in _TIERS else None
+    return _rates_at(model, provider, tier, (at if at and tier not in _TIERS else time.time()) // 1800 * 1800)
+
+
+@lru_cache(maxsize=1024)
+def _rates_at(model: str, provider: str | None, tier: str, at: float) -> Rates:
+    if _LOCAL_PROVIDER.match(str(provider).lower()) or _LOCAL_MODEL.fullmatch(model.lower()):
+        return (
+            [] if model.endswith("cloud") else [(0, [0.0] * 6)]
+        )  # Ollama's hosted models have no list price.
+    prices = load_prices()
     # A framework's name for a provider may be one that the library lacks, while it knows the model.
     for provider_id in dict.fromkeys((provider, "aws" if _BEDROCK_MODEL.fullmatch(model) else None, None)):
-        try:
-            price = prices.calc_price(
-                prices.Usage(
-                    input_tokens=usage.input or 0,
-                    cache_read_tokens=usage.cached or 0,
-                    cache_write_tokens=usage.written or usage.written_1h or 0,
-                    cache_write_1h_tokens=usage.written_1h or 0,
-                    output_tokens=usage.output,
-                ),
+        with suppress(LookupError, ValueError, TypeError, AttributeError, ArithmeticError):
+            listed = prices.calc_price(
+                prices.Usage(input_tokens=1),
                 model,
                 provider_id=provider_id,
-                genai_request_timestamp=when,
+                genai_request_timestamp=datetime.fromtimestamp(at, UTC),
                 price_context=dict.fromkeys(("service_tier", "speed", "processing"), tier),
-            )
-        except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError):
-            continue
-        return float(price.total_price)
-    return None
+            ).model_price
+            if repr(listed) not in _RATES:
+                _RATES[repr(listed)] = _rates_in(listed)
+            return _RATES[repr(listed)]
+    return []
+
+
+def _rates_in(listed: Any) -> Rates:
+    """From what the list charges for one kind of token at a time, at each size where a price changes."""
+
+    def charge(size: int, *kinds: str) -> Any:
+        counts = dict.fromkeys(("input_tokens", *kinds), size)
+        return listed.calc_price(load_prices().Usage(**counts))["total_price"]
+
+    def dollars(size: int) -> list[float]:
+        fee, written = charge(0), "cache_write_tokens"
+        kinds = [], ["cache_read_tokens"], [written], [written, "cache_write_1h_tokens"]
+        totals = [
+            *(charge(size, *kind) - fee for kind in kinds),
+            charge(size, "output_tokens") - charge(size),
+        ]
+        return [float(fee), *(float(total / size) for total in totals)]
+
+    starts = {tier.start + 1 for price in vars(listed).values() for tier in getattr(price, "tiers", ())}
+    return [(0, dollars(1)), *((size, dollars(size)) for size in sorted(starts))]
 
 
 _loading = RLock()
