@@ -47,6 +47,8 @@ for _name in PROGRAMS:
     "--stop-after", type=click.IntRange(min=0), metavar="N", help="End a turn that loops for N more steps."
 )
 @click.option("--stop-over-budget", is_flag=True, help="End a turn that passes the policy's budget.")
+@click.option("--hold", is_flag=True, help="Refuse a call that may repeat an effect, such as a refund.")
+@click.option("--remote", is_flag=True, help="Obey a stop or a note that a person sends from the server.")
 @click.option("--shadow", is_flag=True, help="Only report what those options would have done.")
 @click.option("--policy", type=EXISTING_FILE, help="A policy file. Default: RUNVITALS_POLICY, when it runs.")
 @click.option("--url", metavar="URL", help="A server to report to. Default: RUNVITALS_URL, when it runs.")
@@ -79,10 +81,14 @@ def install(
 
 
 def _hook_command(name: str, options: dict[str, Path | str | int | None]) -> str:
-    if options["shadow"] and not (
-        options["nudge"] or options["stop_over_budget"] or options["stop_after"] is not None
-    ):
-        raise click.UsageError("--shadow needs --nudge, --stop-after or --stop-over-budget.")
+    acts = (
+        options["nudge"]
+        or options["hold"]
+        or options["stop_over_budget"]
+        or options["stop_after"] is not None
+    )
+    if options["shadow"] and not acts:
+        raise click.UsageError("--shadow needs --nudge, --hold, --stop-after or --stop-over-budget.")
     if isinstance(policy := options["policy"], Path):
         read_policy(policy)
         options["policy"] = policy.absolute()

@@ -10,7 +10,7 @@ from runvitals.messages.parts import Answer, Call, CallId, Part, Prompt, Result,
 from runvitals.messages.usage import Usage, cost_of
 from runvitals.refusals import CANCELLED, UNKNOWN_TOOL
 from runvitals.streams.importing.importer import Origin
-from runvitals.streams.importing.recorder import OpenCall, Recorder, Recording, shortened
+from runvitals.streams.importing.recorder import OpenCall, Recorder, Recording, ScriptRole, shortened
 from runvitals.streams.log import Arrival
 
 _LONGEST_CALL_S = 1e9
@@ -47,7 +47,7 @@ class Conversation:
         """These two stand for answers that name none."""
         self.offered: dict[str, Access | None] = {}
         """The tools that the model could call, where they are listed, and what they declare."""
-        self.only_wraps: Callable[[Call], bool] = lambda call: False
+        self.role_of: Callable[[Call], ScriptRole | None] = lambda call: None
         self.why_unanswered = "they have no results, so a loop would not show"
         self.is_live = origin.live
         self._origin, digester = origin, origin.digester
@@ -177,9 +177,7 @@ class Conversation:
         begun = self._recorder.digested(call.tool, call.arguments, self.offered.get(call.tool))
         # A live start leaves before the result can say that the name was made up.
         shown_as = UNKNOWN_TOOL if self.is_live and begun.tool not in self._origin.real_tools else begun.tool
-        opened, started = self._recorder.begin_call(
-            _key(call.id), begun, self.only_wraps(call), tool=shown_as
-        )
+        opened, started = self._recorder.begin_call(_key(call.id), begun, self.role_of(call), tool=shown_as)
         self._begun[id(opened)] = begun, started
 
     def _result(self, result: Result) -> None:

@@ -103,6 +103,8 @@ def _read(entries: Iterable[Entry], origin: Origin, format: str | None) -> Itera
                     importer, is_known = None, True
                 elif likely and not is_known and is_message(value):
                     pass  # a message among another program's records
+                elif type(importer) is not ChatImporter and importer and importer.recognises(value):
+                    pass  # as most lines do
                 elif found := next((one for one in importers.values() if one.recognises(value)), None):
                     importer, is_known = found, True
             if importer is not None:

@@ -4,7 +4,7 @@ A hook imports it, and stores its `Recording` from one process to the next.
 """
 
 from collections.abc import Callable, Container
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from msgspec import Struct, field
 from xxhash import xxh3_64_hexdigest
@@ -30,6 +30,11 @@ if TYPE_CHECKING:
 _Event = TypeVar("_Event", bound=Event)
 
 OPENING_MARKS = 8
+_MOST_POLLS = 64
+
+ScriptRole = Literal["wrapper", "poll"]
+"""Of a call that may be no step. The calls in a wrapper stand for it, unless it fails. A poll is a call in a
+script that adds nothing, and counts only with an answer that is new to that script."""
 
 
 class EventIds(Struct):
@@ -63,8 +68,7 @@ class OpenCall(Struct, array_like=True):
     failed: bool | str = False
     opening: str | None = None
     """That of the ids when it began, so that its action has one id whenever it ends."""
-    only_wraps: bool = False
-    """The calls that it makes are the steps. It is one itself only if it fails."""
+    role: ScriptRole | None = None
     access: Access | None = None
     slept_s: float | None = None
     """These two come from its arguments, which are not kept."""
@@ -81,6 +85,7 @@ class Recording(Struct, omit_defaults=True):
     """By the program's id, or under "" for those with none."""
     calls_begun: int = 0
     batch: int = 0
+    polls: list[str] = []
     ids: EventIds = field(default_factory=EventIds)
 
 
@@ -115,14 +120,14 @@ class Recorder:
         return self.digester.begin(shortened(tool, self.digester), arguments, at=self.now, access=access)
 
     def begin_call(
-        self, key: str, begun: BegunCall, only_wraps: bool = False, **shown: Any
+        self, key: str, begun: BegunCall, role: ScriptRole | None = None, **shown: Any
     ) -> tuple[OpenCall, ActionStarted | None]:
         """`shown` overrides fields of its start, which a run with no clock has no need of."""
         state = self.state
         state.calls_begun += 1
-        call = OpenCall(None, begun.tool, begun.signature, state.batch, False, state.ids.opening, only_wraps)
+        call = OpenCall(None, begun.tool, begun.signature, state.batch, False, state.ids.opening, role)
         state.open_calls.setdefault(key, []).append(call)
-        if only_wraps or not self.now:
+        if role or not self.now:
             return call, None
         call.number = state.calls_begun
         fields = {"tool": begun.tool, "signature": begun.signature, "access": begun.access} | shown
@@ -152,7 +157,7 @@ class Recorder:
 
         Returns the name that was reported.
         """
-        if call.only_wraps and not error:
+        if call.role == "wrapper" and not error:
             return begun.tool
         is_made_up = offered is not None and begun.tool not in offered
         if isinstance(result, str) and _is_a_guards_refusal(result):  # It is not what the tool found.
@@ -167,6 +172,10 @@ class Recorder:
             batch=call.batch,
             **self.digester.finish(begun, result, error=error)._asdict(),
         )
+        if call.role == "poll":
+            if (poll := f"{call.batch} {action.signature} {action.result}") in self.state.polls:
+                return action.tool
+            self.state.polls = [*self.state.polls, poll][-_MOST_POLLS:]
         action.slept_s = action.slept_s or call.slept_s
         if is_made_up and action.error_class:
             action.error_class = BLOCKED

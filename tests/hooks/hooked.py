@@ -13,7 +13,8 @@ from tests.support.processes import PATIENCE_S
 SCRIPT = """
 from runvitals.streams.cli.entry import main
 from runvitals.streams.importing.hooks import running
-running.TIME_LIMIT_S = {}
+running.TIME_LIMIT_S, running.STANDBY_S = {}, {}
+running._HAND_OVER_S = running.TIME_LIMIT_S
 main()
 """
 GUARD = ("--nudge", "--stop-after", "3")
@@ -39,6 +40,7 @@ class Hooked:
     def __init__(self, folder, arguments):
         self.folder = folder
         self.arguments = [str(argument) for argument in arguments]
+        self.standby_s = 0
         self.now = time.time() - 100
 
     def feed(self, *payloads):
@@ -55,7 +57,7 @@ class Hooked:
             sys.executable,
             *python_options,
             "-c",
-            SCRIPT.format(time_limit_s),
+            SCRIPT.format(time_limit_s, self.standby_s),
             "hook",
             *self.arguments,
         ]

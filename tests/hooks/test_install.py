@@ -83,7 +83,9 @@ def test_the_installed_command_runs_from_anywhere(install, hooked, tmp_path, mon
     install("claude-code", "--settings", "settings.json", "--stop-after", 0, "--policy", "it's $mine.toml")
     (command,) = commands(tmp_path / "settings.json")["PostToolBatch"]
     hooked(*shlex.split(command)[2:]).feed(*map(batch, range(3)))
-    patience = "from runvitals.streams.importing.hooks import running; running.TIME_LIMIT_S = 90"
+    patience = (
+        "from runvitals.streams.importing.hooks import running as r; r.TIME_LIMIT_S, r.STANDBY_S = 90, 0"
+    )
     (tmp_path / "sitecustomize.py").write_text(patience)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 

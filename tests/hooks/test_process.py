@@ -2,8 +2,13 @@
 
 import json
 import os
+import signal
+import socket
+import struct
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +17,7 @@ from runvitals.streams.importing.hooks.handling import MAX_THREADS
 from runvitals.wire import decode_event
 from tests.hooks.hooked import GUARD, batch
 from tests.support.local_http import Ingest, closed_port
-from tests.support.processes import command_line, eventually
+from tests.support.processes import PATIENCE_S, command_line, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +67,37 @@ def test_a_hook_imports_nothing_slow(hooked):
     assert imported.isdisjoint(
         {"click", "rich", "ssl", "logging", "asyncio", "argparse", "difflib", "tomllib"}
     )
+
+
+def test_later_hooks_hand_over_to_a_standby_and_do_without_one_that_has_died(hooked, monkeypatch):
+    folder = tempfile.TemporaryDirectory()  # The path of a socket must be short.
+    monkeypatch.setenv("XDG_STATE_HOME", folder.name)
+    hook, other = hooked("claude-code", "--nudge"), hooked("claude-code")
+    hook.folder, hook.standby_s = Path(folder.name, "runvitals/hooks"), PATIENCE_S
+
+    def standbys():
+        return [path for path in hook.folder.glob("standby/*") if path.is_socket()]
+
+    with folder:
+        hook.run(batch(0))
+        [address] = eventually(standbys)
+        with socket.socket(socket.AF_UNIX) as connection:
+            eventually(lambda: connection.connect_ex(str(address)) == 0)
+            standby, *_ = struct.unpack(
+                "3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            )
+        try:
+            assert "tables.fold" not in hook.run(batch(1), "-X", "importtime")[2]
+            assert "tables.fold" in other.run(batch(2), "-X", "importtime")[2]
+            assert "repeating" in hook.run(batch(3))[1]
+            assert "not a hook's JSON" in hook.run(b"{")[2]
+        finally:
+            os.kill(standby, signal.SIGKILL)
+
+        hook.standby_s = 0.1
+        assert hook.run(batch(4)) == (0, "", "")
+        assert len(hook.history.of("action")) == 5
+        eventually(lambda: not list(hook.folder.glob("standby/*")))  # Its successor has waited in vain.
 
 
 def test_its_files_are_its_owners_alone(hooked):

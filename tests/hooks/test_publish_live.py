@@ -81,7 +81,7 @@ def test_a_growing_transcript_is_judged_as_it_grows(server, tmp_path):
         append(transcript, "".join(map(failing_call, range(4))) + ending[:50])
         server.wait_for_verdict("s", "stuck_loop")
         append(transcript, ending[50:])
-        server.wait_for_verdict("s", "finished")
+        server.wait_for_verdict("s", "undelivered")
         status, output, errors = interrupt(process)
 
     assert (status, output[:5], errors) == (0, "Sent ", "")

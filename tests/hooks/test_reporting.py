@@ -44,7 +44,7 @@ def test_without_flags_a_loop_is_only_reported(hooked, program):
     hook = hooked(program)
 
     assert hook.feed(*recorded(f"{program}.stubborn")) == []
-    assert hook.history.alarms == ["stuck_loop"]
+    assert hook.history.alarms == ["stuck_loop", "undelivered"]
     assert hook.history.of("guard_acted") == []
 
 
@@ -104,7 +104,7 @@ def test_a_permission_prompt_is_a_wait_however_many_came_before(hooked):
     for number in range(6):
         hook.feed(batch(number), asking)
 
-    history = hook.history.after_silence(DAY)
+    history = hook.history.after_silence(600)
     assert history.verdicts[-2:] == ["waiting", "waiting"]
     assert set(history.alarms) == {"stuck_loop"}  # Approving a call is no reason to repeat it.
 

@@ -231,8 +231,8 @@ def test_a_fault_that_recurs_in_a_transcript_is_told_once(read):
 @pytest.mark.parametrize(
     ("answer", "alarms"),
     [
-        ({"content": ""}, ["stuck_loop"]),
-        ({"content": None}, ["stuck_loop"]),
+        ({"content": ""}, ["stuck_loop", "undelivered"]),
+        ({"content": None}, ["stuck_loop", "undelivered"]),
         ({"audio": {"id": "a"}, "content": None}, []),
     ],
 )

@@ -64,7 +64,7 @@ def test_a_price_needs_a_known_model_and_split_counts_and_yields_to_a_stated_one
 
 
 def test_a_model_that_only_repeats_itself_is_stuck(read):
-    assert read([user("Ship it."), *[assistant("Shipping now.")] * 8]).alarms() == ["stuck_loop"]
+    assert read([user("Ship it."), *[assistant("Shipping now.")] * 8]).alarms()[0] == "stuck_loop"
 
 
 def test_the_same_answer_to_different_questions_or_in_a_batchs_output_is_not(read):
@@ -90,7 +90,7 @@ def test_a_stop_hook_that_never_lets_go_is_a_loop_however_slow_it_is(read, gap):
     for lap in range(1, 10):
         lines += claude_code([user("Stop hook feedback: go on")], start=3 + lap * gap, isMeta=True)
         lines += claude_code([assistant("I cannot.")], start=4 + lap * gap)
-    assert set(read(lines).alarms()) == {"stuck_loop"}
+    assert set(read(lines).alarms()) - {"undelivered"} == {"stuck_loop"}
 
 
 def test_a_guards_note_is_no_person_and_pictures_tell_prompts_apart(read):

@@ -30,7 +30,8 @@ def recorded(name):
 def test_each_call_is_read_once_with_the_digests_that_a_client_would_send(name):
     imported, digester = recorded(name), Digester()
     found, failed, *repeated = imported.actions
-    assert (imported.problems, imported.run_ids, imported.alarms()) == ([], [name], ["stuck_loop"])
+    assert (imported.problems, imported.run_ids) == ([], [name])
+    assert imported.alarms() == ["stuck_loop", "undelivered"]
     paid = digester.step("search", {"q": "refunds"}, "Refunds are paid within five working days.")
     assert (found.signature, found.result, found.error_class) == paid[:3]
     assert (failed.tool, failed.batch, bool(failed.error_class)) == ("open_page", found.batch, True)

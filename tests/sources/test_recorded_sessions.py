@@ -22,7 +22,7 @@ SCENES = {
     "claude-code/max-turns": (2, 2, ["step_cap"], ["bounded_stop"]),
     "claude-code/halted-child": (8, 9, ["stop_condition", "natural"], ["stuck_loop", "bounded_stop"]),
     "claude-code/stream-json": (4, 4, ["natural"], []),
-    "codex/looping": (8, 9, ["natural"], ["stuck_loop"]),
+    "codex/looping": (8, 9, ["natural"], ["stuck_loop", "undelivered"]),
     "codex/stop-hook": (4, 5, ["natural"], []),
     "gemini-cli/healthy": (4, 4, ["natural"], []),
     "gemini-cli/halted": (7, 7, ["stop_condition"], ["stuck_loop", "bounded_stop"]),

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from importlib import import_module
 
 import msgspec
 from msgspec import Struct
@@ -23,7 +24,7 @@ from runvitals.tables.guarding import Permission
 MAX_THREADS = 64
 _REMEMBERED_PAYLOADS = 32
 _MAIN = ""
-_SWITCHES = ("--nudge", "--stop-over-budget", "--shadow")
+_SWITCHES = ("--nudge", "--stop-over-budget", "--hold", "--remote", "--shadow")
 _OPTIONS = ("--stop-after", "--policy", "--url")
 
 
@@ -60,6 +61,8 @@ def parse_options(arguments: list[str]) -> Options:
         stop_after=None if steps is None else int(steps),
         stop_over_budget="--stop-over-budget" in names,
         shadow="--shadow" in names,
+        hold="--hold" in names,
+        remote="--remote" in names,
     )
     policy_path = given.get("--policy") or os.environ.get("RUNVITALS_POLICY")
     return Options(rest[0], permission, policy_path, given.get("--url") or os.environ.get("RUNVITALS_URL"))
@@ -71,11 +74,11 @@ def handle(options: Options, raw: bytes, now: float) -> tuple[HookAnswer | None,
     if payload.hook_event_name not in program.moments:
         return None, False
     folder = SessionFolder(options.program, payload.session_id)
-    context = HookContext(program, round(now, 3), Digester(), options.policy_path)
+    context = HookContext(program, round(now, 3), Digester(), options.policy_path, options.permission)
     with folder.lock():
         state = folder.load(SessionState)
         try:
-            answer = _Session(state, context, options.permission).handle(payload, raw)
+            answer = _Session(state, context).handle(payload, raw)
         except Exception:
             folder.forget()  # Or a state that cannot be folded would fail every later hook too.
             raise
@@ -87,11 +90,24 @@ def handle(options: Options, raw: bytes, now: float) -> tuple[HookAnswer | None,
     return answer, program.moments[payload.hook_event_name] == "session_ends"
 
 
+def warm_up() -> None:
+    """Loads what a hook would load only on need."""
+    for name in (
+        "streams.importing.hooks.prices",
+        "streams.importing.sessions.codex_calls",
+        "client.delivery.http",
+    ):
+        import_module(f"runvitals.{name}")
+    for result in ("A line of text, 10:00:00\n" * 9, "Error: timed out", '{"id": 1}'):
+        Digester().step("Bash", {"command": "make"}, result)
+
+
 class _Session:
-    def __init__(self, state: SessionState, context: HookContext, permission: Permission) -> None:
+    def __init__(self, state: SessionState, context: HookContext) -> None:
         self._state = state
         self._context = context
-        self._permission = permission
+        self._held: str | None = None
+        """Why the call that is about to run must not."""
         self._opened: dict[str, HookedRun] = {}
 
     def handle(self, payload: Payload, raw: bytes) -> HookAnswer | None:
@@ -131,7 +147,7 @@ class _Session:
             case "child_starts":
                 thread.begin()
             case "call_begins" if thread.state.is_running and not payload.parent_tool_use_id:
-                thread.begin_call(payload)
+                self._held = thread.begin_call(payload)
             case "call_fails":
                 thread.fail_call(payload)
             case "calls_end":
@@ -159,13 +175,13 @@ class _Session:
         return caught_up
 
     def _guard(self, thread: HookedRun, hook: str, has_new_steps: bool) -> HookAnswer | None:
-        program, permission = self._context.program, self._permission
-        decision = thread.decide(permission) if has_new_steps else None
-        may_stop = (
-            permission.stop_after is not None or permission.stop_over_budget
-        ) and not permission.shadow
-        if thread.state.halt is not None and may_stop:
+        program, permission = self._context.program, self._context.permission
+        decision = thread.decide() if has_new_steps and not self._held else None
+        may_stop = permission.stop_after is not None or permission.stop_over_budget or permission.remote
+        if thread.state.halt is not None and may_stop and not permission.shadow:
             return program.halt(hook, thread.state.halt)
+        if self._held:
+            return program.deny(hook, self._held)
         return program.nudge(hook, decision.text) if decision else None
 
     def _is_repeat(self, moment: Moment, raw: bytes) -> bool:

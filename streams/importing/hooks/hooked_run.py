@@ -1,21 +1,37 @@
 """One conversation, the main one or a subagent's, as a run: its events, its fold and its guard."""
 
 import os
+from math import inf
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
 from runvitals import events
-from runvitals.digests import BegunCall, Digester
-from runvitals.refusals import DENIED
-from runvitals.streams.importing.hooks.programs import Program, ToolCall, as_name
-from runvitals.streams.importing.hooks.transcript_tail import TranscriptTail, outputs_in
+from runvitals.digests import UNKNOWN, BegunCall, Digester
+from runvitals.digests.effects import slept_s
+from runvitals.refusals import BLOCKED, CANCELLED, DENIED
+from runvitals.streams.importing.hooks.programs import (
+    NESTED_ID,
+    SCRIPT_TOOLS,
+    Payload,
+    Program,
+    ToolCall,
+    as_name,
+)
+from runvitals.streams.importing.hooks.storage import take_orders
+from runvitals.streams.importing.hooks.transcript_tail import Spent, TranscriptTail
 from runvitals.streams.importing.recorder import OpenCall, Recorder, Recording
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.fold import apply_event
-from runvitals.tables.guarding import Decision, GuardState, Permission
+from runvitals.tables.guarding import Decision, GuardState, Permission, hold
 from runvitals.tables.policy import DEFAULT_POLICY, read_policy
 
+if TYPE_CHECKING:
+    from runvitals.messages.parts import Call, Result
+
 LONGEST_WAIT_S = 7 * 86400
+LONGEST_PROMPT_S = 15 * 60
+"""After this long, nobody seems to be there to answer it."""
 MAX_OPEN_CALLS = 64
 
 
@@ -45,6 +61,7 @@ class HookContext(Struct):
     now: float
     digester: Digester
     policy_path: str | None
+    permission: Permission
     emitted: list[events.Event] = field(default_factory=list)
 
 
@@ -66,7 +83,9 @@ class HookedRun:
         if state.is_running:
             return
         state.halt = None
-        self._recorder.start(agent=program.agent, labels={"subagent": state.role} if state.role else None)
+        labels, permission = {"subagent": state.role} if state.role else None, self._context.permission
+        remote = (permission.remote and not permission.shadow) or None
+        self._recorder.start(agent=program.agent, labels=labels, remote=remote)
         if not program.reports_every_ending:
             # Silence may mean that the turn ended with no hook, and that the person has gone to lunch.
             self._recorder.add(
@@ -97,7 +116,7 @@ class HookedRun:
                 lease_id=state.wait,
                 kind="approval",
                 owner="the user",
-                expires_at=self._context.now + LONGEST_WAIT_S,
+                expires_at=self._context.now + LONGEST_PROMPT_S,
                 resume_ref=self._context.digester.digest(state.run_id),
                 batch="prompts",  # As one batch, many prompts are not a lease renewed too often.
             )
@@ -108,23 +127,36 @@ class HookedRun:
             self._recorder.add(events.LeaseReleased, lease_id=self.state.wait)
             self.state.wait = None
 
-    def begin_call(self, call: ToolCall) -> None:
-        state, (key, begun) = self.state, self._digested(call)
-        state.batch += not state.batch_is_open
-        state.batch_is_open = True
-        state.open_calls.pop(key, None)  # An equal call with no id, which was refused and so never ended.
-        timeout_s = LONGEST_WAIT_S if begun.tool in self._context.program.waiting_tools else None
-        self._recorder.begin_call(key, begun, timeout_s=timeout_s)
-        if len(state.open_calls) > MAX_OPEN_CALLS:
-            del state.open_calls[next(iter(state.open_calls))]
+    def begin_call(self, call: ToolCall) -> str | None:
+        """Returns why it must not run, if the guard holds it."""
+        (key, begun), context = self._digested(call), self._context
+        if self._is_nested(call) and not begun.tool.startswith("mcp__"):
+            return None
+        if earlier := key in self.state.open_calls and self._recorder.take_call(key):
+            self._end_unseen(earlier, UNKNOWN, DENIED)  # It has no id, and was refused with no hook.
+        held = self._run and hold(self._run, context.permission, begun.tool, begun.signature, begun.access)
+        if held:
+            self._recorder.send(held.event(context.now))
+        if not held or held.shadow:
+            self._open(key, begun, call.tool_input)
+            return None
+        if not context.program.ends_refused_calls:
+            self._open_batch()
+            self._recorder.end_call(
+                OpenCall(None, begun.tool, begun.signature, self.state.batch), begun, UNKNOWN, BLOCKED
+            )
+            self.state.batch_is_open = bool(self.state.open_calls)
+        return held.text
 
-    def fail_call(self, call: ToolCall) -> None:
+    def fail_call(self, call: Payload) -> None:
         for opened in self.state.open_calls.get(as_name(call.tool_use_id or ""), ()):
-            opened.failed = True
+            opened.failed = CANCELLED if call.is_interrupt else True
 
     def end_calls(self, calls: list[ToolCall], is_whole_batch: bool) -> None:
         state = self.state
         self.end_wait()  # First, since steps made during a wait do not count.
+        if calls and self._is_nested(calls[0]):
+            return
         state.batch += not state.batch_is_open and (is_whole_batch or not state.open_calls)
         state.batch_is_open = False
         for call in calls:
@@ -137,15 +169,17 @@ class HookedRun:
     def catch_up(self, reply: str | None = None) -> bool:
         """Reports what only the transcript tells. Returns whether that ended a call."""
         state, recorder, ended = self.state, self._recorder, False
-        offset, lines = state.tail.offset, state.tail.read()
-        for key, output in outputs_in(lines, state.open_calls):
-            header = output[:200] if isinstance(output, str) else ""
-            if "\nProcess running" not in header and (opened := recorder.take_call(key)):
-                self.end_wait()
-                state.batch_is_open, ended = False, True
-                begun = BegunCall(opened.tool, opened.signature, "null")
-                recorder.end_call(opened, begun, output, DENIED if "rejected by user" in header else True)
-        calls = [recorder.model_call(*answer) for answer in state.tail.uncounted(lines, offset)]
+        calls = []
+        for at, told in state.tail.read():
+            # A step that is told late keeps its own time, or the model's thinking would pass for a wait.
+            recorder.now = min(max(at or inf, self._run.clock.now if self._run else 0), self._context.now)
+            if isinstance(told, Spent):
+                calls.append(recorder.model_call(told.model, told.usage, told.cost_usd))
+                continue
+            while calls:
+                recorder.send(calls.pop(0))
+            ended |= self._follow_rollout(told)
+        recorder.now = self._context.now
         if digest := recorder.digester.reply(reply):
             # The transcript may lag, and then a later event has this answer's cost.
             calls = calls or [recorder.model_call(None, None, 0.0 if state.tail.offset else None)]
@@ -156,11 +190,17 @@ class HookedRun:
 
     def stop(self, cause: str, detail: str | None = None) -> None:
         if self.state.is_running:
+            if self.state.wait:  # The call that the person was asked about never ran.
+                while call := self._recorder.take_call(""):
+                    self._end_unseen(call, UNKNOWN, DENIED)
             self._recorder.stop(cause, detail)
             self.state.wait, self.state.batch_is_open = None, False
 
-    def decide(self, permission: Permission) -> Decision | None:
+    def decide(self) -> Decision | None:
         """What to do, once it has been reported."""
+        permission = self._context.permission
+        for order in take_orders(self.state.run_id) if permission.remote else ():
+            self.state.guard.receive(order)
         decision = self.state.guard.decide(self._run, permission) if self._run else None
         if decision is None:
             return None
@@ -172,9 +212,52 @@ class HookedRun:
             self.state.halt = decision.text
         return decision
 
+    def _is_nested(self, call: ToolCall) -> bool:
+        """A script made it, and Codex's rollout will tell how both ended."""
+        return (call.tool_use_id or "").startswith(NESTED_ID) and self.state.tail.offset > 0
+
+    def _follow_rollout(self, part: "Call | Result") -> bool:
+        from runvitals.messages.parts import Call
+
+        key = as_name(str(part.id))
+        if not self.state.is_running:
+            return False
+        if isinstance(part, Call):
+            self._open(key, self._recorder.digested(part.tool, part.arguments), part.arguments)
+        elif "\nProcess running" not in str(part.content)[:200] and (call := self._recorder.take_call(key)):
+            self.end_wait()
+            is_told_only_here = key.startswith(NESTED_ID) or call.tool in SCRIPT_TOOLS
+            self._end_unseen(call, part.content, part.error or (None if is_told_only_here else True))
+            self.state.batch_is_open &= key.startswith(NESTED_ID)
+            return True
+        return False
+
+    def _open(self, key: str, begun: BegunCall, arguments: object) -> None:
+        role = None
+        if self._run and self.state.tail.offset and (key.startswith(NESTED_ID) or begun.tool in SCRIPT_TOOLS):
+            from runvitals.messages.parts import Call
+            from runvitals.streams.importing.sessions.codex_calls import role_of
+
+            role = role_of(Call(key, begun.tool, arguments), self._run.policy)
+        self._open_batch()
+        timeout_s = LONGEST_WAIT_S if begun.tool in self._context.program.waiting_tools else None
+        call, _ = self._recorder.begin_call(key, begun, role, timeout_s=timeout_s)
+        call.access, call.slept_s = begun.access, slept_s(begun.tool, begun.arguments)
+        if len(calls := self.state.open_calls) > MAX_OPEN_CALLS:
+            del calls[next(iter(calls))]
+
+    def _open_batch(self) -> None:
+        self.state.batch += not self.state.batch_is_open
+        self.state.batch_is_open = True
+
+    def _end_unseen(self, call: OpenCall, result: object, error: bool | str | None) -> None:
+        """No hook gives its arguments again."""
+        begun = self._recorder.digested(call.tool, None, call.access)._replace(signature=call.signature)
+        self._recorder.end_call(call, begun, result, error)
+
     def _digested(self, call: ToolCall) -> tuple[str, BegunCall]:
         """With the key that finds it again. Gemini CLI gives its calls no id."""
-        begun = self._context.digester.begin(as_name(call.tool_name), call.tool_input)
+        begun = self._recorder.digested(as_name(call.tool_name), call.tool_input)
         return as_name(call.tool_use_id or begun.signature or begun.tool), begun
 
     def _fold(self, event: events.Event) -> None:

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from runvitals.errors import RunvitalsError
 from runvitals.refusals import claude_codes_refusal
+from runvitals.streams.importing.hooks.running import MAX_PAYLOAD_BYTES
 
-MAX_PAYLOAD_BYTES = 32 << 20
 SCRIPT_TOOLS = ("exec", "wait")
 """Codex's, which fire no hook."""
 NESTED_ID = "exec-"

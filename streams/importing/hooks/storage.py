@@ -11,7 +11,8 @@ from typing import TypeVar
 
 import msgspec
 
-from runvitals.events import Gap
+from runvitals.events import ORDER_LAPSES_S, Gap, Order
+from runvitals.streams.importing.hooks.running import keep_complaint, state_folder
 
 STATE_VERSION = 2
 MAX_LOG_BYTES = 4 << 20
@@ -24,8 +25,7 @@ _State = TypeVar("_State")
 
 
 def folder_for(*names: str, create: bool = True) -> str:
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    path = os.path.join(state, "runvitals/hooks", *names)
+    path = os.path.join(state_folder(), *names)
     if create:
         os.makedirs(path, exist_ok=True)
     return path
@@ -36,7 +36,7 @@ def file_name(text: str) -> str:
 
 
 @contextmanager
-def _locked(path: str, wait: bool = True) -> Iterator[None]:
+def locked(path: str, wait: bool = True) -> Iterator[None]:
     """Without `wait`, it raises BlockingIOError if another process has the lock."""
     with open(path, "ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -51,12 +51,6 @@ def _size_of(path: str) -> int:
         return os.path.getsize(path)
     except FileNotFoundError:
         return 0
-
-
-def keep_error(error: BaseException) -> None:
-    """Programs hide a hook's standard error, and work in the background has none."""
-    with open(os.path.join(folder_for(), "last-error.txt"), "w") as file:
-        print(time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), ascii(str(error) or error), file=file)
 
 
 def in_background(work: Callable[[], None], wait_s: float = 0) -> None:
@@ -77,7 +71,7 @@ def in_background(work: Callable[[], None], wait_s: float = 0) -> None:
             os.dup2(nowhere, stream)
         work()
     except Exception as error:
-        keep_error(error)
+        keep_complaint(f"{str(error)!a}\n".encode())
     finally:
         os._exit(0)
 
@@ -92,7 +86,7 @@ class SessionFolder:
         if not os.path.isdir(self._path):
             os.makedirs(self._path, exist_ok=True)
             _remove_old(os.path.dirname(self._path))
-        return _locked(f"{self._path}/lock")
+        return locked(f"{self._path}/lock")
 
     def load(self, kind: type[_State]) -> _State:
         """State that is damaged, or of a later version, is given up, and the guard counts afresh."""
@@ -145,7 +139,7 @@ class EventSpool:
         self._waiting, self._sending = f"{self._path}.waiting", f"{self._path}.sending"
 
     def add(self, lines: bytes) -> None:
-        with _locked(f"{self._path}.lock"), open(self._waiting, "a+b") as file:
+        with locked(f"{self._path}.lock"), open(self._waiting, "a+b") as file:
             if file.tell() > MAX_WAITING_BYTES:
                 file.seek(0)
                 lines = _thinned(file.read()) + lines
@@ -161,7 +155,7 @@ class EventSpool:
         """Unless it `takes_turn`, it yields to a sender under way, which looks again when it is done."""
         with suppress(BlockingIOError):
             while self._has_events():
-                with _locked(f"{self._path}.sender", wait=takes_turn):
+                with locked(f"{self._path}.sender", wait=takes_turn):
                     self._send_oldest()
 
     def _has_events(self) -> bool:
@@ -171,8 +165,8 @@ class EventSpool:
         from runvitals.client.delivery.http import Endpoint, HttpTransport
         from runvitals.client.delivery.transport import Line
 
-        transport = HttpTransport(Endpoint.parse(self._url, os.environ.get("RUNVITALS_TOKEN")))
-        with _locked(f"{self._path}.lock"):
+        transport = HttpTransport(Endpoint.parse(self._url, os.environ.get("RUNVITALS_TOKEN")), _keep_order)
+        with locked(f"{self._path}.lock"):
             if not self._has_events():
                 return
             if not _size_of(self._sending):
@@ -181,6 +175,27 @@ class EventSpool:
             transport.send([Line("", line) for line in file.read().splitlines()])
         transport.close()
         os.remove(self._sending)
+
+
+def take_orders(run_id: str) -> list[Order]:
+    """Those that came in a server's answers. It repeats one until it hears that it was carried out."""
+    orders = []
+    with suppress(FileNotFoundError):
+        for entry in os.scandir(folder_for("orders", create=False)):
+            if entry.name.startswith(file_name(run_id)) and "." not in entry.name:
+                with open(entry, "rb") as file:
+                    orders.append(msgspec.json.decode(file.read(), type=Order))
+                os.remove(entry)
+            elif entry.stat().st_mtime < time.time() - ORDER_LAPSES_S:
+                os.remove(entry)
+    return sorted(orders, key=lambda order: order.ts)
+
+
+def _keep_order(order: Order) -> None:
+    path = os.path.join(folder_for("orders"), file_name(order.run_id) + file_name(order.order_id))
+    with open(f"{path}.new", "wb") as file:
+        file.write(msgspec.json.encode(order))
+    os.replace(f"{path}.new", path)
 
 
 def _thinned(backlog: bytes) -> bytes:

@@ -5,8 +5,9 @@ The importers' readers make sense of those. Each is imported only when there is 
 
 import json
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -14,13 +15,24 @@ from msgspec import Struct
 from runvitals.streams.importing.hooks.programs import as_name
 
 if TYPE_CHECKING:
+    from runvitals.messages.parts import Call, Result
     from runvitals.messages.usage import Usage
 
 MAX_READ_BYTES = 4 << 20
 
-_MARKS = (b'"usage"', b'"tokens"', b'_call_output"')
+_MARKS = (b'"usage"', b'"tokens"', b'"call_id"', b'"McpToolCall"')
 # No program promises its transcript's format, so a line of another shape is passed over.
 _OF_ANOTHER_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class Spent(Struct):
+    """What one answer used."""
+
+    id: str
+    model: str | None
+    usage: "Usage"
+    cost_usd: float | None = None
+    is_new: bool = True
 
 
 class TranscriptTail(Struct):
@@ -35,7 +47,20 @@ class TranscriptTail(Struct):
             self.path = os.fsencode(path)
             self.offset = os.path.getsize(path) if os.path.isfile(path) else 0
 
-    def read(self) -> list[Any]:
+    def read(self) -> list[tuple[float | None, "Spent | Call | Result"]]:
+        """In order, with Codex's times. While a price is being looked up, all of it is left for later."""
+        offset, told = self.offset, {}
+        for number, line in enumerate(self._new_lines()):
+            with suppress(*_OF_ANOTHER_SHAPE):
+                if any(mark in line for mark in _MARKS):
+                    told.update(_read_line(json.loads(line), number))
+        answers = [one for _, one in told.values() if isinstance(one, Spent)]
+        if not self._count(answers):
+            self.offset = offset
+            return []
+        return [(at, one) for at, one in told.values() if not isinstance(one, Spent) or one.is_new]
+
+    def _new_lines(self) -> list[bytes]:
         if not os.path.isfile(self.path):
             return []
         with open(self.path, "rb") as file:
@@ -43,43 +68,42 @@ class TranscriptTail(Struct):
             self.offset = file.seek(min(max(self.offset, size - MAX_READ_BYTES), size))
             *lines, unfinished = file.read(MAX_READ_BYTES).split(b"\n")
             self.offset = file.tell() - len(unfinished)
-        values = []
-        for line in lines:
-            with suppress(*_OF_ANOTHER_SHAPE):
-                values += [json.loads(line)] if any(mark in line for mark in _MARKS) else []
-        return values
+        return lines
 
-    def uncounted(self, lines: list[Any], offset: int) -> Iterator[tuple[str | None, "Usage", float | None]]:
-        """Each answer's model, usage and cost, in the lines that were read from that offset."""
-        if not lines:
-            return
-        from runvitals.messages.usage import Usage
-        from runvitals.streams.importing.hooks.prices import price_usd, rates_of
-        from runvitals.streams.importing.sessions.usage import answer_in
+    def _count(self, answers: list[Spent]) -> bool:
+        """Leaves in each answer what is not yet counted, and prices it. False if the rates are to come."""
+        if not answers:
+            return True
+        from runvitals.messages.usage import Usage, cost_by
+        from runvitals.streams.importing.hooks.prices import rates_of
 
-        answers = {}
-        for line in lines:
-            with suppress(*_OF_ANOTHER_SHAPE):
-                answer_id, model, usage = answer_in(line)
-                if isinstance(answer_id, str) and usage and usage.input:
-                    answers[as_name(answer_id)] = as_name(model) if isinstance(model, str) else "", usage
-        rates = {key: rates_of(model, usage.tier) if model else [] for key, (model, usage) in answers.items()}
-        if None in rates.values():
-            self.offset = offset
-            return
-        for answer_id, (model, usage) in answers.items():
-            output, added = usage.output or 0, usage
-            if answer_id == self.last_answer_id:  # A hook fired amid the answer, whose output then grew.
-                if output <= self.last_output_tokens:
-                    continue
-                added = Usage(input=0, output=output - self.last_output_tokens)
-            self.last_answer_id, self.last_output_tokens = answer_id, output
-            yield model or None, added, price_usd(rates[answer_id] or [], usage, added)
+        rates = [rates_of(one.model, one.usage.tier) if one.model else [] for one in answers]
+        if None in rates:
+            return False
+        for answer, by_size in zip(answers, rates, strict=True):
+            whole, output = answer.usage, answer.usage.output or 0
+            if answer.id == self.last_answer_id:  # A hook fired amid the answer, whose output then grew.
+                answer.usage = Usage(input=0, output=output - self.last_output_tokens)
+                answer.is_new = output > self.last_output_tokens
+            if answer.is_new:
+                answer.cost_usd = cost_by(by_size or [], whole, answer.usage)
+                self.last_answer_id, self.last_output_tokens = answer.id, output
+        return True
 
 
-def outputs_in(lines: list[Any], open_calls: Container[str]) -> Iterator[tuple[str, object]]:
-    """Codex fires no hook for a call that it could not carry out, such as a patch that does not fit."""
-    for line in lines:
-        with suppress(*_OF_ANOTHER_SHAPE):
-            if (item := line["payload"])["call_id"] in open_calls:
-                yield item["call_id"], item["output"]
+def _read_line(
+    line: Any, number: int
+) -> Iterator[tuple[object, tuple[float | None, "Spent | Call | Result"]]]:
+    """Under keys, so that a later piece of an answer replaces an earlier one."""
+    from runvitals.streams.importing.sessions.usage import answer_in
+
+    payload = line.get("payload")
+    at = datetime.fromisoformat(line["timestamp"]).timestamp() if payload and "timestamp" in line else None
+    answer_id, model, usage = answer_in(line)
+    if isinstance(answer_id, str) and usage and usage.input:
+        name = as_name(model) if isinstance(model, str) else None
+        yield answer_id, (at, Spent(as_name(answer_id), name, usage))
+    elif payload:
+        from runvitals.streams.importing.sessions.codex_calls import unhooked_parts
+
+        yield from (((number, place), (at, part)) for place, part in enumerate(unhooked_parts(payload)))

@@ -10,7 +10,7 @@ from runvitals.messages.parts import Answer, Part, Prompt, Stop, dig, field, sha
 from runvitals.messages.usage import read_usage
 from runvitals.streams.importing.conversation import Session
 from runvitals.streams.importing.importer import Importer, Origin, transcript_time
-from runvitals.streams.importing.sessions.codex_calls import nested_call, only_wraps, read_item
+from runvitals.streams.importing.sessions.codex_calls import nested_call, read_item, role_of
 from runvitals.streams.log import Item
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg")
@@ -83,7 +83,7 @@ class CodexImporter(Importer):
         session = Session(
             f"{root}/{run_id}" if root else run_id, self.origin, agent="codex", parent_run_id=root
         )
-        session.only_wraps = only_wraps
+        session.role_of = role_of
         return session
 
     def _hear_event(self, session: Session, event: dict[str, Any], at: float) -> None:

@@ -12,6 +12,9 @@ from runvitals.messages.frameworks import responses_parts
 from runvitals.messages.parts import Call, Part, Result, dig, field, text_of
 from runvitals.refusals import DENIED
 from runvitals.streams.importing.hooks.programs import NESTED_ID, SCRIPT_TOOLS
+from runvitals.streams.importing.recorder import ScriptRole
+from runvitals.tables.access import access_of
+from runvitals.tables.policy import DEFAULT_POLICY, Policy
 
 _USED_TOOL = re.compile(r"\btools\.(\w+)")
 _SCRIPT_HEADER = re.compile(r"Script (\w+).*\nWall time .*\nOutput:\n*")
@@ -22,12 +25,13 @@ def read_item(item: dict[str, Any]) -> list[Part]:
     return [_result(part) if isinstance(part, Result) else part for part in responses_parts(item, "payload")]
 
 
-def only_wraps(call: Call) -> bool:
-    """Whether it is a script that the MCP calls in it stand for, unless it fails."""
+def role_of(call: Call, policy: Policy = DEFAULT_POLICY) -> ScriptRole | None:
+    if str(call.id).startswith(NESTED_ID):
+        return None if access_of(policy, call.tool, None)[0] == "add" else "poll"
     used = (
         _USED_TOOL.findall(call.arguments) if call.tool == "exec" and isinstance(call.arguments, str) else []
     )
-    return bool(used) and all(tool.startswith("mcp__") for tool in used)
+    return "wrapper" if used and all(tool.startswith("mcp__") for tool in used) else None
 
 
 def nested_call(event: dict[str, Any]) -> tuple[Call, Result] | None:

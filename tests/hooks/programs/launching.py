@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.support.paths import CACHE
@@ -14,7 +15,6 @@ INSTALLED = CACHE / "agent-programs"
 PROMPT = "Do the task."
 
 _CODEX_SETTINGS = """\
-model = "gpt-5.1"
 model_provider = "mock"
 check_for_update_on_startup = false
 analytics.enabled = false
@@ -77,12 +77,38 @@ class Home:
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
         }
 
+    def use_direct_calls(self):
+        """Codex's default model writes scripts, and this one does not."""
+        settings = self.folder / ".codex/config.toml"
+        settings.write_text(f'model = "gpt-5.5"\n{settings.read_text()}')
+
+    def open_shop(self):
+        """Gives the program the MCP server in shop.py."""
+        self.ledger = self.folder / "ledger"
+        shop = {
+            "command": sys.executable,
+            "args": [str(Path(__file__).with_name("shop.py")), str(self.ledger)],
+        }
+        (self.folder / ".claude.json").write_text(json.dumps({"mcpServers": {"shop": shop}}))
+        with (self.folder / ".codex/config.toml").open("a") as file:
+            settings = shop | {"default_tools_approval_mode": "approve"}
+            print(
+                "[mcp_servers.shop]",
+                *(f"{k} = {json.dumps(v)}" for k, v in settings.items()),
+                sep="\n",
+                file=file,
+            )
+        gemini = self.folder / ".gemini/settings.json"
+        gemini.write_text(
+            json.dumps(json.loads(gemini.read_text()) | {"mcpServers": {"shop": shop | {"trust": True}}})
+        )
+
     def run(self, *options, prompt=PROMPT):
         assert has_only_loopback(), "the real programs run only in a namespace with no network"
         binary, *arguments = {
             "claude-code": [
                 *("claude", "-p", prompt, "--output-format", "json"),
-                *("--permission-mode", "default", "--allowedTools", "Bash,Read,Agent"),
+                *("--permission-mode", "default", "--allowedTools", "Bash,Read,Agent,mcp__shop"),
             ],
             "codex": [
                 *("codex", "exec", "--json", "--skip-git-repo-check"),

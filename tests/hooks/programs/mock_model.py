@@ -22,6 +22,12 @@ class Call(NamedTuple):
     namespace: str | None = None
 
 
+class Script(NamedTuple):
+    """What Codex's default model sends in place of calls."""
+
+    source: str
+
+
 class MockModel(LocalHttp):
     """`script(asked)` returns a final text, or a list of shell commands and `Call`s to make at once."""
 
@@ -40,10 +46,11 @@ class MockModel(LocalHttp):
         answers = [place for place, message in enumerate(messages) if is_answer(message)]
         turn = sum(place - 1 not in answers for place in answers)
         asked = Asked(turn, json.dumps(messages[: min(answers, default=None)]), json.dumps(messages))
-        if body.get("tools"):
+        has_tools = body.get("tools") or any(message.get("tools") for message in messages)
+        if has_tools:
             self.asked.append(asked)
         # A request with no tools is the program's own, such as for a title.
-        reply = self._script(asked) if body.get("tools") else "Fine."
+        reply = self._script(asked) if has_tools else "Fine."
         events = stream(reply, f"{len(self.asked):04}", body)
         text = "".join(
             (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
@@ -81,9 +88,18 @@ def _anthropic(reply, number, body):
 
 def _openai(reply, number, body):
     yield {"type": "response.created", "response": {"id": f"resp_{number}"}}
+    if type(reply) is list and "tools" not in body and not any(getattr(one, "namespace", 0) for one in reply):
+        calls = _calls(reply, "exec_command", "cmd")
+        reply = Script(
+            "".join(f"text(await tools.{one.tool}({json.dumps(one.arguments)}));" for one in calls)
+        )
     if isinstance(reply, str):
         items = [
             {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}
+        ]
+    elif isinstance(reply, Script):
+        items = [
+            {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec", "input": reply.source}
         ]
     else:
         items = [
@@ -120,7 +136,9 @@ _APIS = {
     "/v1/messages": ("messages", lambda message: message["role"] == "assistant", _anthropic),
     "/v1/responses": (
         "input",
-        lambda item: item.get("role") == "assistant" or item.get("type") == "function_call",
+        lambda item: (
+            item.get("role") == "assistant" or item.get("type") in ("function_call", "custom_tool_call")
+        ),
         _openai,
     ),
     ":streamGenerateContent": ("contents", lambda content: content["role"] == "model", _google),

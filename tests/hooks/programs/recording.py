@@ -53,6 +53,7 @@ def record():
 
 
 def _add_recorder(refuses_a_stop, home):
+    home.use_direct_calls()
     path, log = home.folder / _SETTINGS[home.program], shlex.quote(str(home.folder / "payloads"))
     commands = {hook: [f"flock {log} sh -c 'cat; echo' >> {log}"] for hook in PROGRAMS[home.program].moments}
     if refuses_a_stop:

@@ -1,16 +1,18 @@
 """What the mock model does, and what must come of it with the hook installed."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 from runvitals.verdicts import GUARD_NOTE_PREFIX
 from tests.hooks.programs.launching import Home
-from tests.hooks.programs.mock_model import Call, MockModel
+from tests.hooks.programs.mock_model import Call, MockModel, Script
 
 GIVES_UP_AT = 12
-MISFIT_PATCH = "apply_patch <<'END'\n*** Begin Patch\n*** Update File: no.txt\n@@\n-a\n+b\n*** End Patch\nEND"
+MISFIT_PATCH = "*** Begin Patch\n*** Update File: no.txt\n@@\n-a\n+b\n*** End Patch"
+POLLING = Script(
+    'for (let n = 0; n < 10; n++) await tools.exec_command({cmd: "echo busy"}); text("It is up.")'
+)
 REFUSE_ONE_STOP = (
     """test -e refused || { touch refused; echo '{"decision": "block", "reason": "Go on."}'; }"""
 )
@@ -35,8 +37,16 @@ def heeding(asked):
     return next(([step] for step in ("echo alpha", "echo beta") if step not in asked.conversation), "Done.")
 
 
-def patching(asked):
-    return [MISFIT_PATCH] if asked.turn < GIVES_UP_AT else "I give up."
+def repeating(reply):
+    return lambda asked: reply if asked.turn < GIVES_UP_AT else "I give up."
+
+
+def refunding(program, looks=False):
+    """The first refund times out, and the model tries again."""
+    prefix = "mcp_shop_" if program == "gemini" else "mcp__shop__"
+    refund, look = ([Call(prefix + name, {"order": 1})] for name in ("refund_order", "list_refunds"))
+    turns = [refund, *[look] * looks, refund, "Done."]
+    return lambda asked: turns[min(asked.turn, len(turns) - 1)]
 
 
 def delegating(child, background=False):
@@ -50,13 +60,12 @@ def delegating(child, background=False):
 
 
 def spawning(asked):
-    """Codex's way to delegate."""
-    if "Find the file." in asked.first:
-        return healthy(asked)
-    if asked.turn == 0:
-        return [Call("spawn_agent", {"message": "Find the file."}, "multi_agent_v1")]
-    child = re.search(r"agent_id\W+([0-9a-f-]{36})", asked.conversation)[1]
-    return [Call("wait_agent", {"targets": [child]}, "multi_agent_v1")] if asked.turn == 1 else "Done."
+    """Codex's way to delegate. The child gets a copy of its parent's history."""
+    if '"recipient": "/root/finder"' in asked.conversation:
+        return "Found." if "echo beta" in asked.conversation else ["echo beta"]
+    spawn = Call("spawn_agent", {"task_name": "finder", "message": "Find the file."}, "collaboration")
+    wait = Call("wait_agent", {"timeout_ms": 60_000}, "collaboration")
+    return [["echo alpha"], [spawn], [wait], "Done."][min(asked.turn, 3)]
 
 
 def runvitals(home, *arguments):
