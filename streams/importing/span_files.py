@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from runvitals.amounts import counted
 from runvitals.errors import InvalidEvent
 from runvitals.streams.importing.importer import Importer, Origin
+from runvitals.streams.importing.otlp.blindness import LABEL, advice_for
 from runvitals.streams.importing.otlp.json_export import is_export, read_export
 from runvitals.streams.importing.otlp.spans import InvalidExport, Span
 from runvitals.streams.importing.otlp.traces import TraceMemory, unread_calls
@@ -36,16 +38,25 @@ class OtlpImporter(Importer):
 
     def finish(self) -> Iterator[Item]:
         events = self._events(self._spans)
+        problems = [
+            f"{counted(agent['spans'], 'span')} of {agent['agent']} made no run. {agent['advice']}"
+            for agent in self._traces.ignored.report(uninstrumented=False)
+        ]
         if unread_calls(self._spans):
-            what = "these OTLP traces show them only in model spans; export the agent's tool spans too"
-            self.origin.unread_call(what, self._first_line)
-        elif self._spans and not events:
-            problem = "no run was read: these OTLP traces have no GenAI or OpenInference agent or tool spans"
+            family = next((span.blind for span in self._spans if span.calls_a_tool and span.blind), "")
+            what = "these OTLP traces show them only in model spans, with no results."
+            self.origin.unread_call(f"{what} {advice_for({LABEL: family})}", self._first_line)
+            problems = []
+        elif self._spans and not (events or problems):
+            problems = [
+                "no run was read: these OTLP traces have no GenAI or OpenInference agent or tool spans"
+            ]
+        for problem in problems:
             self.origin.unread.add(Rejection(f"{self.origin.name}:{self._first_line}", problem))
         return iter(events)
 
     def _events(self, spans: list[Span]) -> list[Arrival]:
-        events, traces = self._traces.read(spans)
+        events, traces = self._traces.read(self._traces.place(spans))
         self._traces.remember(traces)
         if self.origin.numbers_events:  # The fold would remember too few of the spans' own ids.
             for event in events:

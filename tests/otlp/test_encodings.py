@@ -8,9 +8,10 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from runvitals.digests import Digester
+from runvitals.streams.importing.otlp import protobuf_export
 from runvitals.streams.importing.otlp.json_export import is_export, read_export
 from runvitals.streams.importing.otlp.protobuf_export import read_protobuf
-from runvitals.streams.importing.otlp.spans import InvalidExport
+from runvitals.streams.importing.otlp.spans import InvalidExport, TooLarge
 from tests.support.spans import agent, export, pairs, tool
 
 ROOT = agent(0, 5, kind=2, parentSpanId="cd" * 8)
@@ -79,3 +80,14 @@ def test_an_unsound_span_is_reported_and_costs_no_other(flaw, problem):
 def test_a_fault_outside_any_span_refuses_the_export(document):
     with pytest.raises(InvalidExport, match="expected"):
         read_export(document)
+
+
+def test_a_flood_of_empty_groups_is_refused_once_there_are_more_than_there_could_be_spans(monkeypatch):
+    monkeypatch.setattr(protobuf_export, "ExportTraceServiceRequest", Unparsed)
+
+    with pytest.raises(TooLarge, match="50,000 spans"):
+        read_protobuf(b"\n\0" * 30_000_000, Digester(), 50_000)
+
+
+class Unparsed:
+    DESCRIPTOR = ExportTraceServiceRequest.DESCRIPTOR

@@ -70,7 +70,7 @@ def test_a_sub_agents_failure_that_its_parent_survives_is_not_the_runs(convert):
 def test_a_second_agent_in_the_trace_is_judged_and_stopped_too(convert):
     first, second = agent(0, 10, NEVER_EXPORTED), agent(11, 30, NEVER_EXPORTED)
     events = convert(first, *turns(first, 1, 2), second, *(tool(t, second) for t in range(12, 18)))
-    assert (alarms(events), stop_verdict(events)) == (["stuck_loop"], "finished")
+    assert (alarms(events), stop_verdict(events)) == (["stuck_loop"], "undelivered")
 
 
 def test_a_cap_marked_only_on_the_inner_agent_stands(convert):
@@ -128,7 +128,7 @@ def test_a_child_that_javascripts_clock_puts_just_after_its_parent_comes_first()
 def test_a_parent_that_a_pause_in_javascript_cut_short_still_holds_its_calls():
     root = agent(0, 0.007)
     events = at_once(root, *(tool(ms / 1000, root, lasts=0.0001) for ms in range(33, 38)))
-    assert (alarms(events), stop_verdict(events)) == (["stuck_loop"], "finished")
+    assert (alarms(events), stop_verdict(events)) == (["stuck_loop"], "undelivered")
 
 
 def test_spans_that_are_each_others_parents_do_no_harm():

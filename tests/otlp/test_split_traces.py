@@ -12,7 +12,7 @@ HEALTHY = [tool(t, ROOT, f"query {t}", f"a long and new answer to query {t}") fo
 
 
 def outcome(events):
-    return alarms(events), [change.to for change in judged(events) if change.check == "stop"]
+    return alarms(events), [change.to for change in judged(events) if change.check == "stop"][-1:]
 
 
 @pytest.mark.parametrize("calls", [LOOP, HEALTHY], ids=["loop", "healthy"])

@@ -3,12 +3,10 @@
 import asyncio
 import itertools
 
+from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.streams.importing.otlp.json_export import read_export
-from runvitals.streams.importing.otlp.trace import Trace
 from runvitals.streams.importing.otlp.traces import LiveTraces, TraceMemory
 from runvitals.streams.log import Arrival
-from runvitals.tables.engine import judge
-from runvitals.tables.policy import DEFAULT_POLICY
 from tests.support.timeline import START
 
 TRACE_ID = "ab" * 16
@@ -70,35 +68,43 @@ def export(*spans, resource=None):
 
 def at_once(*spans, resource=None):
     """The events, as from a file."""
-    return TraceMemory().read(read_export(export(*spans, resource=resource)).spans)[0]
+    memory = TraceMemory()
+    return memory.read(memory.place(read_export(export(*spans, resource=resource)).spans))[0]
 
 
 def as_they_end(*spans):
     """The events, as from an exporter that sends each span when it ends."""
-    trace = Trace()
-    ended = sorted(spans, key=lambda each: int(each["endTimeUnixNano"]))
-    return [event for each in ended for event in trace.read(read_export(export(each)).spans)]
+    return in_turn(*([each] for each in by_end(spans)), servers=1, recalls=False)
+
+
+def in_batches(*spans):
+    """The events, as from an exporter that sends what has ended every five seconds."""
+    batches = itertools.groupby(by_end(spans), lambda each: int(each["endTimeUnixNano"]) // 5_000_000_000)
+    return in_turn(*(list(batch) for _, batch in batches), servers=1, recalls=False)
+
+
+def by_end(spans):
+    return sorted(spans, key=lambda each: int(each["endTimeUnixNano"]))
 
 
 def by_two_servers(*spans):
     """The events, as from two servers over one log that take the spans in turn."""
-    ended = sorted(spans, key=lambda each: int(each["endTimeUnixNano"]))
-    return in_turn(*([each] for each in ended))
+    return in_turn(*([each] for each in by_end(spans)))
 
 
-def in_turn(*batches, servers=2, share=True):
+def in_turn(*batches, servers=2, share=True, recalls=True, resource=None):
     log = []
 
     async def store(events):
         log.extend(events)
 
     async def recall(run_ids):
-        return {TRACE_ID: log[-200:]} if log and share else {}
+        return {run_id: [one for one in log if one.run_id == run_id][-200:] for run_id in run_ids if share}
 
     async def post():
-        replicas = itertools.cycle([LiveTraces(store, recall) for _ in range(servers)])
+        replicas = itertools.cycle([LiveTraces(store, recall if recalls else None) for _ in range(servers)])
         for batch in batches:
-            await next(replicas).take(read_export(export(*batch)).spans)
+            await next(replicas).take(read_export(export(*batch, resource=resource)).spans)
 
     asyncio.run(post())
     return log
@@ -108,15 +114,17 @@ def judged(events):
     """The verdict changes, with an hour of silence after the last event."""
     observed = itertools.accumulate((event.ts for event in events), max)
     arrivals = list(map(Arrival, events, observed))
-    return judge(arrivals, DEFAULT_POLICY, max(event.ts for event in events) + 3000)
+    return list(Replay(until=max(event.ts for event in events) + 3000, incidents=True).run(arrivals))
 
 
 def alarms(events):
-    return [change.to for change in judged(events) if change.severity in ("warning", "critical")]
+    """But for the one that follows from stopping in a loop."""
+    raised = [change.to for change in judged(events) if change.severity in ("warning", "critical")]
+    return [name for name in raised if name != "undelivered" or "stuck_loop" not in raised]
 
 
 def stop_verdict(events):
-    return [change.to for change in judged(events) if change.check == "stop"][-1]
+    return [change.to for change in judged(events) if change.check == "stop" and not change.parent_run_id][-1]
 
 
 def of_type(events, kind):

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 from runvitals.digests import UNKNOWN, Digester
 from runvitals.digests.canonical import parse_container
-from runvitals.events import MAX_LABELS
-from runvitals.messages.parts import Stop
+from runvitals.events import MAX_LABELS, Access
+from runvitals.messages.parts import Stop, dig
 from runvitals.messages.reasons import cause_of_error, cause_of_reason
 from runvitals.refusals import BLOCKED, UNKNOWN_TOOL, says_no_such_tool
+from runvitals.streams.importing.otlp.blindness import family_of
 from runvitals.streams.importing.otlp.model_spans import ASKED_FOR_A_TOOL, finish_reason, read_model_span
 from runvitals.streams.importing.otlp.spans import (
     Export,
@@ -37,6 +38,9 @@ _OPENINFERENCE_KINDS: dict[str, Role] = {"AGENT": "agent", "CHAIN": "chain", "LL
 _DECLARED = ("task_class", "chain_id", "parent_run_id")
 _MAX_RESOURCE_ATTRIBUTES = 2 * MAX_LABELS
 _RESOURCE_PREFIXES = ("service.name", "runvitals.", "gen_ai.agent.call.id")
+_OF_A_REQUEST = ("llm.input_messages.0.message.role", "llm.invocation_parameters")
+# OpenInference names an agent's span after a method, and the Claude Agent SDK's after no agent at all.
+_METHOD = re.compile(r"\.(?:_?a?execute_core|run)$|^ClaudeAgentSDK\..*")
 _LABEL_PREFIX = "runvitals.label."
 _SERVING_KINDS = (2, 5)  # SERVER and CONSUMER
 _REMOTE_PARENT = 0x300
@@ -72,7 +76,7 @@ def read_spans(
 ) -> Export:
     """A span that is unsound costs no other."""
     digester = digester or Digester()
-    export = Export()
+    export, with_tools = Export(), set[bytes]()
     for number, raw in enumerate(raws, 1):
         if max_spans is not None and number > max_spans:
             raise TooLarge(max_spans, "spans")
@@ -81,7 +85,9 @@ def read_spans(
         elif flaw := _flaw(raw):
             export.problems.append(f"span {number}: {flaw}")
         else:
-            export.spans.append(_span(raw, digester))
+            export.spans.append(span := _span(raw, digester, raw.trace_id in with_tools))
+            if span.role == "tool":
+                with_tools.add(raw.trace_id)
     return export
 
 
@@ -102,7 +108,7 @@ def _flaw(raw: RawSpan) -> str | None:
     return None
 
 
-def _span(raw: RawSpan, digester: Digester) -> Span:
+def _span(raw: RawSpan, digester: Digester, has_tool_spans: bool) -> Span:
     error_type = _error_type(raw)
     parent_id = raw.parent_id.hex() if any(raw.parent_id) else None
     span = Span(
@@ -126,23 +132,27 @@ def _span(raw: RawSpan, digester: Digester) -> Span:
     elif span.role == "tool":
         _read_call(span, raw, digester)
     elif span.role == "model":
-        read_model_span(span, raw, digester)
+        read_model_span(span, raw, digester, has_tool_spans)
     elif span.role == "agent":
-        span.ending = _agent_ending(raw)
+        span.ending, span.has_step_cap = _agent_ending(raw), "smolagents.max_steps" in raw.attributes
     return span
 
 
 def _role(attributes: Mapping[str, Any]) -> Role:
+    if "mcp.method.name" in attributes and _ARGUMENTS[0] not in attributes:
+        return "other"  # an MCP library's own note of a call, beside its caller's span
     if (operation := attributes.get("gen_ai.operation.name")) is not None:
-        return _OPERATIONS.get(str(operation), "other")
+        return _OPERATIONS.get(str(operation), "model" if "llm.request.type" in attributes else "other")
     if (kind := attributes.get("openinference.span.kind")) is not None:
         # LangChain's instrumentation calls anything with "agent" in its name an agent.
         if kind == "AGENT" and "tool.name" in attributes:
             return "tool"
-        if kind == "AGENT" and "llm.output_messages.0.message.role" in attributes:
+        if kind == "AGENT" and not attributes.keys().isdisjoint(_OF_A_REQUEST):
             return "model"
         return _OPENINFERENCE_KINDS.get(str(kind).upper(), "other")
-    return "tool" if "gen_ai.tool.name" in attributes else "other"
+    if "gen_ai.tool.name" in attributes:
+        return "tool"
+    return "model" if attributes.get("llm.request.type") in ("chat", "completion", "acompletion") else "other"
 
 
 def _identify(span: Span, raw: RawSpan) -> None:
@@ -151,7 +161,7 @@ def _identify(span: Span, raw: RawSpan) -> None:
     span.service = None if (service or "").startswith("unknown_service") else service
     span.agent = as_name(raw.first("gen_ai.agent.name", "agent.name"))
     if span.role == "agent" and "openinference.span.kind" in attributes:
-        span.title = as_name(raw.name)
+        span.title = as_name(_METHOD.sub("", raw.name[:300]))
     span.declared = {
         name: text for name in _DECLARED if (text := as_name(attributes.get(f"runvitals.{name}")))
     }
@@ -170,16 +180,34 @@ def _identify(span: Span, raw: RawSpan) -> None:
 
 
 def _read_call(span: Span, raw: RawSpan, digester: Digester) -> None:
-    arguments = _whole(raw.first(*_ARGUMENTS))
-    result, is_flagged = _unwrapped(_whole(raw.first(*_RESULTS)))
+    given = raw.first(*_ARGUMENTS) or raw.in_event("gen_ai.tool.message", "content")  # Strands has events
+    returned = (
+        raw.first(*_RESULTS) if raw.first(*_RESULTS) is not None else raw.in_event("gen_ai.choice", "message")
+    )
+    arguments, (result, is_flagged) = _arguments(_whole(given)), _unwrapped(_whole(returned))
     if raw.first(_ADK_RESULT) == "{}":
         arguments = result = UNKNOWN  # with capture off, ADK writes this for both
     tool, error = span.tool, span.failure and (span.failure.error_type or True)
-    if error:  # The message first: some frameworks hand the model one fixed sentence, whatever went wrong.
-        result = _error_message(raw) or result
+    # The message first: some frameworks hand the model one fixed sentence, whatever went wrong.
+    if error and (message := _error_message(raw)) and (message != error or result is UNKNOWN):
+        result = message
     if says_no_such_tool(tool, result):
         span.tool, error = UNKNOWN_TOOL, BLOCKED
-    span.step = digester.step(tool, arguments, result, error=error or is_flagged or None)
+    access = next((one for one in get_args(Access) if one == raw.first("runvitals.access")), None)
+    span.step = digester.step(
+        tool, arguments, result, error=error or is_flagged or None, at=span.start, access=access
+    )
+    if not span.step.signature or not (span.step.result or error):
+        is_cut = any(value and _whole(value) is UNKNOWN for value in (given, returned))
+        span.blind = "cut" if is_cut else family_of(raw)
+
+
+def _arguments(given: object) -> object:
+    """OpenLLMetry wraps LangChain's with step numbers and ids, which make every call look new."""
+    if isinstance(given, str) and given.startswith('{"input_str"'):
+        wrapped = parse_container(given)
+        return dig(wrapped, "input_str") if dig(wrapped, "inputs") is None else dig(wrapped, "inputs")
+    return given
 
 
 def _whole(value: object) -> object:
@@ -192,10 +220,14 @@ def _whole(value: object) -> object:
 def _unwrapped(result: object) -> tuple[object, bool]:
     """The result, and whether it is marked as an error.
 
-    OpenInference reports LangChain's whole ToolMessage, whose call id makes every result look new.
+    OpenInference and OpenLLMetry report LangChain's whole ToolMessage, whose ids make every result look new.
     """
-    if isinstance(result, str) and '"tool_call_id"' in result:
+    if isinstance(result, str) and ('"tool_call_id"' in result or result.startswith('{"output"')):
         match parse_container(result):
+            case {"output": {"kwargs": {"type": "tool", "content": _} as message}}:
+                return message["content"], message.get("status") == "error"
+            case {"output": output, "kwargs": dict()}:
+                return output, False
             case {"type": "tool", "data": {"content": _} as message} | (
                 {"type": "tool", "content": _} as message
             ):
@@ -212,7 +244,7 @@ def _failure(raw: RawSpan, error_type: str | None) -> SpanError | None:
 
 
 def _error_message(raw: RawSpan) -> str:
-    return raw.status_message or str(raw.exception.get("exception.message") or "")
+    return raw.status_message or str(raw.in_event("exception", "exception.message") or "")
 
 
 def _agent_ending(raw: RawSpan) -> Stop | None:
@@ -228,7 +260,7 @@ def _agent_ending(raw: RawSpan) -> Stop | None:
 
 
 def _error_type(raw: RawSpan) -> str | None:
-    for stated in (raw.attributes.get("error.type"), raw.exception.get("exception.type")):
+    for stated in (raw.attributes.get("error.type"), raw.in_event("exception", "exception.type")):
         if stated and stated != "_OTHER" and (found := _CLASS_NAME.fullmatch(str(stated)[:300])):
             return found[1]
     found = _CLASS_IN_MESSAGE.match(raw.status_message[:300])

@@ -12,6 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from runvitals.digests import Digester
 from runvitals.errors import RunvitalsError
+from runvitals.streams.importing.otlp.blindness import IgnoredSpans
 from runvitals.streams.importing.otlp.json_export import read_json
 from runvitals.streams.importing.otlp.protobuf_export import read_protobuf
 from runvitals.streams.importing.otlp.spans import MAX_SPANS, Export, InvalidExport, TooLarge
@@ -26,13 +27,15 @@ _RPC_CODES = {401: 16, 403: 7, 405: 12, 413: 8, 503: 14}
 _RPC_INVALID_ARGUMENT = 3
 
 
-def traces_handler(store: Store, recall: Recall | None = None) -> Handler:
+def traces_handler(
+    store: Store, recall: Recall | None = None, ignored: IgnoredSpans | None = None
+) -> Handler:
     """`store` returns once the events are durable, or raises `RunvitalsError`.
 
     Where other servers share the log, `recall` gives the latest stored events of some runs. The server
     puts the unpacked body in `request[REQUEST_BODY]`.
     """
-    digester, traces = Digester(), LiveTraces(store, recall)
+    digester, traces = Digester(), LiveTraces(store, recall, ignored)
     parsing = asyncio.Lock()  # one at a time is no slower, and bounds the memory
 
     async def post_traces(request: web.Request) -> web.Response:

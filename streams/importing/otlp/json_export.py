@@ -9,7 +9,14 @@ from typing import Any, TypeVar
 
 from runvitals.digests import Digester
 from runvitals.streams.importing.otlp.conventions import naming, read_spans
-from runvitals.streams.importing.otlp.spans import MAX_VALUES, Export, InvalidExport, RawSpan, TooLarge
+from runvitals.streams.importing.otlp.spans import (
+    EVENTS,
+    MAX_VALUES,
+    Export,
+    InvalidExport,
+    RawSpan,
+    TooLarge,
+)
 
 _CHUNK = 1 << 18
 _RESOURCE_LISTS = ("resourceSpans", "resource_spans", "batches")
@@ -59,6 +66,8 @@ def _raw_spans(document: Any) -> Iterator[RawSpan | InvalidExport]:
     if not isinstance(document, dict):
         raise InvalidExport("expected an object with resourceSpans")
     for group in _objects(document, "resourceSpans") or _objects(document, "batches"):
+        if not group:
+            continue
         resource = naming(_attributes(_typed(group, "resource", {})))
         for scope in _objects(group, "scopeSpans") or _objects(group, "instrumentationLibrarySpans"):
             for span in _typed(scope, "spans", []):
@@ -72,7 +81,7 @@ def _raw_span(span: Any, resource: dict[str, Any]) -> RawSpan:
     if not isinstance(span, dict):
         raise InvalidExport("expected an object")
     status = _typed(span, "status", {})
-    exceptions = [event for event in _objects(span, "events") if event.get("name") == "exception"]
+    events = {event["name"]: event for event in _objects(span, "events") if event.get("name") in EVENTS}
     return RawSpan(
         trace_id=_id(span, "traceId", 16),
         span_id=_id(span, "spanId", 8),
@@ -85,7 +94,7 @@ def _raw_span(span: Any, resource: dict[str, Any]) -> RawSpan:
         status_code=_enum(status, "code"),
         status_message=_typed(status, "message", ""),
         attributes=_attributes(span),
-        exception=_attributes(exceptions[-1]) if exceptions else {},
+        events={name: _attributes(event) for name, event in events.items()},
         resource=resource,
     )
 

@@ -8,9 +8,11 @@ from runvitals.digests.canonical import parse_container
 from runvitals.errors import InvalidEvent
 from runvitals.events import ModelCall
 from runvitals.messages.frameworks import langchain_answer
-from runvitals.messages.parts import Answer, Question, Stop, dig, text_of
+from runvitals.messages.parts import Answer, Call, Question, Stop, dig, numbered_blocks, text_of
 from runvitals.messages.reasons import cause_of_reason
 from runvitals.messages.usage import Usage, cost_of, read_usage
+from runvitals.streams.importing.otlp.blindness import family_of
+from runvitals.streams.importing.otlp.conversations import messages_of, parts_of, read_exchange
 from runvitals.streams.importing.otlp.spans import RawSpan, Span, as_name
 
 ASKED_FOR_A_TOOL = ("tool-calls", "tool_calls", "tool_call", "tool_use")
@@ -42,8 +44,12 @@ _COST = ("operation.cost", "gen_ai.usage.cost", "llm.cost.total")
 _MOST = 10**9
 
 
-def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
-    text, calls_a_tool, stated = _output(raw)
+def read_model_span(span: Span, raw: RawSpan, digester: Digester, has_tool_spans: bool) -> None:
+    output = [{"role": "assistant"} | message for message in messages_of(raw, "output")]
+    parts = parts_of(output)
+    text = "\n".join(filter(None, (text_of(one.get("parts") or one.get("content")) for one in output)))
+    kinds = [block.get("type") for one in output for _, block in numbered_blocks(one.get("parts"))]
+    stated = [*(one.get("finish_reason") for one in output[-1:]), "refusal" if "refusal" in kinds else None]
     whole = _whole_answer(raw)
     reason = next(filter(cause_of_reason, [whole.stop_reason, *stated, finish_reason(raw)]), None)
     if span.failure and span.failure.cause not in (None, "timeout"):
@@ -58,7 +64,11 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
         as_name(raw.first(*_SERVED_BY)) or model,
         as_name(raw.first(*_PROVIDER) or whole.provider),
     )
-    span.calls_a_tool = calls_a_tool or finish_reason(raw) in ASKED_FOR_A_TOOL
+    span.calls_a_tool = (
+        "tool_call" in kinds
+        or any(isinstance(part, Call) for part in parts)
+        or finish_reason(raw) in ASKED_FOR_A_TOOL
+    )
     span.answer = ModelCall(
         run_id=span.trace_id,
         ts=span.end,
@@ -70,12 +80,19 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester) -> None:
         reply=None if span.calls_a_tool else digester.reply(text),
         error_class=(span.failure.error_type or "error") if span.failure else None,
     )
+    asked = messages_of(raw, "input") if span.answer.reply or not has_tool_spans else []
     if span.answer.reply:
-        span.question = _question(raw, digester)
+        replies = [place for place, message in enumerate(asked, 1) if message.get("role") == "assistant"]
+        span.question = Question(digester.reply(asked[max(replies, default=0) :]), len(replies))
+    if not has_tool_spans:
+        span.exchange = read_exchange(raw, asked, parts, digester) if parts_of(asked[-1:]) else None
+        span.blind = None if span.exchange else family_of(raw)
 
 
 def finish_reason(raw: RawSpan) -> str:
-    reasons = raw.first("gen_ai.response.finish_reasons", "llm.finish_reason")
+    reasons = raw.first(
+        "gen_ai.response.finish_reasons", "llm.finish_reason", "gen_ai.completion.0.finish_reason"
+    )
     return str(reasons[-1] if reasons and isinstance(reasons, list) else reasons).lower()
 
 
@@ -96,32 +113,6 @@ def _parameter(raw: RawSpan, name: str) -> object:
     return dig(parse_container(parameters), name) if isinstance(parameters, str) else None
 
 
-def _output(raw: RawSpan) -> tuple[str, bool, list[Any]]:
-    """The answer's text, whether it calls a tool, and what it says of its own end."""
-    if messages := _objects(raw.first("gen_ai.output.messages")):
-        parts = [part for message in messages for part in _objects(message.get("parts"))]
-        kinds = [part.get("type") for part in parts]
-        stated = [messages[-1].get("finish_reason"), "refusal" if "refusal" in kinds else None]
-        return text_of(parts), "tool_call" in kinds, stated
-    flat = _flattened(raw, "llm.output_messages.")
-    texts = [value for key, value in flat.items() if key.endswith((".content", ".text"))]
-    return text_of(texts), any(".tool_calls." in key or ".function_call" in key for key in flat), []
-
-
-def _question(raw: RawSpan, digester: Digester) -> Question:
-    messages = _objects(raw.first("gen_ai.input.messages")) or _flattened_messages(raw)
-    replies = [place for place, message in enumerate(messages, 1) if message.get("role") == "assistant"]
-    return Question(digester.reply(messages[max(replies, default=0) :]), len(replies))
-
-
-def _flattened_messages(raw: RawSpan) -> list[dict[str, Any]]:
-    by_place: dict[str, dict[str, Any]] = {}
-    for key, value in _flattened(raw, "llm.input_messages.").items():
-        place, _, name = key.partition(".message.")
-        by_place.setdefault(place, {})[name] = value
-    return [by_place[place] for place in sorted(by_place, key=lambda place: (len(place), place))]
-
-
 def _whole_answer(raw: RawSpan) -> Answer:
     """OpenInference's attributes leave out some finish reasons and usage, but its output has them."""
     output = raw.first("output.value")
@@ -132,15 +123,6 @@ def _whole_answer(raw: RawSpan) -> Answer:
             case {"usage": usage} as body:
                 return Answer(usage=read_usage(usage, response=body))
     return Answer()
-
-
-def _flattened(raw: RawSpan, prefix: str) -> dict[str, Any]:
-    return {key: value for key, value in raw.attributes.items() if key.startswith(prefix)}
-
-
-def _objects(value: object) -> list[dict[str, Any]]:
-    items = parse_container(value) if isinstance(value, str) else value
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _number(value: object) -> float | None:

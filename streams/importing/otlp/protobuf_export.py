@@ -1,6 +1,7 @@
 """Reads OTLP protobuf."""
 
 import base64
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from runvitals.digests import Digester
 from runvitals.streams.importing.otlp.conventions import naming, read_spans
 from runvitals.streams.importing.otlp.spans import (
+    EVENTS,
     MAX_SPANS,
     MAX_VALUES,
     Export,
@@ -23,7 +25,8 @@ from runvitals.streams.importing.otlp.spans import (
 _LENGTH_DELIMITED = 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
 _MAX_DEPTH = 100  # as protobuf's parser has it
-_SPAN = "opentelemetry.proto.trace.v1.Span"
+_DEPTH_OF_SPANS = 2
+_AT_MOST_ONE_FOR_A_SPAN = ("ResourceSpans", "Resource", "ScopeSpans", "InstrumentationScope", "Span")
 
 
 def read_protobuf(body: bytes, digester: Digester, max_spans: int) -> Export:
@@ -36,10 +39,10 @@ def read_protobuf(body: bytes, digester: Digester, max_spans: int) -> Export:
 
 
 def _raw_spans(request: ExportTraceServiceRequest) -> Iterator[RawSpan]:
-    for group in request.resource_spans:
+    for group in (group for group in request.resource_spans if group.scope_spans):
         resource = naming(_pairs(group.resource.attributes))
         for span in (span for scope in group.scope_spans for span in scope.spans):
-            exceptions = [event for event in span.events if event.name == "exception"]
+            events = {event.name: event for event in span.events if event.name in EVENTS}
             yield RawSpan(
                 trace_id=span.trace_id,
                 span_id=span.span_id,
@@ -52,7 +55,7 @@ def _raw_spans(request: ExportTraceServiceRequest) -> Iterator[RawSpan]:
                 status_code=span.status.code,
                 status_message=span.status.message,
                 attributes=_pairs(span.attributes),
-                exception=_pairs(exceptions[-1].attributes) if exceptions else {},
+                events={name: _pairs(event.attributes) for name, event in events.items()},
                 resource=resource,
             )
 
@@ -76,33 +79,34 @@ def _check_size(body: bytes, descriptor: Any) -> None:
     """Walks the fields, and leaves it to the parser to refuse what is malformed."""
     if len(body) <= MAX_VALUES:
         return
-    values = spans = at = 0
-    open_messages = [(len(body), descriptor)]
-    while 0 < len(open_messages) <= _MAX_DEPTH:
-        end, message = open_messages[-1]
-        if at >= min(end, len(body)):
-            open_messages.pop()
-            continue
-        tag, at = _varint(body, at)
-        number, wire_type = divmod(tag, 8)
-        if wire_type == _LENGTH_DELIMITED:
-            length, at = _varint(body, at)
-            if inner := _messages_in(message).get(number):
-                open_messages.append((at + length, inner))
-                spans += inner.full_name == _SPAN
-            else:
-                at += length
-        elif wire_type == 0:
-            _, at = _varint(body, at)
+    at, size, counts = 0, len(body), Counter[str]()
+    end, inners, outer = size, _messages_in(descriptor), []
+    for _ in range(MAX_VALUES + 1):
+        while at >= end and outer:
+            end, inners = outer.pop()
+        if at >= size - 1:
+            return
+        tag, length = body[at], body[at + 1]
+        if tag < 0x80 > length:  # the usual case, spared two calls
+            at += 2 if tag & 7 in (0, _LENGTH_DELIMITED) else 1
         else:
-            at += _FIXED_WIDTHS.get(wire_type, 0)
-        values += 1
-        if spans > MAX_SPANS:
-            raise TooLarge(MAX_SPANS, "spans")
-        if values > MAX_VALUES:
-            raise TooLarge(MAX_VALUES, "values")
-    if open_messages:
-        raise TooLarge(_MAX_DEPTH, "levels of nesting")
+            tag, at = _varint(body, at)
+            length, at = _varint(body, at) if tag & 7 in (0, _LENGTH_DELIMITED) else (0, at)
+        if tag & 7 != _LENGTH_DELIMITED:
+            at += _FIXED_WIDTHS.get(tag & 7, 0)
+        elif (inner := inners.get(tag >> 3)) is None:
+            at += length
+        else:
+            if len(outer) <= _DEPTH_OF_SPANS:
+                counts[inner.name] += 1
+                if counts[inner.name] > MAX_SPANS and inner.name in _AT_MOST_ONE_FOR_A_SPAN:
+                    raise TooLarge(MAX_SPANS, "spans")
+            if length:
+                if len(outer) == _MAX_DEPTH:
+                    raise TooLarge(_MAX_DEPTH, "levels of nesting")
+                outer.append((end, inners))
+                end, inners = at + length, _messages_in(inner)
+    raise TooLarge(MAX_VALUES, "values")
 
 
 @cache

@@ -1,10 +1,10 @@
 """A span as an exporter sends it, and what is left of it once its content is digested."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from runvitals.digests import StepDigests
+from runvitals.digests import BegunCall, StepDigests
 from runvitals.events import MAX_NAME_LENGTH, Event, ModelCall
 from runvitals.messages.parts import Question, Stop
 
@@ -14,6 +14,11 @@ Role = Literal["agent", "chain", "model", "tool", "other"]
 MAX_SPANS = 50_000
 MAX_VALUES = 1_500_000
 """An attribute takes about four."""
+
+_DETAILS = "gen_ai.client.inference.operation.details"
+EVENTS = ("exception", "gen_ai.tool.message", "gen_ai.choice", _DETAILS)
+TOLD = "told"
+"""Begins the id of a span that no exporter sent, and that a model's messages tell of."""
 
 _ID_VERSION = "s1"
 _ROLES: dict[str, Role] = {"agent": "agent", "chain": "chain", "model": "model", "tool": "tool"}
@@ -33,19 +38,49 @@ class RawSpan(Struct, kw_only=True):
     status_code: int
     status_message: str
     attributes: dict[str, Any]
-    exception: dict[str, Any]
-    """The attributes of its last `exception` event."""
+    events: dict[str, dict[str, Any]]
+    """The attributes of the last of each of `EVENTS`."""
     resource: dict[str, Any]
+
+    def in_event(self, event: str, name: str) -> Any:
+        return self.events.get(event, {}).get(name)
 
     def first(self, *names: str) -> Any:
         """The first of these attributes that it has."""
-        return next((self.attributes[name] for name in names if self.attributes.get(name) is not None), None)
+        found = (
+            held.get(name) for held in (self.attributes, self.events.get(_DETAILS, {})) for name in names
+        )
+        return next((value for value in found if value is not None), None)
 
 
 class SpanError(Struct, frozen=True):
     error_type: str | None
     cause: str | None
     """Set if the error is a known way for a framework to stop its loop."""
+
+
+class ToldCall(NamedTuple):
+    key: str
+    """The same in each request that tells of it."""
+    tool: str
+    """Empty if the request holds only its result."""
+    step: StepDigests
+
+
+class Exchange(Struct, kw_only=True):
+    """What one request's messages say of its conversation."""
+
+    results: list[ToldCall]
+    asks: dict[str, BegunCall]
+    """The calls in the answer, by key, without their arguments."""
+    prompt: str | None
+    """A digest of what a person has said since the last answer."""
+    follows: str | None
+    mark: str
+    """Of the last answer in the request, and of the answer to it."""
+    name: str | None
+    opening: str | None
+    """Stands for the id of the conversation's first call."""
 
 
 class Span(Struct, kw_only=True):
@@ -72,6 +107,14 @@ class Span(Struct, kw_only=True):
     answer: ModelCall | None = None
     question: Question = Question()
     calls_a_tool: bool = False
+    exchange: Exchange | None = None
+    first_trace: str | None = None
+    """Its own, if it has been moved to its conversation's."""
+    batch: str | None = None
+    blind: str | None = None
+    """If its content is left out, the family of instrumentations that did so."""
+    has_step_cap: bool = False
+    """An agent that asks its model outside any step has run out of steps."""
     failure: SpanError | None = None
     ending: Stop | None = None
     """How the run ended, if nothing follows this span."""

@@ -79,13 +79,12 @@ class ToolCalls(Struct):
         self.has_evidence |= bool(action.result or action.error_class)
 
     def _place(self, span: Span, scope: str | None) -> None:
-        if self.batch is None:
-            self.first_scope = scope
+        self.first_scope = self.first_scope or scope
         overlaps = (
             span.start <= self.batch_until - _CLOCK_GRAIN_S and span.end >= self.batch_since + _CLOCK_GRAIN_S
         )
-        if self.batch is None or not overlaps:
-            self.batch, self.batch_since, self.batch_until = span.id, span.start, span.end
+        if self.batch is None or span.batch or not overlaps:
+            self.batch, self.batch_since, self.batch_until = span.batch or span.id, span.start, span.end
         self.batch_until = max(self.batch_until, span.end)
 
 
@@ -104,7 +103,11 @@ class ModelCalls(Struct):
     def event(self, span: Span, answer: ModelCall) -> ModelCall | None:
         earlier = self.below.get(span.id, self.reported.get(span.parent_id or ""))
         call = replace(
-            answer, ts=span.end, id=event_id_for(span, span.ending), **dict.fromkeys(earlier or ())
+            answer,
+            run_id=span.trace_id,
+            ts=span.end,
+            id=event_id_for(span, span.ending),
+            **dict.fromkeys(earlier or ()),
         )
         if span.question.is_new_after(self.question):
             call.reply = None

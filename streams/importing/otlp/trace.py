@@ -10,10 +10,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from itertools import islice
 from math import inf
+from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from runvitals.digests import Digester
 from runvitals.events import (
     MAX_LABELS,
     Action,
@@ -23,10 +25,14 @@ from runvitals.events import (
     ModelCall,
     RunStarted,
     RunStopped,
+    UserInput,
 )
 from runvitals.messages.parts import Stop
-from runvitals.streams.importing.otlp.spans import Role, Span, event_id_for, span_behind
+from runvitals.streams.importing.otlp import blindness
+from runvitals.streams.importing.otlp.conversations import told_span
+from runvitals.streams.importing.otlp.spans import TOLD, Role, Span, event_id_for, span_behind
 from runvitals.streams.importing.otlp.steps import FIRST_CALL, ModelCalls, ToolCalls, in_flight
+from runvitals.streams.importing.otlp.sub_agents import AgentsAtWork
 from runvitals.tables.compact import WIDTH, fingerprint
 
 GENERATION = 512
@@ -38,6 +44,7 @@ CUT_SHORT_S = 0.25
 _ERROR_CAUSES: dict[Role | None, str] = {"tool": "tool_error", "model": "model_error"}
 _LONG_PRELUDE_S = 60
 _MODEL_CALLS_OF_A_RUN = 5
+_UNSEEN = Digester().step("(unseen)")
 
 
 class WorkSinceStop(Struct):
@@ -84,6 +91,8 @@ class WorkSinceStop(Struct):
         """A clean span inherits: OpenAI Agents marks the capped agent, and not the workflow round it."""
         failure = span.failure
         if failure is None:
+            if span.has_step_cap and (self.last_role, self.last_parent) == ("model", span.id):
+                return Stop("step_cap")
             return span.ending or self.ending or Stop("natural")
         # A framework may raise on a cut-off or refused answer, with an error that says less.
         explains = self.last_role == "model" or (self.last_role == "agent" and self.last_failed)
@@ -124,6 +133,7 @@ class Trace(Struct):
     seen: SeenSpans = field(default_factory=SeenSpans)
     steps: ToolCalls = field(default_factory=ToolCalls)
     model_calls: ModelCalls = field(default_factory=ModelCalls)
+    agents: AgentsAtWork = field(default_factory=AgentsAtWork)
     activity: WorkSinceStop = field(default_factory=WorkSinceStop)
     started: RunStarted | None = None
     """Set while the run is under way."""
@@ -131,10 +141,15 @@ class Trace(Struct):
     root_has_ended: bool = False
     held: tuple[Event, ...] = ()
     """Model calls that wait for the trace to prove a run."""
+    has_tool_spans: bool = False
+    told_until: float = 0
+    """The calls that ended by then were read from a model's messages."""
+    asked_at: float = inf
+    """When the model asked for a tool, if no call has been seen since."""
 
     def draft(self) -> "Trace":
         """A copy that can read spans and be thrown away."""
-        parts = ("seen", "steps", "model_calls", "activity")
+        parts = ("seen", "steps", "model_calls", "agents", "activity")
         return replace(self, **{name: copy(getattr(self, name)) for name in parts})
 
     def follow(self, events: Iterable[Event]) -> None:
@@ -149,25 +164,38 @@ class Trace(Struct):
                     self._note_start(event)
             elif isinstance(event, ActionStarted):
                 self.steps.is_excused |= event.call_id == FIRST_CALL
+                self.agents.follow(None, event)
+                self.seen.add(key)
             elif span:
                 self._follow(span, event)
                 self.seen.add(key, span.end)
 
     def read(self, spans: list[Span]) -> list[Event]:
-        heard_until = self.seen.latest_end
         events: list[Event] = []
-        fresh = [
-            placed for placed in _in_order(spans) if not self.seen.is_repeat(placed[0].id, placed[0].end)
-        ]
-        for span, within in fresh:
+        self.has_tool_spans |= any(span.role == "tool" and not span.id.startswith(TOLD) for span in spans)
+        fresh = [pair for pair in _in_order(spans) if not self.seen.is_repeat(pair[0].id, pair[0].end)]
+        for span, ancestors in fresh:
+            within = [outer for outer in ancestors if _encloses(outer, span)]
             if span.role in ("tool", "model") and (stop := self._outlived(span)):
                 span.end = stop.ts if 0 < span.end - stop.ts <= CUT_SHORT_S else span.end
+            if (
+                span.role == "model"
+                and span.start >= self.asked_at
+                and span.blind
+                and not self.has_tool_spans
+            ):
+                # A call was made that nothing shows. It must count, or the run would pass for healthy.
+                events += self._tool(told_span(span, f"-{span.id}", "(unseen)", _UNSEEN), within, ancestors)
+            events += self.agents.note_end(span)
             if span.role == "model":
                 events += self._model(span, within)
             else:
                 self.model_calls.pass_up(span)
-                is_tool = span.role == "tool"
-                events += self._tool(span, within, heard_until) if is_tool else self._enclosure(span, within)
+                events += (
+                    self._tool(span, within, ancestors)
+                    if span.role == "tool"
+                    else self._enclosure(span, within)
+                )
             self.seen.add(span.id, span.end)
         # Those that another server's stop has left behind.
         return events + (self._release() if self.started or (self.stopped and not self.activity) else [])
@@ -181,15 +209,28 @@ class Trace(Struct):
             self.model_calls.note(span, event)
         elif isinstance(event, Action):
             self.steps.follow(span, event)
+            self.agents.follow(span.invocation, event)
+            self._is_told_twice(span)
         if not self._outlived(span):
             self.activity.note(span, span.ending)
 
     def _model(self, span: Span, within: list[Span]) -> list[Event]:
         call = span.answer and self.model_calls.event(span, span.answer)
+        if span.first_trace and span.exchange and span.exchange.prompt:
+            prompt = span.exchange.prompt
+            self.held += (
+                UserInput(run_id=span.trace_id, ts=span.start, id=f"{span.id}:input", signature=prompt),
+            )
         self.held += (call,) if call else ()
+        self.asked_at = (
+            span.end if span.calls_a_tool else self.asked_at if span.start < self.asked_at else inf
+        )
         if self._outlived(span):
             return self._release()
         self.activity.note(span, span.ending or self.activity.ending_within(span))
+        if self.started and span.first_trace:
+            # Its agent may go no further, as at a step cap, and nothing would say so.
+            return [*self._release(), in_flight(span, "next request", "(agent)", span.end, until=inf)]
         if self.started:
             return self._release()
         if span.parent_id is None:
@@ -201,24 +242,40 @@ class Trace(Struct):
             return []
         return [*self._start(span, within), self.steps.excuse_until_a_call(span)]
 
-    def _tool(self, span: Span, within: list[Span], heard_until: float) -> list[Event]:
-        if self.steps.is_second_report(span, within):
+    def _tool(self, span: Span, within: list[Span], ancestors: list[Span]) -> list[Event]:
+        self.asked_at = inf
+        if self._is_told_twice(span) or self.steps.is_second_report(span, within):
             return []
+        if span.batch and self.activity.last_role == "model":
+            span.start = min(span.start, self.activity.until)
+        if span.blind:
+            span.labels = span.labels | {blindness.LABEL: span.blind}
         events: list[Event] = []
-        # Only an agent whose every span is in hand, or one turn's digests would change midway.
-        whole = (outer.id for outer in within if outer.role == "agent" and outer.start >= heard_until)
-        scope = span.invocation or next(whole, None)
-        if self._outlived(span):
-            scope = scope or self.steps.first_scope
-        else:
+        scope = span.invocation or self.steps.first_scope
+        if not self._outlived(span):
             self.activity.note(span, span.ending)
             events += [] if self.started else self._start(span, within)
+            agent, is_first = self.agents.behind(span, ancestors, self.is_shared)
+            if self.started and agent.calls is not None:
+                own = replace(span, trace_id=agent.run_id(span.trace_id))
+                events += [_child_started(self.started, own, within)] if is_first else []
+                events += agent.calls.events(own, span.step, None, span.start) if span.step else []
+                return [*events, agent.sign_of_life(span)]
+            scope = agent.scope
             events += self._rename(span, within)
         if span.step:
             return events + self.steps.events(
                 span, span.step, scope, self.started.ts if self.started else inf
             )
         return [*events, Heartbeat(run_id=span.trace_id, ts=span.end, id=event_id_for(span, span.ending))]
+
+    def _is_told_twice(self, call: Span) -> bool:
+        """A call's own span comes first, unless the model's spans come from another process."""
+        if not call.id.startswith(TOLD):
+            self.has_tool_spans = True
+            return call.end <= self.told_until
+        self.told_until = self.told_until if self.has_tool_spans else max(self.told_until, call.end)
+        return self.has_tool_spans
 
     def _enclosure(self, span: Span, within: list[Span]) -> list[Event]:
         ending = self.activity.ending_at(span)
@@ -227,12 +284,17 @@ class Trace(Struct):
         if is_agent := is_agent and self._is_news(span):
             self.activity.note(span, ending)
         run_id, event_id = span.trace_id, event_id_for(span, ending)
-        if not self.activity or within or not self._is_outermost(span):
+        is_outermost = bool(self.activity) and not within and self._is_outermost(span)
+        if is_outermost and span.parent_id and any(one.calls for one in self.agents.by_span.values()):
+            # Others go on beside it, so the last of them is to stop the run.
+            is_outermost, self.activity.since, self.activity.since_prelude = False, inf, inf
+        if not is_outermost:
             # The span round it inherits this ending, and may go to another server.
             tells = is_agent and self.started and ending.cause != "natural"
             return [Heartbeat(run_id=run_id, ts=span.end, id=event_id)] if tells else []
         events = self._rename(span, within) + self._release() if self.started else self._start(span, within)
         stop = RunStopped(run_id=run_id, ts=span.end, id=event_id, cause=ending.cause, detail=ending.detail)
+        events += self.agents.stop_all(span)
         self._note_stop(stop)
         return [*events, stop]
 
@@ -274,7 +336,7 @@ class Trace(Struct):
 
     def _note_start(self, event: RunStarted) -> RunStarted:
         if self.started is None:
-            self.steps = ToolCalls(wrapper=self.steps.wrapper)
+            self.steps = ToolCalls(wrapper=self.steps.wrapper, first_scope=self.steps.first_scope)
         self.started = replace(event, ts=(self.started or event).ts)
         self.seen.add(event.id or "")
         return event
@@ -295,7 +357,7 @@ def _run_started(spans: list[Span], earlier: RunStarted | None, ts: float) -> Ru
         ts=ts,
         agent=first.service,
         expects_outcome=False,
-        trace_id=first.trace_id,
+        trace_id=first.first_trace or first.trace_id,
         chain_id=first.trace_id,
     )
     agent, labels = started.agent, started.labels or {}
@@ -312,26 +374,51 @@ def _run_started(spans: list[Span], earlier: RunStarted | None, ts: float) -> Ru
 def _renamed(started: RunStarted, span: Span, within: list[Span]) -> RunStarted | None:
     """A call names the agent now at work. Often only the outermost span knows the run's other names."""
     if span.role == "tool":
-        agents = [outer for outer in within if outer.role == "agent"]
-        name = next(filter(None, (each.agent or each.title for each in (span, *agents[:1]))), started.agent)
-        event = replace(started, ts=span.end, id=f"{span.id}:handoff", agent=name)
+        labels = (
+            {blindness.LABEL: span.blind} if span.blind and len(started.labels or ()) < MAX_LABELS else {}
+        )
+        name = _name_of_caller(span, within) or started.agent
+        event = replace(
+            started,
+            ts=span.end,
+            id=f"{span.id}:handoff",
+            agent=name,
+            labels=labels | (started.labels or {}) or None,
+        )
     else:
         event = _run_started([span], started, span.end)
     return None if replace(event, ts=started.ts, id=started.id) == started else event
 
 
-def _in_order(spans: Iterable[Span]) -> list[tuple[Span, list[Span]]]:
-    """As they ended, each with the agents, chains and tools in hand that enclose it, nearest first."""
-    by_id = {span.id: span for span in spans}
+def _child_started(parent: RunStarted, call: Span, within: list[Span]) -> RunStarted:
+    """In a chain of its own: sub-agents that share out one job may well all read the same things."""
+    run_id, agent = call.trace_id, _name_of_caller(call, within) or parent.agent
+    names: dict[str, Any] = {
+        "run_id": run_id,
+        "chain_id": run_id,
+        "parent_run_id": parent.run_id,
+        "agent": agent,
+    }
+    return replace(parent, ts=call.start, id=f"{call.id}:start", **names)
+
+
+def _name_of_caller(call: Span, within: list[Span]) -> str | None:
+    agents = [outer for outer in within if outer.role == "agent"]
+    return next(filter(None, (each.agent or each.title for each in (call, *agents[:1]))), None)
+
+
+def _in_order(spans: list[Span]) -> list[tuple[Span, list[Span]]]:
+    """As they ended, each with its ancestors in hand, nearest first."""
+    by_id: dict[str, Span] = {}
+    for span in spans:
+        by_id.setdefault(span.id, span)  # a call is told of again by a request that is retried
     ancestors = {span.id: list(_ancestors(span, by_id)) for span in by_id.values()}
     for span in by_id.values():
         for ancestor in ancestors[span.id]:
             if 0 < span.end - ancestor.end <= CUT_SHORT_S:
                 ancestor.end = span.end
-    return [
-        (span, [outer for outer in ancestors[span.id] if _encloses(outer, span)])
-        for span in sorted(by_id.values(), key=lambda span: (span.end, -len(ancestors[span.id])))
-    ]
+    ordered = sorted(by_id.values(), key=lambda span: (span.end, -len(ancestors[span.id])))
+    return [(span, ancestors[span.id]) for span in ordered]
 
 
 def _ancestors(span: Span, by_id: Mapping[str, Span]) -> Iterator[Span]:
