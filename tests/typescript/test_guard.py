@@ -1,10 +1,13 @@
 """The AI SDK's guard, on the real SDK and server. test/support/act-guards.ts acts the runs out."""
 
 import json
+import random
 
 import pytest
 
 import runvitals
+from runvitals.tables.guarding import HOLD_TEXTS, Permission, hold
+from tests.support.timeline import Timeline
 from tests.support.node import node, run
 from tests.support.server import Server
 from tests.typescript.test_ai_sdk import MODES
@@ -91,3 +94,52 @@ def test_a_loop_that_spans_calls_is_stopped_until_a_person_speaks(seen, server, 
     details = {change["evidence"].get("detail") for change in server.verdicts(run_id)}
     assert "guard:stuck_loop" in details
     assert "failed" not in {change["to"] for change in server.verdicts(run_id)}
+
+
+NAMES = "refundOrder API-post-search create_or_update_file send_keys math.add add_row run_cmd post_shell tick"
+
+
+def random_event(rng, step, tools):
+    if rng.random() < 0.1:
+        return rng.choice([{"type": "user_input"}, {"type": "progress", "progress": f"p{step}"}])
+    tool, access = rng.choice(tools)
+    ending = rng.choice([{}, {}, {"error_class": "Timeout", "unanswered": True}, {"error_class": "Refused"}])
+    call = {"tool": tool, "signature": f"{tool}{rng.randrange(2)}", "batch": f"b{step}", "result": f"r{step}"}
+    return {"type": "action", **call, **ending} | ({"access": access} if access else {})
+
+
+def test_it_holds_the_calls_that_pythons_guard_does(tmp_path):
+    rng, histories, expected = random.Random(1), [], []
+    for _ in range(400):
+        names = ["send_mail", *rng.sample([*NAMES.split(), "get_order"], 2)]
+        tools = [(name, rng.choice([None, None, None, "add", "add", "write", "read"])) for name in names]
+        histories.append([random_event(rng, step, tools) for step in range(12)])
+        timeline = Timeline()
+        timeline.run_started()
+        expected.append([])
+        for event in histories[-1]:
+            call = (event.get("tool", ""), event.get("signature"), event.get("access"))
+            decision = hold(timeline.state, Permission(hold=True), *call)
+            expected[-1].append(decision and decision.verdict)
+            timeline.send(event["type"], **event)
+    (tmp_path / "cases.json").write_text(json.dumps(histories))
+    held = json.loads(run(node(), "test/support/repeat-cases.ts", tmp_path / "cases.json"))
+    assert [each for each in zip(histories, held, expected, strict=True) if each[1] != each[2]][:1] == []
+    assert {verdict for verdicts in held for verdict in verdicts} == {None, *HOLD_TEXTS}
+
+
+def test_a_refund_that_times_out_is_held_in_pythons_words_or_else_is_a_critical_alarm(seen, server):
+    assert seen["held"] == {"paid": 1, "told": HOLD_TEXTS["unsafe_retry"]}
+    assert seen["paid twice"]["paid"] == 2
+    critical = {
+        run_id: {change["to"] for change in server.verdicts(run_id) if change["severity"] == "critical"}
+        for run_id in ("held", "paid twice")
+    }
+    assert critical == {"held": set(), "paid twice": {"unsafe_retry"}}
+
+
+def test_an_order_through_the_api_stops_it_and_is_acknowledged(seen, server):
+    assert seen["ordered"]["verdict"] == "ordered"
+    assert stop_of(server, "ordered") == ("stop_condition", "guard:ordered")
+    states = [change["to"] for change in server.verdicts("ordered") if change["check"] == "cancel"]
+    assert states == ["pending", "acknowledged"]

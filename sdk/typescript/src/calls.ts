@@ -58,6 +58,11 @@ export class Call {
     this.#end({ result }, options);
   }
 
+  /** @internal A guard held it, so it has no result. */
+  block(): void {
+    this.#end({ errorClass: "ToolBlocked" }, {});
+  }
+
   /** `error` is whatever was thrown. Its message is digested, never sent. */
   fail(error: unknown, options: FailOptions = {}): void {
     if (!this.#ended) this.#calls.lastError = error;

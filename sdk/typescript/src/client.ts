@@ -4,7 +4,7 @@ import { endpointAt, signalTasks, watchSignals } from "./delivery/http.ts";
 import { Sender } from "./delivery/sender.ts";
 import { Digester } from "./digests/digester.ts";
 import { Log } from "./errors.ts";
-import { type Emit, now, type Verdict } from "./events.ts";
+import { type Emit, type News, now } from "./events.ts";
 import type { Presence } from "./presence.ts";
 import { currentRun, Run, type RunOptions } from "./run.ts";
 
@@ -20,8 +20,8 @@ export interface Services {
   /** Outcome checks under way, for which a flush waits. */
   readonly checks: Set<Promise<void>>;
   emitterFor(runId: string): Emit;
-  /** The run's present verdicts, if the server gives them in time. It never rejects. */
-  verdictsOf(runId: string, waitS: number): Promise<Verdict[] | undefined>;
+  /** The run's present verdicts and orders, if the server gives them in time. It never rejects. */
+  newsOf(runId: string, waitS: number): Promise<News | undefined>;
 }
 
 export interface ClientOptions {
@@ -69,7 +69,7 @@ export class Client {
       checks: new Set(),
       emitterFor: (runId) => (type, fields) =>
         log.contain(() => sender.send({ type, run_id: runId, ts: now(), ...fields })),
-      verdictsOf: (runId, waitS) => sender.verdictsOf(runId, waitS),
+      newsOf: (runId, waitS) => sender.newsOf(runId, waitS),
     };
     this.#heartbeats = setInterval(() => this.#beat(), heartbeatS * 1000).unref();
     signalTasks.add(this.#abortRuns);

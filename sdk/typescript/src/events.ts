@@ -66,3 +66,17 @@ export interface Verdict {
   severity: string;
   evidence: Record<string, unknown>;
 }
+
+/** A person asks the run's guard to stop it, or to pass its model a note. */
+export interface Order {
+  run_id: string;
+  order_id: string;
+  action: string;
+  note?: string;
+}
+
+/** What the server's answer says of runs. */
+export interface News {
+  verdicts: Verdict[];
+  orders: Order[];
+}

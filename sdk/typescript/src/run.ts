@@ -36,6 +36,8 @@ export interface RunOptions {
   chainId?: string;
   /** A child that may outlive its parent, which neither waits for it nor passes on its deadline. */
   detached?: boolean;
+  /** @internal Its guard obeys orders. */
+  remote?: boolean;
   /** Looks for the deliverable once the run claims success. */
   outcome?: () => boolean | PromiseLike<boolean>;
   /** Set it where `Run.outcome` is called later, or elsewhere. Default: whether there is an `outcome`. */
@@ -72,6 +74,7 @@ function startFields(options: RunOptions): Fields {
     budget_tokens: options.budgetTokens,
     budget_usd: options.budgetUsd,
     budget_steps: options.budgetSteps,
+    remote: options.remote || undefined,
     detached: options.detached || undefined,
     done_tool: options.doneTool,
     stop_policy_version: options.stopPolicyVersion,
@@ -329,7 +332,7 @@ export function tool<Arguments extends unknown[], Result>(
   implementation: (...input: Arguments) => Result,
   { access }: Pick<CallOptions, "access"> = {},
 ): (...input: Arguments) => Result {
-  return function (this: unknown, ...input) {
+  const wrapped = function (this: unknown, ...input: Arguments) {
     const { run, call: reported } = current.getStore() ?? {};
     reported?.declare(access);
     const named = input.length === 1 && isRecord(input[0]) ? input[0] : input;
@@ -349,6 +352,7 @@ export function tool<Arguments extends unknown[], Result>(
       return fail(error);
     }
   };
+  return Object.assign(wrapped, { access });
 }
 
 function isRecord(value: unknown): boolean {

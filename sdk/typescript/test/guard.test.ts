@@ -152,13 +152,19 @@ test("the caller of a stream can tell that the guard ended it", async (t) => {
   assert.equal(await stoppedByGuard(result), "stuck_loop");
 });
 
-test("a call that succeeds alike between writes is not stopped", async (t) => {
-  const { server, client } = await connect(t);
-  judge(server, { ...LOOP, evidence: { rule: "stale", despite_writes: true } });
-  const model = scripted(search);
-  await generate(client, { guard: { stopAfter: 0, waitS: 60 } }, { model, tools, stopWhen });
-  assert.equal(model.doGenerateCalls.length, 6);
-});
+for (const [kind, turns, requests] of [
+  ["of which none came twice is not stopped", [1, 2, 3, 4, 5, 6], 6],
+  ["is stopped once one has come twice with one answer", [1, 2, 1, 4, 5, 6], 3],
+] as const) {
+  test(`a loop of varied calls ${kind}`, async (t) => {
+    const { server, client } = await connect(t);
+    judge(server, { ...LOOP, evidence: { rule: "stale", repeats: 6 } });
+    const model = scripted(...(turns.map((n) => calls("lookUp", { n })) as [typeof search]));
+    const lookUp = tool({ inputSchema: z.object({ n: z.number() }), execute: async () => "No results." });
+    await generate(client, { guard: { stopAfter: 0, waitS: 60 } }, { model, tools: { lookUp }, stopWhen });
+    assert.equal(model.doGenerateCalls.length, requests);
+  });
+}
 
 test("a child has its parent's guard", async (t) => {
   const { server, client } = await connect(t);

@@ -8,10 +8,11 @@ import {
   type TypedToolCall,
 } from "ai";
 import type { Call } from "../calls.ts";
-import { accessOf } from "../digests/effects.ts";
+import { type Access, accessOf } from "../digests/effects.ts";
 import { className, interruption } from "../errors.ts";
 import { uniqueId } from "../events.ts";
-import type { Run } from "../run.ts";
+import { inReportedCall, type Run } from "../run.ts";
+import type { Guard } from "./guard.ts";
 import type { CallSettings, Step } from "./options.ts";
 
 const UNKNOWN_TOOL = "(unknown tool)";
@@ -89,22 +90,41 @@ export class ToolCalls {
   readonly #settings: CallSettings;
   /** By the SDK's own object, because some providers give several calls one id. */
   readonly #inFlight = new Map<ToolCall, Call>();
+  /** Those that have started and have yet to be executed, each with what a guard may say in its place. */
+  readonly #starting = new Map<ToolCall, Promise<string | undefined> | undefined>();
+  readonly #guard: Guard | undefined;
   readonly #cancelled = new Set<Call>();
   readonly #executedIds = new Set<string>();
   #batch = uniqueId();
 
-  constructor(run: Run, settings: CallSettings) {
+  constructor(run: Run, settings: CallSettings, guard: Guard | undefined) {
+    this.#guard = guard;
     this.#run = run;
     this.#settings = settings;
   }
 
   started(toolCall: ToolCall): void {
     this.#executedIds.add(toolCall.toolCallId);
-    this.#inFlight.set(toolCall, this.#begin(toolCall));
+    const holding = this.#guard?.hold(toolCall.toolName, toolCall.input, this.#accessOf(toolCall.toolName));
+    this.#starting.set(toolCall, holding);
+    if (!holding) this.#inFlight.set(toolCall, this.#begin(toolCall));
   }
 
-  inFlight(toolCall: ToolCall | undefined): Call | undefined {
-    return toolCall && this.#inFlight.get(toolCall);
+  /** Executes the tool, unless its call is held. With inputs kept from telemetry, only the id is known here. */
+  async execute<T>(toolCallId: string, execute: () => PromiseLike<T>): Promise<T> {
+    const [toolCall, holding] = [...this.#starting].find(([each]) => each.toolCallId === toolCallId) ?? [];
+    if (!toolCall) return inReportedCall(this.#run, undefined, execute);
+    this.#starting.delete(toolCall);
+    if (holding) {
+      const text = await holding;
+      const call = this.#begin(toolCall);
+      if (text) {
+        call.block();
+        throw text; // The model would be shown an Error's name too.
+      }
+      this.#inFlight.set(toolCall, call);
+    }
+    return inReportedCall(this.#run, this.#inFlight.get(toolCall), execute);
   }
 
   ended({ toolCall, toolOutput }: ToolExecutionEndEvent<ToolSet>): void {
@@ -147,11 +167,19 @@ export class ToolCalls {
     return providerExecuted || Object.hasOwn(this.#settings.tools ?? {}, toolName) ? toolName : UNKNOWN_TOOL;
   }
 
+  /** As `tool()` declared it, or the tool's MCP annotations. */
+  #accessOf(name: string): Access | undefined {
+    const tool = this.#settings.tools?.[name];
+    return (
+      (tool?.execute as { access?: Access } | undefined)?.access ?? accessOf(tool?.metadata?.annotations)
+    );
+  }
+
   #begin(call: Pick<ToolCall, "toolName" | "providerExecuted" | "input">): Call {
     const name = this.nameOf(call);
     const timeoutMs = getToolTimeoutMs(this.#settings.timeout, call.toolName);
     const input = name === UNKNOWN_TOOL ? [call.toolName, call.input] : call.input;
-    const access = accessOf(this.#settings.tools?.[name]?.metadata?.annotations);
+    const access = this.#accessOf(name);
     return this.#run.call(name, input, {
       access,
       batch: this.#batch,

@@ -2,9 +2,19 @@
 
 import type * as ai from "ai";
 import type { Services } from "../client.ts";
+import type { Access } from "../digests/effects.ts";
 import { className } from "../errors.ts";
-import { type EventType, type Fields, GUARD_NOTE_PREFIX, uniqueId, type Verdict } from "../events.ts";
+import {
+  type EventType,
+  type Fields,
+  GUARD_NOTE_PREFIX,
+  type News,
+  now,
+  uniqueId,
+  type Verdict,
+} from "../events.ts";
 import { currentRun, type Run } from "../run.ts";
+import { Adds, type Repeat } from "./adds.ts";
 
 const MAX_NUDGES = 2;
 const STEPS_BETWEEN_NUDGES = 2;
@@ -12,7 +22,16 @@ const ANSWERS_REMEMBERED = 64;
 // A tool's name comes from whoever serves the tool, so only a plain one is repeated to the model.
 const PLAIN_NAME = /^[A-Za-z0-9_.:-]{1,64}$/;
 const ADVICE = "Doing it again will not help. Change your approach, or stop and say what is blocking you.";
-const WHY_STOPPED = { stuck_loop: "it kept repeating itself", over_budget: "it is over its budget" };
+const WHY_STOPPED = {
+  stuck_loop: "it kept repeating itself",
+  over_budget: "it is over its budget",
+  ordered: "a person ordered it",
+};
+const WHY_HELD = {
+  unsafe_retry:
+    "got no answer earlier, so it may already have happened. Look first whether it did, or ask a person.",
+  duplicate_effect: "succeeded earlier, so it has already happened. Ask a person before you do it again.",
+};
 
 const DEFAULT_WAIT_S = 0.5;
 const LONGEST_WAIT_S = 60;
@@ -24,18 +43,29 @@ export interface Permission {
   /** Steps without recovery before the run is ended. Default: never. */
   stopAfter?: number;
   stopOverBudget?: boolean;
+  /** Keep a call from repeating an effect. Default: true. */
+  hold?: boolean;
+  /** Obey a person's order, from the page or the API, to stop or to pass on a note. */
+  remote?: boolean;
 }
 
 export interface Decision {
   runId: string;
-  action: "nudge" | "stop";
-  verdict: keyof typeof WHY_STOPPED;
-  /** The note for the model, or why the run ends. */
+  action: "nudge" | "stop" | "hold";
+  verdict: keyof typeof WHY_STOPPED | Repeat;
+  /** The note for the model, a held call's result, or why the run ends. */
   text: string;
+  /** The id of the order that it carries out. */
+  order?: string;
 }
 
 /** What a guard keeps of one run. */
 class GuardState {
+  readonly adds = new Adds();
+  /** The server repeats an order until it hears that it was carried out. */
+  readonly #knownOrders = new Set<string>();
+  /** The last step that was an earlier call again, with the same answer. */
+  #callRepeatedAt = -Infinity;
   #steps = 0;
   #loopSeenAt: number | undefined;
   #nudges = 0;
@@ -48,9 +78,12 @@ class GuardState {
   #mayBeGettingOut = false;
 
   note(type: EventType, fields: Fields = {}): void {
+    this.adds.note(type, fields);
     if (type === "action") {
       const { signature, result, error_class } = fields;
-      const isNew = this.#isNew({ result, error_class });
+      const isAgain = this.#answers.some((seen) => seen.signature === signature && seen.result === result);
+      const isNew = this.#isNew({ signature, result, error_class });
+      if (isAgain) this.#callRepeatedAt = this.#steps;
       this.#mayBeGettingOut = !signature || (result ? isNew : !error_class);
     } else if (type === "model_call" && fields.reply) {
       this.#mayBeGettingOut = this.#isNew({ result: fields.reply });
@@ -58,12 +91,14 @@ class GuardState {
       // If a loop outlasts the same words again, the server has taken them for a harness's.
       const isSame = fields.signature !== undefined && fields.signature === this.#lastInput;
       this.#lastInput = fields.signature;
+      if (!isSame) this.adds.hearAPerson();
       if (!isSame && this.#loopSeenAt !== undefined) this.#loopSeenAt = this.#nudgedAt = this.#steps;
     }
   }
 
   /** The run begins afresh. Its counts go on only if a loop has come with it, in `verdicts`. */
-  beginTurn(verdicts: Verdict[]): void {
+  beginTurn({ verdicts, orders }: News): void {
+    for (const { order_id } of orders) this.#knownOrders.add(order_id); // They were meant for the last one.
     this.#stopped = this.#budgetWaived = false;
     if (standing(verdicts, "loop", "stuck_loop")) return;
     this.#loopSeenAt = undefined;
@@ -76,8 +111,14 @@ class GuardState {
   }
 
   /** Call it when the model is about to be asked. Each decision is returned once. */
-  decide(verdicts: Verdict[], { nudge = true, stopAfter, stopOverBudget }: Permission): Decision | undefined {
+  decide(news: News, { nudge = true, stopAfter, stopOverBudget, remote }: Permission): Decision | undefined {
+    const { verdicts } = news;
+    for (const { check, evidence } of verdicts) {
+      if (check === "effect" && evidence.access_from === "policy") this.adds.ruled.add(evidence.tool);
+    }
     if (this.#stopped) return undefined;
+    const ordered = remote && this.#obey(news);
+    if (ordered) return ordered;
     const overBudget = standing(verdicts, "spend", "over_budget");
     if (overBudget && stopOverBudget && !this.#budgetWaived) return this.#stop(overBudget, "over_budget");
     if (verdicts.some(({ check, to }) => check === "loop" && to === "working")) this.#loopSeenAt = undefined;
@@ -87,7 +128,8 @@ class GuardState {
     this.#loopSeenAt ??= this.#steps;
     if (this.#mayBeGettingOut) return undefined;
     const isSpent = this.#steps - this.#loopSeenAt >= (stopAfter ?? Infinity);
-    if (isSpent && !mayBeWork(loop, this.#answers.at(-1))) return this.#stop(loop, "stuck_loop");
+    const hasRepeatedCall = this.#callRepeatedAt > this.#loopSeenAt - Number(loop.evidence.repeats ?? 1);
+    if (isSpent && !mayBeWork(loop, hasRepeatedCall)) return this.#stop(loop, "stuck_loop");
     const isDue = isFresh || this.#nudges === 0 || this.#steps - this.#nudgedAt >= STEPS_BETWEEN_NUDGES;
     if (!nudge || !isDue || this.#nudges >= MAX_NUDGES) return undefined;
     this.#nudges += 1;
@@ -100,20 +142,33 @@ class GuardState {
   overrule({ verdict }: Decision): void {
     this.#stopped = false;
     if (verdict === "over_budget") this.#budgetWaived = true;
-    else this.#loopSeenAt = this.#steps;
+    else if (verdict === "stuck_loop") this.#loopSeenAt = this.#steps;
+  }
+
+  /** A stop goes first. Each model call takes one note. */
+  #obey({ orders }: News): Decision | undefined {
+    const unknown = orders.filter(({ order_id }) => !this.#knownOrders.has(order_id));
+    const order =
+      unknown.find(({ action }) => action === "stop") ?? unknown.find(({ action }) => action === "note");
+    if (!order) return undefined;
+    this.#knownOrders.add(order.order_id);
+    if (order.action === "stop") return { ...this.#stop(order, "ordered"), order: order.order_id };
+    const text = `${GUARD_NOTE_PREFIX} A person who watches this run says: ${order.note ?? ""}`;
+    return { runId: order.run_id, action: "nudge", verdict: "ordered", text, order: order.order_id };
   }
 
   /** Counts the step, too. */
-  #isNew({ result, error_class }: Fields): boolean {
+  #isNew(answer: Fields): boolean {
+    const { result, error_class } = answer;
     const repeats = (seen: Fields) =>
       seen.result === result || (error_class && seen.error_class === error_class);
     const isNew = !this.#answers.some(repeats);
-    this.#answers = [...this.#answers.slice(1 - ANSWERS_REMEMBERED), { result, error_class }];
+    this.#answers = [...this.#answers.slice(1 - ANSWERS_REMEMBERED), answer];
     this.#steps += 1;
     return isNew;
   }
 
-  #stop({ run_id }: Verdict, verdict: Decision["verdict"]): Decision {
+  #stop({ run_id }: { run_id: string }, verdict: keyof typeof WHY_STOPPED): Decision {
     this.#stopped = true;
     const text = `${GUARD_NOTE_PREFIX} The guard ended this run, because ${WHY_STOPPED[verdict]}.`;
     return { runId: run_id, action: "stop", verdict, text };
@@ -128,9 +183,9 @@ function standing(verdicts: Verdict[], check: string, to: string): Verdict | und
   );
 }
 
-/** Seven clicks on "next month", a quick poller, and a build that passes after each edit look just like these. */
-function mayBeWork({ evidence, severity }: Verdict, last: Fields | undefined): boolean {
-  if (evidence.despite_writes === true && !last?.error_class) return true;
+/** Seven clicks on "next month", a quick poller, and a batch of lookups look just like these. */
+function mayBeWork({ evidence, severity }: Verdict, hasRepeatedCall: boolean): boolean {
+  if (evidence.rule === "stale" && !hasRepeatedCall) return true;
   return evidence.acknowledged === true || (evidence.rule === "restart" && severity === "warning");
 }
 
@@ -234,6 +289,16 @@ export class Guard {
     this.#hasPast = hasPast;
   }
 
+  /** Call it before a call is reported. If it may be held, this resolves to the text that the model then gets. */
+  hold(tool: string, input: unknown, declared?: Access): Promise<string | undefined> | undefined {
+    if (this.#options.hold === false) return undefined;
+    const { signature, access } = this.#services.digester.begin(tool, input, { at: now(), access: declared });
+    const verdict = this.#state.adds.wouldRepeat(tool, signature, access);
+    if (!verdict) return undefined;
+    const text = `${GUARD_NOTE_PREFIX} This call was not made. The same call ${WHY_HELD[verdict]}`;
+    return this.#enact({ runId: this.#run.id, action: "hold", verdict, text }).then((held) => held?.text);
+  }
+
   /** The last stop condition, asked only when the model would otherwise be asked again. */
   async ends(steps: object[]): Promise<boolean> {
     const decision = await this.#consult(this.#options);
@@ -248,9 +313,9 @@ export class Guard {
   prepareStep(theirs: ai.PrepareStepFunction<ai.ToolSet> | undefined): ai.PrepareStepFunction<ai.ToolSet> {
     return async (step) => {
       if (step.stepNumber === 0 && this.#hasPast && !this.#notes.has(0)) {
-        const { nudge, stopAfter } = this.#options;
+        const { nudge, stopAfter, remote } = this.#options;
         const mayStop = this.#beginsATurn && this.#state.hasLoopedOn;
-        const decision = await this.#consult(mayStop ? { nudge, stopAfter } : { nudge });
+        const decision = await this.#consult(mayStop ? { nudge, stopAfter, remote } : { nudge, remote });
         if (decision?.action === "stop") {
           this.stop = decision;
           throw new GuardStop(decision);
@@ -282,21 +347,25 @@ export class Guard {
     if (earlier.size > REMEMBERED_RUNS) earlier.delete(oldest);
   }
 
-  /** What to do. A decision in shadow, or one that the owner refuses, is only reported. */
   async #consult(permission: Permission): Promise<Decision | undefined> {
-    const { log, verdictsOf } = this.#services;
-    const verdicts = await verdictsOf(this.#run.id, this.#options.waitS ?? DEFAULT_WAIT_S);
-    if (this.#beginsATurn) log.contain(() => this.#state.beginTurn(verdicts ?? []));
+    const { log, newsOf } = this.#services;
+    const news = await newsOf(this.#run.id, this.#options.waitS ?? DEFAULT_WAIT_S);
+    if (this.#beginsATurn) log.contain(() => this.#state.beginTurn(news ?? { verdicts: [], orders: [] }));
     this.#beginsATurn = false;
-    const decision = verdicts && log.contain(() => this.#state.decide(verdicts, permission));
-    if (!decision) return undefined;
-    const { action, verdict } = decision;
+    const remote = permission.remote && !this.#options.shadow;
+    const decision = news && log.contain(() => this.#state.decide(news, { ...permission, remote }));
+    return decision && this.#enact(decision);
+  }
+
+  /** A decision in shadow, or one that the owner refuses, is only reported. */
+  async #enact(decision: Decision): Promise<Decision | undefined> {
+    const { action, verdict, order } = decision;
     const isApproved = await this.#isApproved(decision);
     if (!isApproved && !this.#options.shadow && action === "stop") this.#state.overrule(decision);
     const shadow = this.#options.shadow || !isApproved || undefined;
-    this.#services.emitterFor(this.#run.id)("guard_acted", { action, verdict, shadow });
+    this.#services.emitterFor(this.#run.id)("guard_acted", { action, verdict, shadow, order_id: order });
     if (!shadow) return decision;
-    log.warn(
+    this.#services.log.warn(
       `shadow ${action}`,
       `the guard would have made a ${action} in run ${this.#run.id}, on ${verdict}`,
     );

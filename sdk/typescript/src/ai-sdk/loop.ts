@@ -5,7 +5,7 @@ import { getTotalTimeoutMs, NoOutputGeneratedError } from "ai";
 import type { Client } from "../client.ts";
 import type { Digester } from "../digests/digester.ts";
 import { className, interruption } from "../errors.ts";
-import { inReportedCall, type Run } from "../run.ts";
+import type { Run } from "../run.ts";
 import { ModelCalls, ToolCalls } from "./calls.ts";
 import { Guard, guardOptionsFor, notesInStream } from "./guard.ts";
 import type { CallSettings, Condition, Step, WatchOptions } from "./options.ts";
@@ -110,9 +110,9 @@ export class Hooks {
     }
   }
 
-  #integration({ run, calls }: Loop): ai.Telemetry {
+  #integration({ calls }: Loop): ai.Telemetry {
     return {
-      executeTool: ({ toolCall, execute }) => inReportedCall(run, calls.inFlight(toolCall), execute),
+      executeTool: ({ toolCallId, execute }) => calls.execute(toolCallId, execute),
       onLanguageModelCallStart: (model) => this.#tell((loop) => loop.models.prepared(model)),
       executeLanguageModelCall: async ({ execute }) => {
         this.#tell((loop) => loop.models.sent());
@@ -178,6 +178,7 @@ class Loop {
       {
         ...options,
         runId,
+        remote: guard?.remote && !guard.shadow,
         timeoutS: options.timeoutS ?? totalTimeoutS(settings),
         maxSteps: conditions.stepCap ?? options.maxSteps,
         doneTool: otherDoneTools.length === 0 ? doneTool : undefined,
@@ -188,7 +189,7 @@ class Loop {
     // Only a thread has an earlier turn to tell this one from. A child's prompt is its parent's, not a person's.
     if (runId === this.run.chainId && last?.role === "user") this.run.userInput(last.content);
     this.models = new ModelCalls(this.run, settings.abortSignal);
-    this.calls = new ToolCalls(this.run, settings);
+    this.calls = new ToolCalls(this.run, settings, this.guard);
     this.#client = client;
     this.#options = options;
     this.#conditions = conditions;

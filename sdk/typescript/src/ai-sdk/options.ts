@@ -3,14 +3,14 @@ import type { LeaseOptions } from "../presence.ts";
 import type { RunOptions } from "../run.ts";
 import type { GuardOptions } from "./guard.ts";
 
-export interface WatchOptions extends Omit<RunOptions, "doneTool"> {
+export interface WatchOptions extends Omit<RunOptions, "doneTool" | "remote"> {
   /** Default: a `ToolLoopAgent`'s `id`, else `telemetry.functionId`. */
   agent?: string;
   /** The tools by which the model says that it is done. Default: those that `hasToolCall` names. */
   doneTool?: string | string[];
   /** Who answers a request for approval, and how soon. Without both, a pause is `waiting_unrouted`. */
   approval?: Pick<LeaseOptions, "owner" | "timeoutS">;
-  /** Your permission to nudge a model that loops, and to end its run. Default: the parent run's, else none. */
+  /** Your permission to act on the run. Default: the parent run's, else none. */
   guard?: GuardOptions;
 }
 

@@ -4,7 +4,7 @@ import * as http from "node:http";
 import * as https from "node:https";
 import { text } from "node:stream/consumers";
 import { Worker } from "node:worker_threads";
-import type { Verdict } from "../events.ts";
+import type { News } from "../events.ts";
 
 const REQUEST_TIMEOUT_MS = 10_000;
 const BAD_URL = "the URL must look like http://HOST:PORT or https://HOST";
@@ -46,7 +46,7 @@ export interface Endpoint {
 }
 
 export type Answer =
-  | { kind: "read"; rejected: Rejection[]; verdicts?: Verdict[] }
+  | { kind: "read"; rejected: Rejection[]; news?: News }
   | { kind: "too_large" }
   | { kind: "failed"; problem: string };
 
@@ -101,11 +101,11 @@ function readAnswer(status: number, body: string): Answer {
   }
   if (status !== 200 && status !== 400) return { kind: "failed", problem: `HTTP ${status}` };
   try {
-    const { errors, verdicts } = JSON.parse(body);
+    const { errors, verdicts, orders } = JSON.parse(body);
     return {
       kind: "read",
       rejected: errors.map(({ line, field, problem }: Rejection) => ({ line, field, problem })),
-      verdicts: Array.isArray(verdicts) ? verdicts : undefined,
+      news: Array.isArray(verdicts) ? { verdicts, orders: Array.isArray(orders) ? orders : [] } : undefined,
     };
   } catch {
     return { kind: "failed", problem: `HTTP ${status}, but not from runvitals; check RUNVITALS_URL` };

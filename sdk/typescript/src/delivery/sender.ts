@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Log } from "../errors.ts";
-import { type Event, type EventType, now, type Verdict, WORTH } from "../events.ts";
+import { type Event, type EventType, type News, now, WORTH } from "../events.ts";
 import { name } from "./encoding.ts";
 import { type Endpoint, exitTasks, post, postAndWait, type Rejection } from "./http.ts";
 import { type Entry, EventQueue, requestBody } from "./queue.ts";
@@ -13,7 +13,7 @@ interface Question {
   readonly runId: string;
   /** Of the event whose answer is awaited. */
   readonly order: number;
-  answer(verdicts: Verdict[] | undefined): void;
+  answer(news: News | undefined): void;
 }
 
 /** Sends queued events in the background, in order, one request at a time. */
@@ -68,20 +68,20 @@ export class Sender {
     });
   }
 
-  /** They come with the answer to a heartbeat, which follows all that the run has sent. */
-  async verdictsOf(runId: string, waitS: number): Promise<Verdict[] | undefined> {
+  /** It comes with the answer to a heartbeat, which follows all that the run has sent. */
+  async newsOf(runId: string, waitS: number): Promise<News | undefined> {
     if (this.#failing || this.#closed) return undefined;
-    const { promise, resolve } = Promise.withResolvers<Verdict[] | undefined>();
+    const { promise, resolve } = Promise.withResolvers<News | undefined>();
     const question = { runId, order: this.#queue.added, answer: resolve };
     const timer = setTimeout(resolve, waitS * 1000, undefined);
     this.#questions.add(question);
     this.#log.contain(() => this.send({ type: "heartbeat", run_id: runId, ts: now() }));
     this.#wake.abort();
-    const verdicts = await promise;
+    const news = await promise;
     clearTimeout(timer);
     this.#questions.delete(question);
-    if (!verdicts) this.#log.warn("guard", "the server gave no verdicts in time, so a step went unguarded");
-    return verdicts;
+    if (!news) this.#log.warn("guard", "the server gave no verdicts in time, so a step went unguarded");
+    return news;
   }
 
   close(): void {
@@ -127,8 +127,11 @@ export class Sender {
     this.#inHand.shift();
     if (answer.kind === "read") {
       for (const rejection of answer.rejected) this.#reject(batch, rejection);
-      for (const question of asked)
-        question.answer(answer.verdicts?.filter((verdict) => verdict?.run_id === name(question.runId)));
+      const { news } = answer;
+      for (const question of asked) {
+        const isOwn = (each: { run_id: string }) => each?.run_id === name(question.runId);
+        question.answer(news && { verdicts: news.verdicts.filter(isOwn), orders: news.orders.filter(isOwn) });
+      }
     } else if (batch.length > 1) {
       this.#inHand.unshift(batch.slice(0, batch.length >> 1), batch.slice(batch.length >> 1));
     } else {

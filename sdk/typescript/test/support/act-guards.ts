@@ -72,5 +72,27 @@ for (const [mode, invoke] of Object.entries(MODES)) {
   seen[runId] = { requests: before, notes, afterAPerson: requests().length - before };
 }
 
+for (const [runId, options] of Object.entries({ held: { guard }, "paid twice": {} })) {
+  let paid = 0;
+  const execute = async () => (++paid === 1 ? Promise.reject(new Error("The request timed out")) : "r-2");
+  const model = scripted(calls("refund", {}), calls("refund", {}), says("Done."));
+  const settings = { model, tools: { refund: tool({ inputSchema: z.object({}), execute }) }, prompt: "go" };
+  await watch(client, generateText, { runId, ...options })({ ...settings, stopWhen: isStepCount(9) });
+  const result = model.doGenerateCalls[2]?.prompt.at(-1)?.content[0] as { output: { value: unknown } };
+  seen[runId] = { paid, told: result.output.value };
+}
+
+const orderAStop: Turn = async () => {
+  await client.flush(60);
+  const body = JSON.stringify({ by: "ana", action: "stop", runs: ["ordered"] });
+  const headers = { "content-type": "application/json" };
+  assert.ok((await fetch(`${process.env.RUNVITALS_URL}/v1/orders`, { method: "POST", headers, body })).ok);
+  return search();
+};
+const remote = watch(client, generateText, { runId: "ordered", guard: { remote: true, waitS: 60 } });
+await act("ordered", [orderAStop, ...anew(9)], async (settings) =>
+  stoppedByGuard(await remote({ ...settings, prompt: "go" } as never)),
+);
+
 assert.ok(await client.close(60));
 console.log(JSON.stringify(seen));
