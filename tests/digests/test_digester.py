@@ -1,8 +1,11 @@
+import asyncio
 import hmac
+from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
-from runvitals.digests import Digester, Normalizer
+from runvitals.digests import Digester, Normalizer, access_of
 from tests.support.doc_examples import example, run_python
 
 digester = Digester("k")
@@ -74,3 +77,53 @@ def test_a_bare_answer_belongs_to_its_question_but_is_no_acknowledgement(result)
 def test_two_messages_in_an_unknown_language_are_two_classes():
     results = [{"exit_code": 2, "stderr": f"{said} alfa"} for said in ("Brak pliku", "Pusty plik")]
     assert len({digester.step("sh", {"cmd": "cat alfa"}, result).error_class for result in results}) == 2
+
+
+class Gateway(Exception):
+    status_code = 504
+
+
+def raised_from(cause):
+    error = RuntimeError("the tool broke")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "unanswered"),
+    [
+        (TimeoutError(), True),
+        (asyncio.CancelledError(), True),
+        (ConnectionResetError(), True),
+        (Gateway("upstream"), True),
+        (raised_from(TimeoutError()), True),
+        (ConnectionRefusedError(), None),
+        (ValueError("no such order"), None),
+    ],
+)
+def test_an_exception_shows_whether_the_call_may_have_happened(error, unanswered):
+    assert digester.step("refund", {"order": 7}, error=error).unanswered is unanswered
+
+
+@pytest.mark.parametrize(
+    ("hints", "access"),
+    [
+        ({"readOnlyHint": True, "idempotentHint": True}, "read"),
+        (SimpleNamespace(read_only_hint=None, idempotent_hint=True), "write"),
+        ({"readOnlyHint": False, "idempotentHint": False}, "add"),
+        ({"readOnlyHint": False}, None),
+        (None, None),
+    ],
+)
+def test_mcp_annotations_give_an_access(hints, access):
+    assert access_of(hints) == access
+
+
+@pytest.mark.parametrize(("clock", "are_equal"), [(None, True), ("2026-03-01", True), ("2026-09-01", False)])
+def test_a_date_is_data_only_when_it_is_far_from_the_calls_clock(clock, are_equal):
+    at = clock and datetime.fromisoformat(f"{clock}T12:00Z").timestamp()
+    first, second = (
+        digester.step("log", {"timestamp": moment}, f"a deploy began at {moment}", at=at)
+        for moment in (datetime(2026, 3, 1, 9), datetime(2026, 3, 1, 10))
+    )
+    assert (first.signature == second.signature, first.result == second.result) == (are_equal, are_equal)

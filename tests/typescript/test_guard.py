@@ -7,9 +7,9 @@ import pytest
 
 import runvitals
 from runvitals.tables.guarding import HOLD_TEXTS, Permission, hold
-from tests.support.timeline import Timeline
 from tests.support.node import node, run
 from tests.support.server import Server
+from tests.support.timeline import Timeline
 from tests.typescript.test_ai_sdk import MODES
 
 pytestmark = pytest.mark.slow

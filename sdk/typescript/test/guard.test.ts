@@ -158,7 +158,7 @@ for (const [kind, turns, requests] of [
 ] as const) {
   test(`a loop of varied calls ${kind}`, async (t) => {
     const { server, client } = await connect(t);
-    judge(server, { ...LOOP, evidence: { rule: "stale", repeats: 6 } });
+    judge(server, { ...LOOP, evidence: { rule: "stale", window: 6 } });
     const model = scripted(...(turns.map((n) => calls("lookUp", { n })) as [typeof search]));
     const lookUp = tool({ inputSchema: z.object({ n: z.number() }), execute: async () => "No results." });
     await generate(client, { guard: { stopAfter: 0, waitS: 60 } }, { model, tools: { lookUp }, stopWhen });

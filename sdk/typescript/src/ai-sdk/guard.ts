@@ -128,7 +128,7 @@ class GuardState {
     this.#loopSeenAt ??= this.#steps;
     if (this.#mayBeGettingOut) return undefined;
     const isSpent = this.#steps - this.#loopSeenAt >= (stopAfter ?? Infinity);
-    const hasRepeatedCall = this.#callRepeatedAt > this.#loopSeenAt - Number(loop.evidence.repeats ?? 1);
+    const hasRepeatedCall = this.#callRepeatedAt > this.#loopSeenAt - Number(loop.evidence.window ?? 1);
     if (isSpent && !mayBeWork(loop, hasRepeatedCall)) return this.#stop(loop, "stuck_loop");
     const isDue = isFresh || this.#nudges === 0 || this.#steps - this.#nudgedAt >= STEPS_BETWEEN_NUDGES;
     if (!nudge || !isDue || this.#nudges >= MAX_NUDGES) return undefined;
