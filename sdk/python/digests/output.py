@@ -117,16 +117,26 @@ class Output(NamedTuple):
 def read_text(text: str) -> Output:
     lines = text.split("\n", 2 * _EDGE_LINES)
     is_whole = len(lines) <= 2 * _EDGE_LINES
-    said, exit_code = [], None
+    spoken, exit_code = [], None
     for line in lines if is_whole else lines[:_EDGE_LINES] + text.rsplit("\n", _EDGE_LINES)[1:]:
         line = line.strip(SPACE)[:SHORT].lower()
         if ("code" in line or "status" in line) and (status := _EXIT.fullmatch(line)):
             exit_code = int(status[1])
-            continue
-        line = (_TAG.sub("", line) if "<" in line else line).strip(SPACE)
-        if line and (line[-1] not in _FRAME_ENDS or not _FRAME.fullmatch(line)):
-            said.append(line)
-    return Output(said, is_whole and sum(map(len, said)) < SHORT, exit_code)
+        else:
+            spoken.append(line)
+    if is_whole:
+        said = list(filter(None, map(_unframed, spoken)))
+        return Output(said, sum(map(len, said)) < SHORT, exit_code)
+    # Of a long text only the first and the last matter.
+    unread = iter(spoken)
+    first = next(filter(None, map(_unframed, unread)), "")
+    last = next(filter(None, map(_unframed, reversed(list(unread)))), "")
+    return Output([line for line in (first, last) if line], False, exit_code)
+
+
+def _unframed(line: str) -> str:
+    line = (_TAG.sub("", line) if "<" in line else line).strip(SPACE)
+    return "" if line[-1:] in _FRAME_ENDS and _FRAME.fullmatch(line) else line
 
 
 def read_value(value: Any, is_short: bool, failed: bool) -> Output:
