@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     """It only confirms the call."""
     is_bare: bool = False
     """Like `42` or `[]`, it is an answer that means nothing apart from its question."""
-    count: int | None = None
+    count: int | None = None  # type: ignore[assignment]  # it hides a tuple's method
     """A labelled number that was taken out of `text`, as it may be the harness's count of steps."""
 
 
