@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import suppress
 
 import pytest
 
@@ -30,15 +31,16 @@ def in_python(step):
     """How often a model was asked under Python's guard, and which requests carried which note."""
     requests, notes = 0, []
     with (
-        pytest.raises(runvitals.GuardStop),
+        suppress(runvitals.GuardStop),
         runvitals.Client(send=False).run(guard=runvitals.Guard(stop_after=3)) as guarded,
     ):
-        for requests in range(12):
+        while requests < 12:
             if note := guarded.steer():
                 notes.append([requests + 1, note])
             tool, arguments, result = step(requests)
             guarded.call(tool, arguments).finish(result)
-    return {"requests": requests, "notes": notes, "verdict": "stuck_loop"}
+            requests += 1
+    return {"requests": requests, "notes": notes, "verdict": guarded.stopped_by_guard}
 
 
 def stop_of(server, run_id):

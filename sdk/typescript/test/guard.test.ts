@@ -166,6 +166,18 @@ for (const [kind, turns, requests] of [
   });
 }
 
+test("turns that only talk are nudged, and never stopped", async (t) => {
+  const { server, client } = await connect(t);
+  judge(server, { ...LOOP, severity: "warning", evidence: { rule: "talk" } });
+  const model = scripted(says("I will."), says("Starting now."), says("On it."));
+  const options = { runId: "talker", guard: { stopAfter: 0, waitS: 60 } };
+  for (let turn = 0; turn < 3; turn++) await generate(client, options, { model, prompt: "continue" });
+  assert.deepEqual(
+    promptsOf(model).map((prompt) => prompt.includes("[runvitals]")),
+    [true, false, true],
+  );
+});
+
 test("a child has its parent's guard", async (t) => {
   const { server, client } = await connect(t);
   judge(server, LOOP);

@@ -126,7 +126,7 @@ class GuardState {
     if (!loop) return undefined;
     const isFresh = this.#loopSeenAt === undefined;
     this.#loopSeenAt ??= this.#steps;
-    if (this.#mayBeGettingOut) return undefined;
+    if (this.#mayBeGettingOut && loop.evidence.rule !== "talk") return undefined;
     const isSpent = this.#steps - this.#loopSeenAt >= (stopAfter ?? Infinity);
     const hasRepeatedCall = this.#callRepeatedAt > this.#loopSeenAt - Number(loop.evidence.window ?? 1);
     if (isSpent && !mayBeWork(loop, hasRepeatedCall)) return this.#stop(loop, "stuck_loop");
@@ -185,7 +185,7 @@ function standing(verdicts: Verdict[], check: string, to: string): Verdict | und
 
 /** Seven clicks on "next month", a quick poller, and a batch of lookups look just like these. */
 function mayBeWork({ evidence, severity }: Verdict, hasRepeatedCall: boolean): boolean {
-  if (evidence.rule === "stale" && !hasRepeatedCall) return true;
+  if (evidence.rule === "talk" || (evidence.rule === "stale" && !hasRepeatedCall)) return true;
   return evidence.acknowledged === true || (evidence.rule === "restart" && severity === "warning");
 }
 
@@ -197,6 +197,8 @@ function whatRepeats({ evidence }: Verdict): string {
       return `You are repeating the same tool calls${names}, and they bring nothing new.`;
     case "reply":
       return "You are giving the same reply again and again.";
+    case "talk":
+      return "You keep answering in words, and no longer call any tool.";
     case "restart":
       return "This task has been started several times, and has got no further.";
     default:

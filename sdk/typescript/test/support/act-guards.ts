@@ -24,7 +24,7 @@ const CASES: Record<string, [Turn[], WatchOptions, Partial<Settings>?]> = {
   shadow: [loops(1), { guard: { ...guard, shadow: true } }],
   refused: [loops(1), { guard: { ...guard, approve: async ({ action }) => action === "nudge" } }],
   "broken callback": [loops(1), { guard: { ...guard, approve: () => assert.fail() } }],
-  acknowledgements: [[async () => calls("pay", { query: "next month" })], { guard }],
+  acknowledgements: [[async () => calls("click", { query: "next month" })], { guard }],
   stale: [Array.from({ length: 12 }, (_, n) => calls("lookUp", { n })), { guard }],
   "over budget": [anew(9), { guard: { stopOverBudget: true, waitS: 60 }, budgetTokens: 40 }],
   "at the cap": [loops(1), { guard }, { stopWhen: isStepCount(4) }],
@@ -34,7 +34,7 @@ const seen: Record<string, object> = {};
 
 async function act(runId: string, turns: Turn[], invoke: (settings: Settings) => Promise<unknown>) {
   const model = scripted(...(turns as [Turn]), ...(turns.length > 1 ? [says("Done.")] : []));
-  const own = { ...tools, lookUp: { ...lookUp, inputSchema: z.object({ n: z.number() }) } };
+  const own = { ...tools, click: tools.pay, lookUp: { ...lookUp, inputSchema: z.object({ n: z.number() }) } };
   const ended = await invoke({ model, tools: own, stopWhen: isStepCount(12) });
   const requests = [...model.doGenerateCalls, ...model.doStreamCalls];
   const notes = requests.flatMap(({ prompt }, index) => {
