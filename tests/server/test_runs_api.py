@@ -199,3 +199,12 @@ def test_a_view_has_the_call_in_flight_and_what_became_of_each_order(embedded, n
         True,
         [("build", True)],
     )
+
+
+def test_a_blind_agent_is_named_with_the_setting_that_would_mend_it(server, name):
+    start = event("run_started", name, agent=name, labels={"spans": "adk"})
+    server.send(start, *[event("action", name, tool="search")] * 4)
+    run = server.wait_for_run(name, lambda run: run["not_judged"])
+    (blind,) = (one for one in server.get("/v1/blind")["agents"] if one["agent"] == name)
+    assert (blind["run_id"], blind["unjudged_calls"], blind["advice"]) == (name, 4, run["advice"])
+    assert "ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS" in blind["advice"]

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from types import MappingProxyType
 from typing import Any
 
 from aiohttp import web
@@ -36,7 +35,7 @@ Described = dict[str, Any]
 
 
 class ReadApi:
-    def __init__(self, view: View, policy: Policy, links: Templates = MappingProxyType({})) -> None:
+    def __init__(self, view: View, policy: Policy, links: Templates) -> None:
         self._view, self._links = view, links
         self._details = RunDetails(view, policy, links)
 
@@ -47,6 +46,7 @@ class ReadApi:
             web.get("/v1/filters", self._filters),
             # In the query, as a run id may be any text, `..` included.
             web.get("/v1/run", self._run),
+            web.get("/v1/blind", self._blind),
             web.get("/v1/incidents", self._incidents),
             web.get("/v1/incident", self._incident),
             web.get("/v1/trends", self._trends),
@@ -96,6 +96,9 @@ class ReadApi:
         if detail is None:
             raise Refusal(404, "no run has this id, or its history is past retention")
         return json_answer(detail)
+
+    async def _blind(self, request: web.Request) -> web.Response:
+        return json_answer({"agents": await self._view.blind_agents()})
 
     async def _incidents(self, request: web.Request) -> web.Response:
         state = queries.choice(request, "state", ("open", "closed", "all")) or "open"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from runvitals.events import RunStarted
+from runvitals.streams.importing.otlp.blindness import advice_for
 from runvitals.streams.links import Templates, fill_links
 from runvitals.streams.server.view.activity import MAX_EVENTS, Activity, Described, when
 from runvitals.streams.server.view.view import View
@@ -95,6 +96,7 @@ def _describe(
         **listed,
         "trace_id": summary.trace_id,
         "links": _links_of(store, summary, run, links),
+        "advice": advice_for(summary.identity.labels) if summary.not_judged else None,
         "chain": summary.chain,
         "remote": bool(run.identity.remote),
         "in_flight": [

@@ -1,21 +1,26 @@
 """What the API reads: the store, from threads of its own, and word of what has just been stored."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from runvitals.events import Event
+from runvitals.streams.importing.otlp.blindness import IgnoredSpans, advice_for
 from runvitals.streams.log import Arrival
 from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.view.counters import Counters
 from runvitals.streams.storage.indexer import Added
+from runvitals.streams.storage.runs import blind_agents
 from runvitals.streams.storage.store import Store
 from runvitals.verdicts import IncidentUpdate
 
 T = TypeVar("T")
 
 READ_BATCH = 1000
+BLIND_SHOWN_FOR_S = 86_400
 
 
 class StoreThread:
@@ -40,6 +45,7 @@ class View:
         """Of the last verdict shown."""
         self.next_offsets = writing.store.next_offsets()
         self.counters = Counters(writing.store.latest_starts())
+        self.ignored_spans = IgnoredSpans()
         self.whole_since = 0.0
         """History from before this may have been deleted."""
         self.incidents_off: str | None = None
@@ -70,6 +76,19 @@ class View:
         if not any(event.id and event.id.startswith("#") for event in events):
             return events
         return await self.in_store(lambda store: [one for one in events if not store.holds_numbered(one)])
+
+    async def blind_agents(self) -> list[dict[str, Any]]:
+        """Those whose runs cannot be judged or whose spans make no run, each with what would mend that."""
+        found = await self.query(partial(blind_agents, since=time.time() - BLIND_SHOWN_FOR_S))
+        nothing = {"run_id": None, "unjudged_calls": 0, "ignored_spans": 0}
+        agents = {
+            one["agent"]: nothing | {"ignored_spans": one["spans"], "advice": one["advice"]}
+            for one in self.ignored_spans.report()
+        }
+        for name, calls, run in found:
+            said = {"run_id": run.run_id, "unjudged_calls": calls, "advice": advice_for(run.identity.labels)}
+            agents[name] = agents.get(name, nothing) | said
+        return [{"agent": name or None, **said} for name, said in agents.items()]
 
     def show(self, added: Added) -> None:
         """Once it is committed."""
