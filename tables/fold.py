@@ -65,27 +65,38 @@ def apply_event(
             return run
     run.resent = False
 
-    kind, clock, was = type(event), run.clock, run.loop.row
+    kind, clock = type(event), run.clock
     rules = run.rules if run.policy.varies else run.policy.defaults
-    is_routine, is_back = run.untroubled and kind in _ROUTINE and not run.alarmed_late, False
-    if is_routine and at <= clock.wake_at and 0 <= observed_at - at - clock.lag_s <= JITTER_S:
+    if (
+        run.untroubled
+        and kind in _ROUTINE
+        and at <= clock.wake_at
+        and 0 <= observed_at - at - clock.lag_s <= JITTER_S
+        and not run.alarmed_late
+    ):
         clock.arrive(at, observed_at)
         run.heard_at = clock.now
+        HANDLERS[kind](run, event, at, rules)
+        if run.untroubled:
+            run.due_at = clock.observed_wake() + rules.tick_grace_s
+            if kind in _CALLS and signaller is not None:
+                signaller.note_call(run, event, observed_at - at > LATE_S)  # type: ignore[arg-type]
+            return run
+        was, is_back = run.loop.row, False
     else:
         if run.policy.is_a_part:
             run.policy = run.policy.whole() or policy
             rules = run.rules
-        was = was if run.task.stop.final is None else "ended"
+        was = run.loop.row if run.task.stop.final is None else "ended"
         if (own_time := _move_clock(run, event, observed_at, rules, changes)) is None:
             return apply_event(None, event, observed_at, policy, changes, signaller)
         is_back = run.alarmed_late and kind not in _FROM_OUTSIDE and clock.ticking and not clock.is_late()
-        at, is_routine = own_time, kind in _ROUTINE and not (is_back or clock.skewed)
-    HANDLERS[kind](run, event, at, rules)
-    if is_routine and run.untroubled:
-        run.due_at = clock.observed_wake() + rules.tick_grace_s
-        if signaller is not None and kind in _CALLS:
-            signaller.note_call(run, event, observed_at - at > LATE_S)  # type: ignore[arg-type]
-        return run
+        HANDLERS[kind](run, event, own_time, rules)
+        if run.untroubled and kind in _ROUTINE and not (is_back or clock.skewed):
+            run.due_at = clock.observed_wake() + rules.tick_grace_s
+            if signaller is not None:
+                signaller.note(run, event, observed_at, was)
+            return run
     if kind is RunStarted:
         rules = run.rules
 

@@ -199,9 +199,9 @@ def _copy_given(event: events.RunStarted, target: object, names: tuple[str, ...]
 
 def _on_action_started(run: Run, event: events.ActionStarted, at: float, rules: Rules) -> None:
     calls, timeout_s = run.task.calls, event.timeout_s
-    if timeout_s is None and run.policy.tools:
-        timeout_s = run.policy.tool_rules(event.tool).timeout_s
-    until = run.clock.now + (rules.silence_s if timeout_s is None else timeout_s)
+    if timeout_s is None:
+        timeout_s = (run.policy.tools and run.policy.tool_rules(event.tool).timeout_s) or rules.silence_s
+    until = run.clock.now + timeout_s
     calls[event.call_id] = Flight(until, event.tool, at, event.signature, event.access, event.relayed)
     if len(calls) > MAX_CALLS_IN_FLIGHT:
         del calls[min(calls, key=lambda call_id: calls[call_id].until)]

@@ -152,7 +152,8 @@ class Task(Struct, array_like=True, gc=False):
             mark = _pack_mark(last.steps, last.tokens, last.usd)
             self.earlier_evidence = (self.earlier_evidence + mark)[_LATEST_MARKS]
         self.at_evidence = Totals(self.steps, self.tokens, self.usd)
-        self.window.replies, self.polling_since = b"", None
+        self.window.replies = b""
+        self.polling_since = None
         if self.lives.awaits_news:
             stood = self.standing_loop()
             self.lives.note_evidence(value)

@@ -28,8 +28,9 @@ class Step(Struct, gc=False):
     acknowledged: bool
     has_new_result: bool
     """It differs from `is_new` where the evidence is `progress`."""
-    is_detailed: bool | None = None
-    found_nothing: bool | None = None
+    is_detailed: bool | None
+    found_nothing: bool | None
+    evidence: bytes
 
 
 class Tally(Struct, array_like=True, frozen=True, gc=False):

@@ -20,7 +20,7 @@ class Pace(Struct, array_like=True, gc=False):
     slept_s: float = 0.0
     """Since the last new evidence."""
 
-    def is_paced(self, step: Step, answer: bytes, slept_s: float, paused: bool) -> bool:
+    def is_paced(self, step: Step, slept_s: float, paused: bool) -> bool:
         """Notes the step, too. `paused` says that it, or the gap before it, was long."""
         if slept_s >= LEAST_SLEEP_S:
             self.since_sleep = self.since_pause = 0
@@ -28,11 +28,13 @@ class Pace(Struct, array_like=True, gc=False):
             self.since_pause = 0
         self.slept_s = 0.0 if step.is_new else self.slept_s + slept_s
         # A sleep is meant as a wait, so it excuses a failure too, and a call that differs only in its sleep.
-        has_slept = self.since_sleep < STEPS_KEPT and not _among(self.answers, self.since_sleep, answer)
+        has_slept = self.since_sleep < STEPS_KEPT and not _among(
+            self.answers, self.since_sleep, step.evidence
+        )
         has_paused = not step.error_class and step.signature != ABSENT and step.signature in self.signatures
         has_paused = has_paused and not _among(self.signatures, self.since_pause, step.signature)
         self.signatures = pushed(self.signatures, step.signature, STEPS_KEPT)
-        self.answers = pushed(self.answers, answer, STEPS_KEPT)
+        self.answers = pushed(self.answers, step.evidence, STEPS_KEPT)
         self.since_sleep, self.since_pause = self.since_sleep + 1, self.since_pause + 1
         return step.basis is not None and (has_slept or has_paused)
 

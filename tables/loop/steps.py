@@ -4,7 +4,7 @@ from xxhash import xxh3_64_digest
 
 from runvitals.digests.sealing import key_of
 from runvitals.events import Action, ModelCall, Progress
-from runvitals.tables.access import Add, access_by_name
+from runvitals.tables.access import Add, Undeclared, access_by_name
 from runvitals.tables.checks import inferred, spend
 from runvitals.tables.compact import ABSENT, WIDTH, fingerprint, shared_name
 from runvitals.tables.loop.evidence import Basis, LoopSpan, Step, Tally, read_normalizer
@@ -12,54 +12,98 @@ from runvitals.tables.loop.pace import LEAST_SLEEP_S, STEPS_KEPT, Pace
 from runvitals.tables.loop.window import Cycle, Loop, Reply
 from runvitals.tables.policy.rules import Rules, ToolRules
 from runvitals.tables.run import Run
-from runvitals.tables.task import LastAction, Poll, Task
+from runvitals.tables.task import Flight, LastAction, Poll, Task
+
+_NOTHING_UNDECLARED = Undeclared()
 
 
 def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
-    task, now, error_class = run.task, run.clock.now, event.error_class
+    task = run.task
     flight = task.calls.pop(event.call_id, None) if event.call_id else None
     if event.relayed:  # a relay cannot see the agent's other work, so it says nothing of loops
         inferred.note_call(run, event, at, is_declared=False)
         return
     task.steps += 1
-    if event.tokens or task.allowance.is_limited:
-        if event.tokens and not task.allowance.actions_carry_tokens:
+    if event.tokens:
+        if not task.allowance.actions_carry_tokens:
             task.allowance.note_tokens_of_action(event.tool)
-        _add_spend(run, event.tokens or 0, None, rules)
-    if error_class or task.failure is not None:
-        task.note_call(event.tool, error_class)
-    if task.stop.paused:
-        task.end_pause(now)
+        _add_spend(run, event.tokens, None, rules)
+    elif task.allowance.is_limited:
+        _add_spend(run, 0, None, rules)
+    if event.error_class or task.failure is not None:
+        task.note_call(event.tool, event.error_class)
     if event.normalizer and event.normalizer != task.evidence.normalizer:
         _follow_normalizer(task, event.normalizer)
-    if task.evidence.moved_at is None:
-        run.untroubled = False  # the first sets a timer, and gives the deadline something to weigh
-    add, tool = None, run.policy.tool_rules(event.tool) if run.policy.tools else None
-    if error_class or tool or run.undeclared or (event.access or access_by_name(event.tool)) == "add":
-        if (
-            run.undeclared
-            and event.progress
-            and fingerprint(event.progress) not in task.evidence.progress.values
-        ):
-            run.undeclared.forget_successes()
-        is_declared = flight.is_declared if flight else task.intent_after == task.steps - 1
-        add = inferred.note_call(run, event, at, is_declared)
-    step, evidence = _weigh(task, event, add, rules)
+    add = None
+    if (
+        event.error_class
+        or run.policy.tools
+        or run.undeclared
+        or (event.access or access_by_name(event.tool)) == "add"
+    ):
+        add = _note_effect(run, event, at, flight)
+    step = _weigh(task, event, add, rules)
 
+    # The call itself, and the gap before it unless a model was thinking.
+    began_at = flight.since if flight else at
+    paused = at - began_at >= rules.paced_s or began_at - (task.stepped_at or began_at) >= rules.paced_s
+    task.stepped_at = at
+    is_usual = (
+        run.untroubled
+        and step.basis
+        and event.signature
+        and task.evidence.moved_at
+        and not (paused or event.error_class or event.slept_s or task.pace or run.policy.tools)
+        and event.signature not in run.retries.attempts
+    )
+    if is_usual:
+        task.last_action = LastAction(event.tool, None, None, None)
+    if is_usual or _is_unexcused(run, event, step, at, paused, rules):
+        window = task.window
+        earlier = window.loop
+        window.add(step, rules)
+        if earlier is not None or window.loop is not None:
+            _follow_loop(run, step, earlier, at)
+    if step.is_new:
+        if step.basis == "progress":
+            task.note_progress(run.clock.now, 0, step.evidence)
+        else:
+            task.note_new_evidence(run.clock.now, step.evidence)
+        if not is_usual:
+            run.untroubled &= run.loop.row == "working"
+            task.polling_since = run.clock.now if task.last_action and task.last_action.poll else None
+
+
+def _note_effect(run: Run, event: Action, at: float, flight: Flight | None) -> Add | None:
+    task = run.task
+    if run.undeclared and event.progress and fingerprint(event.progress) not in task.evidence.progress.values:
+        run.undeclared.forget_successes()
+    add = inferred.note_call(
+        run, event, at, flight.is_declared if flight else task.intent_after == task.steps - 1
+    )
+    if run.undeclared == _NOTHING_UNDECLARED:
+        run.undeclared = None
+    return add
+
+
+def _is_unexcused(run: Run, event: Action, step: Step, at: float, paused: bool, rules: Rules) -> bool:
+    """Whether the step counts towards a loop, as a retry or a wait does not. Notes it as the last action."""
+    task, now, error_class = run.task, run.clock.now, event.error_class
+    task.end_pause(now)
     retry = run.retries.explain(event, at, task.idle_since) if run.retries.policies else None
     if error_class and event.signature and not event.retry_policy:
         retry = run.retries.infer(event.signature, at, task.idle_since)
+    tool = run.policy.tool_rules(event.tool) if run.policy.tools else None
     poll = _poll(task, step, tool, now) if tool else None
-    began_at = flight.since if flight else at
-    paused = at - began_at >= rules.paced_s or began_at - (task.stepped_at or began_at) >= rules.paced_s
-    is_paced, task.stepped_at = False, at
-    if paused or event.slept_s or task.pace:
-        is_paced = _is_paced(run, step, evidence, event.slept_s or 0.0, paused)
-        is_paced &= task.polling_since is None  # the policy's time for a poll wins
+    # The policy's time for a poll wins.
+    is_paced = _is_paced(run, step, event.slept_s or 0.0, paused) and task.polling_since is None
     counts = retry is None
     if is_paced or poll or (tool and not tool.loop):
         # What it newly reveals still breaks the loops of other tools.
         counts, step.error, is_paced = counts and step.is_new, ABSENT, is_paced and not step.is_new
+    if poll is not None:
+        task.polling_since = now if task.polling_since is None else task.polling_since
+        task.restart_stall_timer(now)
     missing = None
     if step.basis is None or not event.signature:
         missing = "evidence" if event.signature else "signature"
@@ -69,25 +113,21 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     if last is None or last.batch is None or last.batch != event.batch:
         batch = event.batch if is_fatal else None
         task.last_action = LastAction(event.tool, error_class, missing, retry, batch, poll, is_paced)
-    if counts:
-        window = task.window
-        earlier = window.loop
-        window.add(step, rules)
-        if window.loop is not None:
-            if earlier is None:
-                _begin_loop(run, at, window.steps_repeating())
-            elif not step.is_new:
-                _extend_loop(task, earlier)
-                run.untroubled &= window.loop.row == run.loop.row
-    if step.is_new and step.basis == "progress":
-        task.note_progress(now, 0, evidence)
-    elif step.is_new:
-        task.note_new_evidence(now, evidence)
-    if poll is not None:
-        task.polling_since = now if task.polling_since is None else task.polling_since
-        task.restart_stall_timer(now)
-    if poll or missing or retry or is_fatal or is_paced or (step.is_new and run.loop.row != "working"):
+    # The first evidence sets a timer, and gives the deadline something to weigh.
+    if poll or missing or retry or is_fatal or is_paced or task.evidence.moved_at is None:
         run.untroubled = False
+    return counts
+
+
+def _follow_loop(run: Run, step: Step, earlier: Loop | None, at: float) -> None:
+    window = run.task.window
+    if earlier is None:
+        _begin_loop(run, at, window.steps_repeating())
+    elif window.loop is None or step.is_new:
+        run.untroubled = False
+    else:
+        _extend_loop(run.task, earlier)
+        run.untroubled &= window.loop.row == run.loop.row
 
 
 def on_model_call(run: Run, event: ModelCall, at: float, rules: Rules) -> None:
@@ -151,9 +191,8 @@ def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
             run.untroubled = False
 
 
-def _weigh(task: Task, event: Action, add: Add | None, rules: Rules) -> tuple[Step, bytes]:
-    """The step, and the fingerprint of its evidence."""
-    acknowledged = bool(event.acknowledged and not event.error_class)
+def _weigh(task: Task, event: Action, add: Add | None, rules: Rules) -> Step:
+    acknowledged = not event.error_class if event.acknowledged else False
     # "ok" says only that this call went through, however the producer digested it.
     answer = event.signature and f"{event.signature} {event.result}" if acknowledged else event.result
     if event.count is not None:
@@ -176,7 +215,7 @@ def _weigh(task: Task, event: Action, add: Add | None, rules: Rules) -> tuple[St
         evidence = xxh3_64_digest(event.progress.encode())
         basis, is_new = "progress", task.evidence.progress.is_new(evidence)
     signature = xxh3_64_digest(event.signature.encode()) if event.signature else ABSENT
-    step = Step(
+    return Step(
         event.tool,
         event.batch,
         signature,
@@ -189,16 +228,16 @@ def _weigh(task: Task, event: Action, add: Add | None, rules: Rules) -> tuple[St
         has_new_result,
         event.detailed,
         event.found_nothing,
+        evidence,
     )
-    return step, evidence
 
 
-def _is_paced(run: Run, step: Step, evidence: bytes, slept_s: float, paused: bool) -> bool:
+def _is_paced(run: Run, step: Step, slept_s: float, paused: bool) -> bool:
     task = run.task
     if task.pace is None and not (paused or slept_s >= LEAST_SLEEP_S):
         return False
     pace = task.pace or Pace(task.window.cycle.signatures)
-    is_paced = pace.is_paced(step, evidence, slept_s, paused)
+    is_paced = pace.is_paced(step, slept_s, paused)
     task.pace = pace if pace.since_pause < STEPS_KEPT else None
     # With no clock there is no `stalled` to end a wait.
     return is_paced and (run.clock.ticking or pace.slept_s <= run.rules.stall_s)

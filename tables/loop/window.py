@@ -83,24 +83,11 @@ class Window(Struct, array_like=True, gc=False):
         self.steps += 1
         self.acknowledged_in_a_row = self.acknowledged_in_a_row + 1 if step.acknowledged else 0
         cycle, stale = self.cycle, self.stale
-        is_repeat = step.basis is not None and not step.is_new
-        is_excused, error_lookback = False, None
-        if is_repeat or step.found_nothing:
-            is_known_call = step.signature != ABSENT and step.signature in cycle.signatures
-            if is_repeat and is_known_call:
-                self.call_repeated_at = self.steps
-            if step.found_nothing and not step.error_class:
-                # It looks for what is left to change, unless it is hunting the cause of a repeated failure.
-                is_excused = self.wrote_at > self.found_nothing_at and not (
-                    is_known_call or stale.error_repeated
-                )
-                self.found_nothing_at = self.steps
-        if step.error_class and step.has_new_result:
-            # A new result may well be another failure of the same class: after a write, or if it says much.
-            since_write = self.steps - self.wrote_at - 1 if self.wrote_at else None
-            error_lookback = 0 if step.is_detailed else since_write
-        cycle.add(step.tool, step.signature, step.batch, is_repeat, rules)
-        stale.add(step.result, step.error, error_lookback, is_excused, rules)
+        if step.is_new and not (step.error_class or step.found_nothing):
+            cycle.add(step.tool, step.signature, step.batch, False, rules)
+            stale.add(step.result, ABSENT, None, False, rules)
+        else:
+            self._add_doubtful(step, rules)
         if step.acknowledged and step.has_new_result:
             self.wrote_at, self.recurrence.has_written = self.steps, True
         else:
@@ -119,6 +106,25 @@ class Window(Struct, array_like=True, gc=False):
             and step.signature != ABSENT
         ):
             self._confirm(step, step.basis, rules)
+
+    def _add_doubtful(self, step: Step, rules: Rules) -> None:
+        cycle, stale = self.cycle, self.stale
+        is_repeat = step.basis is not None and not step.is_new
+        is_known_call = step.signature != ABSENT and step.signature in cycle.signatures
+        if is_repeat and is_known_call:
+            self.call_repeated_at = self.steps
+        is_excused, error_lookback = False, None
+        if step.found_nothing and not step.error_class:
+            # It looks for what is left to change, unless it is hunting the cause of a repeated failure.
+            has_written = self.wrote_at > self.found_nothing_at
+            is_excused = has_written and not (is_known_call or stale.error_repeated)
+            self.found_nothing_at = self.steps
+        if step.error_class and step.has_new_result:
+            # A new result may well be another failure of the same class: after a write, or if it says much.
+            since_write = self.steps - self.wrote_at - 1 if self.wrote_at else None
+            error_lookback = 0 if step.is_detailed else since_write
+        cycle.add(step.tool, step.signature, step.batch, is_repeat, rules)
+        stale.add(step.result, step.error, error_lookback, is_excused, rules)
 
     def add_reply(self, reply: bytes, rules: Rules) -> None:
         counts = self.loop.counts or {} if isinstance(self.loop, Reply) else {}
