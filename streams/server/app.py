@@ -1,6 +1,7 @@
 """Puts a server together, starts it and stops it."""
 
 import asyncio
+import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
@@ -29,13 +30,19 @@ from runvitals.streams.server.orders import WaitingOrders, recent_orders
 from runvitals.streams.server.relay import relay
 from runvitals.streams.server.settings import ServerSettings, stored_secret
 from runvitals.streams.server.view.reader import Reader
+from runvitals.streams.server.view.view import View
 from runvitals.streams.sqlite_files import OUTBOX_FILE
+from runvitals.streams.terminal import printable
 from runvitals.tables.policy import DEFAULT_POLICY
 from runvitals.verdicts import VerdictChange
 
 __all__ = ["Server", "ServerSettings", "open_server"]
 
+log = logging.getLogger(__name__)
+
 SHUTDOWN_TIMEOUT_S = 10
+LOOK_FOR_BLIND_S = 3
+MAX_BLIND_NAMED = 200
 # Stated here, because a machine's own table of types may call a script text, which no browser then runs.
 _PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -67,6 +74,7 @@ async def open_server(settings: ServerSettings) -> AsyncIterator[Server]:
         backend, secret = await _open_backend(settings, stack)
         registry, notifier = CollectorRegistry(), None
         work = [*backend.background_tasks(), backend.writer.keep_house(settings.retention_s)]
+        work.append(_name_blind_agents(backend.view))
         if settings.routes:
             notifier = Notifier(
                 replace(settings.routes, links=settings.links), settings.data / OUTBOX_FILE, registry
@@ -144,6 +152,18 @@ def _page_routes() -> list[web.RouteDef]:
         return web.Response(body=contents[name], content_type=content_type, charset="utf-8")
 
     return [web.get("/", send), web.get("/page/{name}", send)]
+
+
+async def _name_blind_agents(view: View) -> None:
+    """Each once, as a run that cannot be judged prints no alarm, and would pass for healthy."""
+    named: set[str | None] = set()
+    while len(named) < MAX_BLIND_NAMED:
+        await asyncio.sleep(LOOK_FOR_BLIND_S)
+        for blind in await view.blind_agents():
+            if blind["agent"] not in named:
+                named.add(blind["agent"])
+                agent = printable(blind["agent"] or "an agent with no name")
+                log.warning("the runs of %s cannot be judged. %s", agent, blind["advice"])
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

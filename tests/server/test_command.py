@@ -120,3 +120,13 @@ async def test_a_stop_leaves_the_store_working_for_requests_that_are_under_way(t
         async with asyncio.timeout(PATIENCE_S):
             answer = await session.post(f"{server.url}/v1/events", data=json.dumps(healthy("run")))
         assert answer.status == 200
+
+
+def test_the_terminal_names_an_agent_that_cannot_be_judged(tmp_path):
+    with Server(tmp_path, "--quiet") as server:
+        calls = [event("action", "run", tool="search") for _ in range(8)]
+        server.send(event("run_started", "run", agent="sup\x1bport"), *calls, event("run_stopped", "run"))
+        eventually(lambda: "the runs of sup\\x1bport cannot be judged. " in server.output(), server.output)
+
+        (blind,) = server.get("/v1/blind")["agents"]
+        assert blind["advice"] in server.output()

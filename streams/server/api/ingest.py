@@ -66,10 +66,12 @@ class Ingest:
             self._requests.labels(status)
 
     def routes(self) -> list[web.RouteDef]:
-        is_shared = self._backend.health().mode == "broker"
+        recall = self._recall if self._backend.health().mode == "broker" else None
         return [
             web.post("/v1/events", self._post_events),
-            web.post("/v1/traces", traces_handler(self._store_spans, self._recall if is_shared else None)),
+            web.post(
+                "/v1/traces", traces_handler(self._store_spans, recall, self._backend.view.ignored_spans)
+            ),
         ]
 
     async def count_answer(self, request: web.Request, response: web.StreamResponse) -> None:
