@@ -25,7 +25,7 @@ _WORDS: dict[Access, str] = {
     "add": "send post create book refund charge pay transfer submit publish insert add place reply "
     "invite append",
 }
-_TYPING = {"key", "keys", "keystrokes", "input", "stdin"}
+_TYPING = {"key", "keys", "keystrokes", "input"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -39,7 +39,7 @@ def access_of(policy: Policy, tool: str, declared: Access | None) -> tuple[Acces
 def access_by_name(tool: str) -> Access | None:
     words = [word.lower() for word in _WORD.findall(tool)]
     is_arithmetic = re.split(r"__|[.:/]", tool)[-1].lower() == "add"
-    if is_a_shell(tool) or is_arithmetic or ("send" in words and words[-1] in _TYPING):
+    if is_a_shell(tool) or is_arithmetic or "stdin" in words or ("send" in words and words[-1] in _TYPING):
         return None
     return next((kind for kind, own in _WORDS.items() if not set(own.split()).isdisjoint(words)), None)
 

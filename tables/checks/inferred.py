@@ -61,7 +61,7 @@ def note_call(run: Run, call: Action, at: float, is_declared: bool) -> Add | Non
             Undone(call.tool, call.error_class, known_by) if call.error_class and is_undone else None
         )
     add = None
-    if access == "add" and call.signature and not (is_declared or never_ran):
+    if access == "add" and (call.signature or call.unanswered) and not (is_declared or never_ran):
         add = _attempt(run, state, call, at)
     if call.error_class or call.unanswered:
         return None
@@ -119,7 +119,8 @@ def note_stop(run: Run) -> None:
 
 
 def _attempt(run: Run, state: Undeclared, call: Action, at: float) -> Add:
-    signature, step = call.signature or "", state.relayed_calls if call.relayed else run.task.steps
+    step = state.relayed_calls if call.relayed else run.task.steps
+    signature = call.signature or f"#{run.starts}.{step}"  # with none, no other call is known to be the same
     add = state.adds.get(signature) or Add(call.tool, access_of(run.policy, call.tool, call.access)[1])
     keep_latest(state.adds, signature, add, MAX_ADDS)
     if not (add.subject or add.in_a_row):

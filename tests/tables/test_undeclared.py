@@ -13,6 +13,7 @@ CALLS = {
     "lost": {"tool": "refund", "signature": "refund 1", "error_class": "Timeout", "unanswered": True},
     "rejected": {"tool": "refund", "signature": "refund 1", "error_class": "RateLimit"},
     "held": {"tool": "refund", "signature": "refund 1", "error_class": "ToolBlocked"},
+    "blind": {"tool": "refund", "error_class": "Timeout", "unanswered": True},
     "other": {"tool": "refund", "signature": "refund 2"},
     "read": {"tool": "get_order", "signature": "get"},
     "misread": {"tool": "get_order", "signature": "get", "error_class": "Timeout", "unanswered": True},
@@ -59,7 +60,7 @@ def inferred(run):
         ("SendSMSReply", "add"),
         ("add_comment", "add"),
         *((tool, None) for tool in ("add", "math.add", "send_keys", "send_input", "run_shell_command")),
-        *((tool, None) for tool in ("bookmarks", "address", "settings")),
+        *((tool, None) for tool in ("bookmarks", "address", "settings", "write_stdin")),
     ],
 )
 def test_the_words_of_a_name_say_what_a_tool_does(tool, access):
@@ -78,6 +79,7 @@ def test_the_policy_outranks_the_call_and_the_call_its_name():
         ("pay other stop", ""),
         ("rejected pay", ""),
         ("lost stop", "indeterminate/info indeterminate/warning"),
+        ("blind blind", "indeterminate/info indeterminate/info"),
         ("lost read stop", "indeterminate/info"),
         ("lost stop person", "indeterminate/info indeterminate/warning indeterminate/info"),
         ("lost pay", "indeterminate/info unsafe_retry/critical"),
