@@ -49,6 +49,7 @@ def guard(settings: ServerSettings) -> Middleware:
         _refuse_other_sites(request, settings)
         if route not in _OPEN_ROUTES:
             caller = request[_CALLER] = _identify(request, settings)
+            allowed: tuple[str, ...]
             if request.method in (hdrs.METH_GET, hdrs.METH_HEAD):
                 allowed = (*_PEOPLE, "ingest") if route == "/metrics" else _PEOPLE
             else:
