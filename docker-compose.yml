@@ -67,6 +67,8 @@ services:
       RUNVITALS_BROKER: kafka:19092
       RUNVITALS_TOKEN: ${RUNVITALS_TOKEN:?set it in .env, as docs/deployment.md shows}
       RUNVITALS_INGEST_TOKEN: &metrics-token ${RUNVITALS_METRICS_TOKEN:?set it in .env, as docs/deployment.md shows}
+      RUNVITALS_NAMED_TOKENS: ${RUNVITALS_NAMED_TOKENS:-}
+      RUNVITALS_LINKS: &links ${RUNVITALS_LINKS:-}
       # The name that Prometheus calls it by. Loopback is always answered.
       RUNVITALS_ALLOWED_HOSTS: serve ${RUNVITALS_ALLOWED_HOSTS:-}
       READY_URL: http://127.0.0.1:8787/readyz
@@ -81,6 +83,7 @@ services:
     environment:
       RUNVITALS_BROKER: kafka:19092
       ALERTMANAGER_URL: http://alertmanager:9093
+      RUNVITALS_LINKS: *links
       PAGE_URL: http://127.0.0.1:8787
       READY_URL: http://127.0.0.1:8789/readyz
     volumes: ["./deploy/routes.toml:/etc/runvitals/routes.toml:ro", "notify:/data"]

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.deploy.files import COMPOSE_TOKENS, compose_project, output_of
@@ -46,3 +48,14 @@ def test_the_tokens_reach_the_server_and_prometheus():
     serve = project["services"]["serve"]["environment"]
     assert (serve["RUNVITALS_TOKEN"], serve["RUNVITALS_INGEST_TOKEN"]) == ("mine", "for-metrics")
     assert project["configs"]["metrics-token"]["content"] == "for-metrics"
+
+
+def test_named_tokens_reach_the_server_and_links_reach_the_notifier_too():
+    given = {
+        "RUNVITALS_NAMED_TOKENS": "ana:act:s3cret",
+        "RUNVITALS_LINKS": "Logs=https://logs.example/{run_id}",
+    }
+    arguments = ["--env-file", "/dev/null", "config", "--format", "json"]
+    services = json.loads(output_of("docker-compose", *arguments, **COMPOSE_TOKENS, **given))["services"]
+    assert given.items() <= services["serve"]["environment"].items()
+    assert given.keys() & services["notify"]["environment"].keys() == {"RUNVITALS_LINKS"}

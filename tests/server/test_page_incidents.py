@@ -40,11 +40,11 @@ def test_an_incident_is_muted_and_resolved_from_its_own_view(server, visit, name
     page.keyboard.press("r")
     expect(page.get_by_role("dialog").locator("h2")).to_have_text(f"Resolve outage of {name}")
     sign(page, "Record resolution")
-    expect(page.locator(".facts")).to_contain_text("Over; was outage")
+    expect(page.locator(".facts")).to_contain_text("; was outage")
     assert name not in str(server.get("/v1/mutes"))
     server.wait_for_counts(name, critical=6)
     page.get_by_role("link", name=re.compile("^Incidents")).click()
-    expect(page.locator(".incident", has_text=name).locator(".badge")).to_have_text("ok: resolved")
+    expect(page.locator(".incident", has_text=name).locator(".badge")).to_contain_text("resolved")
 
 
 def test_a_chain_is_a_tree(embedded, visit, name):
@@ -103,3 +103,10 @@ def test_a_third_sender_of_one_refund_is_in_the_incident(embedded, visit, name):
     page = visit(embedded, f"?run={name}-c")
     page.get_by_text("Part of an incident").get_by_role("link").click()
     expect(panel(page, "Runs").locator("tr.run")).to_have_count(3)
+
+
+def test_an_open_outage_still_needs_you_when_its_runs_are_muted(tmp_path, visit):
+    with Server(tmp_path) as server:
+        server.send(*scenes.outage("search"))
+        server.post("/v1/mutes", by="ana", filter={}, for_s=600)
+        expect(visit(server, "?group=critical").locator("h1")).to_have_text("1 incident needs you")

@@ -1,5 +1,7 @@
 """Mutes, in Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -63,3 +65,45 @@ def test_muted_runs_that_are_resolved_or_recover_notify_nobody(tmp_path, visit):
             server.send(*looping("last"))
             eventually(hook.news)
             assert hook.news() == [("last", "firing", "stuck_loop")]
+
+
+def test_two_peoples_mutes_are_both_kept_and_a_double_click_ends_one(tmp_path, visit):
+    with Server(tmp_path) as server:
+        server.post("/v1/mutes", by="bo", matching={"agent": "coder"}, for_s=604800)
+        page = visit(server, "?view=mutes")
+        button(page, "New standing mute").click()
+        page.get_by_label("Agent").fill("coder")
+        page.get_by_role("combobox", name="For").select_option(label="4 hours")
+        sign(page, "Mute")
+        expect(page.locator("#toast")).to_contain_text("covers nothing now")
+        mutes = panel(page, "Standing").locator("li")
+        expect(mutes).to_have_count(2)
+        expect(mutes.filter(has_text="by ana")).to_contain_text(re.compile("ends in (4 h|3 h 5\\d min)"))
+
+        first, second = (re.search(r"by (\w+),", text)[1] for text in mutes.all_inner_texts())
+        mutes.first.get_by_role("button").hover()
+        for count in (1, 2):  # the second lands once the other mute has moved up
+            page.mouse.down(click_count=count)
+            page.mouse.up(click_count=count)
+            expect(mutes).to_have_count(1)
+        expect(page.locator("#toast")).to_have_text(f"Ended {first}'s mute of agent coder.")
+        page.get_by_role("link", name="Actions").click()
+        expect(panel(page, "Actions").locator("li")).to_have_count(3)
+        assert [mute["by"] for mute in server.get("/v1/mutes")["mutes"]] == [second]
+
+
+def test_a_mute_is_said_to_cover_just_what_it_does(embedded, visit, name):
+    embedded.send(*looping(name, agent=name), *double_charge(name)[1:])
+    embedded.post("/v1/mutes", by="bo", matching={"agent": name, "verdict": "stuck_loop"}, for_s=600)
+    page = visit(embedded, f"?run={name}")
+    expect(page.locator(".card", has_text="muted by bo").locator(".badge")).to_have_text(
+        "critical: stuck_loop"
+    )
+    expect(page.locator(".heading")).not_to_contain_text("muted")
+
+    button(page, "Mute").click()
+    sign(page, "Mute")
+    embedded.post("/v1/mutes", by="bo", matching={"agent": name}, for_s=300)
+    button(page, "Unmute").click()
+    expect(page.locator("#toast")).to_have_text(f"Ended ana's mute of {name}.")
+    expect(page.locator(".heading")).to_contain_text("muted by bo")

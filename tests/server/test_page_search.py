@@ -90,3 +90,23 @@ def test_on_a_phone_targets_suit_a_finger_and_long_tool_names_differ(embedded, v
     expect(page.locator(".lanes li")).to_contain_text(["search", "__get", "__list", "__merge"])
     assert page.locator(".lanes li").evaluate_all("all => all.every(li => li.scrollWidth <= li.clientWidth)")
     expect_large_targets()
+
+
+def test_two_teams_mean_either_and_a_severity_can_be_searched_for(embedded, visit, name):
+    for team, scene in {"a": looping, "b": healthy, "c": healthy}.items():
+        embedded.send(*scene(f"{name}-{team}", labels={name: team}))
+    page = visit(embedded, f"?label={name}=a")
+    menu(page, "Label").select_option(f"{name}=b")
+    expect(names(page)).to_have_text([f"{name}-a", f"{name}-b"])
+    expect(names(visit(embedded, f"?q={name}+critical"))).to_have_text([f"{name}-a"])
+
+
+def test_arrow_keys_open_a_menu_and_add_no_filter_until_one_is_chosen(tmp_path, visit):
+    with Server(tmp_path) as server:
+        server.send(*(each for team in "abc" for each in healthy(team, labels={"team": team})))
+        page = visit(server)
+        expect(names(page)).to_have_count(3)
+        menu(page, "Label").focus()
+        for key in ("ArrowDown", "ArrowDown", "ArrowDown", "Enter"):
+            page.keyboard.press(key, delay=100)
+        expect(page).to_have_url(f"{server.url}/?label=team%3Db")

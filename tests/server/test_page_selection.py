@@ -132,3 +132,33 @@ def test_a_slow_save_that_was_cancelled_leaves_the_next_dialog_open(embedded, vi
     held[0].continue_()
     expect(page.locator("#toast")).to_have_text("Muted 1 run.")
     expect(page.get_by_role("dialog")).to_be_visible()
+
+
+def test_a_selection_lasts_over_pages(embedded, visit, name):
+    embedded.send(*many(capped, name, 52))
+    page = visit(embedded, f"?agent={name}")
+    page.locator("td.pick input").first.check()
+    page.get_by_role("link", name="Next page").click()
+    expect(names(page)).to_have_count(2)
+    page.get_by_label("Select all on this page").check()
+    button(page, "Resolve").click()
+    sign(page, "Record resolution")
+    embedded.wait_for_counts(name, warning=49, ended=3)
+
+
+def test_the_focus_goes_to_the_next_alarm_when_its_run_is_resolved_or_leaves(embedded, visit, name):
+    embedded.send(*many(capped, name, 3))
+    page = visit(embedded, f"?agent={name}")
+    expect(names(page)).to_have_count(3)
+    _, second, third = names(page).all_inner_texts()
+    for key in "jr":
+        page.keyboard.press(key)
+    sign(page, "Record resolution")
+    expect(page.get_by_role("link", name=second)).to_be_focused()
+
+    page = visit(embedded, f"?agent={name}&group=critical&group=warning")
+    expect(names(page)).to_have_count(2)
+    page.keyboard.press("j")
+    embedded.send(*many(looping, name, 2, first=3))
+    embedded.post("/v1/resolutions", by="bo", runs=[second])
+    expect(page.get_by_role("link", name=third)).to_be_focused()

@@ -66,19 +66,19 @@ def test_a_regression_is_told_from_noise(visit, fleet):
     expect(row(page, "version=v2 against version=v1", "stuck_loop")).to_contain_text("better")
 
 
-def test_an_agent_is_chosen_and_a_span_is_typed_in_the_readers_own_zone(visit, fleet):
+def test_an_agent_is_chosen_and_a_span_is_typed_and_shown_in_utc_like_the_figures(visit, fleet):
     page = visit(fleet, "?view=trends", timezone_id="Asia/Tokyo")
     page.get_by_role("button", name="Agent…").click()
     page.get_by_role("button", name="coder (").click()
     since = int(time.time() - 3 * 86_400) // 60 * 60
     page.get_by_role("button", name="Between").click()
-    page.get_by_label("From", exact=True).fill(
-        f"{datetime.fromtimestamp(since + 9 * 3600, UTC):%Y-%m-%dT%H:%M}"
-    )
+    page.get_by_label("From", exact=True).fill(f"{datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M}")
     page.get_by_role("button", name="Filter").click()
     expect(headline(page, "Runs")).to_have_text(
         str(fleet.get("/v1/trends", since=since, agent="coder")["all"]["runs"])
     )
+    shown = f"{datetime.fromtimestamp(since, UTC):%H:%M}"
+    expect(page.locator("main header small")).to_have_text(re.compile(f"{shown}.*UTC$"))
     page.get_by_role("link", name="agent: coder").click()
     expect(headline(page, "Runs")).to_have_text(str(fleet.get("/v1/trends", since=since)["all"]["runs"]))
 
@@ -138,3 +138,29 @@ def test_the_html_file_stands_alone_or_links_to_the_server(browser, fleet, tmp_p
         page.goto((tmp_path / "linked.html").as_uri())
         row(page, "Worst agents", MARKUP).locator("a").click()
         expect(page.locator("tr.run")).to_have_count(1)
+
+
+def test_back_returns_to_the_same_place(visit, fleet):
+    page = visit(fleet, "?view=trends&last=7d", viewport=PHONE)
+    figure = row(page, "Worst tools", "fetch").locator("a")
+    figure.click()
+    expect(page.locator("tr.run").first).to_be_visible()
+    page.go_back()
+    expect(figure).to_be_in_viewport()
+
+
+def test_the_version_seen_first_is_the_baseline(visit, tmp_path):
+    now = int(time.time())
+    runs = [
+        run(f"{version}-{n}", now - ago + n, fate, labels={"version": version})
+        for version, ago, fate in [("v9", 9000, "finished"), ("v10", 4000, "looped")]
+        for n in range(40)
+    ]
+    write_store(tmp_path / "data", runs)
+    with Server(tmp_path) as server:
+        page = visit(server, "?view=trends")
+        page.get_by_label("Compare", exact=True).select_option("version")
+        expect(page.get_by_label("Baseline", exact=True)).to_have_value("version=v9")
+        expect(page.locator(".comparison tr", has_text="stuck_loop")).to_contain_text(
+            re.compile("v10.* worse|worse.* v10")
+        )

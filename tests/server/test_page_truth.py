@@ -1,6 +1,7 @@
 """A run's view agrees with its verdicts, however long the run."""
 
 import time
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -182,3 +183,27 @@ def test_a_budget_that_cannot_be_checked_is_a_warning_and_its_figure_is_not_gree
     page = visit(embedded, f"?run={name}")
     expect(page.locator(".card .badge")).to_have_text("warning: unpriced")
     expect(panel(page, "Spend").locator(".warning")).to_contain_text("the true figure may be higher")
+
+
+@pytest.mark.parametrize("width", [375, 760])
+def test_the_numbers_of_many_laps_do_not_run_together(embedded, visit, name, width):
+    embedded.send(*laps(name, ["a"], 1020))
+    page = visit(embedded, f"?run={name}", viewport={"width": width, "height": 700})
+    expect(page.locator("td.step").first).to_have_text("1,020")
+    boxes = page.locator(".lap-name:not(:empty)").evaluate_all(
+        "all => all.map(one => one.getBoundingClientRect())"
+    )
+    assert len(boxes) > 2
+    assert all(left["right"] + 4 < right["left"] for left, right in pairwise(boxes))
+
+
+def test_a_budget_that_is_just_passed_and_an_approval_that_cannot_resume_show_it(embedded, visit, name):
+    approval = {"lease_id": "ok", "kind": "approval", "owner": "finance", "expires_at": time.time() + 900}
+    embedded.send(
+        event("run_started", name, budget_usd=1),
+        event("model_call", name, input_tokens=9, cost_usd=1.004),
+        event("lease", name, **approval),
+    )
+    page = visit(embedded, f"?run={name}")
+    expect(panel(page, "Leases").locator(".badge")).to_contain_text("warning")
+    expect(panel(page, "Spend")).to_contain_text("$1.004 of $1.00")

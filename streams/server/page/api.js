@@ -3,6 +3,13 @@
 const READ_TIMEOUT_MS = 5000;
 const WRITE_TIMEOUT_MS = 60_000;
 
+/** Who the server takes this person for. With no `name`, dialogs ask for one. */
+export const me = { name: null, role: "read" };
+
+export function mayAct() {
+  return me.role !== "read";
+}
+
 export function setToken(token) {
   sessionStorage.setItem("token", token);
 }

@@ -79,13 +79,13 @@ export function findValue(name, title) {
 }
 
 /** Resolves to the filters `since` and `until`. */
-export function timeSpan() {
+export function timeSpan({ inUtc = false } = {}) {
   const time = { type: "datetime-local" };
   const content = [field("From", "since", time), field("To", "until", time)];
-  return ask("Runs between two times", content, "Filter", (fields) => {
+  return ask(`Runs between two times${inUtc ? ", in UTC" : ""}`, content, "Filter", (fields) => {
     if (fields.until && fields.until < fields.since) throw new Error("the end comes before the start");
     const given = Object.entries(fields).filter(([, value]) => value);
-    return given.map(([name, value]) => [name, new Date(value).toISOString()]);
+    return given.map(([name, value]) => [name, new Date(inUtc ? `${value}Z` : value).toISOString()]);
   });
 }
 

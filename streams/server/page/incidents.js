@@ -1,10 +1,11 @@
 /** An incident as a card with its runs folded under it, in a view of its own, and in the list of all. */
 
-import { actsOn, incidentTarget } from "./actions.js";
+import { actsOn, incidentTarget, orderButtons } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import * as parts from "./parts.js";
 import { incidentLink, listLink, membersLink, runLink } from "./place.js";
+import { actionsPanel, withActions } from "./record.js";
 import { card, historyPanel, runStop, runTable } from "./rows.js";
 import { ago, counted, dollars, number, reason, sentence, spent } from "./words.js";
 
@@ -28,11 +29,11 @@ export function foldedIncident(incident) {
 function incidentCard(incident, name) {
   const { id, state, at } = incident;
   const attributes = {
-    "data-key": id,
+    "data-key": incident.episode,
     "data-stop": state !== "closed" && id,
     ...actsOn(incidentTarget(incident)),
   };
-  return card(incident, attributes, [name, ago(at), parts.muteNote(incident)], parts.muteButton(incident));
+  return card(incident, attributes, [name, ago(at)], parts.muteButton(incident));
 }
 
 function allRunsLink(incident) {
@@ -48,7 +49,7 @@ export class IncidentView {
   }
 
   load() {
-    return get("incident", this.#asked);
+    return withActions(get("incident", this.#asked), { incident: this.subject });
   }
 
   draw() {
@@ -57,8 +58,14 @@ export class IncidentView {
     const note = [total_runs > runs.length && `the ${number(runs.length)} worst. `, allRunsLink(incident)];
     const members =
       runs.length > 0 && parts.panel("Runs", note, TREE_CHECKS.includes(check) ? tree(runs) : runTable(runs));
+    const ending = incident.goes_on ? "Resolved, and still going on" : "Over";
+    const isLive = TREE_CHECKS.includes(check) && runs.some((run) => !run.ended);
+    const everyRun = actsOn({
+      selection: check === "chain" ? { chain: incident.group } : { incidents: [id] },
+      name: `the runs of ${incident.group}`,
+    });
     const facts = parts.facts([
-      ["State", incident.state === "closed" ? `Over; was ${incident.raised_as}` : "Open"],
+      ["State", incident.state === "closed" ? `${ending}; was ${incident.raised_as}` : "Open"],
       total_runs > 0 && ["Runs concerned", number(total_runs)],
       evidence.error_class && ["Error", evidence.error_class],
       evidence.tokens > 0 && ["Tokens", number(evidence.tokens)],
@@ -71,8 +78,13 @@ export class IncidentView {
       { "data-key": id, ...actsOn(incidentTarget(incident)) },
       link("a.back", listLink(), "All runs"),
       h("header.heading", h("div.title.row", h("h1", incident.group), h("span.tag", check)), facts),
+      h("div.tools.row", everyRun, parts.linksOut(incident), isLive && orderButtons(incident.remote)),
       incidentCard(incident),
-      h("div.columns.stack", h("div.stack", members), h("div.stack", historyPanel(incident))),
+      h(
+        "div.columns.stack",
+        h("div.stack", members),
+        h("div.stack", actionsPanel(incident), historyPanel(incident)),
+      ),
     );
   }
 }
@@ -105,7 +117,7 @@ function member(run, depth) {
       parts.runName(run.run_id),
       run.agent && h("span.tag", run.agent),
       depth > DEEPEST_INDENT && h("span.tag", `generation ${depth}`),
-      leading && parts.badge(leading.verdict, leading.severity),
+      leading && parts.verdictBadge(leading),
       run.spend && h("span.spent.soft", spent(run.spend)),
     ),
     leading && h("p.soft", reason(leading)),

@@ -19,13 +19,18 @@ const SHORTCUTS = {
   Escape: ["Back to the list, or clear the selection", () => find(".back, [data-action=deselect]")?.click()],
   "?": ["List the keys", listKeys],
 };
-let last = { place: 0 };
-let isLost = false;
+// On a closed menu each of these would choose an entry at once, and so add a filter.
+const CHOOSING_KEY = /^(\S|Arrow.*|Page.*|Home|End)$/;
+let last = null;
 
 /** `perform` takes the name of an action, and the element that it is for. */
 export function listenForKeys(perform) {
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || find("dialog[open]")) return;
+    if (event.target.matches("select") && event.target.showPicker && CHOOSING_KEY.test(event.key)) {
+      event.preventDefault();
+      event.target.showPicker();
+    }
     const leavesSearch = event.target.matches("#search") && ["Enter", "ArrowDown"].includes(event.key);
     const key = leavesSearch ? "j" : !event.target.matches("#search, select") && event.key;
     if (!SHORTCUTS[key]?.[1]) return;
@@ -57,15 +62,35 @@ function moveFocus(by) {
   if (next) focusStop(next);
 }
 
-/** Runs `draw`. If that takes away what had the focus, the same run gets it once it is back, or its neighbour. */
+/** Notes the stop in focus. One that has just ceased to be an alarm keeps the note that it had. */
+function notePlace() {
+  const [stop, all] = [focusedStop(), stops()];
+  if (!stop || (stop === last?.stop && last.wasAlarm && !isAlarm(stop))) return;
+  const place = all.indexOf(stop);
+  const nearest = [...all.slice(place), ...all.slice(0, place).reverse()];
+  last = { stop, wasAlarm: isAlarm(stop), keys: nearest.map(({ dataset }) => dataset.key) };
+}
+
+export function forgetPlace() {
+  last = null;
+}
+
+/** Runs `draw`. If the alarm in focus is then gone or dealt with, the next one gets the focus. */
 export function keepingFocus(draw) {
-  const [focused, stop] = [document.activeElement, focusedStop()];
-  if (stop) last = { id: stop.dataset.stop, place: stops().indexOf(stop) };
-  const hadFocus = main.contains(focused);
+  notePlace();
+  const focused = document.activeElement;
   draw();
-  isLost = hadFocus && (!focused.isConnected || (isLost && focused === main));
-  if (!isLost) return;
-  const same = last.id && stops().find(({ dataset }) => dataset.stop === last.id);
-  focusStop(same || (stops()[last.place] ?? stops().at(-1)), { preventScroll: true });
-  isLost = document.activeElement === main;
+  const isNowhere = [document.body, main].includes(document.activeElement);
+  const isAdrift = isNowhere && (!focused.isConnected || last?.stop.isConnected === false);
+  const isDealtWith = last?.wasAlarm && focusedStop() === last.stop && !isAlarm(last.stop);
+  if (!isAdrift && !isDealtWith) return;
+  const byKey = new Map(stops().map((stop) => [stop.dataset.key, stop]));
+  const nearest = (last?.keys ?? []).map((key) => byKey.get(key)).filter(Boolean);
+  const next = (last?.wasAlarm && [...nearest, ...stops()].find(isAlarm)) || nearest[0] || stops()[0];
+  focusStop(next, { preventScroll: true });
+  if (next) forgetPlace();
+}
+
+function isAlarm(stop) {
+  return "alarm" in stop.dataset;
 }

@@ -1,12 +1,12 @@
 /** Which runs need me now, and why? */
 
 import { runTarget } from "./actions.js";
-import { get } from "./api.js";
+import { get, mayAct } from "./api.js";
 import { findValue, timeSpan } from "./dialogs.js";
 import { h } from "./dom.js";
 import { isTrusted } from "./health.js";
 import { foldedIncident } from "./incidents.js";
-import { action, link, options, toggle } from "./parts.js";
+import { action, link, listPanel, options, shorten, toggle } from "./parts.js";
 import { ADDING, apiFilters, filters, filtersWith, go, listLink, query } from "./place.js";
 import { canBeSelected, runTable } from "./rows.js";
 import { clockTime, counted, number, sentence, serverNow, sum } from "./words.js";
@@ -39,23 +39,27 @@ export class ListView {
   /** The server's `run-ids` from when the first run was ticked: what "Select all" takes. */
   #matching = null;
   #asOf;
+  #filters;
   #typed = null;
   #typingTimer;
   #choices = { at: -Infinity };
 
+  /** The selection outlasts a turn of the page or a look at a run, but no change of filter. */
   arrive() {
-    this.data = this.#typed = null;
-    this.deselect();
+    this.shown = this.data = this.#typed = null;
+    if (this.#filters !== listLink()) this.deselect();
+    this.#filters = listLink();
     clearTimeout(this.#typingTimer);
   }
 
   async load() {
     const [after, address] = [query().get("after"), location.href];
     const page = await get("runs", [...listed(), ...(after ? [["after", after]] : [])]);
-    const isPastTheEnd = after && !page.runs.length && !this.#selected.size;
+    const isPastTheEnd = after && !page.runs.length && !(this.shown && this.#selected.size);
     if (isPastTheEnd && address === location.href) go(listLink(), { replace: true });
     if (performance.now() - this.#choices.at > CHOICES_KEEP_MS) {
-      this.#choices = { values: await get("filters", { limit: MENU_LENGTH + 1 }), at: performance.now() };
+      const [values, blind] = await Promise.all([get("filters", { limit: MENU_LENGTH + 1 }), get("blind")]);
+      this.#choices = { values, blind: blind.agents, at: performance.now() };
     }
     return page;
   }
@@ -63,6 +67,7 @@ export class ListView {
   /** Until there is data it draws only the filters, which keep the focus while a person types. */
   draw(health) {
     if (!this.#selected.size) [this.shown, this.#asOf, this.#matching] = [this.data, this.data?.as_of, null];
+    this.shown ??= this.data;
     const [page, off] = [this.shown, health.status?.incidents_off];
     return h(
       "div.list.stack",
@@ -73,8 +78,14 @@ export class ListView {
       filterBar(this.#choices.values, this.#typed ?? query().get("q") ?? ""),
       page && [
         incidentList(page),
+        listPanel(
+          "Cannot be judged",
+          "a loop in these agents would go unseen",
+          shorten("agents", this.#choices.blind, 2),
+          blindAgent,
+        ),
         this.#selected.size > 0 && this.#selectionBar(),
-        page.runs.length > 0 && [runTable(page.runs, this.#selected), pager(page)],
+        page.runs.length > 0 && [runTable(page.runs, mayAct() && this.#selected), pager(page)],
         !page.runs.length && !page.incidents.length && nothingToShow(),
       ],
     );
@@ -213,6 +224,15 @@ function incidentList({ incidents, incident_counts }) {
   const rest = unshown > 0 && link("a", "?view=incidents", counted(unshown, "more incident"));
   const attributes = { "aria-label": "Incidents", "data-key": "incidents" };
   return incidents.length > 0 && h("section.cards.stack", attributes, incidents.map(foldedIncident), rest);
+}
+
+function blindAgent({ agent, unjudged_calls, ignored_spans, advice }) {
+  const counts = [
+    unjudged_calls > 0 && `${counted(unjudged_calls, "call")} not judged`,
+    ignored_spans > 0 && `${counted(ignored_spans, "span")} ignored`,
+  ];
+  const name = link("a.name", listLink(filtersWith("agent", agent)), agent || "Unnamed agents");
+  return h("li", h("p.what.row", name, h("span", counts.filter(Boolean).join(", "))), h("p.next", advice));
 }
 
 function pager({ runs, total, next, folded }) {

@@ -4,17 +4,17 @@
  * A view has `load()`, whose answer becomes its `data`; `draw(health)`; and perhaps a `subject`.
  */
 
-import { mute, offerRemedy, resolve, standingMute, unmute } from "./actions.js";
-import { get } from "./api.js";
+import { mark, mute, offerRemedy, order, resolve, standingMute, unmute } from "./actions.js";
+import { get, mayAct, me } from "./api.js";
 import { askForToken } from "./dialogs.js";
 import { h, render } from "./dom.js";
 import { showHealth } from "./health.js";
 import { IncidentsView, IncidentView } from "./incidents.js";
-import { focusStop, keepingFocus, listenForKeys, listKeys, stops } from "./keyboard.js";
+import { focusStop, forgetPlace, keepingFocus, listenForKeys, listKeys, stops } from "./keyboard.js";
 import { ListView } from "./list.js";
-import { MutesView } from "./mutes.js";
 import { expand, link } from "./parts.js";
 import { followLinks, query } from "./place.js";
+import { ActionsView, MutesView } from "./record.js";
 import { RunView } from "./run.js";
 import { TrendsView } from "./trends.js";
 import { number, sentence, setServerTime, sum } from "./words.js";
@@ -24,6 +24,7 @@ const VIEWS = new Map([
   ["incidents", { View: IncidentsView, count: (status) => sum(status.incident_counts) }],
   ["trends", { View: TrendsView }],
   ["mutes", { View: MutesView, count: (status) => status.mutes }],
+  ["actions", { View: ActionsView }],
 ]);
 const POLL_MS = 1000;
 const HIDDEN_POLL_MS = 10_000; // for the tab's title and icon
@@ -49,10 +50,14 @@ const ACTIONS = {
   resolve: (control) => onTarget(resolve, control),
   mute: (control) => onTarget(mute, control),
   unmute: (control) => onTarget(unmute, control),
+  mark: (control) => onTarget(mark, control),
+  stop: (control) => onTarget(order.bind(null, "stop"), control),
+  note: (control) => onTarget(order.bind(null, "note"), control),
   standingMute,
 };
 
 function onTarget(act, control) {
+  if (!mayAct()) return false;
   if (control?.closest(".bulk")) return list.onSelection(act);
   const target = control?.closest("[data-target]")?.dataset.target;
   return target && act(JSON.parse(target), (view.shown ?? view.data).as_of);
@@ -79,17 +84,19 @@ function draw() {
       some > 0 && [" ", h("span.tag", number(some))],
     );
   });
+  render(document.getElementById("me"), me.name && h("span.tag", `${me.name}, ${me.role}`));
   render(document.getElementById("views"), tab("./", view === list, "Runs"), tabs);
 }
 
 async function refresh() {
   const round = ++latestRound;
   clearTimeout(timer);
-  const [status, data] = await Promise.allSettled([get("status"), view.load()]);
+  const [status, who, data] = await Promise.allSettled([get("status"), get("me"), view.load()]);
   if (round !== latestRound) return; // the person has moved on
-  const error = status.reason ?? data.reason;
+  const error = status.reason ?? who.reason ?? data.reason;
   const isRefusal = !status.reason && [400, 404].includes(error?.status);
   refusal = isRefusal ? error.message : null;
+  Object.assign(me, who.value);
   health.failure = error && !isRefusal ? error.message : null;
   if (!health.failure) {
     health.status = status.value;
@@ -130,11 +137,13 @@ async function arrive() {
   view = viewOf(query());
   refusal = null;
   list.arrive();
+  if (left !== view) forgetPlace();
   draw();
   const came = view;
   await refresh();
   if (came !== view) return;
-  if (left !== view || query().has("after")) scrollTo(0, 0);
+  const scrolled = history.state?.scrollY;
+  if (scrolled || left !== view || query().has("after")) scrollTo(0, scrolled ?? 0);
   if (left && left !== view) {
     const cameFrom = stops().find(({ dataset }) => dataset.stop === left.subject);
     focusStop(cameFrom, { preventScroll: !cameFrom });
@@ -145,7 +154,7 @@ function act(event) {
   const control = event.target.closest("[data-action]");
   if (!control || control.matches("input, select") !== (event.type === "input")) return;
   // The second click of two would land on whatever has taken the first one's place.
-  if (control.dataset.action !== "unmute" || event.detail < 2) perform(control.dataset.action, control);
+  if (!control.dataset.action.endsWith("mute") || event.detail < 2) perform(control.dataset.action, control);
 }
 
 async function perform(action, control) {

@@ -1,14 +1,17 @@
 /** What a run has spent of its time and money, what it waits on, and what it has done to the world. */
 
 import { h } from "./dom.js";
-import { badge, isAlarm, listPanel, panel, shorten } from "./parts.js";
-import { ago, clockTime, cost, counted, dollars, duration, number, reason } from "./words.js";
+import { badge, isAlarm, listPanel, panel, shorten, verdictBadge } from "./parts.js";
+import { ago, clockTime, cost, counted, dollars, duration, number, reason, sentence } from "./words.js";
 
 const LEASE_STATES = { held: "ok", released: "settled", ended: "settled" };
 const DEEDS = {
   nudge: ["Nudged the model", "Would have nudged the model"],
   stop: ["Stopped the run", "Would have stopped the run"],
+  hold: ["Held a call", "Would have held a call"],
+  note: ["Gave the model a note", "Would have given the model a note"],
 };
+const ORDER_STATES = { asked: "info", done: "ok", unacknowledged: "warning" };
 const ENTRIES_SHOWN = 5;
 const IGNORED = {
   other_request: "ignored: for another request",
@@ -74,19 +77,35 @@ export function spendPanel({ spend, loop, verdicts }) {
 
 function amount(used, limit, spell) {
   if (!used) return null;
-  const words = h("p.soft", h("strong", spell(used)), limit !== null && ` of ${spell(limit)}`);
+  const words = h(
+    "p.soft",
+    h("strong", spell(used, limit ?? used)),
+    limit !== null && ` of ${spell(limit, used)}`,
+  );
   return [words, limit !== null && bar([["used", used]], limit, words.textContent)];
 }
 
 export function guardPanel({ guard }) {
   const shown = shorten("actions of the guard", guard.toReversed(), 4);
   return listPanel("Guard", "newest first", shown, ({ action, shadow, recovered, at, step, verdict }) => {
-    const deed = h("span.check", DEEDS[action][shadow ? 1 : 0]);
+    const deed = h("span.check", DEEDS[action]?.[shadow ? 1 : 0] ?? action);
     return h(
       "li",
       h("p.what.row", deed, action === "nudge" && outcome(recovered), clockTime(at)),
       h("p", `after step ${number(step)}`, verdict && `, for ${verdict}`, shadow && ", in shadow mode"),
     );
+  });
+}
+
+export function ordersPanel({ orders }) {
+  return listPanel("Orders", "newest first", shorten("orders", orders.toReversed(), 2), (order) => {
+    const { id, kind, by, note, at, state } = order;
+    const what = [
+      h("span.check", `${sentence(kind)}, by ${by}`),
+      badge(state, ORDER_STATES[state]),
+      clockTime(at),
+    ];
+    return h("li", { "data-key": id }, h("p.what.row", what), note && h("p", h("q", note)));
   });
 }
 
@@ -101,14 +120,15 @@ export function leasesPanel({ leases, total_leases }) {
   const shown = shorten("leases", leases.toReversed().sort(troubleFirst), 4);
   return listPanel("Leases", tally(leases, total_leases, "lease"), shown, (lease) => {
     const { lease_id, kind, state, expires_at, renewals } = lease;
+    const isStranded = kind === "approval" && !lease.can_resume && !isOver(lease);
     const facts = [
       expires_at && !isOver(lease) && [state === "lapsed" ? "expired " : "expires ", ago(expires_at)],
       renewals > 0 && counted(renewals, "renewal"),
-      kind === "approval" && !lease.can_resume && "no resume_ref",
+      isStranded && "no resume_ref, so an answer could not resume the run",
       h("code", lease_id),
     ].map((fact) => fact && [" · ", fact]);
     const owner = h("span.check", lease.owner || "Nobody");
-    const what = h("p.what.row", owner, badge(state, LEASE_STATES[state] ?? "warning"));
+    const what = h("p.what.row", owner, badge(state, (!isStranded && LEASE_STATES[state]) || "warning"));
     return h("li", { "data-key": lease_id }, what, h("p", kind, facts));
   });
 }
@@ -122,15 +142,15 @@ export function effectsPanel({ effects, total_effects }) {
   const troubleFirst = effects.toReversed().sort((a, b) => isAlarm(b) - isAlarm(a));
   const note = tally(effects, total_effects, "operation");
   return listPanel("Effects", note, shorten("effects", troubleFirst, 4), (effect) => {
-    const { operation_id, verdict, severity, history } = effect;
+    const { operation_id, verdict, history } = effect;
     const attempts = [...Map.groupBy(history, (entry) => entry.of_attempt).values()];
     const [latest, earlier] = shorten(`attempts at ${operation_id}`, attempts.toReversed(), 3);
     return h(
       "li",
       { "data-key": operation_id },
-      h("p.what.row", h("span.check", operation_id), verdict && badge(verdict, severity)),
+      h("p.what.row", h("span.check", operation_id), verdict && verdictBadge(effect)),
       effect.reason && !isAlarm(effect) && h("p", reason(effect)), // an alarm has its card above
-      !attempts.length && h("p", "Its events are not kept."),
+      !attempts.length && !effect.inferred && h("p", "Its events are not kept."),
       earlier,
       latest.toReversed().map(attempt),
     );

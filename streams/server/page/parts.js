@@ -1,15 +1,33 @@
 /** The small pieces that the views share. */
 
+import { mayAct } from "./api.js";
 import { h } from "./dom.js";
 import { filtersWith, listLink, query, runLink } from "./place.js";
 import { ago, number } from "./words.js";
 
 const TAGS_SHOWN = 4;
+const NOT_JUDGED = {
+  verdict: "not judged",
+  severity: "info",
+  reason: "most of its calls came with no arguments or no result, so a loop would go unseen",
+  reason_now: null,
+};
 const expanded = new Set();
 
 /** A click calls the view's method of this name, or else one of main.js's actions. */
 export function action(selector, name, text, attributes = {}) {
   return h(selector, { "data-action": name, "data-key": name, ...attributes }, text);
+}
+
+/** One that changes something, and so is not shown to a person who may only read. */
+export function deed(...description) {
+  return mayAct() && action(...description);
+}
+
+/** To the trace, the logs or whatever else the server was told of. */
+export function linksOut({ links }) {
+  const outside = { target: "_blank", rel: "noreferrer" };
+  return links.map(({ name, url }) => h("a.button.out", { href: url, "data-key": name, ...outside }, name));
 }
 
 export function link(selector, href, ...text) {
@@ -58,14 +76,25 @@ export function badge(text, severity) {
   return h(`span.badge.${severity}`, { title: severity }, h("span.unseen", `${severity}: `), text);
 }
 
+/** Green is only for what is known to be well. */
+export function verdictBadge({ verdict, severity, goes_on, inferred }) {
+  const own = goes_on ? badge("resolved, and still going on", "info") : badge(verdict, severity);
+  return [
+    own,
+    inferred && h("span.tag", { title: "Told from the calls; the agent did not declare it" }, "inferred"),
+  ];
+}
+
 /** In a run with no trouble, the worst verdict is often only "no deadline", which says little. */
-export function leadingVerdict({ verdicts, ended }) {
+export function leadingVerdict({ verdicts, ended, not_judged, advice }) {
   const of = (check) => verdicts.find((verdict) => verdict.check === check);
-  return verdicts.find(isAlarm) ?? of(ended ? "stop" : "loop") ?? verdicts[0];
+  const usual = of(ended ? "stop" : "loop") ?? verdicts[0];
+  const quiet = not_judged && usual ? { ...usual, ...NOT_JUDGED, next_action: advice } : usual;
+  return verdicts.find(isAlarm) ?? verdicts.find((verdict) => verdict.goes_on) ?? quiet;
 }
 
 export function nextAction({ next_action }) {
-  return next_action !== "Nothing to do." && h("p.next.soft", next_action);
+  return Boolean(next_action) && next_action !== "Nothing to do." && h("p.next.soft", next_action);
 }
 
 export function muteNote({ mute }) {
@@ -75,7 +104,7 @@ export function muteNote({ mute }) {
 /** A standing mute covers more than this one, so it is ended in the list of mutes. */
 export function muteButton({ mute }) {
   if (mute?.covers && !mute.covers.group) return link("a.button", "?view=mutes", "See its mute");
-  return action("button", mute ? "unmute" : "mute", mute ? "Unmute" : "Mute", { "data-key": "mute" });
+  return deed("button", mute ? "unmute" : "mute", mute ? "Unmute" : "Mute", { "data-key": "mute" });
 }
 
 /** Its agent, task class and labels, each a link that narrows the list to the runs that share it. */

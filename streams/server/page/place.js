@@ -46,14 +46,22 @@ export function membersLink({ id, state, episode }) {
   return listLink([["under", id], ...(state === "closed" ? [["under_episode", episode]] : [])]);
 }
 
+/** Notes how far the page is scrolled, for the way back. */
+export function leaveFor(link) {
+  history.replaceState({ scrollY }, "");
+  history.pushState(null, "", link);
+}
+
 export function go(link, { replace = false } = {}) {
-  history[replace ? "replaceState" : "pushState"](null, "", link);
+  if (replace) history.replaceState(null, "", link);
+  else leaveFor(link);
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
 export function followLinks() {
+  history.scrollRestoration = "manual"; // the browser would do it before the view is drawn
   addEventListener("click", (event) => {
-    const link = event.target.closest("a[href]");
+    const link = event.target.closest("a[href]:not([target])");
     if (!link || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
     go(link.href);

@@ -3,10 +3,10 @@
 import { actsOn, remedyButton, runTarget } from "./actions.js";
 import { h } from "./dom.js";
 import * as parts from "./parts.js";
+import { remark } from "./record.js";
 import { ago, clockTime, cost, number, reason } from "./words.js";
 
-const { action, badge, isAlarm, nextAction } = parts;
-const FEEDBACK = { real: "A real alarm. ", false_alarm: "A false alarm. " };
+const { action, badge, deed, isAlarm, nextAction } = parts;
 
 export function canBeSelected({ group }) {
   return ["critical", "warning", "muted"].includes(group);
@@ -33,7 +33,13 @@ function box(label, checked, id) {
 
 /** The attributes of a run among others. */
 export function runStop(run) {
-  return { "data-key": run.run_id, "data-stop": run.run_id, ...actsOn(runTarget(run)) };
+  const { run_id, group } = run;
+  return {
+    "data-key": run_id,
+    "data-stop": run_id,
+    "data-alarm": isAlarm({ severity: group }),
+    ...actsOn(runTarget(run)),
+  };
 }
 
 function row(run, selected) {
@@ -42,6 +48,7 @@ function row(run, selected) {
   const alarms = run.verdicts.filter(isAlarm);
   const badges = new Map((alarms.length ? alarms : [leading]).map((one) => [one?.verdict, one]));
   const past = run.had.filter((one) => !badges.has(one) && (!alarms.length || one === "stuck_loop"));
+  const muted = alarms.filter((one) => one.mute).map((one) => one.verdict);
   const unshown = run.open_verdicts - Math.min(alarms.length, badges.size);
   return h(
     `tr.run.${run.group}`,
@@ -51,13 +58,14 @@ function row(run, selected) {
     h("td.who", parts.runName(id), h("div.tags.row", parts.tags(run, { tabindex: -1 }))),
     h(
       "td.verdict",
-      [...badges.values()].map((one) => one && badge(one.verdict, one.severity)),
+      [...badges.values()].map((one) => one && parts.verdictBadge(one)),
       unshown > 0 && h("small.more", `+${number(unshown)} more`),
     ),
     h(
       "td.why",
       leading && h("p", leading.subject && [h("strong", leading.subject), ": "], reason(leading)),
       parts.muteNote(run) || (alarms.length > 0 && nextAction(leading)),
+      !run.mute && muted.length > 0 && h("p.had.soft", `Muted: ${muted.join(", ")}`),
       past.length > 0 && h("p.had.soft", `${run.ended ? "On the way" : "Earlier"}: ${past.join(", ")}`),
     ),
     h("td.since.soft", ago(run.since)),
@@ -66,14 +74,17 @@ function row(run, selected) {
 
 /** `about` follows the badge, and `buttons` follow Resolve, which only an alarm has. */
 export function card(standing, attributes, about, buttons) {
-  const { verdict, severity, state } = standing;
-  const resolve = action("button.primary", "resolve", "Resolve", { "aria-label": `Resolve ${verdict}` });
+  const { verdict, severity, state, mute, goes_on, policy_line, next_action } = standing;
+  const resolve = deed("button.primary", "resolve", "Resolve", { "aria-label": `Resolve ${verdict}` });
   return h(
-    `div.card.${state === "muted" ? "muted" : severity}`,
-    attributes,
-    h("p.what.row.soft", badge(verdict, severity), about),
+    `div.card.${mute ? "muted" : goes_on ? "info" : severity}`,
+    { ...attributes, "data-alarm": isAlarm(standing) && !mute },
+    h("p.what.row.soft", parts.verdictBadge(standing), about, parts.muteNote(standing)),
     h("p.reason", reason(standing)),
     nextAction(standing),
+    policy_line &&
+      !next_action.includes(policy_line) &&
+      h("p.soft", "If that is wrong, this line of policy corrects it: ", h("code", policy_line)),
     (state ? state !== "closed" : isAlarm(standing)) && h("div.buttons.row", resolve, buttons),
   );
 }
@@ -95,13 +106,16 @@ export function historyPanel({ changes, older_changes = null }, isOnOlder = fals
 }
 
 function historyItem(change) {
-  const { feedback, note } = change.evidence;
+  const { id, to, run_id, check, group, evidence } = change;
+  const about = group ? { incidents: [`${check}:${group}`] } : { runs: [run_id], check };
+  const toMark = { "aria-label": `Mark ${to} as real or false`, ...actsOn({ id, to, about }) };
   return h(
     "li",
-    { "data-key": change.id },
-    h("p.what.row", checkName(change), badge(change.to, change.severity), clockTime(change.at)),
-    h("p", reason(change), cost(change.evidence) && `; the loop had cost ${cost(change.evidence)}`),
-    Boolean(feedback || note) && h("p", FEEDBACK[feedback], note && h("q", note)),
-    remedyButton(change),
+    { "data-key": id },
+    h("p.what.row", checkName(change), badge(to, change.severity), clockTime(change.at)),
+    h("p", reason(change), cost(evidence) && `; the loop had cost ${cost(evidence)}`),
+    remark(evidence),
+    isAlarm(change) && deed("button.plain.tag", "mark", "Real or false?", toMark),
+    evidence.feedback === "false_alarm" && remedyButton(about),
   );
 }

@@ -1,14 +1,15 @@
 /** One run. */
 
-import { actsOn, runTarget } from "./actions.js";
+import { actsOn, orderButtons, runTarget } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { deadlinePanel, effectsPanel, guardPanel, leasesPanel, spendPanel } from "./panels.js";
+import { deadlinePanel, effectsPanel, guardPanel, leasesPanel, ordersPanel, spendPanel } from "./panels.js";
 import * as parts from "./parts.js";
 import { incidentLink, listLink, runLink } from "./place.js";
+import { actionsPanel, withActions } from "./record.js";
 import { card, checkName, historyPanel, runTable } from "./rows.js";
 import { timelinePanel } from "./timeline.js";
-import { ago, cost, counted, number, reason } from "./words.js";
+import { ago, cost, counted, duration, number, reason } from "./words.js";
 
 const { badge, isAlarm, link, shorten } = parts;
 const USUAL_UNREAD_EVENTS = 10_000;
@@ -25,7 +26,7 @@ export class RunView {
   }
 
   load() {
-    return get("run", [["id", this.subject], ...this.#before]);
+    return withActions(get("run", [["id", this.subject], ...this.#before]), { run: this.subject });
   }
 
   turnTo({ name, value }) {
@@ -44,27 +45,38 @@ export class RunView {
       { "data-key": run.run_id, ...actsOn(runTarget(run)) },
       link("a.back", listLink(), "All runs"),
       heading(run),
+      h("div.tools.row", parts.linksOut(run), !run.ended && orderButtons(run.remote)),
       run.part_of.map(incidentNote),
       verdictCards(run),
+      ordersPanel(run),
       events_unread > USUAL_UNREAD_EVENTS && h("p.soft", { "data-key": "trailing" }, trailing),
       !run.is_exact && run.verdicts.length > 0 && h("p.soft", { "data-key": "inexact" }, INEXACT),
       h(
         "div.columns.stack",
         h("div.stack", timeline, guardPanel(run), effectsPanel(run), childrenPanel(run)),
-        h("div.stack", deadlinePanel(run), spendPanel(run), checksPanel(run), leasesPanel(run), history),
+        h(
+          "div.stack",
+          deadlinePanel(run),
+          spendPanel(run),
+          checksPanel(run),
+          leasesPanel(run),
+          actionsPanel(run),
+          history,
+        ),
       ),
     );
   }
 }
 
 function heading(run) {
-  const resolveAll = run.open_verdicts > 1 && parts.action("button", "resolve", "Resolve all");
+  const resolveAll = run.open_verdicts > 1 && parts.deed("button", "resolve", "Resolve all");
   return h(
     "header.heading",
     h("div.title.row", h("h1", run.run_id), h("div.tags.row", parts.tags(run), parts.muteNote(run))),
     h("div.buttons.row", resolveAll, parts.muteButton(run)),
     parts.facts([
       ["State", run.verdicts.length ? (run.ended ? "Ended" : "Running") : "Not judged yet"],
+      run.in_flight.length > 0 && ["Doing now", doingNow(run.in_flight)],
       ["Steps", number(run.total_steps)],
       ["Last event", ago(run.last_event_at)],
       ["Last new evidence", ago(run.last_evidence_at)],
@@ -74,6 +86,14 @@ function heading(run) {
       run.trace_id && ["Trace", h("code", run.trace_id)],
     ]),
   );
+}
+
+function doingNow([{ tool, for_s }, ...others]) {
+  return [
+    tool,
+    for_s !== null && `, for ${duration(for_s)}`,
+    others.length > 0 && `, and ${counted(others.length, "other call")}`,
+  ];
 }
 
 function incidentNote(incident) {
@@ -100,7 +120,9 @@ function verdictCards(run) {
 /** For each cancellation its latest verdict, trouble first. */
 function cancellations(run) {
   const history = run.changes.map((change) => ({ ...change, verdict: change.to }));
-  const all = [...history, ...run.verdicts].filter((one) => one.check === "cancel");
+  const all = [...history, ...run.verdicts].filter(
+    ({ check, subject }) => check === "cancel" && !run.orders.some(({ id }) => id === subject),
+  );
   return [...new Map(all.map((one) => [one.subject, one])).values()].sort((a, b) => isAlarm(b) - isAlarm(a));
 }
 
@@ -109,7 +131,7 @@ function checksPanel(run) {
   return parts.listPanel("Checks", null, shorten("checks", standing, 6), (one) =>
     h(
       "li",
-      h("p.what.row", checkName(one), badge(one.verdict, one.severity), ago(one.at)),
+      h("p.what.row", checkName(one), parts.verdictBadge(one), ago(one.at)),
       !isAlarm(one) && [h("p", reason(one)), parts.nextAction(one)], // an alarm has its card above
     ),
   );

@@ -9,6 +9,7 @@ const MAX_LANES = 7;
 // charts.css gives the lanes' names the same heights
 const WIDE = { steps: 32, lanePx: 28, dotAt: 0.5, nameLength: 24 };
 const NARROW = { steps: 12, lanePx: 40, dotAt: 0.65, nameLength: 40 };
+const DIGITS_A_COLUMN = 2.2;
 const TOP_PX = 22;
 const PROGRESS_PX = 44;
 const AXIS_PX = 20;
@@ -34,9 +35,10 @@ function describeLoop({ rule, period, laps, repeats, starts, first_step, last_st
     cycle: () => `a cycle of ${counted(period, "call")}, ${counted(laps, "lap")}`,
     stale: () => "a loop of answers already seen",
     reply: () => `the same reply ${counted(repeats, "time")}`,
+    talk: () => `${counted(repeats, "turn")} of talk with no call`,
     restart: () => `${counted(starts, "start")} that got no further`,
   };
-  const hasSteps = first_step && rule !== "reply";
+  const hasSteps = first_step && !["reply", "talk"].includes(rule);
   return [
     { over: "The loop is over: ", ended: "It ended in a loop: " }[state],
     shapes[rule]?.() ?? "a loop",
@@ -143,8 +145,13 @@ function line(kind, x1, y1, x2, y2) {
 function laps(steps, { x, floor, columns }) {
   const inCycle = steps.map((step, column) => ({ ...step, column })).filter(({ lap }) => lap);
   const byLap = Map.groupBy(inCycle, ({ task, loop, lap }) => `${task} ${loop} ${lap}`);
+  const lapLengths = [...byLap.values()].map(({ length }) => length);
   return [...byLap.values()].map(({ 0: { lap, isPast, column }, length }) => {
-    const name = length / columns > 0.08 && columns > 12 ? `lap ${lap}` : lap;
+    // Where a number is wider than its lap, only every few laps get one.
+    const [digits, room] = [String(lap).length, length * DIGITS_A_COLUMN];
+    const isNamed =
+      lap % Math.ceil((digits + 1) / room) === 0 && (length === Math.max(...lapLengths) || digits < room);
+    const name = isNamed && (room >= digits + 5 && columns > 12 ? `lap ${lap}` : lap);
     return h(
       `g.${isPast ? "past" : ""}`,
       h(`rect.lap.${lap % 2 ? "odd" : ""}`, { x: x(column), width: x(length), height: floor }),

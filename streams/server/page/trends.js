@@ -4,11 +4,16 @@ import { get } from "./api.js";
 import { findValue, timeSpan } from "./dialogs.js";
 import { h } from "./dom.js";
 import { action, options } from "./parts.js";
-import { query } from "./place.js";
+import { leaveFor, query } from "./place.js";
 
 const PARAMETERS = ["last", "since", "until", "agent", "label", "compare"];
 const SPANS = { "1h": "1 hour", "24h": "24 hours", "7d": "7 days", "14d": "14 days" };
-const TIMES = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
+const TIMES = new Intl.DateTimeFormat([], {
+  dateStyle: "medium",
+  timeStyle: "short",
+  hourCycle: "h23",
+  timeZone: "UTC",
+});
 // Each answer is a pass over every run, and the page asks every second.
 const FRESH_MS = 30_000;
 
@@ -31,7 +36,7 @@ export class TrendsView {
   draw() {
     const { since, until, comparable, body } = this.data;
     const isCurrent = this.data.question === question();
-    const span = isCurrent && TIMES.formatRange(new Date(since), new Date(until));
+    const span = isCurrent && `${TIMES.formatRange(new Date(since), new Date(until))} UTC`;
     return h(
       "div.stack",
       { "data-key": "trends" },
@@ -42,14 +47,13 @@ export class TrendsView {
   }
 
   async between() {
-    const times = new URLSearchParams((await timeSpan()) || []);
+    const times = new URLSearchParams((await timeSpan({ inUtc: true })) || []);
     return times.size > 0 && ask({ last: [], since: times.getAll("since"), until: times.getAll("until") });
   }
 
   async narrow({ name }) {
     const value = await findValue(name, `run's ${name}`);
-    const others = name === "label" ? query().getAll(name) : [];
-    return value && ask({ [name]: [...new Set([...others, value])] });
+    return value && ask({ [name]: [...new Set([...query().getAll(name), value])] });
   }
 
   compareBy({ value: key }) {
@@ -66,7 +70,7 @@ export class TrendsView {
 
 /** Unlike following a link, this leaves the controls in place, and the focus in them. */
 function ask(changes) {
-  history.pushState(null, "", linkWith(changes));
+  leaveFor(linkWith(changes));
   return true;
 }
 

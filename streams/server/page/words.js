@@ -28,9 +28,13 @@ export function counted(count, noun, plural = `${noun}s`) {
   return `${number(count)} ${count === 1 ? noun : plural}`;
 }
 
-export function dollars(amount) {
-  const digits = amount < 0.1 ? { maximumSignificantDigits: 2 } : {};
-  return amount.toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
+/** With as many digits as it takes to tell it from `other`. */
+export function dollars(amount, other = amount) {
+  const spell = (value, more) => {
+    const digits = value < 0.1 ? { maximumSignificantDigits: 2 + more } : { maximumFractionDigits: 2 + more };
+    return value.toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
+  };
+  return spell(amount, [0, 1, 2, 3, 4].find((more) => spell(amount, more) !== spell(other, more)) ?? 0);
 }
 
 /** In the units that the run reports. */
@@ -58,7 +62,8 @@ export function ago(at) {
   return timeElement(at, (moment) => {
     const seconds = (serverNow() - moment) / 1000;
     if (Math.abs(seconds) < 2) return "just now";
-    return seconds > 0 ? `${duration(seconds, 1)} ago` : `in ${duration(seconds, 1)}`;
+    if (seconds > 0) return `${duration(seconds, 1)} ago`;
+    return `in ${duration(seconds < -60 ? Math.ceil(-seconds / 60) * 60 : seconds)}`;
   });
 }
 
