@@ -5,7 +5,7 @@ PINNED := --constraint .ci/constraints.txt
 # The editable install links each file, so it is redone when a folder gains or loses one.
 FOLDERS := $(shell find sdk/python streams tables -type d -not -name __pycache__)
 
-.PHONY: demo install test quick lint kafka chaos hooks bench pins
+.PHONY: demo install test quick lint kafka chaos hooks recipes bench pins
 
 demo: install
 	$(BIN)/runvitals demo
@@ -36,6 +36,9 @@ chaos: .venv/test
 
 hooks: .venv/test
 	$(BIN)/python -m tests.hooks.programs $(ARGS)
+
+recipes: .venv/test
+	$(BIN)/python -m tests.recipes $(ARGS)
 
 # Quix Streams holds back libraries that the tests need, so the benchmarks have an environment of their own.
 bench: .venv-bench/new-pip

@@ -1,21 +1,22 @@
 """Installed outside the checkout, it does the same."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from tests.support.needs import unavailable
 from tests.support.paths import EXAMPLE_RUNS, ROOT
 from tests.support.processes import clean_environment, eventually, run_command
 from tests.support.workers import Worker
 
 
 class Installation:
-    def __init__(self, folder):
-        self.folder = folder
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
-        self.python, self.runvitals = folder / "venv/bin/python", folder / "venv/bin/runvitals"
+    def __init__(self, folder, python):
+        self.folder, self.python, self.runvitals = folder, python, python.with_name("runvitals")
 
     def install(self, requirement):
         pip = [sys.executable, "-m", "pip", "--python", self.python, "install", "--quiet", "--no-compile"]
@@ -42,7 +43,8 @@ class Installation:
 
 @pytest.fixture
 def installation(tmp_path):
-    return Installation(tmp_path)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    return Installation(tmp_path, tmp_path / "venv/bin/python")
 
 
 def test_from_a_wheel_the_base_has_no_faust_and_an_extra_adds_it(installation, clone, kafka):
@@ -67,3 +69,20 @@ def test_from_a_wheel_the_base_has_no_faust_and_an_extra_adds_it(installation, c
 def test_from_a_git_url(installation, repository, kafka):
     installation.install(f"runvitals[all] @ git+{repository}")
     installation.assert_it_judges_on_kafka(kafka)
+
+
+def test_on_the_newest_python(tmp_path, kafka):
+    python = os.environ.get("NEWEST_PYTHON") or unavailable("needs NEWEST_PYTHON, which .ci/run installs")
+    installation = Installation(tmp_path, Path(python))
+    installation.assert_it_judges_on_kafka(kafka)
+    serve = [installation.runvitals, "serve", "--port", "0", "--data", tmp_path / "data"]
+    with subprocess.Popen(serve, env=clean_environment(), stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            assert (
+                installation.run(installation.runvitals, "publish", EXAMPLE_RUNS, "--url", url).returncode
+                == 0
+            )
+            assert any("stuck_loop" in line for line in server.stdout)
+        finally:
+            server.kill()

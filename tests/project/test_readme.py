@@ -44,7 +44,7 @@ def terminal(commands, folder, **variables):
         shell.wait()
 
 
-def test_the_first_screen_gets_stuck_loop_in_the_terminal_and_on_the_page(clone):
+def test_the_first_screen_catches_a_double_refund_and_holds_one(clone):
     start, agent, promised = (example("README.md", "Quick start", kind) for kind in ("sh", "python", "text"))
     run_agent = re.search(r"run `(.*agent\.py)`", (ROOT / "README.md").read_text())[1]
     (clone / "agent.py").write_text(agent)
@@ -53,7 +53,8 @@ def test_the_first_screen_gets_stuck_loop_in_the_terminal_and_on_the_page(clone)
         url = eventually(lambda: re.search(r"runvitals is at (\S+)\n", server()), server)[1]
         page = launch_chromium(playwright).new_page()
         page.goto(url)
-        with terminal(run_agent, clone, RUNVITALS_URL=url):
+        with terminal(run_agent, clone, RUNVITALS_URL=url) as printed:
+            eventually(lambda: printed() == "unguarded: 2 paid\nguarded: 1 paid\n", printed)
             eventually(lambda: promised.strip() in server(), server)
             reason = promised.strip().partition(": ")[2]
             expect(page.get_by_text(reason).first).to_be_visible(timeout=PATIENCE_S * 1000)
