@@ -43,7 +43,8 @@ class Board:
         if checks is None:  # One of an incident's runs, or someone's own agent that has found the server.
             return None
         checks.pop(change.check, None)
-        if change.to in _UNREMARKABLE or (change.to == "finished" and "effect" in checks):
+        is_troubled = any(needs_a_person(other.severity) for other in checks.values())
+        if change.to in _UNREMARKABLE or (change.to == "finished" and is_troubled):
             return None
         checks[change.check] = change
         if change.to == "working" or (change.to, change.check) == ("waiting", "loop"):

@@ -19,6 +19,7 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.tools import ToolAnnotations
 
 import runvitals
 from runvitals import Guard
@@ -166,6 +167,19 @@ def test_a_healthy_runs_requests_are_the_same_to_the_byte(monitor, run):
     run(monitor.client, Guard(stop_after=1, remote=True), guarded, shop()[1])
 
     assert (guarded.requests, len(plain.requests)) == (plain.requests, 3)
+
+
+def test_annotations_give_the_access(monitor):
+    tool, hints = shop()[1][1], {"read_only_hint": False, "idempotent_hint": False}
+    as_langchain_makes_it = StructuredTool.from_function(
+        tool, metadata={"mcp": {"tool": {"annotations": hints}}}
+    )
+    agent = create_agent(_chat_model(calls_of("list_refunds")), [as_langchain_makes_it])
+    agent.invoke({"messages": [("user", "Go.")]}, {"callbacks": [RunvitalsHandler(monitor.client)]})
+    annotated = pydantic_ai.Tool(tool, annotations=ToolAnnotations(read_only=False, idempotent=False))
+    pydantic(monitor.client, None, calls_of("list_refunds"), [annotated])
+
+    assert [each.access for each in actions(monitor)] == ["add", "add"]
 
 
 async def test_a_cancelled_run_leaves_its_add_in_doubt(monitor):

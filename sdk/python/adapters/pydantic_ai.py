@@ -28,7 +28,7 @@ from runvitals.client.client import Client
 from runvitals.client.containment import contained
 from runvitals.client.run import TIMER_SLACK_S
 from runvitals.messages.frameworks import pydantic_ai_parts
-from runvitals.messages.parts import Answer, Call, Question, dig
+from runvitals.messages.parts import Answer, Call, Question
 
 __all__ = ["RunvitalsCapability"]
 
@@ -121,7 +121,8 @@ class RunvitalsCapability(AbstractCapability[Any]):
         if (invocation := self._invocation) is None:
             return await handler(args)
         key, request = object(), Call(call.tool_call_id, tool_def.name, call.args or {})
-        annotations = dig(tool_def.metadata, "annotations")
+        hints = tool_def.annotations
+        annotations = hints and {"readOnlyHint": hints.read_only, "idempotentHint": hints.idempotent}
         if held := contained(invocation.begin)(key, request, tool_def.timeout, annotations, may_hold=True):
             raise exceptions.ToolFailed(held)
         token = _IN_A_TOOL.set(True)

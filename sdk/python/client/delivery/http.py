@@ -129,6 +129,8 @@ class HttpTransport:
 
     def send_policy(self, order: bytes) -> None:
         status, answer = self._request("POST", "/v1/policy", order)
+        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            raise self._refusal(status)
         if status != HTTPStatus.OK:
             raise RunvitalsError(f"the server answered {status}: {answer[:400].decode(errors='replace')}")
 
