@@ -92,9 +92,11 @@ class Board:
         return head + Text("\n" + " " * len(head)).join(lines)
 
     def _worst(self, scene: Scene) -> VerdictChange | None:
-        """Of equals, the latest."""
+        """The worst alarm, else the latest verdict."""
         standing = reversed(self._standing[scene.name].values())
-        return max(standing, key=lambda change: SEVERITY_RANK[change.severity], default=None)
+        return max(
+            standing, key=lambda one: needs_a_person(one.severity) * SEVERITY_RANK[one.severity], default=None
+        )
 
 
 def _name(change: VerdictChange) -> str:

@@ -17,7 +17,12 @@ def server(tmp_path_factory):
         yield server
 
 
-ALARMS = [("guarded", "bounded_stop"), ("guarded", "stuck_loop"), ("researcher", "stuck_loop")]
+ALARMS = [
+    ("guarded", "bounded_stop"),
+    ("guarded", "stuck_loop"),
+    ("researcher", "stuck_loop"),
+    ("researcher", "undelivered"),
+]
 
 
 @pytest.mark.parametrize("heading", ["LangGraph and LangChain", "OpenAI Agents", "Pydantic AI"])

@@ -37,7 +37,10 @@ def test_a_healthy_run_finishes_with_no_alarm(run_graph, monitor):
 def test_a_loop_is_caught_at_its_fourth_call(run_graph, monitor):
     run_graph(scripted(*[call("search")] * 5))
 
-    assert [(change.to, change.evidence["step"]) for change in monitor.alarms()] == [("stuck_loop", 4)]
+    assert [(change.to, change.evidence.get("step")) for change in monitor.alarms()] == [
+        ("stuck_loop", 4),
+        ("undelivered", None),
+    ]
 
 
 def test_the_recursion_limit_is_a_bounded_stop_and_still_raises(run_graph, monitor):

@@ -55,7 +55,7 @@ def test_a_model_that_reuses_one_call_id_still_shows_its_loop(run_graph, monitor
     graph.add_node("model", lambda state: {"messages": [replies.invoke(state["messages"])]})
     run_graph(graph.add_conditional_edges("model", tools_condition).add_edge("tools", "model").compile())
 
-    assert (len(actions(monitor)), alarms(monitor)) == (4, ["stuck_loop"])
+    assert (len(actions(monitor)), alarms(monitor)) == (4, ["stuck_loop", "undelivered"])
 
 
 def test_calling_a_tool_that_does_not_exist_is_a_loop_too(run_graph, monitor):
@@ -63,7 +63,7 @@ def test_calling_a_tool_that_does_not_exist_is_a_loop_too(run_graph, monitor):
 
     assert ([action.tool for action in actions(monitor)], alarms(monitor)) == (
         ["(unknown tool)"] * 4,
-        ["stuck_loop"],
+        ["stuck_loop", "undelivered"],
     )
 
 
@@ -75,7 +75,7 @@ def test_the_ids_inside_a_command_do_not_hide_a_loop(run_graph, monitor):
 
     run_graph(scripted(*[call("note")] * 4, tools=[note]))
 
-    assert alarms(monitor) == ["stuck_loop"]
+    assert alarms(monitor) == ["stuck_loop", "undelivered"]
 
 
 def test_a_handoff_between_subgraphs_is_a_step_of_one_run(run_graph, monitor):
@@ -109,7 +109,10 @@ def test_a_sub_agent_in_a_tool_is_a_child_run_with_its_own_loop(run_graph, monit
         parent.run_id,
         parent.chain_id,
     )
-    assert (alarms(monitor, child.run_id), alarms(monitor, parent.run_id)) == (["stuck_loop"], [])
+    assert (alarms(monitor, child.run_id), alarms(monitor, parent.run_id)) == (
+        ["stuck_loop", "undelivered"],
+        [],
+    )
     assert [action.tool for action in actions(monitor, parent.run_id)] == ["ask"]
     assert stops(monitor) == [("natural", None)] * 2
 
@@ -156,7 +159,7 @@ def test_a_node_may_call_tools_itself_and_report_progress(monitor):
     graph = StateGraph(MessagesState).add_node(poll).add_edge(START, "poll").compile()
     graph.with_config(callbacks=[handler]).invoke(QUESTION)
 
-    assert (alarms(monitor), runvitals.current_run()) == (["stuck_loop"], None)
+    assert (alarms(monitor), runvitals.current_run()) == (["stuck_loop", "undelivered"], None)
     assert handler.run_for({}) is None
 
 

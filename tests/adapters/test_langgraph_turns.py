@@ -19,7 +19,10 @@ def test_a_loop_is_put_down_to_the_agent_at_work(run_graph, monitor):
     graph.add_node("second", scripted(*[call("search")] * 4, name="billing"))
     run_graph(graph.compile())
 
-    assert [(alarm.to, alarm.agent) for alarm in monitor.alarms()] == [("stuck_loop", "billing")]
+    assert [(alarm.to, alarm.agent) for alarm in monitor.alarms()] == [
+        ("stuck_loop", "billing"),
+        ("undelivered", "billing"),
+    ]
 
 
 def test_a_name_that_was_given_stands_while_no_other_agent_works(run_graph, monitor):
@@ -50,7 +53,7 @@ def test_the_last_reply_counts_and_so_do_the_models_that_a_tool_uses(run_graph, 
 @pytest.mark.parametrize(
     ("prompt", "expected"),
     [
-        (lambda messages: messages, ["stuck_loop"]),
+        (lambda messages: messages, ["stuck_loop", "undelivered"]),
         (lambda messages: f"Is page {len(messages)} relevant?", []),
         (lambda messages: [("user", "Spam?"), ("ai", "No."), ("user", f"Document {len(messages)}")], []),
     ],

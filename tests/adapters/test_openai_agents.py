@@ -37,7 +37,10 @@ async def test_a_healthy_run_finishes_with_no_alarm(run, monitor):
 async def test_a_loop_is_caught_at_its_fourth_call(run, monitor):
     await run(scripted(*[call("search")] * 5))
 
-    assert [(change.to, change.evidence["step"]) for change in monitor.alarms()] == [("stuck_loop", 4)]
+    assert [(change.to, change.evidence.get("step")) for change in monitor.alarms()] == [
+        ("stuck_loop", 4),
+        ("undelivered", None),
+    ]
 
 
 async def test_the_step_cap_is_a_bounded_stop_and_still_raises(run, monitor):
@@ -133,7 +136,8 @@ async def test_cancelling_aborts_the_run(run, monitor):
     while not stops(monitor):
         await asyncio.sleep(0.01)
 
-    assert (stops(monitor), actions(monitor)) == ([("aborted", "CancelledError")], [])
+    assert stops(monitor) == [("aborted", "CancelledError")]
+    assert [action.unanswered for action in actions(monitor)] == [True]
 
 
 async def test_concurrent_runs_with_the_same_call_ids_stay_apart_and_tools_see_their_own(run, monitor):
@@ -177,7 +181,7 @@ async def test_the_users_hooks_still_hear_everything(run):
 def test_run_sync_reports_too(monitor):
     result = RunvitalsRunner(monitor.client).run_sync(scripted(*[call("search")] * 4), SECRET)
 
-    assert (result.final_output, alarms(monitor)) == (ANSWER, ["stuck_loop"])
+    assert (result.final_output, alarms(monitor)) == (ANSWER, ["stuck_loop", "undelivered"])
     assert stops(monitor) == [("natural", None)]
 
 

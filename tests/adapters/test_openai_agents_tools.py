@@ -71,17 +71,17 @@ async def test_a_tool_error_that_ends_the_run_is_its_cause(runner, monitor, tool
 async def test_varied_calls_that_keep_failing_alike_are_a_loop(runner, monitor):
     await runner.run(scripted(*(call("broken", n) for n in range(9))), SECRET)
 
-    assert [change.evidence["rule"] for change in monitor.alarms()] == ["stale"]
+    assert [change.evidence["rule"] for change in monitor.alarms() if change.check == "loop"] == ["stale"]
 
 
 async def test_calling_a_tool_that_does_not_exist_is_a_loop_too(runner, monitor):
     run_config = {"tool_not_found_behavior": "return_error_to_model"}
     await runner.run(scripted(*[call(SECRET)] * 4), SECRET, run_config=run_config)
 
-    assert alarms(monitor) == ["stuck_loop"]
+    assert alarms(monitor) == ["stuck_loop", "undelivered"]
 
 
-@pytest.mark.parametrize(("commands", "expected"), [("aaaa", ["stuck_loop"]), ("abcd", [])])
+@pytest.mark.parametrize(("commands", "expected"), [("aaaa", ["stuck_loop", "undelivered"]), ("abcd", [])])
 async def test_a_shell_tool_is_judged_by_its_commands(runner, monitor, commands, expected):
     shell = {"type": "shell_call", "status": "completed"}
     turns = [
@@ -93,7 +93,7 @@ async def test_a_shell_tool_is_judged_by_its_commands(runner, monitor, commands,
     assert ([action.tool for action in actions(monitor)], alarms(monitor)) == (["shell"] * 4, expected)
 
 
-@pytest.mark.parametrize(("works", "expected"), [(False, ["stuck_loop"]), (True, [])])
+@pytest.mark.parametrize(("works", "expected"), [(False, ["stuck_loop", "undelivered"]), (True, [])])
 async def test_handing_back_and_forth_is_a_loop_unless_work_is_done_between(runner, monitor, works, expected):
     def rounds(name, *turns):
         agent = scripted(name=name)

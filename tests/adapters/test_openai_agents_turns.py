@@ -18,7 +18,10 @@ async def test_a_loop_after_a_handoff_is_put_down_to_the_agent_at_work(monitor, 
     triage = scripted(call("transfer_to_billing"), name="triage", handoffs=[billing])
     await drive(RunvitalsRunner(monitor.client, "desk"), mode, triage)
 
-    assert [(alarm.to, alarm.agent) for alarm in monitor.alarms()] == [("stuck_loop", "billing")]
+    assert [(alarm.to, alarm.agent) for alarm in monitor.alarms()] == [
+        ("stuck_loop", "billing"),
+        ("undelivered", "billing"),
+    ]
     assert [started.agent for started in starts(monitor)] == ["desk", "billing"]
 
 
@@ -41,7 +44,7 @@ async def test_an_mcp_result_with_is_error_is_a_failure_and_the_users_extractor_
         await RunvitalsRunner(monitor.client).run(agent, SECRET, max_turns=20)
 
     assert [bool(action.error_class) for action in actions(monitor)] == [True] * 12 + [False]
-    assert (alarms(monitor), len(heard)) == (["stuck_loop"], 13)
+    assert (alarms(monitor), len(heard)) == (["stuck_loop", "undelivered"], 13)
 
 
 async def test_a_call_that_a_guardrail_rejects_is_no_failure_of_its_tool(monitor):

@@ -55,7 +55,7 @@ async def test_a_healthy_run_finishes_with_every_model_call_counted(mode, report
 async def test_a_loop_is_caught_at_its_fourth_call(mode, reported, monitor):
     await drive(mode, reported(*[call("search")] * 4))
 
-    assert alarms(monitor) == ["stuck_loop"]
+    assert alarms(monitor) == ["stuck_loop", "undelivered"]
 
 
 async def test_one_capability_serves_runs_at_once(monitor):

@@ -29,7 +29,7 @@ def test_a_loop_after_a_handoff_is_put_down_to_the_agent_at_work(monitor, sent):
         run.call("lookup", {"id": 1}).finish("No such invoice here.")
     run.stop()
     run.handoff("late")
-    assert [alarm.agent for alarm in monitor.alarms()] == ["billing"]
+    assert [alarm.agent for alarm in monitor.alarms()] == ["billing", "billing"]
     assert [started.agent for started in sent(RunStarted)] == ["triage", "billing"]
 
 

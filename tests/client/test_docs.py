@@ -13,7 +13,7 @@ PAGES = ["docs/python.md", "docs/effects.md", "docs/guard.md"]
 
 # By heading: the example's run, and its verdicts other than the routine ones.
 EXPECTED = {
-    "A first run": ("first-run", ["stuck_loop", "finished"]),
+    "A first run": ("first-run", ["stuck_loop", "undelivered"]),
     "Tools and progress": ("import-1", ["finished"]),
     "Model calls": ("draft-2", ["over_budget", "finished"]),
     "A plain loop": ("guarded-1", ["stuck_loop", "bounded_stop"]),

@@ -130,6 +130,12 @@ def test_only_a_run_whose_owner_allowed_it_obeys(monitor, sent, settings):
     assert (run.steer(), sent(RunStarted)[0].remote) == (None, None)
 
 
+def test_an_order_that_the_owner_refuses_is_not_shown_as_done(monitor, caplog):
+    run = monitor.client.run(guard=Guard(remote=True, approve=lambda decision: False))
+    order(monitor, run, "stop")
+    assert (run.steer(), run.steer(), monitor.verdict(run.id, "cancel", "stop")) == (None, None, "pending")
+
+
 def test_an_order_waits_for_an_add_in_flight_and_lapses(monitor):
     waits, lapses = (monitor.client.run(guard=Guard(remote=True)) for _ in range(2))
     call = waits.call("refund_order", {"order": 7})

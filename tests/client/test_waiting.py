@@ -22,6 +22,7 @@ def test_a_lease_explains_a_long_wait_and_its_polling(monitor):
         for _ in range(12):
             run.call("poll", {"job": 7}).finish("still queued")
             monitor.advance(300)
+    run.call("poll", {"job": 7}).finish("It is rendered.")
     assert monitor.history(run.id, "loop") == ["working", "waiting", "working"]
     assert monitor.alarms() == []
 
@@ -80,15 +81,15 @@ def test_a_parent_waits_hours_for_more_children_than_a_run_can_hold_leases(monit
     monitor.advance(5 * HOUR)
     children[0].stop()
     assert monitor.history(parent.id, "loop") == ["working", "waiting", "working"]
-    assert monitor.alarms() == []
+    assert monitor.alarms(parent.id) == []
 
 
 def test_children_one_after_another_do_not_use_up_the_renewals(monitor):
-    with begun(monitor):
+    with begun(monitor) as parent:
         for _ in range(8):
             with monitor.client.run("helper"):
                 monitor.advance(700)
-    assert monitor.alarms() == []
+    assert monitor.alarms(parent.id) == []
 
 
 def test_a_parent_can_stall_again_once_its_children_are_done(monitor):

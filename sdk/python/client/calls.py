@@ -183,6 +183,7 @@ class Call(Cancellable):
     def abandon(self) -> None:
         """End the call with no step, as when it was interrupted and will be made again."""
         if self._end():
+            self._begun = self._begun._replace(signature=None)  # Or a stop would leave it in doubt.
             self._announce(timeout_s=0)
 
     def _announce(self, timeout_s: Any) -> None:
