@@ -185,13 +185,16 @@ class GuardedRun:
 
     def _decide(self, now: float, can_speak: bool) -> Decision | None:
         self._apply_start()
-        if self._run and self._state.orders:  # They lapse by the run's clock.
+        if self._run is None:
+            return None
+        if self._state.orders:  # They lapse by the run's clock.
             self._apply(Heartbeat(run_id=self._run.run_id, ts=now))
-        return self._run and self._state.decide(self._catch_up(self._run, now), self.permission, can_speak)
+        return self._state.decide(self._catch_up(self._run, now), self.permission, can_speak)
 
     def _hold(self, call: BegunCall) -> Decision | None:
         self._apply_start()
-        return self._run and hold(self._run, self.permission, call.tool, call.signature, call.access)
+        run = self._run
+        return hold(run, self.permission, call.tool, call.signature, call.access) if run else None
 
     def _is_approved(self, decision: Decision) -> bool:
         try:
