@@ -1,7 +1,8 @@
 """`runvitals policy apply` and `runvitals policy show`."""
 
 import asyncio
-from contextlib import closing
+import getpass
+from contextlib import closing, suppress
 from pathlib import Path
 
 import click
@@ -41,6 +42,8 @@ def apply(file: Path, live: bool, url: str | None, token: str | None, kafka: Kaf
     """
     policy = read_policy(file)
     order = order_of(policy, live=live)
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        order = order_of(policy, live=live, by=getpass.getuser())
     if url:
         with closing(HttpTransport(Endpoint.parse(url, token))) as server:
             server.send_policy(encode_policy(order))

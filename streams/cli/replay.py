@@ -6,10 +6,11 @@ from typing import Any
 import click
 import msgspec
 
+from runvitals.amounts import counted
 from runvitals.errors import RunvitalsError
 from runvitals.streams.analysis.document import print_blocks
 from runvitals.streams.analysis.replay import summary
-from runvitals.streams.analysis.replay.comparison import diff, side_by_side
+from runvitals.streams.analysis.replay.comparison import AFTER, diff, side_by_side
 from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.streams.analysis.replay.guard_trial import GuardTrial
 from runvitals.streams.cli.history import format_option, open_history, sources_argument
@@ -21,6 +22,7 @@ from runvitals.streams.cli.options import (
     to_policy,
     until_option,
 )
+from runvitals.streams.terminal import warn
 from runvitals.tables.policy import Policy
 from runvitals.verdicts import SEVERITY_RANK, Incident, Severity
 
@@ -71,11 +73,12 @@ def command(
     """Judge recorded history, and write to no topic.
 
     A SOURCE is a file (plain or gzip), a folder, - or kafka://HOST:PORT/TOPIC. The clock stops at the
-    last record, or runs on to --until. Exits 1 if any input was rejected, or if --fail-on finds no run.
+    last record, or runs on to --until. Exits 1 if any input was rejected, or if --fail-on finds no
+    run, or one that it cannot judge.
     """
     if guard and (against or incidents or fail_on):
         raise click.UsageError("--guard cannot be combined with --against, --incidents or --fail-on")
-    seen: set[Severity] = set()
+    seen, blind = set[Severity](), summary.NotJudged()
     until, is_cut = history["until"], history["since"] is not None
     with open_history("Replaying", **history) as reading:
         replay = Replay(policy, until, reading.reject, is_cut, incidents=not guard)
@@ -86,7 +89,8 @@ def command(
             else:
                 print_blocks(trial.in_words())
         elif against:
-            records = side_by_side(reading, replay, Replay(against, until, incidents=True))
+            both = side_by_side(reading, replay, Replay(against, until, incidents=True))
+            records = ((side, one if side == AFTER else blind.note(one)) for side, one in both)
             found = diff(pair for pair in records if isinstance(pair[1], Incident) or not incidents)
             seen = (
                 summary.write_differences(found)
@@ -94,15 +98,23 @@ def command(
                 else summary.print_differences(found, replay, against, show_all)
             )
         else:
-            changes = (one for one in replay.run(reading) if isinstance(one, Incident) or not incidents)
+            changes = (
+                one
+                for one in map(blind.note, replay.run(reading))
+                if isinstance(one, Incident) or not incidents
+            )
             seen = (
                 summary.write_changes(changes)
                 if as_json
-                else summary.print_changes(changes, replay, show_all)
+                else summary.print_changes(changes, replay, blind, show_all)
             )
+    for line in blind.in_words():
+        warn(line)
     summary.warn_of_lost_starts(replay)
     reading.exit_if_any_were_rejected()
     if fail_on and not replay.runs:
         raise RunvitalsError("nothing was judged, as no run was read")
     if fail_on and any(SEVERITY_RANK[severity] >= SEVERITY_RANK[fail_on] for severity in seen):
         sys.exit(SEVERITY_REACHED)
+    if fail_on and blind.runs:
+        raise RunvitalsError(f"{counted(len(blind.runs), 'run')} could not be judged")

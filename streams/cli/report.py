@@ -9,6 +9,7 @@ import msgspec
 from click.core import ParameterSource
 
 from runvitals.amounts import listed
+from runvitals.errors import RunvitalsError
 from runvitals.streams.analysis.outputs import check_html_output
 from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.streams.analysis.replay.summary import warn_of_lost_starts
@@ -39,6 +40,7 @@ from runvitals.tables.policy import Policy
 @click.option("--agent", metavar="NAME", help="Only this agent's runs.")
 @click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, help="Only runs with this label.")
 @click.option("--compare", metavar="KEY=OLD KEY=NEW", nargs=2, help="Put two values of a label side by side.")
+@click.option("--fail-on-worse", is_flag=True, help="With --compare: exit 3 if NEW is worse for any alarm.")
 @policy_option
 @format_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -56,6 +58,7 @@ def command(
     agent: str | None,
     labels: tuple[str, ...],
     compare: tuple[str, str] | None,
+    fail_on_worse: bool,
     policy: Policy | None,
     source_format: str | None,
     as_json: bool,
@@ -72,6 +75,8 @@ def command(
         raise click.UsageError("SOURCE and --data name two places to read; give one")
     if not sources and (_was_typed("policy") or source_format):
         raise click.UsageError("--policy and --format need a SOURCE: the store's runs are already judged")
+    if fail_on_worse and not compare:
+        raise click.UsageError("--fail-on-worse needs --compare")
     if as_json and as_csv:
         raise click.UsageError("--json and --csv both print to standard output; give one")
     if url and not (html and url.lower().startswith(("http://", "https://"))):
@@ -97,6 +102,10 @@ def command(
         stderr.print(printable(f"Wrote {html}."))
     warn_of_lost_starts(replay)
     reading.exit_if_any_were_rejected()
+    if fail_on_worse and not any(one.first.of and one.second.of for one in trends.comparison):
+        raise RunvitalsError("nothing was compared, as one side has no run")
+    if fail_on_worse and any(one.finding == "worse" for one in trends.comparison):
+        sys.exit(3)
 
 
 def _was_typed(name: str) -> bool:

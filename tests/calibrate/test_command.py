@@ -119,8 +119,10 @@ def test_a_pick_that_is_no_better_is_advised_against_first_and_nowhere_advised()
     report = Path("calibration.html").read_text()
 
     assert lines[2].startswith("Keep the policy that you have. The calibrated one is no better.")
-    assert lines[4] == "What the calibrated policy changes (not recommended)"
-    assert lines[6].split() == ["confirm_windows", "2", "1"]
+    assert lines[4].startswith("The starting policy, default@")
+    assert re.match(" Stuck runs caught +10 of 11 +all labelled runs;", lines[6])
+    changes = lines.index("What the calibrated policy changes (not recommended)")
+    assert lines[changes + 2].split() == ["confirm_windows", "2", "1"]
     assert '</nav><p class="advice"><strong>Keep the policy that you have.' in report
     assert not re.search("adopt|policy apply|--against", "\n".join([*lines, report]), re.IGNORECASE)
 
@@ -134,10 +136,11 @@ def test_a_false_alarm_yields_a_policy_that_never_replaces_the_one_it_began_from
     assert (
         "1 labelled (1 by resolutions), " in result.stdout and "\nAdopt the remedied policy." in result.stdout
     )
-    assert "Change confirm_windows from 2 to 4." in result.stdout
-    assert "Change confirm_windows from 2 to 4." in Path("calibration.html").read_text()
+    assert "Change confirm_windows from 2 to 8." in result.stdout
+    assert "Change confirm_windows from 2 to 8." in Path("calibration.html").read_text()
     assert result.stdout.endswith("runvitals policy apply remedied-2.toml\n")
-    assert (rules.confirm_windows, rules.silence_s) == (4, 77)
+    assert (rules.confirm_windows, rules.silence_s) == (8, 77)
+    assert re.search(r"The remedied policy, \S+\n.*\n False alarms +0 of 1 ", result.stdout)
 
 
 def log_policy(text):
@@ -151,7 +154,7 @@ def policy_files():
 
 def test_it_starts_from_the_policy_in_force_and_warns_if_given_another():
     write_history(Path(), SMALL)
-    log_policy("silence_s = 11")
+    log_policy("silence_s = 111")
     log_policy("silence_s = 77")
     Path("other.toml").write_text("")
 

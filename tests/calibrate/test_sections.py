@@ -23,7 +23,11 @@ def patching(count):
     patches = (
         {"tool": "edit", "signature": f"e{n}", "result": "ok", "acknowledged": True} for n in range(count)
     )
-    return [step for patch in patches for step in (patch, *same(1))]
+    return [
+        step
+        for patch in patches
+        for step in (patch, {"tool": "test", "signature": "t", "error_class": "Failed"})
+    ]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +65,13 @@ def test_agents_that_differ_get_sections_and_budgets_of_their_own():
     )
 
     assert calibrated(events).chosen.document()["agent"] == {
-        "writer": {"estimated_remaining_s": 20, "stall_s": 45, "budget_tokens": 8300, "budget_usd": 0.13},
+        "writer": {
+            "estimated_remaining_s": 20,
+            "stall_s": 45,
+            "budget_tokens": 8300,
+            "budget_usd": 0.13,
+            "timeout_s": 60,
+        },
         "slow": {"estimated_remaining_s": 400, "stall_s": 450},
     }
 
@@ -108,7 +118,7 @@ def test_every_section_of_the_starting_policy_is_kept_and_judges_the_sweep():
         chain_budget_usd = 2.5
         severity.tool.outage = "warning"
         agent.bot.circle_runs = 20
-        agent.absent.silence_s = 5
+        agent.absent.silence_s = 50
         tool."po*".loop = false
         schedule.nightly = {agent = "bot", cron = "0 2 * * *", timezone = "Europe/Paris", labels = {a = "b"}}
         """

@@ -24,7 +24,7 @@ def test_each_class_is_timed_by_its_own_high_percentiles_with_no_labels():
     assert (chat.estimated_remaining_s, chat.stall_s) == (390, 45)  # the 38th of 40 runs
     assert (export.estimated_remaining_s, export.stall_s) == (4400, 1800)
     assert calibration.chosen.defaults == DEFAULT_POLICY.defaults
-    assert ("stalled", "60", "0") in volume(calibration).rows
+    assert ("stalled", "80", "0") in volume(calibration).rows
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_each_class_is_timed_by_its_own_high_percentiles_with_no_labels():
     [
         many(5, "capped", fresh(3), gap_s=500, cause="step_cap"),
         many(5, "open", fresh(3), gap_s=500, cause=None),
-        many(5, "looping", same(6), gap_s=500),
+        many(5, "looping", [{"signature": "s", "error_class": "Refused"}] * 9, gap_s=15),
         many(5, "stuck", fresh(3), gap_s=500),
         many(5, "empty", [*fresh(3), {"type": "outcome", "verified": False, "source": "checker"}], gap_s=500),
     ],
@@ -91,3 +91,14 @@ def test_labels_shorten_the_stall_window_no_further_than_it_takes_to_catch_a_han
     assert calibration.timings[0].timing.stall_s == 450
     assert calibration.chosen.defaults.stall_s == 300
     assert {(alarm.verdict, alarm.step) for alarm in calibration.held_out.values()} == {("stalled", 2)}
+
+
+def test_a_timeout_and_a_budget_of_steps_come_from_healthy_runs_and_alarm_none_of_them():
+    events = many(30, "ok", fresh(10), gap_s=10)
+    calibration = calibrated(events)
+    rules = calibration.chosen.defaults
+
+    assert (rules.timeout_s, rules.budget_steps, calibration.under_chosen.alerts) == (240, 20, {})
+    quick = calibrated(many(30, "ok", fresh(2), gap_s=0.1))
+    assert (quick.chosen.defaults.timeout_s, quick.under_chosen.alerts) == (60, {})
+    assert calibrated(many(30, "ok", fresh(10))).chosen.defaults.timeout_s is None

@@ -120,6 +120,18 @@ NEWS = [event("action", 10 + n, tool="read", signature=f"s{n}", result=f"r{n}") 
                 "stopped the run after step 4",
             ],
         ),
+        (
+            None,
+            [
+                event("guard_acted", 8, action="hold", verdict="unsafe_retry"),
+                event("guard_acted", 9, action="nudge", verdict="ordered", order_id="o"),
+            ],
+            [
+                "nudged the model after step 4, over stuck_loop; the loop still stands",
+                "held a call after step 4, over unsafe_retry",
+                "passed on a note after step 4, on a person's order",
+            ],
+        ),
     ],
 )
 def test_it_shows_what_a_guard_did_and_what_came_of_it(runvitals, events_file, shadow, after, lines):

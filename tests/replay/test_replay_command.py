@@ -102,6 +102,34 @@ def test_the_guard_trial_follows_a_policy_in_the_log(runvitals, events_file):
     assert (plain["stopped"], lenient["stopped"]) == (["r"], [])
 
 
+@pytest.mark.parametrize("starts", [False, True], ids=["ends alone", "starts too"])
+def test_the_guard_trial_holds_an_unsafe_retry_once_and_not_the_first_try(runvitals, events_file, starts):
+    call = {"run_id": "r", "ts": START, "tool": "refund_order", "signature": "s"}
+    events = [{"type": "run_started", "run_id": "r", "ts": START}]
+    for call_id, end in (("1", {"error_class": "Timeout", "unanswered": True}), ("2", {"result": "paid"})):
+        events += [call | {"type": "action_started", "call_id": call_id}] * starts
+        events.append(call | {"type": "action", "call_id": call_id} | end)
+    (trial,) = records(runvitals("replay", events_file(*events), "--guard", "--json"))
+
+    assert (trial["held"], trial["held_calls"]) == (["r"], 1)
+    assert "Held: 1 call of 1 run" in runvitals("replay", events_file(*events), "--guard").stdout
+
+
+def test_a_run_that_cannot_be_judged_is_named_and_fails_the_gate(runvitals, events_file):
+    start = {"type": "run_started", "run_id": "blind", "ts": START, "agent": "bot", "expects_outcome": False}
+    bare = {"type": "action", "run_id": "blind", "ts": START, "tool": "search"}
+    stop = {"type": "run_stopped", "run_id": "blind", "ts": START, "cause": "natural"}
+    path = events_file(start | {"labels": {"spans": "openllmetry"}}, bare, bare, stop)
+    shown = runvitals("replay", path)
+
+    assert "0 runs needed a person, and 1 could not be judged." in shown.stdout
+    assert "1 run of bot (blind)" in shown.stderr and "TRACELOOP_TRACE_CONTENT" in shown.stderr
+    assert (shown.exit_code, runvitals("replay", path, "--fail-on", "critical").exit_code) == (0, 1)
+    assert "Not judged" in runvitals("explain", "blind", path).stdout
+    mostly_seen = events_file(start, bare, *looping("blind", 3), stop)
+    assert runvitals("replay", mostly_seen, "--fail-on", "critical").exit_code == 0
+
+
 def test_since_says_how_many_runs_may_have_lost_their_start(runvitals):
     result = runvitals("replay", EXAMPLE_RUNS, "--since", "2026-03-02T09:00:10Z")
     assert "3 runs may have begun before" in result.stderr
@@ -138,7 +166,7 @@ def test_names_cannot_steer_the_terminal(runvitals, events_file, command):
 
 def test_against_lists_what_a_policy_would_add_drop_and_move(runvitals, events_file, tmp_path):
     other = tmp_path / "other.toml"
-    other.write_text("confirm_windows = 4\nsilence_s = 3")
+    other.write_text("confirm_windows = 4\nsilence_s = 3\nheartbeat_s = 0")
     path = events_file(*looping("short"), *looping("long", 8))
     listed = records(runvitals("replay", path, "--against", other, "--json"))
     assert [

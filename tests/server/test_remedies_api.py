@@ -44,3 +44,29 @@ def test_a_search_that_runs_out_of_time_says_so(tmp_path, monkeypatch):
         503,
         "no answer was found in 0 s; `runvitals calibrate` has no such limit",
     )
+
+
+def test_an_offer_is_applied_on_top_of_the_policy_in_force_and_a_bad_one_changes_nothing(tmp_path):
+    async def apply(*changes):
+        async with (
+            open_server(ServerSettings(port=0, data=tmp_path)) as server,
+            ClientSession(server.url) as http,
+        ):
+            bodies = ({"changes": [{"key": key, "new": new}], "by": "ana"} for key, new in changes)
+            statuses = [(await http.post("/v1/remedies/apply", json=body)).status for body in bodies]
+            return statuses, await (await http.get("/v1/policy")).json()
+
+    good = [("stall_s", 1800), ("tool.poll.poll_for_s", 600)]
+    bad = [
+        ("stall_s", "long"),
+        ("name", "x"),
+        ("a.b", 1),
+        ("a.b.stall_s", 1),
+        ("= 1\n", 1),
+        ("schedule.x.grace_s", 1),
+    ]
+    statuses, in_force = asyncio.run(apply(*good, *bad))
+
+    assert statuses == [200] * 2 + [400] * 6
+    assert in_force["document"]["stall_s"] == 1800
+    assert in_force["document"]["tool"] == {"poll": {"poll_for_s": 600}}

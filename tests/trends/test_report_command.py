@@ -133,6 +133,16 @@ def test_an_empty_span_and_a_label_that_nobody_has_are_said_to_be_so(tmp_path, h
     assert "has the label version=v3" in report(history, "--compare", "version=v1", "version=v3").stdout
 
 
+def test_the_gate_fails_only_if_the_new_side_is_worse_and_the_finding_names_it(tmp_path):
+    fates = {"v9": "finished", "v10": "looped"}
+    runs = [run(f"{v}-{n}", END + n, fates[v], labels={"version": v}) for v in fates for n in range(30)]
+    gate = [write_file(tmp_path / "runs.ndjson", runs), "--fail-on-worse", "--compare"]
+
+    assert "v10 is worse" in report(*gate, "version=v9", "version=v10", status=3).stdout
+    assert "v9 is better" in report(*gate, "version=v10", "version=v9").stdout
+    assert "nothing was compared" in report(*gate, "version=v9", "version=v11", status=1).stderr
+
+
 def test_a_bad_line_is_named_and_the_rest_is_counted(history):
     history.write_text(f'{history.read_text()}{{"type": "action"}}\n')
     done = report(history, "--json", status=1)
@@ -148,6 +158,7 @@ def test_a_bad_line_is_named_and_the_rest_is_counted(history):
         ("--last 1h --since 5", 1, "give one"),
         ("--since 9 --until 5", 1, "since is after until"),
         ("file --data folder", 2, "two places"),
+        ("--fail-on-worse", 2, "needs --compare"),
         ("--json --csv", 2, "give one"),
         ("--format atif", 2, "already judged"),
         ("--html out --url localhost", 2, "begins with http"),

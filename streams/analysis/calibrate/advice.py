@@ -35,7 +35,7 @@ def _choose(calibration: Calibration) -> Recommendation:
     changes = [remedy for remedy in calibration.remedies.found if remedy.edits]
     if changes and not any(remedy.real_alarms_lost for remedy in changes):
         alarms = counted(sum(len(remedy.marks) for remedy in changes), "false alarm")
-        reason = f"It is the starting policy with the least change that prevents {alarms}."
+        reason = f"It is the starting policy with a change that prevents {alarms}."
         return Recommendation("remedied", "Adopt the remedied policy.", reason)
     return Recommendation("starting", "Keep the policy that you have.", reason)
 

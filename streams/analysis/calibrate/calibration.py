@@ -14,13 +14,13 @@ from runvitals.errors import RunvitalsError
 from runvitals.streams.analysis.calibrate.history import TOP, History, RecordedRun, Section
 from runvitals.streams.analysis.calibrate.norms import (
     Timing,
-    derive_budgets,
+    derive_limits,
     derive_timing,
     is_healthy,
     tool_edits,
 )
 from runvitals.streams.analysis.calibrate.remedies import Remedies, find_marks, label_runs
-from runvitals.streams.analysis.calibrate.settings import Changes, edited
+from runvitals.streams.analysis.calibrate.settings import LIMITS, Changes, edited
 from runvitals.streams.analysis.calibrate.sweep import (
     Group,
     ReportProgress,
@@ -39,7 +39,7 @@ _POLICY_NAME = "calibrated"
 STEPS_PER_CHANGE = 1.5
 """What a changed setting must save on each caught run. One confirmation less always saves one step."""
 
-_UNSET_BY_DEFAULT = ("estimated_remaining_s", "budget_tokens", "budget_usd")
+_UNSET_BY_DEFAULT = ("estimated_remaining_s", *LIMITS)
 
 Timings = Mapping[Section, Timing]
 
@@ -189,9 +189,9 @@ class _Fitter:
         changes: dict[Section, Changes] = {}
         for group, choice in choices.items():
             for section in (group.section, *dict.fromkeys(run.section for run in group.runs)):
-                budgets, rules = derive_budgets(self.healthy.get(section, ()), held_out), group.rules
-                # A budget is somebody's decision, so only a missing one is filled in.
-                norms = {name: value for name, value in budgets.items() if getattr(rules, name) is None}
+                limits, rules = derive_limits(self.healthy.get(section, ()), held_out), group.rules
+                # A limit is somebody's decision, so only a missing one is filled in.
+                norms = {name: value for name, value in limits.items() if getattr(rules, name) is None}
                 if timing := timings.get(section):
                     norms |= {
                         "estimated_remaining_s": timing.estimated_remaining_s,

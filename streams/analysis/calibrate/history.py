@@ -40,8 +40,8 @@ class RecordedRun:
     """Without those that were sent again."""
     totals: list[tuple[int, int]] = field(default_factory=lambda: [(0, 0)])
     """Its steps and tokens, over all its tasks, after each count of events."""
-    dearest_task: dict[str, float] = field(default_factory=lambda: {"budget_tokens": 0, "budget_usd": 0})
-    """By the budget that would bound it, which counts from each fresh start."""
+    dearest_task: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """By the limit that would bound it, which counts from each fresh start."""
     task_class: str | None = None
     agent: str | None = None
     has_clock: bool = False
@@ -82,7 +82,8 @@ class History:
     ends_at: float = 0.0
     readings: list[ClockReading] = field(default_factory=list)
     """Those that carry a policy. They say what people saw, and judge no candidate."""
-    incident_resolutions: list[Arrival] = field(default_factory=list)
+    resolutions_apart: list[Arrival] = field(default_factory=list)
+    """Those that are no event of a run: of incidents, and marks on earlier alarms."""
 
     @property
     def logged_policies(self) -> list[Policy]:
@@ -118,7 +119,7 @@ def read_history(
             if isinstance(item, ClockReading):
                 history.readings += [item] if item.policy else []
             elif resolves_an_incident(item.event):
-                history.incident_resolutions.append(item)
+                history.resolutions_apart.append(item)
             else:
                 arrivals[item.event.run_id].append(item)
     policy = policy or history.policy_in_force
@@ -153,8 +154,11 @@ def _as_the_fold_saw(run_id: str, arrivals: Iterable[Arrival], policy: Policy) -
             works_from = max([state.heard_at, *(lease.expires_at for lease in task.leases.valid())])
         run.first_stop, run.is_in_a_loop = run.first_stop or task.stop.final, task.standing_loop() is not None
         run.has_ended = task.stop.final is not None or not run.has_clock
-        for budget, spent in (("budget_tokens", task.tokens), ("budget_usd", task.usd)):
-            run.dearest_task[budget] = max(run.dearest_task[budget], spent)
+        used = {"budget_tokens": task.tokens, "budget_usd": task.usd, "budget_steps": task.steps}
+        if state.clock.ticking:
+            used["timeout_s"] = (task.stop.final.at if task.stop.final else state.heard_at) - task.started_at
+        for limit, amount in used.items():
+            run.dearest_task[limit] = max(run.dearest_task[limit], amount)
     return run
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from runvitals.events import Action, ActionStarted
 from runvitals.streams.analysis.calibrate.history import RecordedRun
-from runvitals.streams.analysis.calibrate.settings import SETTINGS, WAIT, Edit
+from runvitals.streams.analysis.calibrate.settings import LIMITS, SETTINGS, WAIT, Edit
 from runvitals.streams.analysis.calibrate.statistics import percentile
 from runvitals.streams.analysis.calibrate.sweep import Sweep
 from runvitals.streams.analysis.calibrate.trial import Flags
@@ -59,14 +59,16 @@ def derive_timing(healthy: Sequence[RecordedRun], swept: Sweep, held_out: frozen
     )
 
 
-def derive_budgets(healthy: Sequence[RecordedRun], held_out: frozenset[str]) -> dict[str, float]:
-    budgets = {}
-    for name in ("budget_tokens", "budget_usd"):
+def derive_limits(healthy: Sequence[RecordedRun], held_out: frozenset[str]) -> dict[str, float]:
+    limits = {}
+    for name in LIMITS:
         reporting = [run for run in healthy if run.dearest_task[name]]
         known = [run.dearest_task[name] for run in reporting if run.run_id not in held_out]
         if known and len(reporting) >= MIN_SPENDING_RUNS:
-            budgets[name] = SETTINGS[name].rounded_up(percentile(known, QUIET_PERCENTILE) * BUDGET_MARGIN)
-    return budgets
+            least = percentile(known, QUIET_PERCENTILE) * BUDGET_MARGIN
+            if least <= SETTINGS[name].ladder[-1]:
+                limits[name] = SETTINGS[name].rounded_up(least)
+    return limits
 
 
 def tool_edits(runs: Iterable[RecordedRun], policy: Policy) -> list[Edit]:
@@ -77,7 +79,7 @@ def tool_edits(runs: Iterable[RecordedRun], policy: Policy) -> list[Edit]:
         silence_s = policy.rules_for(run.task_class, run.agent).silence_s
         waits = [("timeout_s", tool, took_s, took_s > silence_s) for tool, took_s in _calls(run)]
         waits += [
-            ("poll_for_s", tool, took_s, calls >= _CALLS_OF_A_LOOP) for tool, took_s, calls in _polls(run)
+            ("poll_for_s", tool, took_s, calls >= _CALLS_OF_A_LOOP) for tool, took_s, calls in polls_of(run)
         ]
         for setting, tool, took_s, is_alarming in waits:
             own = longest[tool, setting]
@@ -113,7 +115,7 @@ class _Poll(NamedTuple):
     calls: int
 
 
-def _polls(run: RecordedRun) -> Iterator[tuple[str, float, int]]:
+def polls_of(run: RecordedRun) -> Iterator[tuple[str, float, int]]:
     """A poll is one call, made again until it gives another answer. A loop never gets one."""
     polls: dict[str | None, _Poll] = {}
     acknowledged = set()

@@ -9,8 +9,13 @@ from typing import Any, Literal, NamedTuple
 
 from runvitals.amounts import counted, listed
 from runvitals.events import Resolution
-from runvitals.streams.analysis.calibrate.history import History
-from runvitals.streams.analysis.calibrate.prevention import find_preventions, may_return, survives
+from runvitals.streams.analysis.calibrate.history import History, RecordedRun
+from runvitals.streams.analysis.calibrate.prevention import (
+    find_preventions,
+    follows_a_loop,
+    may_return,
+    survives,
+)
 from runvitals.streams.analysis.calibrate.settings import Edit, edited
 from runvitals.streams.analysis.calibrate.trial import (
     STUCK_VERDICTS,
@@ -24,8 +29,9 @@ from runvitals.streams.analysis.outputs import as_toml
 from runvitals.streams.analysis.replay.comparison import AFTER, Difference, diff
 from runvitals.streams.log import Arrival, ClockReading
 from runvitals.streams.log.alarms import AlarmKey
-from runvitals.tables.checks import CHECKS
+from runvitals.tables.checks import CHECKS, GROUP_CHECKS
 from runvitals.tables.policy import Policy
+from runvitals.times import parse_time
 from runvitals.verdicts import Incident
 
 MAX_CHANGES = 10
@@ -51,27 +57,49 @@ class Mark(NamedTuple):
         earlier = (one for one in reversed(episodes.get(self.key, ())) if one.start <= self.place)
         return next((one for one in earlier if self.verdict in (None, one.alarm.to)), None)
 
+    def raised_in(self, episodes: Episodes) -> Episode | None:
+        """A policy that has been eased since may only have put the alarm off. Silence is other trouble."""
+        later = (one for one in episodes.get(self.key, ()) if one.alarm.to != "unreachable")
+        put_off = next((one for one in later if self.verdict in (None, one.alarm.to)), None)
+        return self.episode_in(episodes) or put_off
+
 
 def find_marks(history: History, policy: Policy, deadline: float = inf) -> list[Mark]:
     """Oldest first. Of two about one alarm, the later counts.
 
     People saw what the logged policies raised. Where none is logged, `policy` stands in.
     """
-    runs = [run for run in history.runs if any(getattr(event, "feedback", None) for event, _ in run.arrivals)]
+    apart = [
+        (one, at) for one, at in history.resolutions_apart if isinstance(one, Resolution) and one.feedback
+    ]
+    named = {event.run_id for event, _ in apart if event.check not in GROUP_CHECKS}
+    runs = [
+        run
+        for run in history.runs
+        if run.run_id in named or any(getattr(event, "feedback", None) for event, _ in run.arrivals)
+    ]
     items: list[Arrival | ClockReading] = [arrival for run in runs for arrival in run.arrivals]
     if history.readings:
         items = sorted([*history.readings, *items], key=lambda item: item.observed_at)
     seen = episodes_in(try_together(items, None if history.readings else policy, history.ends_at, deadline))
-    marks: dict[tuple[AlarmKey, float | None], Mark] = {}
-    for run in runs:
-        for mark in _marks_of_run(run.arrivals, seen):
-            episode = mark.episode_in(seen)
-            start, verdict = (episode.start, episode.alarm.to) if episode else (None, None)
-            marks[mark.key, start] = mark._replace(verdict=verdict)
-    for event, at in history.incident_resolutions:
-        if isinstance(event, Resolution) and event.feedback:
+    said = [mark for run in runs for mark in _marks_of_run(run.arrivals, seen)]
+    by_id = {run.run_id: run for run in runs}
+    for event, at in apart:
+        if event.check in GROUP_CHECKS:
             key = ("", event.check, event.subject)
-            marks[key, at] = Mark(key, at, event.feedback == "false_alarm", at)
+            said.append(Mark(key, event.raised_at or at, event.feedback == "false_alarm", at))
+        elif run := by_id.get(event.run_id):
+            key = (event.run_id, event.check, event.subject)
+            place = _place_at(event.raised_at or 0, run, seen.get(key, ()))
+            said.append(Mark(key, place, event.feedback == "false_alarm", at))
+    marks: dict[tuple[AlarmKey, float | None], Mark] = {}
+    for mark in sorted(said, key=lambda mark: mark.observed_at):
+        if not mark.key[0]:
+            marks[mark.key, mark.place] = mark
+            continue
+        episode = mark.episode_in(seen)
+        start, verdict = (episode.start, episode.alarm.to) if episode else (None, None)
+        marks[mark.key, start] = mark._replace(verdict=verdict)
     return sorted(marks.values(), key=lambda mark: mark.observed_at)
 
 
@@ -83,6 +111,12 @@ def label_runs(history: History, marks: Sequence[Mark]) -> None:
         is_of_stuck = mark.verdict in STUCK_VERDICTS or (mark.verdict is None and check == "loop")
         if is_of_stuck and (run := unlabelled.pop(run_id, None)):
             run.truth, run.is_labelled_by_feedback = "fine" if mark.is_false else "stuck", True
+
+
+def _place_at(time: float, run: RecordedRun, seen: Sequence[Episode]) -> float:
+    """Of the alarm that was raised then, or else of the run's next event."""
+    starts = [one.start for one in seen if parse_time(one.alarm.at) == time]
+    return starts[-1] if starts else 1 + sum(event.ts <= time for event, _ in run.arrivals)
 
 
 def _marks_of_run(arrivals: Sequence[Arrival], seen: Episodes) -> Iterator[Mark]:
@@ -165,7 +199,7 @@ class Remedies:
         else:
             yield f"Change {', and '.join(map(str, remedy.edits))}."
             if remedy.may_return:
-                yield "That is enough so far, but the trouble had not ended, so the alarm may yet come."
+                yield "The trouble had not ended, so this leaves it much room. Beyond that, the alarm comes."
             yield from _of_effects(remedy, counted(len(self._history.runs), "run"))
 
     def as_json(self) -> dict[str, Any]:
@@ -188,8 +222,12 @@ class Remedies:
     def _work_through(self) -> None:
         """Takes each mark off the waiting list once it has its answer."""
         before = self._replay(self.policy)
-        raised = [(mark, mark.episode_in(before)) for mark in self._waiting]
-        self._waiting = [mark._replace(verdict=episode.alarm.to) for mark, episode in raised if episode]
+        raised = [(mark, mark.raised_in(before)) for mark in self._waiting]
+        self._waiting = [
+            mark._replace(verdict=episode.alarm.to, place=max(mark.place, episode.start))
+            for mark, episode in raised
+            if episode
+        ]
         for mark in (mark for mark, episode in raised if not episode):
             self._file_under("not_raised", mark)
         for _ in range(MAX_SEARCHES):
@@ -198,10 +236,14 @@ class Remedies:
             episode = self._waiting[0].episode_in(before)
             if episode is None:  # an earlier change put it off until after its resolution
                 self._file_under("not_searched", self._waiting.pop(0))
-            elif options := find_preventions(episode, before, self._history, self.policy, self._deadline):
+            elif options := self._preventions(episode, before):
                 before = self._take_best(sorted(options, key=_size), episode, before)
             else:
                 self._file_under("no_setting", self._waiting.pop(0))
+
+    def _preventions(self, episode: Episode, before: Episodes) -> list[list[Edit]]:
+        real = [one for mark in self._real if (one := mark.episode_in(before))]
+        return find_preventions(episode, real, before, self._history, self.policy, self._deadline)
 
     def _file_under(self, outcome: Finding, mark: Mark) -> None:
         """Marks of one kind share a remedy that changes nothing."""
@@ -242,9 +284,8 @@ class Remedies:
             (side, one) for side, each in enumerate((before, after)) for own in each.values() for one in own
         ]
         sides.sort(key=lambda pair: pair[1].start)
-        effects = diff(
-            (side, one.alarm) for side, one in sides if side == AFTER or one.alarm.id not in false_ids
-        )
+        alarms = ((side, one.alarm) for side, one in sides if not follows_a_loop(one.alarm))
+        effects = diff((side, alarm) for side, alarm in alarms if side == AFTER or alarm.id not in false_ids)
         return Remedy("prevented", prevented, edits, effects, real_ids), after
 
     def _replay(self, policy: Policy) -> Episodes:

@@ -14,7 +14,7 @@ from runvitals.streams.analysis.calibrate.norms import DURATION_PERCENTILE, QUIE
 from runvitals.streams.analysis.calibrate.settings import differences, spelled
 from runvitals.streams.analysis.calibrate.statistics import number, percent
 from runvitals.streams.analysis.calibrate.trade_off import trade_off
-from runvitals.streams.analysis.calibrate.trial import score
+from runvitals.streams.analysis.calibrate.trial import Score, Trial, score, try_policy
 from runvitals.streams.analysis.document import (
     Block,
     Cell,
@@ -78,8 +78,9 @@ def results(calibration: Calibration) -> dict[str, Any]:
 def print_results(
     calibration: Calibration, sources: Sequence[str], report: Path, policies: Mapping[str, Path]
 ) -> None:
-    lead = [Paragraph(_extent(calibration, sources)), _advice(calibration)]
-    print_blocks([*lead, *_tables(calibration), *_remedies(calibration), *_caveats(calibration)])
+    advised = Table(_advised_name(calibration), "", ("", "figure", ""), list(_headlines(calibration)))
+    lead: list[Block] = [Paragraph(_extent(calibration, sources)), _advice(calibration), advised]
+    print_blocks([*lead, *_remedies(calibration), *_tables(calibration), *_caveats(calibration)])
     unchanged = " (the starting policy, unchanged)" if calibration.chosen is calibration.start else ""
     stdout.print(f"\nReport: {printable(str(report))}")
     stdout.print(printable(f"Policy: {policies['calibrated']}{unchanged}"))
@@ -107,6 +108,7 @@ def render_report(calibration: Calibration, sources: Sequence[str]) -> str:
         [
             tag("nav", *(tag("a", heading, href=f"#{anchor}") for anchor, heading, _ in chapters)),
             _advice(calibration),
+            tag("h2", _advised_name(calibration)),
             headlines(*_headlines(calibration)),
             *_caveats(calibration),
             *(
@@ -118,7 +120,6 @@ def render_report(calibration: Calibration, sources: Sequence[str]) -> str:
 
 
 def _chapters(calibration: Calibration) -> Iterator[Chapter]:
-    yield "results", "Results", _tables(calibration)
     if remedies := _remedies(calibration):
         if text := calibration.remedies.text:
             remedies.append(
@@ -126,6 +127,7 @@ def _chapters(calibration: Calibration) -> Iterator[Chapter]:
             )
             remedies.append(verbatim("pre", text))
         yield "remedies", "Marked as false alarms", remedies
+    yield "results", "Results", _tables(calibration)
     yield "trade-off", "Trade-off", [_of_group(calibration, result) for result in calibration.groups]
     yield from cases(calibration)
     is_advised = recommend(calibration).policy == "calibrated"
@@ -160,23 +162,36 @@ def _remedies(calibration: Calibration) -> list[Block]:
     ]
 
 
+def _advised_name(calibration: Calibration) -> str:
+    name = recommend(calibration).policy
+    policies = {"starting": calibration.start, "calibrated": calibration.chosen}
+    return f"The {name} policy, {policies.get(name, calibration.remedies.policy).id}"
+
+
+def _advised(calibration: Calibration) -> tuple[Trial, Score, str]:
+    """How the advised policy does, and what its score is measured on."""
+    match recommend(calibration).policy:
+        case "calibrated":
+            return calibration.under_chosen, calibration.scores[1], "held out"
+        case "starting":
+            return calibration.under_start, calibration.scores[0], "all labelled runs"
+    trial = try_policy(calibration.history.runs, calibration.remedies.policy)
+    return trial, score(calibration.history.runs, trial.flags), "not held out"
+
+
 def _headlines(calibration: Calibration) -> Iterator[tuple[str, Cell, str]]:
-    runs, held_out = len(calibration.history.runs), calibration.scores[1]
-    for name, share in (("Stuck runs caught", held_out.caught), ("False alarms", held_out.false_alarms)):
+    runs, (trial, scored, basis) = len(calibration.history.runs), _advised(calibration)
+    for name, share in (("Stuck runs caught", scored.caught), ("False alarms", scored.false_alarms)):
         if share.total:
-            detail = f"held out; 95% interval {percent(share.low)} to {percent(share.high)}"
+            detail = f"{basis}; 95% interval {percent(share.low)} to {percent(share.high)}"
             yield name, Cell(f"{share.count:,} of {share.total:,}"), detail
-    if delay := held_out.delay_steps:
-        yield (
-            "Steps to detect",
-            Cell(number(delay.value)),
-            "held out; median, counted from the labelled onset",
-        )
-    trials = (calibration.under_start, calibration.under_chosen)
+    if delay := scored.delay_steps:
+        yield "Steps to detect", Cell(number(delay.value)), f"{basis}; median, from the labelled onset"
     if not calibration.has_labels:
-        yield "Runs called stuck", Cell(f"{len(trials[1].flags):,} of {runs:,}"), "by the calibrated policy"
-    before, after = (number(100 * trial.alerts.total() / runs) for trial in trials)
-    yield "Alerts per 100 runs", Cell(after), f"{before} under the starting policy"
+        yield "Runs called stuck", Cell(f"{len(trial.flags):,} of {runs:,}"), "with no labels to score by"
+    before, after = (number(100 * one.alerts.total() / runs) for one in (calibration.under_start, trial))
+    detail = "as now" if trial is calibration.under_start else f"{before} under the starting policy"
+    yield "Alerts per 100 runs", Cell(after), detail
 
 
 def _of_group(calibration: Calibration, result: GroupResult) -> Panel:

@@ -1,6 +1,7 @@
 """The settings that are tried, the values that they may take, and how two policies differ in them."""
 
 import re
+import tomllib
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 import orjson
 
+from runvitals.errors import RunvitalsError
 from runvitals.events import Event, ModelCall, RunStarted
 from runvitals.streams.analysis.calibrate.history import RecordedRun
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, build_policy
@@ -55,7 +57,6 @@ SETTINGS = {
     "max_period": Setting("", _STEPS, swept=(1, 3, 6, 24)),
     "stale_lookback": Setting("", _STEPS, swept=(6, 12, 24)),
     "stale_repeats": Setting("stuck_loop", _STEPS),
-    "recur_weight": Setting("stuck_loop", _COUNTS, swept=(6, 12, 16, 64)),
     "recur_writes": Setting("stuck_loop", _COUNTS, swept=(4, 7, 32)),
     "recur_window": Setting("", _STEPS, swept=(8, 24)),
     "reply_repeats": Setting("stuck_loop", _STEPS, swept=(3, 4, 10, 16, 32)),
@@ -65,6 +66,7 @@ SETTINGS = {
     "stall_s": Setting("stalled stuck", _SECONDS),
     "max_renewals": Setting("stuck_loop unreachable stalled waiting_unrouted", _COUNTS),
     "stale": Setting("stuck_loop", _SWITCH),
+    "timeout_s": Setting("timeout_risk deadline_exceeded", WAITS_S[2:]),
     "estimated_remaining_s": Setting("timeout_risk", _SECONDS[::-1]),
     "cleanup_margin_s": Setting("timeout_risk", _SECONDS[::-1]),
     "effect_grace_s": Setting("indeterminate", _SECONDS),
@@ -74,6 +76,7 @@ SETTINGS = {
     "budget_warn": Setting("budget_risk", (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 1)),
     "budget_tokens": Setting("budget_risk over_budget", _TOKENS),
     "budget_usd": Setting("budget_risk over_budget", _DOLLARS),
+    "budget_steps": Setting("budget_risk over_budget", _TOKENS),
     "chain_budget_tokens": Setting("over_budget", _TOKENS),
     "chain_budget_usd": Setting("over_budget", _DOLLARS),
     "outage_runs": Setting("outage", _COUNTS),
@@ -88,6 +91,8 @@ SETTINGS = {
     "effect_window_s": Setting("repeated_effect", _SECONDS[::-1]),
     "repeated_effect": Setting("repeated_effect", _SWITCH),
 }
+LIMITS = ("budget_tokens", "budget_usd", "budget_steps", "timeout_s")
+"""Those on one task of a run, which are unset by default."""
 WAIT = Setting("", WAITS_S)
 """Any setting of a tool or a schedule that is a length of time, and a derived stall window."""
 
@@ -111,7 +116,7 @@ def _loop_grid(rules: Rules, events: Sequence[Event]) -> Iterator[Changes]:
     for clear, stale, confirm in product((rules.clear_steps, _SLOW_CLEAR_STEPS), stale_rules, (own, *others)):
         yield stale | {"confirm_windows": confirm, "clear_steps": clear}
     yield from ({"max_period": period} for period in SETTINGS["max_period"].swept)
-    can_fire = ["recur_weight", "recur_writes", "recur_window"]
+    can_fire = ["recur_writes", "recur_window"]
     if any(type(event) is ModelCall and event.reply for event in events):
         can_fire += ["reply_repeats"]
     if max(Counter(event.run_id for event in events if type(event) is RunStarted).values(), default=0) > 1:
@@ -124,7 +129,7 @@ def _loop_grid(rules: Rules, events: Sequence[Event]) -> Iterator[Changes]:
 def candidate_policy(rules: Rules, changes: Changes, start: Policy = DEFAULT_POLICY) -> Policy:
     """Judges any run by these rules, as changed, and by the tools and schedules of `start`."""
     shared = msgspec.to_builtins({"tool": start.tools, "schedule": start.schedules})
-    return build_policy({**msgspec.to_builtins(rules), **changes, **shared})
+    return build_policy({**msgspec.to_builtins(rules), **changes, **shared}, any_size=True)
 
 
 class Edit(NamedTuple):
@@ -176,6 +181,27 @@ def edited(policy: Policy, edits: Iterable[Edit]) -> Policy:
             section = document.setdefault(heading, {}).setdefault(name, inherited)
         section[setting] = new
     return build_policy(document)
+
+
+def applied(policy: Policy, key: str, old: Any, new: Any) -> Policy:
+    """With an edit that was found under another policy. What has been eased further since then stays so."""
+    try:
+        parts, inner = [], tomllib.loads(f"{key} = 0")
+        while inner:
+            ((part, inner),) = inner.items()
+            parts.append(part)
+        *section, setting = parts
+        place = (section[0], section[1]) if section else None
+        if section[2:] or (place and place[0] not in ("agent", "task_class", "tool", "schedule")):
+            raise KeyError
+        now = settings_at(policy, place)[setting]
+    except (ValueError, LookupError, AttributeError, RecursionError):
+        raise RunvitalsError(f"{key[:200]} names no setting") from None
+    if all(type(value) in (int, float) for value in (now, new, old or 0)):
+        new = max(now, new) if new > (old or 0) else min(now, new)
+    elif setting == "fatal_errors" and isinstance(new, list) and isinstance(old, list):
+        new = [name for name in now if name in new or name not in old]
+    return edited(policy, [Edit(place, setting, now, new)])
 
 
 def differences(old: Policy, new: Policy) -> list[Edit]:

@@ -35,7 +35,7 @@ Family = list[tuple[int, Policy]]
 
 # Under any other loop verdict, a loop is either raised or may be lying hidden.
 _FREE_OF_LOOPS = ("working", "uncertain", "unreachable", "ended", "expired")
-_THRESHOLDS = ("recur_weight", "recur_writes", "reply_repeats", "restart_runs")
+_THRESHOLDS = ("recur_writes", "reply_repeats", "restart_runs")
 _EVENTS_PER_SHIFT = 500
 _SHIFTS_WORTH_PROCESSES = 5
 

@@ -12,11 +12,12 @@ from runvitals.amounts import counted, tokens_and_dollars
 from runvitals.errors import RunvitalsError
 from runvitals.events import Action, UserInput
 from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.importing.otlp.blindness import advice_for
 from runvitals.streams.log import Arrival, ClockReading, Item
 from runvitals.streams.log.alarms import AlarmKey, alarm_key
 from runvitals.streams.terminal import SEVERITY_STYLE, check_name, print_change, printable, stdout, when
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
-from runvitals.tables.story import GuardAct, Moment, Spent, Story, ToldLoop
+from runvitals.tables.story import GuardAct, Moment, Spent, Story, ToldLoop, not_judged
 from runvitals.times import format_time
 from runvitals.verdicts import Incident, IncidentUpdate, VerdictChange, encode_verdict, needs_a_person
 from runvitals.wire import TIME_FIELDS, encode_event
@@ -33,6 +34,12 @@ _DIGESTS = (
     "receipt_hash",
     "idempotency_key",
 )
+_DID = {
+    "nudge": "nudged the model",
+    "note": "passed on a note",
+    "hold": "held a call",
+    "stop": "stopped the run",
+}
 _AFTER_A_NUDGE = {True: "the run recovered", False: "the run did not recover", None: "the loop still stands"}
 
 
@@ -89,6 +96,9 @@ class Explanation:
         )
         stdout.print(Text.assemble("\nAt the end: ", Text(", ").join(verdicts)))
         story = self._story
+        if story.run and not_judged(story.run):
+            advice = advice_for(story.run.identity.labels)
+            stdout.print(f"Not judged: over half of its calls showed too little. {advice}")
         for line in (*map(_of_loop, story.loops), *_of_spend(story.spent), *map(_of_guard, story.guard_acts)):
             stdout.print(printable(line))
         if self._incidents:
@@ -138,8 +148,10 @@ def _of_spend(spent: Spent) -> Iterator[str]:
 
 def _of_guard(act: GuardAct) -> str:
     event = act.event
-    did = "nudged the model" if event.action == "nudge" else "stopped the run"
+    did = "passed on a note" if event.order_id and event.action != "stop" else _DID[event.action]
     line = f"Guard: {'would have ' * bool(event.shadow)}{did} after step {act.step}"
+    if event.order_id:
+        return f"{line}, on a person's order"
     line += f", over {event.verdict}" if event.verdict else ""
     line += f"; {_AFTER_A_NUDGE[act.recovered]}" if event.action == "nudge" else ""
     return line + " unaided" * bool(event.shadow and act.recovered)

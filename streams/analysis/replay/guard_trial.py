@@ -1,17 +1,17 @@
 """What a guard would have done to recorded runs, and what its stops would have saved."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from runvitals.amounts import counted, dollars, listed
-from runvitals.events import Action, Event, ModelCall, Outcome, RunStopped, UserInput
+from runvitals.events import Action, ActionStarted, Event, ModelCall, Outcome, RunStopped, UserInput
 from runvitals.streams.analysis.document import Paragraph, note
 from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.streams.log import Arrival, Item
 from runvitals.tables.engine import resolves_an_incident
-from runvitals.tables.guarding import GuardState, Permission
+from runvitals.tables.guarding import GuardState, Permission, hold
 from runvitals.tables.run import Run
 
 
@@ -41,8 +41,10 @@ class GuardTrial:
         self.stopped: set[str] = set()
         self.cut_short: set[str] = set()
         """The stopped runs that went on to leave their loop, or to a verified outcome."""
+        self.held = Counter[str]()
+        """How many calls of each run."""
         self.spent, self.saved = Spend(), Spend()
-        self._permission = Permission(stop_after=stop_after, stop_over_budget=True)
+        self._permission = Permission(stop_after=stop_after, stop_over_budget=True, hold=True)
         self._replay = replay
         self._tried = defaultdict[str, _Tried](_Tried)
 
@@ -56,8 +58,13 @@ class GuardTrial:
 
     def as_json(self) -> dict[str, Any]:
         totals = {"runs": len(self._tried), "stop_after": self._permission.stop_after}
-        runs = {name: sorted(getattr(self, name)) for name in ("nudged", "stopped", "cut_short")}
-        return {"v": 1} | totals | {"saved": self.saved, "spent": self.spent} | runs
+        runs = {name: sorted(getattr(self, name)) for name in ("nudged", "stopped", "cut_short", "held")}
+        return (
+            {"v": 1}
+            | totals
+            | {"saved": self.saved, "spent": self.spent, "held_calls": self.held.total()}
+            | runs
+        )
 
     def in_words(self) -> Iterator[Paragraph]:
         saved, spent, patience = (
@@ -74,6 +81,9 @@ class GuardTrial:
         )
         usd = f"{dollars(saved.usd)} of {dollars(spent.usd)}" if spent.usd else "cost not reported"
         yield Paragraph(f"Saved: {saved.steps:,} of {counted(spent.steps, 'step')}; {tokens}; {usd}.")
+        if self.held:
+            calls = f"{counted(self.held.total(), 'call')} of {counted(len(self.held), 'run')}"
+            yield Paragraph(f"Held: {calls}, as they could repeat an effect ({listed(sorted(self.held))}).")
         if cut := sorted(self.cut_short):
             yield Paragraph(
                 f"The price: {counted(len(cut), 'stopped run')} went on to recover ({listed(cut)})."
@@ -85,12 +95,14 @@ class GuardTrial:
         run = self._replay.state_of(event.run_id)
         if run is not None and _follows_a_request(event, tried.batch):
             self._consult(run, tried)
-        task = run.task if run else None
+        task, is_held = run.task if run else None, run is not None and self._would_hold(run, event)
         self._replay.feed(arrival)
         if (run := self._replay.state_of(event.run_id)) is None or run.resent:
             return
         if run.task is not task:
             tried.stopped_over = None
+        if is_held and not tried.stopped_over:
+            self.held[run.run_id] += 1
         tried.state.note(event, run)
         if isinstance(event, Action):
             tried.batch = event.batch
@@ -103,6 +115,15 @@ class GuardTrial:
         left_its_loop = tried.stopped_over == "stuck_loop" and run.loop.verdict == "working"
         if left_its_loop or (tried.stopped_over and _verifies(event)):
             self.cut_short.add(run.run_id)
+
+    def _would_hold(self, run: Run, event: Event) -> bool:
+        """A call is asked about once, at the first event that gives its signature."""
+        if not isinstance(event, Action | ActionStarted) or event.relayed:
+            return False
+        begun = run.task.calls.get(event.call_id or "")
+        if begun and (begun.signature or begun.is_declared):
+            return False
+        return hold(run, self._permission, event.tool, event.signature, event.access) is not None
 
     def _consult(self, run: Run, tried: _Tried) -> None:
         if decision := tried.state.decide(run, self._permission):

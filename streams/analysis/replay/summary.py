@@ -1,16 +1,17 @@
 """What `replay` prints. Each function that prints verdicts returns their severities."""
 
 import sys
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from rich.text import Text
 
-from runvitals.amounts import counted
+from runvitals.amounts import counted, listed
 from runvitals.streams.analysis.document import Cell, Table, print_blocks
 from runvitals.streams.analysis.replay.comparison import Difference, raises_an_alarm
 from runvitals.streams.analysis.replay.engine import Replay
+from runvitals.streams.importing.otlp.blindness import advice_for
 from runvitals.streams.log.alarms import AlarmKey, OpenAlarms, alarm_key
 from runvitals.streams.terminal import check_name, print_change, printable, stdout, warn, whose
 from runvitals.tables.policy import Policy
@@ -24,7 +25,30 @@ from runvitals.verdicts import (
     needs_a_person,
 )
 
+_MOST_AGENTS = 20
 _KIND_STYLE = {"added": "red", "dropped": "green", "moved": "yellow"}
+
+
+class NotJudged:
+    """The runs of which over half the calls showed too little, as their `loop` records tell."""
+
+    def __init__(self) -> None:
+        self.runs: dict[str, tuple[str | None, str]] = {}
+
+    def note(self, change: VerdictChange) -> VerdictChange:
+        if change.evidence.get("not_judged"):
+            self.runs[change.run_id] = change.agent, advice_for(change.labels)
+        elif change.check == "loop" and change.to in ("working", "stuck_loop", "ended"):
+            self.runs.pop(change.run_id, None)
+        return change
+
+    def in_words(self) -> Iterator[str]:
+        by_cause = defaultdict(list)
+        for run_id, cause in self.runs.items():
+            by_cause[cause].append(run_id)
+        for (agent, advice), own in list(by_cause.items())[:_MOST_AGENTS]:
+            runs = counted(len(own), "run") + (f" of {agent}" if agent else "")
+            yield printable(f"Not judged: {runs} ({listed(own)}), as most calls showed too little. {advice}")
 
 
 def write_changes(changes: Iterable[VerdictChange]) -> set[Severity]:
@@ -36,7 +60,9 @@ def write_changes(changes: Iterable[VerdictChange]) -> set[Severity]:
     return seen
 
 
-def print_changes(changes: Iterable[VerdictChange], replay: Replay, show_all: bool) -> set[Severity]:
+def print_changes(
+    changes: Iterable[VerdictChange], replay: Replay, blind: NotJudged, show_all: bool
+) -> set[Severity]:
     """Each that raises an alarm or ends one, and then a count of those that needed a person."""
     seen, alarms = set[Severity](), OpenAlarms()
     raised, runs, incidents = Counter[tuple[Severity, str, str]](), set[str](), set[AlarmKey]()
@@ -54,7 +80,8 @@ def print_changes(changes: Iterable[VerdictChange], replay: Replay, show_all: bo
         stdout.print("\nNothing was judged: no run was read.")
         return seen
     also = f" and {counted(len(incidents), 'incident')}" if incidents else ""
-    stdout.print(f"\n{_extent(replay)}. {counted(len(runs), 'run')}{also} needed a person.")
+    but = f", and {len(blind.runs):,} could not be judged" if blind.runs else ""
+    stdout.print(f"\n{_extent(replay)}. {counted(len(runs), 'run')}{also} needed a person{but}.")
     still_open = Counter((one.severity, one.check, one.to) for one in alarms.standing.values())
     rows: list[list[Cell | str]] = [
         [

@@ -14,6 +14,7 @@ from runvitals.streams.analysis.trends.figures import Alarm, Cost, Difference, F
 from runvitals.streams.analysis.trends.summing import ENOUGH_RUNS
 from runvitals.streams.storage.terms import ANY
 from runvitals.times import format_duration
+from runvitals.verdicts import Severity
 
 Link = Callable[[Figure], str]
 
@@ -22,11 +23,6 @@ CSV_COLUMNS = (
     *("loops", "tokens", "usd", "change_low", "change_high", "finding", "query"),
 )
 _BARS = "▁▂▃▄▅▆▇█"
-_FINDINGS = {
-    "worse": Cell("worse", tone="critical"),
-    "better": Cell("better", tone="ok"),
-    "unclear": Cell("could be noise"),
-}
 
 
 def print_trends(trends: Trends, subject: str) -> None:
@@ -141,7 +137,7 @@ def _comparison(trends: Trends, link: Link | None) -> Iterator[Table]:
     rows: list[Sequence[Cell | str]] = []
     for one in trends.comparison:
         sides = (_cell(str(side.share), side, link) for side in (one.first, one.second))
-        rows.append((_alarm_name(one.name), *sides, _change(one), _FINDINGS[one.finding]))
+        rows.append((_alarm_name(one.name), *sides, _change(one), _finding(one)))
     how = (
         "The change is in percentage points. Its 95% intervals hold for all rows together, "
         "and one that includes zero could be noise."
@@ -149,6 +145,13 @@ def _comparison(trends: Trends, link: Link | None) -> Iterator[Table]:
     yield Table(
         f"{first} against {second}", how, ("alarm", first, second, "change", "finding"), rows, "comparison"
     )
+
+
+def _finding(one: Difference) -> Cell:
+    if one.finding == "unclear":
+        return Cell("could be noise")
+    tone: Severity = "critical" if one.finding == "worse" else "ok"
+    return Cell(f"{one.second.name.partition('=')[2]} is {one.finding}", tone=tone)
 
 
 def _change(one: Difference) -> str:

@@ -13,9 +13,12 @@ from runvitals.errors import RunvitalsError
 from runvitals.events import Key, RunStarted
 from runvitals.streams.analysis.calibrate.history import read_history
 from runvitals.streams.analysis.calibrate.remedies import Mark, Remedies, find_marks
+from runvitals.streams.analysis.calibrate.settings import applied
 from runvitals.streams.analysis.calibrate.trial import OutOfTime
 from runvitals.streams.log import Arrival, ClockReading
+from runvitals.streams.log.policies import order_of
 from runvitals.streams.server.api import queries
+from runvitals.streams.server.api.access import caller_of
 from runvitals.streams.server.api.answers import Refusal, json_answer
 from runvitals.streams.server.backends.backend import Backend, Unavailable
 from runvitals.streams.storage.incidents import find_episode, members
@@ -44,15 +47,40 @@ class RemedyRequest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         return self.check in (None, check) and (run_id in self.runs or f"{check}:{subject}" in self.incidents)
 
 
+class Change(msgspec.Struct, forbid_unknown_fields=True):
+    key: str
+    new: Any
+    old: Any = None
+
+
+class ApplyRequest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    changes: Annotated[list[Change], msgspec.Meta(min_length=1, max_length=MAX_ASKED)]
+    by: Key | None = None
+
+
 class RemediesApi:
     def __init__(self, backend: Backend, policy: Policy) -> None:
         """`policy` stands in where the log holds none."""
         self._backend, self._view = backend, backend.view
         self._policy = policy
-        self._one_at_a_time = asyncio.Lock()
+        self._one_at_a_time, self._applying = asyncio.Lock(), asyncio.Lock()
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.post("/v1/remedies", self._find)]
+        return [web.post("/v1/remedies", self._find), web.post("/v1/remedies/apply", self._apply)]
+
+    async def _apply(self, request: web.Request) -> web.Response:
+        """On top of the policy in force, which may have changed since the offer. Live runs move to it too."""
+        asked = await queries.read_json(request, ApplyRequest)
+        async with self._applying:
+            policy = await self._backend.policy_in_force() or self._policy
+            try:
+                for change in asked.changes:
+                    policy = applied(policy, change.key, change.old, change.new)
+            except RunvitalsError as error:
+                raise Refusal(400, str(error)) from None
+            by = caller_of(request).name or asked.by
+            await self._backend.apply_policy(order_of(policy, live=True, by=by))
+        return json_answer({"policy": policy.id})
 
     async def _find(self, request: web.Request) -> web.Response:
         asked = await queries.read_json(request, RemedyRequest)
