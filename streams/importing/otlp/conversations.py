@@ -56,6 +56,10 @@ def messages_of(raw: RawSpan, side: str) -> list[Any]:
             )
     for message in messages.values():
         message["tool_calls"] = list(message.get("tool_calls", {}).values())
+    if not messages and side == "output":  # The history took up all the attributes that a span may have.
+        match _parsed(raw.first("output.value")):
+            case {"choices": [{"message": dict(answer)}, *_]} | ({"role": "assistant"} as answer):
+                return [answer]
     return [messages[place] for place in sorted(messages)]
 
 
@@ -92,7 +96,7 @@ def read_exchange(raw: RawSpan, asked: list[Any], answer: list[Part], digester: 
         unique = next(
             (part.id for part in parts if isinstance(part, Call | Result) and _is_unique(part)), None
         )
-        said = [part.text if isinstance(part, Answer) else part[:2] for part in parts if part[0] or part[1]]
+        said = [part.text if isinstance(part, Answer) else part[:2] for part in parts if any(part[:2])]
         return fingerprint(ascii(unique or (first_prompt, depth, said))).hex()
 
     calls, told = [part for part in last if isinstance(part, Call)], []
@@ -187,10 +191,9 @@ class Conversations:
 
 def _as_part_of(run_id: str, request: Span, requests: list[Span], exchange: Exchange) -> Iterator[Span]:
     """A final answer ends the run, as an agent's span would."""
-    agent_id, is_final = (
-        f"{TOLD}{request.id}",
-        not any(span.calls_a_tool or span.failure for span in requests),
-    )
+    agent_id = f"{TOLD}{request.id}"
+    goes_on = any(span.calls_a_tool or span.failure for span in requests)
+    is_final = not goes_on and any(span.shows_its_answer for span in requests)
     for span in requests:
         yield replace(
             span,

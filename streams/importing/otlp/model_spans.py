@@ -8,7 +8,7 @@ from runvitals.digests.canonical import parse_container
 from runvitals.errors import InvalidEvent
 from runvitals.events import ModelCall
 from runvitals.messages.frameworks import langchain_answer
-from runvitals.messages.parts import Answer, Call, Question, Stop, dig, numbered_blocks, text_of
+from runvitals.messages.parts import Answer, Call, Prompt, Question, Stop, dig, numbered_blocks, text_of
 from runvitals.messages.reasons import cause_of_reason
 from runvitals.messages.usage import Usage, cost_of, read_usage
 from runvitals.streams.importing.otlp.blindness import family_of
@@ -69,6 +69,7 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester, has_tool_spans
         or any(isinstance(part, Call) for part in parts)
         or finish_reason(raw) in ASKED_FOR_A_TOOL
     )
+    span.shows_its_answer = bool(parts) or finish_reason(raw) != "none"
     span.answer = ModelCall(
         run_id=span.trace_id,
         ts=span.end,
@@ -80,9 +81,13 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester, has_tool_spans
         reply=None if span.calls_a_tool else digester.reply(text),
         error_class=(span.failure.error_type or "error") if span.failure else None,
     )
-    asked = messages_of(raw, "input") if span.answer.reply or not has_tool_spans else []
+    asked = messages_of(raw, "input")
+    replies = [
+        place for place, message in enumerate(asked, 1) if message.get("role") in ("assistant", "model")
+    ]
+    if prompts := [part for part in parts_of(asked[-1:] if replies else ()) if isinstance(part, Prompt)]:
+        span.later_prompt = digester.user_input(prompts[-1].content)
     if span.answer.reply:
-        replies = [place for place, message in enumerate(asked, 1) if message.get("role") == "assistant"]
         span.question = Question(digester.reply(asked[max(replies, default=0) :]), len(replies))
     if not has_tool_spans:
         span.exchange = read_exchange(raw, asked, parts, digester) if parts_of(asked[-1:]) else None
@@ -91,7 +96,10 @@ def read_model_span(span: Span, raw: RawSpan, digester: Digester, has_tool_spans
 
 def finish_reason(raw: RawSpan) -> str:
     reasons = raw.first(
-        "gen_ai.response.finish_reasons", "llm.finish_reason", "gen_ai.completion.0.finish_reason"
+        "gen_ai.response.finish_reasons",
+        "llm.finish_reason",
+        "gen_ai.completion.0.finish_reason",
+        "anthropic.message.stop_reason",
     )
     return str(reasons[-1] if reasons and isinstance(reasons, list) else reasons).lower()
 

@@ -80,7 +80,7 @@ def _check_size(body: bytes, descriptor: Any) -> None:
     if len(body) <= MAX_VALUES:
         return
     at, size, counts = 0, len(body), Counter[str]()
-    end, inners, outer = size, _messages_in(descriptor), []
+    end, inners, outer = size, _messages_in(descriptor), list[tuple[int, dict[int, Any]]]()
     for _ in range(MAX_VALUES + 1):
         while at >= end and outer:
             end, inners = outer.pop()

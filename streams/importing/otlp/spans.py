@@ -107,6 +107,9 @@ class Span(Struct, kw_only=True):
     answer: ModelCall | None = None
     question: Question = Question()
     calls_a_tool: bool = False
+    shows_its_answer: bool = False
+    later_prompt: str | None = None
+    """Of a request that ends with a user's message, after some answer."""
     exchange: Exchange | None = None
     first_trace: str | None = None
     """Its own, if it has been moved to its conversation's."""

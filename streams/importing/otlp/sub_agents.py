@@ -25,6 +25,8 @@ class AgentAtWork(Struct):
     """Set if it has a child run."""
     is_between_steps: bool = False
     """The span that held its last call was only a step, so the next call will be under a new one."""
+    showed_its_step: bool = False
+    """That span came with the call. If the next one does not, nothing will link it to this agent."""
 
     def run_id(self, trace_id: str) -> str:
         return f"{trace_id[:200]}/{self.scope}"
@@ -42,7 +44,7 @@ class AgentsAtWork(Struct):
     def __copy__(self) -> "AgentsAtWork":
         return AgentsAtWork(
             {
-                key: AgentAtWork(one.scope, copy(one.calls), one.is_between_steps)
+                key: AgentAtWork(one.scope, copy(one.calls), one.is_between_steps, one.showed_its_step)
                 for key, one in self.by_span.items()
             }
         )
@@ -50,19 +52,26 @@ class AgentsAtWork(Struct):
     def behind(self, call: Span, ancestors: list[Span], is_shared: bool) -> tuple[AgentAtWork, bool]:
         """Who made the call, and whether that is its first. `ancestors` are those in hand, nearest first."""
         keys, is_agent = _enclosing(call, ancestors)
+        shows_its_step = len(keys) > 1 and not is_agent
+        for key, one in list(self.by_span.items()):
+            if one.scope in keys[1:] and one.scope not in self.by_span:  # Another server saw its step end.
+                self.by_span[one.scope] = self.by_span.pop(key)
         if known := next((self.by_span[key] for key in keys if key in self.by_span), None):
             known.is_between_steps &= is_shared
+            known.showed_its_step = shows_its_step
             return known, False
         # Where another server may get the step's span, nothing tells a step from an agent.
         is_in_doubt = is_shared and len(keys) == 1 and not is_agent
         idle = [key for key, one in self.by_span.items() if one.is_between_steps and not is_agent]
+        if not (idle or is_agent or shows_its_step):
+            idle = [key for key, one in self.by_span.items() if one.showed_its_step]
         if idle or len(self.by_span) >= MAX_AT_ONCE:
             agent = self.by_span[keys[-1]] = self.by_span.pop((idle or list(self.by_span))[-1])
-            agent.is_between_steps = is_in_doubt
+            agent.is_between_steps, agent.showed_its_step = is_in_doubt, shows_its_step
             return agent, False
         has_company = any(one.calls is None for one in self.by_span.values())
         agent = self.by_span[keys[-1]] = AgentAtWork(
-            keys[-1], ToolCalls() if has_company else None, is_in_doubt
+            keys[-1], ToolCalls() if has_company else None, is_in_doubt, shows_its_step
         )
         return agent, True
 

@@ -216,8 +216,12 @@ class Trace(Struct):
 
     def _model(self, span: Span, within: list[Span]) -> list[Event]:
         call = span.answer and self.model_calls.event(span, span.answer)
-        if span.first_trace and span.exchange and span.exchange.prompt:
-            prompt = span.exchange.prompt
+        # Frameworks send tools' results in the user's role too, but a person follows an answer in words.
+        has_answered = (
+            self.activity.last_role == "model" and self.activity.until <= span.start < self.asked_at == inf
+        )
+        prompt = span.later_prompt if has_answered else None
+        if prompt := span.exchange.prompt if span.first_trace and span.exchange else prompt:
             self.held += (
                 UserInput(run_id=span.trace_id, ts=span.start, id=f"{span.id}:input", signature=prompt),
             )
