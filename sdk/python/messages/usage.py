@@ -107,6 +107,8 @@ def _number(fields: dict[str, object], key: str, kind: Any, path: str) -> Any:
     """It may be written as text. A breakdown under the same name is passed over."""
     if (value := fields.get(key)) is None or isinstance(value, dict | list):
         return None
+    if kind is Count and type(value) is int and 0 <= value <= _MOST_TOKENS:  # as nearly all are
+        return value
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError:
