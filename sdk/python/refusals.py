@@ -11,11 +11,6 @@ CANCELLED = "CancelledError"
 UNKNOWN_TOOL = "(unknown tool)"
 """Stands for a name that a model made up, which is content."""
 
-_CLAUDE_CODE_REFUSALS = {
-    "The user doesn't want to ": DENIED,
-    "Claude requested permissions to ": BLOCKED,
-    "Permission to use ": BLOCKED,
-}
 _CLAUDE_CODE_NO_SUCH_TOOL = "<tool_use_error>Error: No such tool available"
 # In lower case, without punctuation.
 _NO_SUCH_TOOL = (
@@ -39,7 +34,10 @@ _WHOLE_NAME = 100
 def claude_codes_refusal(answer: object) -> str | None:
     """The error class, if that is how Claude Code answers a call that was not allowed."""
     text = _first_text(answer)
-    return next((refusal for words, refusal in _CLAUDE_CODE_REFUSALS.items() if text.startswith(words)), None)
+    if text.startswith("The user doesn't want to "):
+        return DENIED
+    is_by_rule = text.startswith("Permission to use ") and " denied" in text  # and is no licence
+    return BLOCKED if is_by_rule or text.startswith("Claude requested permissions to ") else None
 
 
 def says_no_such_tool(tool: str, answer: object) -> bool:

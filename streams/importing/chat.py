@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from runvitals.digests import UNKNOWN
-from runvitals.messages.dialects import is_message, is_response, offered_tools, read_message
+from runvitals.messages.dialects import EMPTY_ANSWER, is_message, is_response, offered_tools, read_message
 from runvitals.messages.parts import Answer, Part, Prompt, Result, Stop, Unread, dig, field, shaped, text_of
 from runvitals.messages.reasons import stop_for
 from runvitals.streams.importing.conversation import Conversation
@@ -51,7 +51,8 @@ class _Chat(Conversation):
         self.has_answered = False
         self.stop: Stop | None = None
         self._sign_of_calls: tuple[str, int] | None = None
-        self._is_final, self._has_content, self._messages = False, False, 0
+        self._is_final = self._has_prompt = self._has_content = False
+        self._messages = 0
         self.start()
 
     def add_from_history(self, message: object, path: str) -> None:
@@ -67,8 +68,7 @@ class _Chat(Conversation):
                 self._is_final = bool(part.text) and not _GOES_ON.search(str(part.stop_reason))
             elif isinstance(part, Prompt) or (isinstance(part, Result) and part is parts[0]):
                 self.has_answered, self.stop = False, None
-            self._has_content |= isinstance(part, Unread) or (isinstance(part, Answer) and bool(part.text))
-            self._messages += isinstance(part, Answer) or part == Prompt(UNKNOWN)
+            self._note_content(part)
             if not self._sign_of_calls and (sign := self._sign_in(part)):
                 self._sign_of_calls = sign, self._origin.line
         if self.state.open_calls:
@@ -90,9 +90,19 @@ class _Chat(Conversation):
             self.why_unanswered = "their results are in the user's text, as Cline writes them; convert them"
         elif self._messages > 1 and not (self._has_content or self.state.calls_begun):
             self._origin.unread.add(
-                self._origin.rejection("no content was read: these messages keep it elsewhere")
+                self._origin.rejection("no content was read: these messages are empty, or keep it elsewhere")
             )
         return super().finish()
+
+    def _note_content(self, part: Part) -> None:
+        """An empty answer is the model's own only where the prompts show that content was kept."""
+        if isinstance(part, Prompt):
+            is_blank = part.content is UNKNOWN or not part.content
+            self._has_prompt, self._messages = self._has_prompt or not is_blank, self._messages + is_blank
+        elif isinstance(part, Answer):
+            self._has_content |= bool(part.text) and (self._has_prompt or part.text != EMPTY_ANSWER)
+            self._messages += 1
+        self._has_content |= isinstance(part, Unread)
 
     def _sign_in(self, part: Part) -> str | None:
         """Of calls or results that were not read as such."""

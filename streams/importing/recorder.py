@@ -21,7 +21,7 @@ from runvitals.events import (
     RunStopped,
     UserInput,
 )
-from runvitals.refusals import BLOCKED, UNKNOWN_TOOL, says_no_such_tool
+from runvitals.refusals import BLOCKED, UNKNOWN_TOOL, claude_codes_refusal, says_no_such_tool
 from runvitals.verdicts import GUARD_NOTE_PREFIX
 
 if TYPE_CHECKING:
@@ -162,6 +162,8 @@ class Recorder:
         is_made_up = offered is not None and begun.tool not in offered
         if isinstance(result, str) and _is_a_guards_refusal(result):  # It is not what the tool found.
             result, error = UNKNOWN, BLOCKED
+        elif refusal := claude_codes_refusal(result):
+            error = refusal
         elif (offered is None or is_made_up) and says_no_such_tool(begun.tool, result):
             is_made_up, error = True, BLOCKED
         action = Action(

@@ -6,9 +6,11 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager
+from itertools import count
 
 import pytest
 
+from runvitals.streams.importing.hooks.storage import EventSpool
 from tests.hooks.hooked import batch
 from tests.support.local_http import Ingest, closed_port
 from tests.support.paths import EXAMPLE_RUNS
@@ -155,6 +157,23 @@ def test_a_server_counts_a_long_session_once(server, tmp_path):
     run_command("publish", "-", "--url", server.url, stdin=stop)
 
     assert server.wait_for_verdict("long", "finished")["evidence"]["steps"] == 1100
+
+
+def test_an_order_from_a_server_stops_a_hooks_turn(server, hooked):
+    hook = hooked("claude-code", "--remote", "--url", server.url)
+
+    def step(number):
+        answers = hook.feed(batch(number, f"cat {number}", f"text {number}", session_id="ordered"))
+        EventSpool(server.url).send()
+        return answers
+
+    step(0)
+    eventually(lambda: server.post("/v1/orders", by="Ada", runs=["ordered"], action="stop")["runs"])
+    numbers = count(1)
+    [answer] = eventually(lambda: step(next(numbers)))
+
+    assert answer["continue"] is False
+    server.wait_for_verdict("ordered", "acknowledged")
 
 
 def test_a_session_that_the_hook_reports_to_that_server_is_left_out(hooked, tmp_path):

@@ -44,8 +44,9 @@ def test_a_sleep_is_reported(read):
         ("The user doesn't want to proceed with this tool use.", "ToolDenied", []),
     ],
 )
-def test_only_a_persons_refusal_excuses_work_left_undone(read, answer, error_class, alarms):
-    imported = read(claude_code([*anthropic([("Write", {"file_path": "a"}, answer)], is_error=True), DONE]))
+@pytest.mark.parametrize("write", [claude_code, list])
+def test_only_a_persons_refusal_excuses_work_left_undone(read, write, answer, error_class, alarms):
+    imported = read(write([*anthropic([("Write", {"file_path": "a"}, answer)], is_error=True), DONE]))
     assert (imported.actions[0].error_class, imported.alarms()) == (error_class, alarms)
 
 

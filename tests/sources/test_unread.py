@@ -65,6 +65,7 @@ UNREAD = {
         {"role": "user", "content": [{"type": "text", "text": "[read for 'hunter2'] Result:\nA page."}]},
     ),
     "no content was read": [{"role": role, "body": "hunter2"} for role in ("user", "assistant") * 9],
+    "no content": [{"role": role, "content": None} for role in ("user", "assistant") * 5],
     "Qwen Code session, not Claude Code's": [
         {
             "uuid": f"{kind}{n}",

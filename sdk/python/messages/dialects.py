@@ -33,7 +33,7 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant"}
 _UNREAD_CALLS = ("toolCalls", "tool_call", "toolCall", "function_calls", "functionCall", "tool_uses")
 _OTHER_CONTENT = ("refusal", "audio", "images", "additional_kwargs", *_UNREAD_CALLS)
-_NOTHING = "<empty answer>"
+EMPTY_ANSWER = "<empty answer>"
 """A model can loop on saying nothing, and blank text has no digest."""
 _LANGCHAIN_KINDS = ("human", "ai", "tool", "function", "system", "chat", "remove")
 _HOLDERS_OF_TOOLS = (
@@ -154,7 +154,7 @@ def _answers(message: _Message, fields: Block, content: object, path: str, place
             yield from sorted(parts, key=lambda part: isinstance(part, Result))
         return
     says_nothing = content in ("", None, []) and not any(map(fields.get, _OTHER_CONTENT))
-    yield answer._replace(text=_NOTHING) if says_nothing else answer
+    yield answer._replace(text=EMPTY_ANSWER) if says_nothing else answer
     for number, call in enumerate(message.tool_calls or ()):
         yield _unpack(call, f"{path}.tool_calls[{number}]")
     if message.function_call:

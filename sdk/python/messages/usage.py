@@ -147,7 +147,7 @@ def cost_by(rates: Rates, request: Usage, part: Usage) -> float | None:
         cached,
         written - hourly,
         hourly,
-        part.output,
+        part.output or 0,
     )
     if not steps or part.output is None or min(counts) < 0:
         return None
@@ -193,7 +193,7 @@ def _rates_in(listed: Any) -> Rates:
 
     def dollars(size: int) -> list[float]:
         fee, written = charge(0), "cache_write_tokens"
-        kinds = [], ["cache_read_tokens"], [written], [written, "cache_write_1h_tokens"]
+        kinds: list[list[str]] = [[], ["cache_read_tokens"], [written], [written, "cache_write_1h_tokens"]]
         totals = [
             *(charge(size, *kind) - fee for kind in kinds),
             charge(size, "output_tokens") - charge(size),

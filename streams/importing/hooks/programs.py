@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Struct
 
 from runvitals.errors import RunvitalsError
-from runvitals.refusals import claude_codes_refusal
 from runvitals.streams.importing.hooks.running import MAX_PAYLOAD_BYTES
 
 SCRIPT_TOOLS = ("exec", "wait")
@@ -153,8 +152,7 @@ class ToolCall(Struct, kw_only=True):
             shown = response["llmContent"]
             exit_code = isinstance(shown, str) and re.search(r"^Exit Code: -?[1-9]", shown[-200:], re.M)
             return shown, bool(response.get("error") or exit_code)
-        is_flagged = isinstance(response, str) and response.startswith("<tool_use_error>")
-        return response, claude_codes_refusal(response) or is_flagged or None
+        return response, (isinstance(response, str) and response.startswith("<tool_use_error>")) or None
 
 
 class Payload(ToolCall, kw_only=True):

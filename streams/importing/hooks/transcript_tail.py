@@ -35,6 +35,9 @@ class Spent(Struct):
     is_new: bool = True
 
 
+_Told = tuple[float | None, "Spent | Call | Result"]
+
+
 class TranscriptTail(Struct):
     path: bytes = b""
     offset: int = 0
@@ -47,9 +50,10 @@ class TranscriptTail(Struct):
             self.path = os.fsencode(path)
             self.offset = os.path.getsize(path) if os.path.isfile(path) else 0
 
-    def read(self) -> list[tuple[float | None, "Spent | Call | Result"]]:
+    def read(self) -> list[_Told]:
         """In order, with Codex's times. While a price is being looked up, all of it is left for later."""
-        offset, told = self.offset, {}
+        told: dict[object, _Told] = {}
+        offset = self.offset
         for number, line in enumerate(self._new_lines()):
             with suppress(*_OF_ANOTHER_SHAPE):
                 if any(mark in line for mark in _MARKS):
@@ -91,9 +95,7 @@ class TranscriptTail(Struct):
         return True
 
 
-def _read_line(
-    line: Any, number: int
-) -> Iterator[tuple[object, tuple[float | None, "Spent | Call | Result"]]]:
+def _read_line(line: Any, number: int) -> Iterator[tuple[object, _Told]]:
     """Under keys, so that a later piece of an answer replaces an earlier one."""
     from runvitals.streams.importing.sessions.usage import answer_in
 

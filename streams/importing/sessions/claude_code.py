@@ -12,7 +12,7 @@ from runvitals.messages.dialects import offered_tools, read_message
 from runvitals.messages.parts import Answer, Part, Prompt, Result, Stop, dig, shaped
 from runvitals.messages.reasons import stop_for
 from runvitals.messages.usage import read_usage
-from runvitals.refusals import BLOCKED, DENIED, claude_codes_refusal
+from runvitals.refusals import BLOCKED, DENIED
 from runvitals.streams.importing.conversation import Session
 from runvitals.streams.importing.importer import Importer, Origin, transcript_time
 from runvitals.streams.log import Item
@@ -170,10 +170,9 @@ def _hear_user(thread: Session, line: _Line, prompt: Prompt, at: float) -> None:
 
 
 def _with_denial(part: Part, line: _Line) -> Part:
-    if not (isinstance(part, Result) and part.error):
-        return part
-    by_kind = line.tool_denial_kind and (DENIED if line.tool_denial_kind == "user-rejected" else BLOCKED)
-    return part._replace(error=claude_codes_refusal(part.content) or by_kind or True)
+    if isinstance(part, Result) and part.error and line.tool_denial_kind:
+        return part._replace(error=DENIED if line.tool_denial_kind == "user-rejected" else BLOCKED)
+    return part
 
 
 def _ending(answer: Answer) -> Stop | None:
