@@ -1,5 +1,6 @@
 """The record of who did what: mutes, resolutions, orders and changes of policy."""
 
+import time
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -61,7 +62,8 @@ def note_event(store: Store, arrival: Arrival) -> None:
 
 
 def note_policy(store: Store, logged: LoggedPolicy) -> None:
-    add_actions(store, [action_of_policy(logged)])
+    """As it is followed. The log dates a start's policy back to when the server was last up."""
+    add_actions(store, [msgspec.structs.replace(action_of_policy(logged), at=time.time())])
 
 
 def add_actions(store: Store, actions: Iterable[PersonsAction]) -> None:

@@ -11,6 +11,7 @@ from runvitals.events import ORDER_LAPSES_S, Heartbeat, Order
 from runvitals.streams.log import Arrival
 from runvitals.streams.server.orders import WaitingOrders
 from runvitals.streams.server.settings import ServerSettings
+from runvitals.times import parse_time
 from tests.server.scenes import event, looping
 from tests.support.paths import ROOT
 from tests.support.processes import eventually, run_command
@@ -183,6 +184,8 @@ def test_a_change_of_policy_is_listed_with_its_author(named):
     applied = named.post("/v1/policy", type="policy", v=1, document={"name": "strict"})
 
     assert actions(named, limit=1) == [("policy", "root", {"policy": applied["policy"], "live": False})]
+    first = named.get("/v1/actions")["actions"][-1]
+    assert first["by"] == "a start" and parse_time(first["at"]) > time.time() - 86400
 
 
 def test_a_colleagues_mute_is_kept_and_a_second_click_ends_nothing(embedded, name):
