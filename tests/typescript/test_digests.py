@@ -7,6 +7,7 @@ import re
 import pytest
 
 from runvitals.digests import Digester
+from tests.digests import wordings
 from tests.support.node import node, run
 from tests.support.paths import ROOT
 
@@ -87,13 +88,13 @@ def test_the_shared_messages(digests):
     assert list(zip(digests["replies"], digests["inputs"], strict=True)) == expected
 
 
-def test_mixtures_of_the_vectors(tmp_path):
+def test_wordings_and_mixtures_of_the_vectors(tmp_path):
     rng, digester = random.Random(1), Digester(VECTORS["key"])
-    steps = [random_step(rng) for _ in range(4000)]
+    steps = wordings.STEPS + [random_step(rng) for _ in range(4000)]
     for step, digests in zip(
         steps, in_typescript(VECTORS | {"steps": steps}, tmp_path)["steps"], strict=True
     ):
         expected = digester.step(
-            "tool", step["arguments"], step["result"], error=step.get("error"), at=step["at"]
+            step["tool"], step["arguments"], step["result"], error=step.get("error"), at=step.get("at")
         )
         assert dict.fromkeys(expected._fields) | digests == expected._asdict() | {"normalizer": None}, step

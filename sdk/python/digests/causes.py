@@ -14,6 +14,7 @@ from runvitals.digests.output import (
     WIDE,
     Output,
     Pattern,
+    says_done,
     strings_in,
     without_quotes,
     words_in,
@@ -60,7 +61,8 @@ _NO_FAILURE = Pattern(
     r"|^(?:[^ :]*:)?\d+[:\t|\u2192]",  # a numbered line, shown from a file
 )
 _LABEL = Pattern(
-    r"(?:[\w.]*(?:error|exception|fatal)|erro|erreur|fehler|ошибка|错误|エラー|오류) ?(?:[:\uff1a]|$)"
+    r"(?:[\w.]*(?:error|exception|fatal|\.\w*timeout)|erro|erreur|fehler|ошибка|错误|エラー|오류)"
+    r" ?(?:[:\uff1a]|$)"
 )
 _COLON = Pattern(r": |\uff1a")
 _GAP = Pattern(rf"[ \u00a0\u3000-\u3002\uff01-\uff0c]|(?<=[{WIDE}])(?=[!-~])|(?<=[!-~])(?=[{WIDE}])")
@@ -68,10 +70,15 @@ _PARTICULAR = re.compile(r"[0-9/\\_.=@#]")
 _ID = re.compile(r"(?:[^0-9]*[0-9]){3}")
 _NOT_FOUND = Pattern(
     r"not ?found|no such|does(?: not|n't) exist|(?:^|http|status|code|error)\W{0,4}404\b|enoent"
+    r"|\bno \w+ with |unknown (?!error|exception|failure)\w"
+    r"|(?:could not|couldn't|cannot|can't|unable to) find"
     r"|no (?:\w+ ){1,3}found|找不到|未找到|不存在|見つかりません"
     r"|introuvable|nicht gefunden|encontrad|не найден"
 )
-_TOOL_IS_MISSING = Pattern(r"(?:command|module|host) ?not ?found|no such host|\benotfound")
+_TOOL_IS_MISSING = Pattern(
+    r"(?:command|module|host) ?not ?found|no such host|\benotfound"
+    r"|(?:unknown|find) (?:command|module|host|tool)"
+)
 _OVER_20_WORDS = Pattern(r"(?:[^ \t\r\n]+[ \t\r\n]+){20}[^ \t\r\n]")
 _LEAD_WORDS = 10
 _CAUSE_LENGTH = 80
@@ -90,6 +97,13 @@ def worded_cause(output: Output, arguments: str, failed: bool) -> str | None:
         return None
     first, last = output.lines[0], output.lines[-1]
     cause = _cause_in(first, arguments)
+    if (
+        cause is not None
+        and not failed
+        and says_done(output)
+        and not _FAILURE.search(_without_supplied(first, arguments))
+    ):
+        cause = None  # `Created ticket 4: Login failed` only repeats what the call supplied.
     return _cause_in(last, arguments) if cause is None and (failed or _LABEL.on(last).match(last)) else cause
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from runvitals.digests.noise import COMMAND_FIELDS, plain_name
-from runvitals.digests.output import Pattern, strings_in
+from runvitals.digests.output import SHORT, Pattern, strings_in
 from runvitals.events import Access
 
 SHORTEST_SLEEP_S = 2
@@ -13,27 +13,39 @@ _LONGEST_SLEEP_S = 1e6
 _LONGEST_COMMAND = 2000
 """Characters of arguments. What is longer writes a script, and does not run it."""
 
-_IDEMPOTENCY_KEY = Pattern(r'dempotency[-_]?(?:[Kk]ey|[Tt]oken)":(?!null|"")')
+_IDEMPOTENCY_KEY = Pattern(r'idempoten(?:t|cy)[-_]?(?:key|token|id)":(?!null|"")')
+_COMMANDS = COMMAND_FIELDS | {"commands", "commandline", "input", "keystrokes"}
+_MAY_SLEEP = Pattern(r"leep|etTimeout|imeout /t")
+_MERE_MENTION = Pattern(r"""\b(?:grep|rg|echo|printf|sed) (?:"[^"]*"|'[^']*'|[^;&|\n])*|(?<![^ \n])#[^\n]*""")
 _SLEEP = Pattern(
-    r"(?:(?:^|[;&|(\n]|\b(?:do|then) ) {0,8}sleep |\b(?:time|asyncio)\.sleep\("
-    r"|\bStart-Sleep (?:-S(?:econds)? )?)"
+    r"(?:(sleep -m\w* |settimeout\(\w+, ?|(?<!\.)sleep\((?=\d{4}))"  # in milliseconds
+    r"|\bsleep(?:[ \t\n]+(?:-s\w* )?|\()|\btimeout /t )"
     r"(\d{1,6}(?:\.\d{1,6})?)([smh]?)(?![\w.]| ?&(?!&))"  # not one in the background
 )
-_SLEEPER = Pattern(r"(?:(?<![A-Za-z])(?:sleep|wait|pause|delay)|Sleep|Wait|Pause|Delay)(?![a-z])")
+_AMOUNT = Pattern(r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|[smh]?)")
+_SLEEPER = Pattern(r"(?:(?<![A-Za-z])(?:sleep|wait|pause|delay)|SLEEP|Sleep|Wait|Pause|Delay)(?![a-z])")
 _LENGTH_OF_SLEEP = Pattern(r"(?:duration|time|delay|wait|sleep)?(|s|secs?|seconds|ms|milliseconds|minutes)")
 _SECONDS_IN = {"m": 60, "minutes": 60, "h": 3600, "ms": 0.001, "milliseconds": 0.001}
 
 _UNANSWERED = Pattern(
-    r"timed? ?-?out|deadline ?_?exceeded|bad ?gateway|(?:^|http|status|code|error)\W{0,4}50[24]\b"
-    r"|connection ?(?:was )?(?:reset|closed|aborted|lost|error)|lost connection|econnreset|broken ?pipe|epipe"
+    r"timed? ?-?out|deadline ?_?exceeded|bad ?gateway|lost connection|econnreset|broken ?pipe|epipe"
+    r"|(?:^|http|status(?: of)?|code|error|returned)\W{0,4}50[24]\b|network error|unexpected eof"
+    r"|connection(?: ?error|(?: \w+){0,4} ?(?:reset|closed|aborted|lost|dropped|terminated))"
+    r"|no (?:response|reply)|empty reply|did(?: not|n't) (?:respond|answer)|(?:stream|side|socket) closed"
     r"|socket hang up|disconnected|fetch failed|(?:read|protocol|cancell?ed|abort)error|keyboardinterrupt"
-    r"|(?:request|call|operation|execution) (?:was )?(?:cancell?ed|aborted|interrupted)"
+    r"|(?:request|call|operation|execution|context|^error:) (?:was )?(?:cancell?ed|aborted|interrupted)"
     r"|超时|タイムアウト|시간 초과|zeitüberschreitung|tiempo de espera|tempo limite|délai d|время ожидания"
 )
 # A rejection is an answer, and a request that found no connection was never sent.
 _ANSWERED = Pattern(
-    r"refused|connect(?:error|timeout)|getaddrinfo|name resolution|enotfound|validation|invalid|must be"
-    r"|too many requests|rate ?limit|denied|rejected|not allow"
+    r"refused|connect(?:error|timeout)|getaddrinfo|name resolution|enotfound|too many requests|rate ?limit"
+    r"|validation ?(?:error|fail)|invalid|must be|required|denied|rejected|not allow"
+    r"|(?:^|http|status|code|error|\()\W{0,4}4(?!08|43|99)\d\d\b"
+)
+_ONLY_A_LOST_ANSWER = Pattern(
+    r"[\w.]*timeout(?:$| after|: [a-z]+ )|http 50[24]\b|(?:\w+ )?e(?:connreset|timedout)|socket hang up"
+    r"|connection (?:was )?(?:lost|aborted)|(?:the |tool )call (?:was )?cancell?ed"
+    r'|\{"status":(?:50[24]|"timeout")\}'
 )
 
 
@@ -51,24 +63,32 @@ def access_of(annotations: object) -> Access | None:
 
 def access_given(declared: Access | None, arguments: str) -> Access | None:
     """Under an idempotency key a repeat is harmless, whatever the tool's name says."""
-    is_keyed = declared in (None, "add") and "dempotency" in arguments and _IDEMPOTENCY_KEY.search(arguments)
-    return "write" if is_keyed else declared
+    is_keyed = declared != "read" and "dempoten" in (lower := arguments.lower())
+    return "write" if is_keyed and _IDEMPOTENCY_KEY.search(lower) else declared
 
 
 def slept_s(tool: str, arguments: str) -> float | None:
     """How long the call sleeps on purpose. `arguments` is canonical JSON."""
     is_sleeper = '"action":"wait"' in arguments or _SLEEPER.search(tool)
-    if len(arguments) > _LONGEST_COMMAND or not (is_sleeper or "leep" in arguments):
+    if len(arguments) > _LONGEST_COMMAND or not (is_sleeper or _MAY_SLEEP.search(arguments)):
         return None
     value: Any = json.loads(arguments)
     fields = value if isinstance(value, dict) else {"command": value}
-    commands = strings_in([member for name, member in fields.items() if name in COMMAND_FIELDS])
-    sleeps = [sleep for command in commands for sleep in _SLEEP.on(command).findall(command)]
-    for name, length in fields.items() if is_sleeper else ():
-        if type(length) in (int, float) and (unit := _LENGTH_OF_SLEEP.on(name).fullmatch(plain_name(name))):
-            sleeps.append((str(length), unit[1]))
+    commands = strings_in([member for name, member in fields.items() if plain_name(name) in _COMMANDS])
+    script = _MERE_MENTION.sub("", "\n".join(commands).lower())
+    sleeps = [(length, "ms" if in_ms else unit) for in_ms, length, unit in _SLEEP.on(script).findall(script)]
+    for name, member in fields.items() if is_sleeper else ():
+        text = str(member) if type(member) in (int, float, str) else ""
+        unit = _LENGTH_OF_SLEEP.on(name).fullmatch(plain_name(name))
+        if unit and (amount := _AMOUNT.on(text).fullmatch(text)):
+            sleeps.append((amount[1], amount[2] or unit[1]))
     seconds: float = sum(float(length) * _SECONDS_IN.get(unit, 1) for length, unit in sleeps)
     return min(seconds, _LONGEST_SLEEP_S) if seconds >= SHORTEST_SLEEP_S else None
+
+
+def is_a_lost_answer(text: str) -> bool:
+    """Of a result with no flag or word of failure, such as `HTTP 502`."""
+    return len(text) < SHORT and "\n" not in text and bool(_ONLY_A_LOST_ANSWER.on(text).match(text.lower()))
 
 
 def is_unanswered(failure: str) -> bool:

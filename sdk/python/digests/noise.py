@@ -33,7 +33,12 @@ DATES = frozenset(f"{_CLOCK} ts {_STAMPS}".split())
 
 _DAY_S = 86_400
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d)?", re.ASCII)
+_EPOCH = re.compile(r"\d{10,13}(?:\.\d{1,9})?", re.ASCII)
 _PATH = r"""[^ \t\r\n"]{0,200}[/\\][^ \t\r\n"]{1,200}"""
+_SAVED_BY_A_HARNESS = (
+    "(?:(?<=(?:[Ff]ull|arge|lete) outp)ut[a-z ,]{0,32}"
+    "|(?<=[Oo]utp)ut (?:too l(?:ong|arge)[;,.] [Ss]|has been s)aved to)"
+)
 _ID = r"""[ _-]?[Ii][Dd][\\"':= ]{1,6}[\w-]{1,128}"""
 _HEX = r"[ :=]{1,2}[0-9a-f]{8}[0-9a-f-]{0,56}\b"
 # A number with a unit is left to _TIMES.
@@ -50,7 +55,7 @@ _LABELLED = {
     "k": Pattern(f"k(?:(?<=[Cc]hunk){_ID}|(?<=[Tt]ook){_BARE_NUMBER})"),
     "p": Pattern(
         f"p(?:(?<=[Ss]p)an{_ID}|(?<=[Tt]imestamp){_BARE_NUMBER}|(?<=[Ee]lap)sed{_BARE_NUMBER}"
-        f"|(?<=[Ff]ull outp)ut[a-z ,]{{0,32}}[: ] ?{_PATH})"  # where a harness saved it
+        f"|{_SAVED_BY_A_HARNESS}[: ] ?{_PATH})"
     ),
     "o": Pattern(f"on(?:(?<=[Cc]orrelation){_ID}|(?<=[Dd]uration){_BARE_NUMBER})"),
     "y": Pattern(f"y(?<=[Ll]atency){_BARE_NUMBER}"),
@@ -91,6 +96,8 @@ class Today(NamedTuple):
 
     def lacks(self, value: object) -> bool:
         """Whether it is a date on another day: in ISO 8601, whose zone is ignored, or in epoch s or ms."""
+        if type(value) is str and _EPOCH.fullmatch(value):
+            value = float(value)
         if type(value) is int or type(value) is float:
             seconds = value / 1000 if 1e12 <= value < 1e13 else value
             return 1e9 <= seconds < 1e10 and abs(seconds - self.at) > _DAY_S

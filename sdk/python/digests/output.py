@@ -79,8 +79,9 @@ _SUCCESS = Pattern(
 _NOT_YET = Pattern(r"\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не ")
 _NO_OUTPUT = Pattern(r"(?:no|any|without) output")
 _COUNT = Pattern(
-    r"""(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)(?:[ _](?:count|number))?["']?"""
-    r"[ :=#]{1,3}(\d{1,4})(?!\w|\.\d)|\b(\d{1,4}) (?:steps?|turns?|iterations?) (?:left|remaining)"
+    r"(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)"
+    r"""(?:[ _]?(?:[Cc]ount|[Nn]umber)|s used)?["']?[ :=#>]{1,3}(\d{1,4})(?!\w|\.\d)"""
+    r"|\b((?<=(?:tep|urn)s left: )\d{1,4}\b|\d{1,4}(?= (?:steps?|turns?|iterations?) (?:left|remaining)))"
 )
 
 

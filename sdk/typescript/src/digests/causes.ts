@@ -9,6 +9,7 @@ import {
   type Output,
   QUOTED,
   SHORT,
+  saysDone,
   shortened,
   stringsIn,
   strip,
@@ -74,7 +75,7 @@ const NO_FAILURE = anyOf(
   /^(?:[^ :]*:)?\d+[:\t|\u2192]/, // a numbered line, shown from a file
 );
 const LABEL =
-  /^(?:[\w.]*(?:error|exception|fatal)|erro|erreur|fehler|ошибка|错误|エラー|오류) ?(?:[:\uff1a]|$)/;
+  /^(?:[\w.]*(?:error|exception|fatal|\.\w*timeout)|erro|erreur|fehler|ошибка|错误|エラー|오류) ?(?:[:\uff1a]|$)/;
 const COLON = /: |\uff1a/;
 const GAP = new RegExp(
   `[ \\u00a0\\u3000-\\u3002\\uff01-\\uff0c]|(?<=[${WIDE}])(?=[!-~])|(?<=[!-~])(?=[${WIDE}])`,
@@ -83,9 +84,11 @@ const PARTICULAR = /[0-9/\\_.=@#]/;
 const ID = /^(?:[^0-9]*[0-9]){3}/;
 const NOT_FOUND = anyOf(
   /not ?found|no such|does(?: not|n't) exist|(?:^|http|status|code|error)\W{0,4}404\b|enoent/,
+  /\bno \w+ with |unknown (?!error|exception|failure)\w|(?:could not|couldn't|cannot|can't|unable to) find/,
   /no (?:\w+ ){1,3}found|找不到|未找到|不存在|見つかりません|introuvable|nicht gefunden|encontrad|не найден/,
 );
-const TOOL_IS_MISSING = /(?:command|module|host) ?not ?found|no such host|\benotfound/;
+const TOOL_IS_MISSING =
+  /(?:command|module|host) ?not ?found|no such host|\benotfound|(?:unknown|find) (?:command|module|host|tool)/;
 const OVER_20_WORDS = /^(?:[^ \t\r\n]+[ \t\r\n]+){20}[^ \t\r\n]/;
 const LEAD_WORDS = 10;
 const CAUSE_LENGTH = 80;
@@ -99,9 +102,14 @@ const PHRASES = 64;
 const CHARACTERS_READ = 20_000;
 
 /** The cause, if a line has known words of failure. A last line needs a label: it may be mere advice. */
-export function wordedCause({ lines }: Output, input: string, failed: boolean): string | undefined {
-  const [first = "", last = ""] = [lines[0], lines.at(-1)];
-  return causeIn(first, input) ?? (failed || LABEL.test(last) ? causeIn(last, input) : undefined);
+export function wordedCause(output: Output, input: string, failed: boolean): string | undefined {
+  const [first = "", last = ""] = [output.lines[0], output.lines.at(-1)];
+  // `Created ticket 4: Login failed` only repeats what the call supplied.
+  const isEcho = !failed && saysDone(output) && !contains(withoutSupplied(first, input), FAILURE);
+  return (
+    (isEcho ? undefined : causeIn(first, input)) ??
+    (failed || LABEL.test(last) ? causeIn(last, input) : undefined)
+  );
 }
 
 /** For a failure in any language. Its numbers stay, since they may be a tally that is improving. */

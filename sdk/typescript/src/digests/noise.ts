@@ -23,12 +23,15 @@ export const DATES = `${CLOCK} ts ${STAMPS}`.split(" ");
 
 const DAY_S = 86_400;
 const DATE = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d)?/;
+const EPOCH = /^\d{10,13}(?:\.\d{1,9})?$/;
 
 const ID = String.raw`[ _-]?[Ii][Dd][\\"':= ]{1,6}[\w-]{1,128}`;
 const NAMED_ID = String.raw`(?:${ID}|[ :=]{1,2}[0-9a-f]{8}[0-9a-f-]{0,56}\b)`;
 // One with a unit is for TIMES.
 const BARE_NUMBER = String.raw`(?:_m?s)?'?[:=] ?\d{1,19}(?:\.\d{1,19})?(?=[,;)}\]\r\n]|$| \w{1,32}=)`;
 const PATH = String.raw`[^ \t\r\n"]{0,200}[/\\][^ \t\r\n"]{1,200}`;
+const SAVED_BY_A_HARNESS =
+  "(?:(?<=(?:[Ff]ull|arge|lete) outp)ut[a-z ,]{0,32}|(?<=[Oo]utp)ut (?:too l(?:ong|arge)[;,.] [Ss]|has been s)aved to)";
 // Each opens at a rare letter of its labels, which Python needs for speed.
 const LABELLED = [
   String.raw`q(?<=[Rr]eq)(?:(?:uest)?${NAMED_ID}|(?<=req)[_-](?=[A-Za-z]{0,32}\d)[A-Za-z0-9]{4,64}\b)`,
@@ -37,7 +40,7 @@ const LABELLED = [
   `CE(?<=TRACE)${ID}`,
   `k(?:(?<=[Cc]hunk)${ID}|(?<=[Tt]ook)${BARE_NUMBER})`,
   `p(?:(?<=[Ss]p)an${ID}|(?<=[Tt]imestamp)${BARE_NUMBER}|(?<=[Ee]lap)sed${BARE_NUMBER}` +
-    `|(?<=[Ff]ull outp)ut[a-z ,]{0,32}[: ] ?${PATH})`, // where a harness saved it
+    `|${SAVED_BY_A_HARNESS}[: ] ?${PATH})`,
   `on(?:(?<=[Cc]orrelation)${ID}|(?<=[Dd]uration)${BARE_NUMBER})`,
   `y(?<=[Ll]atency)${BARE_NUMBER}`,
   `-results(?<=tool-results)${PATH}`,
@@ -66,8 +69,9 @@ export function plainName(name: string): string {
 function isOnAnotherDay(value: unknown, at: number | undefined): boolean {
   if (!(at && at >= 1e9 && at < 1e10)) return false;
   const minute = Math.floor(at / 60) * 60;
-  if (typeof value === "number") {
-    const seconds = value >= 1e12 && value < 1e13 ? value / 1000 : value;
+  const epoch = typeof value === "string" && EPOCH.test(value) ? Number(value) : value;
+  if (typeof epoch === "number") {
+    const seconds = epoch >= 1e12 && epoch < 1e13 ? epoch / 1000 : epoch;
     return seconds >= 1e9 && seconds < 1e10 && Math.abs(seconds - minute) > DAY_S;
   }
   const text = value instanceof Date ? value.toJSON() : value;

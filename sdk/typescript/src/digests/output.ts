@@ -39,7 +39,7 @@ const SUCCESS = anyOf(
 const NOT_YET = /\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не /;
 const NO_OUTPUT = /(?:no|any|without) output/;
 const COUNT =
-  /(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)(?:[ _](?:count|number))?["']?[ :=#]{1,3}(\d{1,4})(?!\w|\.\d)|\b(\d{1,4}) (?:steps?|turns?|iterations?) (?:left|remaining)/d;
+  /(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)(?:[ _]?(?:[Cc]ount|[Nn]umber)|s used)?["']?[ :=#>]{1,3}(\d{1,4})(?!\w|\.\d)|\b((?<=(?:tep|urn)s left: )\d{1,4}\b|\d{1,4}(?= (?:steps?|turns?|iterations?) (?:left|remaining)))/d;
 
 export function strip(text: string, characters = SPACE): string {
   let start = 0;
