@@ -66,13 +66,13 @@ def decode_run(data: bytes) -> Run:
     run = _RUNS.decode(data)
     if run.policy.is_a_part:
         run.policy = run.policy.whole() or run.policy
-        run.untroubled &= not run.policy.is_a_part  # so that its next event looks again
     if data[0] < 3:
         _bring_up_to_date(run)
     return run
 
 
 def _bring_up_to_date(run: Run) -> None:
+    run.untroubled = False
     run.identity.chain_id = run.links.chain_id if run.links else None
     run.task.calls = {
         call_id: Flight(until, since=run.heard_at) for call_id, until in (run.task.calls_until or {}).items()

@@ -2,70 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from runvitals.events import Event, Resolution, RunStarted
+from runvitals.events import Event
 from runvitals.tables.across.group_table import GroupTable, SignalQueue
 from runvitals.tables.across.signalling import Signaller
-from runvitals.tables.checks import GROUP_CHECKS
-from runvitals.tables.codec import decode_run, encode_run
-from runvitals.tables.fold import apply_event, apply_tick, finish
-from runvitals.tables.judging import close, write
-from runvitals.tables.keyed import CAUSES, KeyedTable
+from runvitals.tables.fold import RunFold as RunFold
+from runvitals.tables.fold import resolves_an_incident as resolves_an_incident
+from runvitals.tables.keyed import KeyedTable
 from runvitals.tables.policy import DEFAULT_POLICY, Policy
 from runvitals.tables.run import Run
 from runvitals.verdicts import IncidentUpdate, VerdictChange
-
-
-def resolves_an_incident(event: Event) -> bool:
-    """Or it only marks an earlier alarm. Either way, it neither opens nor touches the run that it names."""
-    return type(event) is Resolution and (event.check in GROUP_CHECKS or event.raised_at is not None)
-
-
-class RunFold:
-    """With no `signaller`, runs tell their groups nothing."""
-
-    encode, decode = staticmethod(encode_run), staticmethod(decode_run)
-
-    def __init__(self, policy: Policy, signaller: Signaller | None = None) -> None:
-        self.policy, self.signaller = policy, signaller
-        self._moves_live_runs = False
-
-    def adopt(self, policy: Policy, live: bool, schedules: Iterable[str] = (), at: float = 0) -> None:
-        """For new runs and those that begin afresh and, if `live`, for the others at their next event."""
-        self.policy.note_in_force()  # runs that keep it must find it
-        self.policy, self._moves_live_runs = policy, live
-        if self.signaller is not None:
-            self.signaller.note_policy(policy, schedules, at)
-
-    def apply(self, run: Run | None, event: Event, at: float, changes: list[VerdictChange]) -> Run | None:
-        if type(event) is Resolution and resolves_an_incident(event):
-            if self.signaller is not None and event.raised_at is None:
-                self.signaller.note_resolution(event, at)
-            return run
-        if run is not None and run.policy is not self.policy and run.policy != self.policy:
-            run = self.tick(run, at, changes)
-            if run is not None and (
-                self._moves_live_runs or (type(event) is RunStarted and run.task.stop.final)
-            ):
-                run.policy, run.untroubled = self.policy, False
-        return apply_event(run, event, at, self.policy, changes, self.signaller)
-
-    def tick(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:
-        return apply_tick(run, now, changes, self.signaller)
-
-    def finish(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:
-        return finish(run, now, changes, self.signaller)
-
-    def close(self, key: str, run: Run | None, cause: str, at: float) -> list[VerdictChange]:
-        if run is None:
-            run = Run(
-                key, self.policy, at, seq=-1
-            )  # its count is lost, and a `seq` of 1 would mean a new run
-            run.clock.arrive(at, at)
-        changes: list[VerdictChange] = []
-        write(run, close(run, cause, CAUSES[cause]), changes)
-        if self.signaller is not None:
-            self.signaller.note_closed(run, at)
-        return changes
 
 
 class Engine:
@@ -135,5 +80,5 @@ def judge(
     for event, observed_at in arrivals:
         run = fold.apply(run, event, observed_at, changes)
     if run is not None:
-        finish(run, run.clock.arrived_at if until is None else until, changes)
+        fold.finish(run, run.clock.arrived_at if until is None else until, changes)
     return changes

@@ -1,10 +1,12 @@
 """The fold: a run's state and one record in; the new state, verdict changes and next due time out.
 
-Each function changes the run in place, appends to `changes`, and returns the run, or None once it is
+Each step changes the run in place, appends to `changes`, and returns the run, or None once it is
 forgotten. An event first acts as a tick at its observed time, so ticks change when news is told, never what.
 """
 
+from collections.abc import Iterable
 from math import inf
+from typing import Any
 
 from xxhash import xxh3_64_digest
 
@@ -18,13 +20,19 @@ from runvitals.events import (
     ModelCall,
     Order,
     Outcome,
+    Progress,
     Resolution,
+    RetryPolicy,
     RunStarted,
+    UserInput,
 )
-from runvitals.tables.across.signalling import LATE_S, Signaller
+from runvitals.tables.across.signalling import LATE_S, ON_ROUTINE, Signaller
+from runvitals.tables.checks import GROUP_CHECKS
 from runvitals.tables.checks.deadline import can_stall
+from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.handlers import HANDLERS
-from runvitals.tables.judging import expire, judge, repeat_alarms, resolve, retention_s, write
+from runvitals.tables.judging import close, expire, judge, repeat_alarms, resolve, retention_s, write
+from runvitals.tables.keyed import CAUSES
 from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import FULL_BYTES, Run
@@ -33,73 +41,123 @@ from runvitals.verdicts import VerdictChange
 
 _FROM_PEOPLE = frozenset({Resolution, Order})
 _FROM_OUTSIDE = _FROM_PEOPLE | {Outcome, EffectProbe}
-_CALLS = frozenset({Action, ModelCall})
-_ROUTINE = frozenset({ActionStarted, Action, Heartbeat, ModelCall})
+_ROUTINE = frozenset({ActionStarted, Action, Heartbeat, ModelCall, Progress, UserInput, RetryPolicy})
 
 
-def apply_event(
-    run: Run | None,
-    event: Event,
-    observed_at: float,
-    policy: Policy,
-    changes: list[VerdictChange],
-    signaller: Signaller | None = None,
-) -> Run:
-    """`policy` serves only to open a run."""
-    if run is not None and run.due_at < observed_at:
-        run = apply_tick(run, observed_at, changes, signaller)
-    if run is None:
-        run = Run(event.run_id, policy, observed_at)
-    at = event.ts
-    if event_id := event.id:
-        latest, earlier = run.event_ids, run.earlier_ids
-        if event_id[0] != "#" or (resent := earlier.had_numbered(event_id)) is None:
-            mark = xxh3_64_digest(event_id.encode())
-            resent = latest.rfind(mark) >= 0 or (at <= earlier.newest_ts and earlier.has(mark))
-            if not resent:
-                run.event_ids = latest = latest + mark
-                if len(latest) >= FULL_BYTES:
-                    run.event_ids = earlier.take_oldest(latest, run.clock.now, observed_at)
-        if resent:
-            run.resent = True
-            return run
-    run.resent = False
+def resolves_an_incident(event: Event) -> bool:
+    """Or it only marks an earlier alarm. Either way, it neither opens nor touches the run that it names."""
+    return type(event) is Resolution and (event.check in GROUP_CHECKS or event.raised_at is not None)
 
-    kind, clock = type(event), run.clock
-    rules = run.rules if run.policy.varies else run.policy.defaults
-    if (
-        run.untroubled
-        and kind in _ROUTINE
-        and at <= clock.wake_at
-        and 0 <= observed_at - at - clock.lag_s <= JITTER_S
-        and not run.alarmed_late
-    ):
-        clock.arrive(at, observed_at)
-        run.heard_at = clock.now
+
+class RunFold:
+    """With no `signaller`, runs tell their groups nothing."""
+
+    encode, decode = staticmethod(encode_run), staticmethod(decode_run)
+
+    def __init__(self, policy: Policy, signaller: Signaller | None = None) -> None:
+        self.policy, self.signaller = policy, signaller
+        self._moves_live_runs = False
+
+    def adopt(self, policy: Policy, live: bool, schedules: Iterable[str] = (), at: float = 0) -> None:
+        """For new runs and those that begin afresh and, if `live`, for the others at their next event."""
+        self.policy.note_in_force()  # runs that keep it must find it
+        self.policy, self._moves_live_runs = policy, live
+        if self.signaller is not None:
+            self.signaller.note_policy(policy, schedules, at)
+
+    def apply(
+        self, run: Run | None, event: Event, observed_at: float, changes: list[VerdictChange]
+    ) -> Run | None:
+        kind, at = type(event), event.ts
+        if run is None or run.due_at < observed_at or run.policy is not self.policy or kind is Resolution:
+            if resolves_an_incident(event):
+                return self._pass_on(run, event, observed_at)
+            run = self._prepare(run, event, observed_at, changes)
+        if event_id := event.id:
+            latest, earlier = run.event_ids, run.earlier_ids
+            if event_id[0] != "#" or (resent := earlier.had_numbered(event_id)) is None:
+                mark = xxh3_64_digest(event_id.encode())
+                resent = latest.rfind(mark) >= 0 or (at <= earlier.newest_ts and earlier.has(mark))
+                if not resent:
+                    run.event_ids = latest = latest + mark
+                    if len(latest) >= FULL_BYTES:
+                        run.event_ids = earlier.take_oldest(latest, run.clock.now, observed_at)
+            if resent:
+                run.resent = True
+                return run
+        run.resent = False
+
+        clock, was, is_back = run.clock, run.loop.row, False
+        rules = run.rules if run.policy.varies else run.policy.defaults
+        is_routine = run.untroubled and kind in _ROUTINE
+        if is_routine and at <= clock.wake_at and -JITTER_S <= observed_at - at - clock.lag_s <= JITTER_S:
+            clock.arrive(at, observed_at)
+            run.heard_at = clock.now
+        else:
+            was = was if run.task.stop.final is None else "ended"
+            if (own_time := _move_clock(run, event, observed_at, rules, changes)) is None:
+                return self.apply(None, event, observed_at, changes)
+            is_back = run.alarmed_late and kind not in _FROM_OUTSIDE and clock.ticking and not clock.is_late()
+            at, is_routine = own_time, kind in _ROUTINE and not clock.skewed
         HANDLERS[kind](run, event, at, rules)
-        if run.untroubled:
+        if is_routine and run.untroubled:
             run.due_at = clock.observed_wake() + rules.tick_grace_s
-            if kind in _CALLS and signaller is not None:
-                signaller.note_call(run, event, observed_at - at > LATE_S)  # type: ignore[arg-type]
-            return run
-        was, is_back = run.loop.row, False
-    else:
-        if run.policy.is_a_part:
-            run.policy = run.policy.whole() or policy
-            rules = run.rules
-        was = run.loop.row if run.task.stop.final is None else "ended"
-        if (own_time := _move_clock(run, event, observed_at, rules, changes)) is None:
-            return apply_event(None, event, observed_at, policy, changes, signaller)
-        is_back = run.alarmed_late and kind not in _FROM_OUTSIDE and clock.ticking and not clock.is_late()
-        HANDLERS[kind](run, event, own_time, rules)
-        if run.untroubled and kind in _ROUTINE and not (is_back or clock.skewed):
-            run.due_at = clock.observed_wake() + rules.tick_grace_s
-            if signaller is not None:
-                signaller.note(run, event, observed_at, was)
-            return run
-    if kind is RunStarted:
-        rules = run.rules
+            if kind in ON_ROUTINE and self.signaller is not None:
+                ON_ROUTINE[kind](self.signaller, run, event, observed_at - at > LATE_S)
+        else:
+            _judge_event(run, event, is_back, changes)
+            if self.signaller is not None:
+                self.signaller.note(run, event, observed_at, was)
+        return run
 
+    def tick(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:
+        """Fire the timers whose wait, and the grace on top, have gone by in observed time."""
+        while run.due_at < now:
+            if not _fire_timer(run, changes, self.signaller):
+                return None
+        return run
+
+    def finish(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:
+        """The end of a replay: no event can be on its way, so no grace is needed."""
+        while run.clock.observed_wake() <= now:
+            if not _fire_timer(run, changes, self.signaller):
+                return None
+        return run
+
+    def close(self, key: str, run: Run | None, cause: str, at: float) -> list[VerdictChange]:
+        if run is None:
+            # Its count is lost, and a `seq` of 1 would mean a new run.
+            run = Run(key, self.policy, at, seq=-1)
+            run.clock.arrive(at, at)
+        changes: list[VerdictChange] = []
+        write(run, close(run, cause, CAUSES[cause]), changes)
+        if self.signaller is not None:
+            self.signaller.note_closed(run, at)
+        return changes
+
+    def _pass_on(self, run: Run | None, event: Any, at: float) -> Run | None:
+        if self.signaller is not None and event.raised_at is None:
+            self.signaller.note_resolution(event, at)
+        return run
+
+    def _prepare(self, run: Run | None, event: Event, at: float, changes: list[VerdictChange]) -> Run:
+        """The run as the event finds it: brought up to its time, or opened, and under the right policy."""
+        run = run and self.tick(run, at, changes)
+        if run is None:
+            return Run(event.run_id, self.policy, at)
+        takes_ours = self._moves_live_runs or (type(event) is RunStarted and run.task.stop.final is not None)
+        policy = self.policy if takes_ours else run.policy
+        if policy.is_a_part:
+            policy = policy.whole() or self.policy
+        if policy is not run.policy:
+            run.untroubled &= policy == run.policy
+            run.policy = policy
+        return run
+
+
+def _judge_event(run: Run, event: Event, is_back: bool, changes: list[VerdictChange]) -> None:
+    """`is_back` says that the run is on time again, after an alarm that came late."""
+    rules = run.rules
     pending = judge(run, rules)
     if type(event) is Resolution:
         write(run, pending, changes)
@@ -109,29 +167,6 @@ def apply_event(
     if pending:
         write(run, pending, changes)
     _plan_ahead(run, rules)
-    if signaller is not None:
-        signaller.note(run, event, observed_at, was)
-    return run
-
-
-def apply_tick(
-    run: Run, observed_at: float, changes: list[VerdictChange], signaller: Signaller | None = None
-) -> Run | None:
-    """Fire the timers whose wait, and the grace on top, have gone by in observed time."""
-    while run.due_at < observed_at:
-        if not _fire_timer(run, changes, signaller):
-            return None
-    return run
-
-
-def finish(
-    run: Run, observed_at: float, changes: list[VerdictChange], signaller: Signaller | None = None
-) -> Run | None:
-    """The end of a replay: no event can be on its way, so no grace is needed."""
-    while run.clock.observed_wake() <= observed_at:
-        if not _fire_timer(run, changes, signaller):
-            return None
-    return run
 
 
 def _move_clock(
@@ -229,7 +264,7 @@ def is_untroubled(run: Run, rules: Rules) -> bool:
         and run.agent_is_known
         and clock.ticking
         and task.polling_since is None
-        and not (task.stop.paused or clock.skewed)
+        and not (task.stop.paused or clock.skewed or run.alarmed_late or rules.max_skew_s < JITTER_S)
         # Neither of its timers may be waiting on a call in flight.
         and not (can_stall(run) and clock.passed(task.idle_since + rules.stall_s))
         and not clock.passed(run.heard_at + rules.silence_s)

@@ -53,6 +53,7 @@ def _on_user_input(run: Run, event: events.UserInput, at: float, rules: Rules) -
     task = run.task
     lives = task.lives
     is_automatic = lives.is_automatic(event)
+    run.untroubled &= run.loop.row == "working" and not is_automatic
     if task.stop.final is not None:
         lives.next_turn_is_automatic = is_automatic and lives.next_turn_is_automatic is not False
     if is_automatic:

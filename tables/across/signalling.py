@@ -1,7 +1,8 @@
 """Which signals a run's events and timers give rise to."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from runvitals import events
 from runvitals.tables.access import is_a_shell
@@ -46,18 +47,12 @@ class Signaller:
         if not run.clock.ticking:
             return
         late = observed_at - event.ts > LATE_S
-        if type(event) is events.Action or type(event) is events.ModelCall:
-            self.note_call(run, event, late)
+        if type(event) in ON_ROUTINE:
+            ON_ROUTINE[type(event)](self, run, event, late)
         elif type(event) is events.RunStarted and not event.relayed:
             self._on_start(run, event, late, was == "ended")
         elif type(event) is events.RunStopped and was != "ended" and run.task.stop.final:
             self._on_stop(run, event, late)
-        elif type(event) is events.Progress and event.progress:
-            self._on_progress(run, event.progress)
-        elif type(event) is events.UserInput and (chain := run.chain):
-            if not run.task.lives.was_automatic(event):
-                _links(run).heard_a_person = True
-                self._send(run, chain, said.MemberHadNews(progress=b""))
         elif type(event) is events.EffectIntent and not late:
             self._on_intent(run, event)
         elif type(event) is events.EffectTransport or type(event) is events.EffectProbe:
@@ -65,21 +60,20 @@ class Signaller:
         if run.loop.row != was and "unreachable" in (was, run.loop.row):
             self.note_child(run, late=late)
 
-    def note_call(self, run: Run, call: events.Action | events.ModelCall, late: bool) -> None:
-        """All that `note` would do for a call that has changed no row."""
-        tool = call.tool
-        if call.relayed if type(call) is events.Action else tool == "model:":
+    def _on_action(self, run: Run, call: events.Action, late: bool) -> None:
+        if call.relayed:
             return
-        if not call.error_class:
-            if (tool, second := run.clock.arrived_at // 1) not in self._succeeded_in:
-                self._succeeded_in.add((tool, second))
-                self.signals.append(said.Succeeded(group=tool, stamp=second))
-        elif not (late or call.error_class in _NO_FAULT or _found_nothing(call)):
-            is_watched = run.policy.tool_rules(tool).outage
-            if is_watched or (is_watched is None and run.rules.outage and not is_a_shell(tool)):
-                self._send(run, tool, said.Failed(error_class=call.error_class))
-        if type(call) is events.Action and call.progress:
-            self._on_progress(run, call.progress)
+        if call.error_class:
+            if not (call.found_nothing or _NOT_FOUND(call.error_class)):
+                self._on_call(run, call.tool, call.error_class, late)
+        elif (call.tool, run.clock.arrived_at // 1) not in self._succeeded_in:
+            self._on_call(run, call.tool, None, late)
+        if call.progress and run.chain:
+            self._on_progress(run, call, late)
+
+    def _on_model_call(self, run: Run, call: events.ModelCall, late: bool) -> None:
+        if call.model:
+            self._on_call(run, call.tool, call.error_class, late)
 
     def note_child(
         self, run: Run, *, late: bool = False, closed: bool = False, timer_at: float | None = None
@@ -170,10 +164,29 @@ class Signaller:
             )
             self._send(run, chain, signal)
 
-    def _on_progress(self, run: Run, digest: str) -> None:
-        if (chain := run.chain) and (progress := fingerprint(digest)) != _links(run).progress:
+    def _on_call(self, run: Run, tool: str, error_class: str | None, late: bool) -> None:
+        if not error_class:
+            if (tool, second := run.clock.arrived_at // 1) not in self._succeeded_in:
+                self._succeeded_in.add((tool, second))
+                self.signals.append(said.Succeeded(group=tool, stamp=second))
+        elif not (late or error_class in _NO_FAULT):
+            is_watched = run.policy.tool_rules(tool).outage
+            if is_watched or (is_watched is None and run.rules.outage and not is_a_shell(tool)):
+                self._send(run, tool, said.Failed(error_class=error_class))
+
+    def _on_progress(self, run: Run, event: events.Progress | events.Action, late: bool) -> None:
+        if (
+            event.progress
+            and (chain := run.chain)
+            and (progress := fingerprint(event.progress)) != _links(run).progress
+        ):
             _links(run).progress = progress
             self._send(run, chain, said.MemberHadNews(progress=progress, digest_key=run.task.evidence.key()))
+
+    def _on_input(self, run: Run, event: events.UserInput, late: bool) -> None:
+        if (chain := run.chain) and not run.task.lives.was_automatic(event):
+            _links(run).heard_a_person = True
+            self._send(run, chain, said.MemberHadNews(progress=b""))
 
     def _on_intent(self, run: Run, event: events.EffectIntent) -> None:
         effect = run.effects.entries[event.operation_id]
@@ -197,8 +210,13 @@ class Signaller:
             self._send(run, operation_id, signal)
 
 
-def _found_nothing(call: events.Action | events.ModelCall) -> bool:
-    return isinstance(call, events.Action) and bool(call.found_nothing or _NOT_FOUND(call.error_class or ""))
+ON_ROUTINE: dict[type[events.Event], Callable[[Signaller, Run, Any, bool], None]] = {
+    events.Action: Signaller._on_action,
+    events.ModelCall: Signaller._on_model_call,
+    events.Progress: Signaller._on_progress,
+    events.UserInput: Signaller._on_input,
+}
+"""All that `note` would do for an event that has changed no row."""
 
 
 def _links(run: Run) -> Links:

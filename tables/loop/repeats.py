@@ -148,9 +148,6 @@ class StaleWindow(Struct, array_like=True, gc=False):
             for ring in (self.results, self.errors)
         )
 
-    def interrupt(self) -> None:
-        self.repeats = self.windows_held = 0
-
 
 @plain_stores
 class Recurrence(Struct, array_like=True, gc=False):

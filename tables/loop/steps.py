@@ -34,31 +34,19 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         task.note_call(event.tool, event.error_class)
     if event.normalizer and event.normalizer != task.evidence.normalizer:
         _follow_normalizer(task, event.normalizer)
-    add = None
-    if (
-        event.error_class
-        or run.policy.tools
-        or run.undeclared
-        or (event.access or access_by_name(event.tool)) == "add"
-    ):
-        add = _note_effect(run, event, at, flight)
-    step = _weigh(task, event, add, rules)
-
-    # The call itself, and the gap before it unless a model was thinking.
-    began_at = flight.since if flight else at
-    paused = at - began_at >= rules.paced_s or began_at - (task.stepped_at or began_at) >= rules.paced_s
-    task.stepped_at = at
-    is_usual = (
+    is_usual: object = (
         run.untroubled
-        and step.basis
         and event.signature
-        and task.evidence.moved_at
-        and not (paused or event.error_class or event.slept_s or task.pace or run.policy.tools)
+        and not (event.error_class or event.slept_s or task.pace or run.policy.tools or run.undeclared)
+        and (event.access or access_by_name(event.tool)) != "add"
+        and at - (task.stepped_at or at) < rules.paced_s
+        and (flight is None or at - flight.since < rules.paced_s)
         and event.signature not in run.retries.attempts
     )
-    if is_usual:
-        task.last_action = LastAction(event.tool, None, None, None)
-    if is_usual or _is_unexcused(run, event, step, at, paused, rules):
+    step = _weigh(task, event, None if is_usual else _note_effect(run, event, at, flight), rules)
+    if is_usual := is_usual and step.basis and task.evidence.moved_at:
+        task.last_action, task.stepped_at = LastAction(event.tool, None, None, None), at
+    if is_usual or _is_unexcused(run, event, step, at, flight, rules):
         window = task.window
         earlier = window.loop
         window.add(step, rules)
@@ -86,7 +74,9 @@ def _note_effect(run: Run, event: Action, at: float, flight: Flight | None) -> A
     return add
 
 
-def _is_unexcused(run: Run, event: Action, step: Step, at: float, paused: bool, rules: Rules) -> bool:
+def _is_unexcused(
+    run: Run, event: Action, step: Step, at: float, flight: Flight | None, rules: Rules
+) -> bool:
     """Whether the step counts towards a loop, as a retry or a wait does not. Notes it as the last action."""
     task, now, error_class = run.task, run.clock.now, event.error_class
     task.end_pause(now)
@@ -95,7 +85,10 @@ def _is_unexcused(run: Run, event: Action, step: Step, at: float, paused: bool, 
         retry = run.retries.infer(event.signature, at, task.idle_since)
     tool = run.policy.tool_rules(event.tool) if run.policy.tools else None
     poll = _poll(task, step, tool, now) if tool else None
-    # The policy's time for a poll wins.
+    # The call itself, and the gap before it unless a model was thinking. The policy's time for a poll wins.
+    began_at = flight.since if flight else at
+    paused = max(at - began_at, began_at - (task.stepped_at or began_at)) >= rules.paced_s
+    task.stepped_at = at
     is_paced = _is_paced(run, step, event.slept_s or 0.0, paused) and task.polling_since is None
     counts = retry is None
     if is_paced or poll or (tool and not tool.loop):
@@ -166,6 +159,10 @@ def end_turn(run: Run, at: float, rules: Rules) -> None:
 
 def on_progress(run: Run, event: Progress, at: float, rules: Rules) -> None:
     task, now = run.task, run.clock.now
+    changes_the_risk = event.estimated_remaining_s is not None and task.budget.deadline_at is not None
+    run.untroubled &= (
+        run.loop.row == "working" and task.evidence.moved_at is not None and not changes_the_risk
+    )
     if event.normalizer:
         _follow_normalizer(task, event.normalizer)
     if event.estimated_remaining_s is not None:
@@ -192,28 +189,30 @@ def _add_spend(run: Run, tokens: int, usd: float | None, rules: Rules) -> None:
 
 
 def _weigh(task: Task, event: Action, add: Add | None, rules: Rules) -> Step:
-    acknowledged = not event.error_class if event.acknowledged else False
-    # "ok" says only that this call went through, however the producer digested it.
-    answer = event.signature and f"{event.signature} {event.result}" if acknowledged else event.result
+    answer, acknowledged = event.result, False
+    if event.acknowledged and not event.error_class:
+        # "ok" says only that this call went through, however the producer digested it.
+        answer, acknowledged = event.signature and f"{event.signature} {answer}", True
     if event.count is not None:
         task.tally = Tally.after(task.tally, event, event.count, task.steps)
         answer = answer if task.tally.keeps_pace else answer and f"{answer} {event.count}"
     result = xxh3_64_digest(answer.encode()) if answer and rules.use_results else ABSENT
-    if add is not None and add.result:  # whatever fresh id it returns, and however briefly it says so
-        result, acknowledged = add.result, False
-    elif add is not None and result is not ABSENT:
-        add.result = result
+    if add is not None:
+        if add.result:  # whatever fresh id it returns, and however briefly it says so
+            result, acknowledged = add.result, False
+        elif result is not ABSENT:
+            add.result = result
     error = fingerprint(event.error_class) if event.error_class else ABSENT
-    basis: Basis | None = None
-    evidence, is_new = ABSENT, False
+    basis: Basis | None
     if result is not ABSENT:
-        basis, evidence, is_new = "result", result, task.evidence.answers.is_new(result)
-    elif error is not ABSENT:
-        basis, evidence, is_new = "error_class", error, task.evidence.answers.is_new(error)
-    has_new_result = is_new and result is not ABSENT
+        basis, evidence = "result", result
+        is_new = has_new_result = task.evidence.answers.is_new(result)
+    else:
+        basis, evidence, has_new_result = "error_class" if event.error_class else None, error, False
+        is_new = basis is not None and task.evidence.answers.is_new(error)
     if event.progress:
-        evidence = xxh3_64_digest(event.progress.encode())
-        basis, is_new = "progress", task.evidence.progress.is_new(evidence)
+        basis, evidence = "progress", xxh3_64_digest(event.progress.encode())
+        is_new = task.evidence.progress.is_new(evidence)
     signature = xxh3_64_digest(event.signature.encode()) if event.signature else ABSENT
     return Step(
         event.tool,

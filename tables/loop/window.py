@@ -150,8 +150,9 @@ class Window(Struct, array_like=True, gc=False):
         return self.replies.count(self.replies[-WIDTH:]) > 1
 
     def clear(self, cause: Recovery, steps_excused: int = 0) -> None:
-        self.cycle.interrupt(steps_excused)
-        self.stale.interrupt()
+        if steps_excused or self.cycle.quiet_steps:
+            self.cycle.interrupt(steps_excused)
+        self.stale.repeats = self.stale.windows_held = 0
         self.recurrence = Recurrence()
         self.new_results_in_a_row = 0
         if self.loop is not None:

@@ -1,6 +1,6 @@
 """One run on virtual time, for tests that read as timelines. Times are seconds from the start."""
 
-from runvitals.tables.fold import apply_event, apply_tick
+from runvitals.tables.fold import RunFold
 from runvitals.tables.policy import parse_policy
 from runvitals.times import parse_time
 from runvitals.wire import TIME_FIELDS, event_from_fields
@@ -24,7 +24,7 @@ class Timeline:
         fields = {"type": event_type, "run_id": "run", "ts": self.now} | fields
         fields |= {name: START + fields[name] for name in TIME_FIELDS if fields.get(name) is not None}
         event = event_from_fields(fields | {"ts": 0} if clockless else fields)
-        self.state = apply_event(self.state, event, START + self.now, self.policy, self.changes)
+        self.state = RunFold(self.policy).apply(self.state, event, START + self.now, self.changes)
 
     def calls(self, signatures, **fields):
         """One action for each letter. A callable field is given the run's count of actions so far."""
@@ -37,7 +37,7 @@ class Timeline:
         """Let time pass, and tick as a worker would."""
         self.now = seconds
         if self.state is not None:
-            self.state = apply_tick(self.state, START + seconds, self.changes)
+            self.state = RunFold(self.policy).tick(self.state, START + seconds, self.changes)
         return self
 
     def records(self, check, subject=None):

@@ -10,7 +10,7 @@ from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.tables.checks import RUN_CHECKS
 from runvitals.tables.codec import decode_run, encode_run
 from runvitals.tables.engine import Engine, judge, resolves_an_incident
-from runvitals.tables.fold import apply_event, apply_tick, finish
+from runvitals.tables.fold import RunFold
 from runvitals.tables.policy import build_policy
 from runvitals.times import parse_time
 from runvitals.verdicts import SEVERITY_RANK, encode_verdict
@@ -37,8 +37,8 @@ def folded(history, before_each):
             continue
         if run is not None:
             run = before_each(run, observed_at, changes)
-        run = apply_event(run, event, observed_at, HASTY_POLICY, changes)
-    finish(run, END, changes)
+        run = RunFold(HASTY_POLICY).apply(run, event, observed_at, changes)
+    RunFold(HASTY_POLICY).finish(run, END, changes)
     return encoded(changes)
 
 
@@ -63,7 +63,7 @@ def test_extra_ticks_change_nothing(cases):
 
     def tick_at_random(run, observed_at, changes):
         for at in sorted(rng.uniform(run.clock.arrived_at - 10, observed_at) for _ in range(3)):
-            run = run and apply_tick(run, at, changes)
+            run = run and RunFold(HASTY_POLICY).tick(run, at, changes)
         return run
 
     for history, expected in cases:

@@ -9,7 +9,7 @@ import orjson
 import pytest
 
 from runvitals.tables.codec import decode_run
-from runvitals.tables.fold import apply_event, finish
+from runvitals.tables.fold import RunFold
 from runvitals.tables.policy import build_policy
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import event_from_fields
@@ -65,9 +65,9 @@ def judged(history, run=None, skip=0):
     for fields in map(orjson.loads, history["events"][skip:]):
         observed_at = fields["observed_at"]
         told.append([])
-        run = apply_event(run, event_from_fields(fields), observed_at, policy, told[-1])
+        run = RunFold(policy).apply(run, event_from_fields(fields), observed_at, told[-1])
     told.append([])
-    finish(run, observed_at + 1000, told[-1])
+    RunFold(policy).finish(run, observed_at + 1000, told[-1])
     return [[encode_verdict(change).decode() for change in changes] for changes in told]
 
 
