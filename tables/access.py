@@ -25,7 +25,11 @@ _WORDS: dict[Access, str] = {
     "add": "send post create book refund charge pay transfer submit publish insert add place reply "
     "invite append",
 }
-_TYPING = {"key", "keys", "keystrokes", "input"}
+# Typing, arithmetic, and an agent's notes to itself.
+_NO_ACCESS = re.compile(
+    r"\b(send (keys?|keystrokes|input)|stdin|calculator|add (two )?numbers|"
+    r"todo write|write todos|update plan)\b"
+).search
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -37,10 +41,12 @@ def access_of(policy: Policy, tool: str, declared: Access | None) -> tuple[Acces
 
 @lru_cache(maxsize=4096)
 def access_by_name(tool: str) -> Access | None:
-    words = [word.lower() for word in _WORD.findall(tool)]
-    is_arithmetic = re.split(r"__|[.:/]", tool)[-1].lower() == "add"
-    if is_a_shell(tool) or is_arithmetic or "stdin" in words or ("send" in words and words[-1] in _TYPING):
+    name = re.sub(r"^mcp__.+?__", "", tool)  # a server's name says nothing of its tools
+    words = [word.lower() for word in _WORD.findall(name)]
+    if is_a_shell(name) or _NO_ACCESS(" ".join(words)) or re.split(r"__|[.:/]", name)[-1].lower() == "add":
         return None
+    if words[:1] in (["can"], ["is"], ["has"]):
+        return "read"
     return next((kind for kind, own in _WORDS.items() if not set(own.split()).isdisjoint(words)), None)
 
 
@@ -86,6 +92,7 @@ class Undone(Struct, array_like=True, frozen=True, gc=False):
     tool: str
     error_class: str
     known_by: KnownBy
+    batch: str | int | None = None
 
 
 class Undeclared(Struct, array_like=True, gc=False):

@@ -51,15 +51,16 @@ def note_call(run: Run, call: Action, at: float, is_declared: bool) -> Add | Non
     if _has_another_witness(state, call):
         return None
     if access == "read":
-        if not call.error_class:
+        if call.found_nothing or not call.error_class:  # that it is not there is just what it asked
             look(run, at, call.batch)
         return None
     never_ran = call.error_class in (DENIED, BLOCKED)
     if access and not (never_ran and would_repeat(run, call.tool, call.signature, call.access)):
-        is_undone = not (is_declared or call.error_class == DENIED or (access == "add" and call.unanswered))
-        state.undone = (
-            Undone(call.tool, call.error_class, known_by) if call.error_class and is_undone else None
-        )
+        is_excused = is_declared or call.error_class == DENIED or (access == "add" and call.unanswered)
+        if call.error_class and not is_excused:
+            state.undone = Undone(call.tool, call.error_class, known_by, call.batch)
+        elif call.batch is None or not state.undone or state.undone.batch != call.batch:
+            state.undone = None  # of parallel writes, none is the last
     add = None
     if access == "add" and (call.signature or call.unanswered) and not (is_declared or never_ran):
         add = _attempt(run, state, call, at)

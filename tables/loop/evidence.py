@@ -42,15 +42,21 @@ class Tally(Struct, array_like=True, frozen=True, gc=False):
     batch: str | int | None
     keeps_pace: bool
     """With the run's own steps, so it is the harness's. Any other count is a job's, and is progress."""
+    in_step: int = 0
+    """For how many steps in a row it has risen by just 1."""
 
     @staticmethod
     def after(last: "Tally | None", call: Action, count: int, step: int) -> "Tally":
         keeps_pace = count < 0 or abs(count - step) <= 1  # a count of turns that are left is negative
-        if last is not None and not keeps_pace:
-            rise, least = count - last.count, 0 if call.batch is not None and call.batch == last.batch else 1
-            is_on_any_call = rise == 1 == step - last.step and call.signature != last.signature
-            keeps_pace = least <= rise <= step - last.step + 1 if last.keeps_pace else is_on_any_call
-        return Tally(count, step, call.signature, call.batch, keeps_pace)
+        in_step = 0
+        if last is not None:
+            rise, steps = count - last.count, step - last.step
+            in_step = last.in_step + 1 if rise == 1 == steps else 0
+            # A job's count could do so by chance, but hardly for long, or across different calls.
+            keeps_pace |= in_step >= (1 if call.signature != last.signature else 3)
+            least = 0 if call.batch is not None and call.batch == last.batch else 1
+            keeps_pace |= last.keeps_pace and least <= rise <= steps + bool(last.in_step)
+        return Tally(count, step, call.signature, call.batch, keeps_pace, in_step)
 
 
 @plain_stores

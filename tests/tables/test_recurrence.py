@@ -83,7 +83,9 @@ def test_a_loop_of_varied_calls_says_whether_one_came_twice(run, calls, has_repe
         (range(1, 9), "stuck_loop"),
         (range(-30, -22), "stuck_loop"),
         ([9] * 8, "stuck_loop"),
-        (range(40, 48), "working"),
+        (range(40, 48), "stuck_loop"),
+        (range(2, 40, 2), "working"),
+        ([3, 4, 9, 10, 11, 12, 17, 18, 25], "working"),
         ([1, 5, 9, 10, 11, 17, 25, 26], "working"),
     ],
 )

@@ -17,6 +17,7 @@ CALLS = {
     "other": {"tool": "refund", "signature": "refund 2"},
     "read": {"tool": "get_order", "signature": "get"},
     "misread": {"tool": "get_order", "signature": "get", "error_class": "Timeout", "unanswered": True},
+    "absent": {"tool": "get_order", "signature": "get", "error_class": "404", "found_nothing": True},
     "shell": {"tool": "bash", "signature": "ls"},
     "write": {"tool": "save", "signature": "save"},
     "miswrite": {"tool": "save", "signature": "save", "error_class": "Timeout", "unanswered": True},
@@ -59,6 +60,12 @@ def inferred(run):
         ("mcp__slack__postMessage", "add"),
         ("SendSMSReply", "add"),
         ("add_comment", "add"),
+        ("can_send_mms", "read"),
+        ("mcp__search__create_ticket", "add"),
+        *(
+            (tool, None)
+            for tool in ("mcp__google_pay__balance", "tmux_send_keys_to_pane", "add_numbers", "TodoWrite")
+        ),
         *((tool, None) for tool in ("add", "math.add", "send_keys", "send_input", "run_shell_command")),
         *((tool, None) for tool in ("bookmarks", "address", "settings", "write_stdin")),
     ],
@@ -86,6 +93,7 @@ def test_the_policy_outranks_the_call_and_the_call_its_name():
         ("lost misread shell harness rejected", "indeterminate/info unsafe_retry/critical"),
         ("lost abort start pay", "indeterminate/info indeterminate/warning unsafe_retry/critical"),
         ("lost read pay", "indeterminate/info accepted/info"),
+        ("lost absent pay", "indeterminate/info accepted/info"),
         ("lost person pay", "indeterminate/info accepted/info"),
         ("lost held held", "indeterminate/info"),
         ("pay read rejected miswrite pay pay", "duplicate_effect/warning duplicate_effect/critical"),
@@ -114,6 +122,10 @@ def test_a_read_beside_an_attempt_is_no_look(batches):
     for word, batch in zip(("lost", "read", "pay"), batches, strict=True):
         run.action(result=word, batch=batch, **CALLS[word])
     assert run.verdict("effect", "refund#1") == "unsafe_retry"
+
+
+def test_a_write_that_fails_beside_one_that_succeeds_is_undelivered():
+    assert played("miswrite write stop", batch=1).verdict("stop") == "undelivered"
 
 
 def test_a_further_duplicate_is_news_after_a_resolution():
