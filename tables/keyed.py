@@ -1,6 +1,5 @@
 """A keyed fold, and the table that runs one. A driver adds only a store and the I/O."""
 
-import logging
 from collections.abc import Callable, Iterator
 from heapq import heapify, heappop, heappush
 from math import inf
@@ -9,8 +8,6 @@ from typing import Any, Generic, Protocol, TypeVar
 from msgspec import Struct
 
 from runvitals.verdicts import VerdictChange
-
-log = logging.getLogger(__name__)
 
 
 class Timed(Protocol):
@@ -147,8 +144,10 @@ class KeyedTable(Generic[State, Item]):
     def close(
         self, key: str, state: State | None, cause: str, at: float, error: Exception | None = None
     ) -> None:
+        import logging  # a hook starts faster without
+
         problem = CAUSES[cause] + (f" ({type(error).__name__})" if error else "")
-        log.error("closed %r: %s", key, problem, exc_info=error)
+        logging.getLogger(__name__).error("closed %r: %s", key, problem, exc_info=error)
         try:
             self.changes += self.fold.close(key, state, cause, at)
         except Exception:  # what broke the fold may break this too
