@@ -16,7 +16,7 @@ from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute, decode_mute, encode_mute
 from runvitals.tables.codec import UnreadableState, decode_run
 from runvitals.tables.engine import resolves_an_incident
-from runvitals.tables.fold import apply_event
+from runvitals.tables.fold import RunFold
 from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
 from runvitals.verdicts import Incident, VerdictChange, decode_verdict, encode_verdict
@@ -226,7 +226,7 @@ class Store:
         if run and up_to_date and offset is not None:
             for event, observed_at in self._arrivals_past_offset(run_id, offset):
                 if not resolves_an_incident(event):
-                    run = apply_event(run, event, observed_at, run.policy, [])
+                    run = RunFold(run.policy).apply(run, event, observed_at, [])
         return run
 
     def copy_state(self, run_id: str, state: bytes | None, offset: int, observed_at: float) -> None:

@@ -1,7 +1,7 @@
 """The events that hooks left on disk, judged again as a server would."""
 
 from runvitals.events import EVENT_TYPES
-from runvitals.tables.fold import apply_event, apply_tick
+from runvitals.tables.fold import RunFold
 from runvitals.tables.policy import DEFAULT_POLICY
 from runvitals.tables.story import Story
 from runvitals.wire import decode_event
@@ -14,7 +14,7 @@ class History:
         for event in events:
             self._timeline.append(event)
             run = self._runs.get(event.run_id)
-            self._runs[event.run_id] = apply_event(run, event, event.ts, DEFAULT_POLICY, self._timeline)
+            self._runs[event.run_id] = RunFold(DEFAULT_POLICY).apply(run, event, event.ts, self._timeline)
 
     @classmethod
     def read(cls, folder):
@@ -23,7 +23,7 @@ class History:
 
     def after_silence(self, seconds):
         for run in self._runs.values():
-            apply_tick(run, self.events[-1].ts + seconds, self._timeline)
+            RunFold(DEFAULT_POLICY).tick(run, self.events[-1].ts + seconds, self._timeline)
         return self
 
     def of(self, kind):

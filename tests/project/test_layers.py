@@ -10,7 +10,7 @@ PURE_MODULES = """
     collections copy cronsim datetime difflib fnmatch functools hashlib heapq importlib itertools logging
     math msgspec operator orjson os.PathLike re struct tomllib types typing xxhash zlib zoneinfo
     runvitals.amounts runvitals.digests.sealing
-    runvitals.errors runvitals.events runvitals.tables runvitals.times runvitals.verdicts
+    runvitals.errors runvitals.events runvitals.refusals runvitals.tables runvitals.times runvitals.verdicts
 """
 
 

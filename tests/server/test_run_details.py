@@ -10,7 +10,7 @@ from runvitals.streams.server.view.detail import Before, RunDetails
 from runvitals.streams.storage.database import open_scratch
 from runvitals.streams.storage.store import Store
 from runvitals.tables.codec import encode_run
-from runvitals.tables.fold import apply_event
+from runvitals.tables.fold import RunFold
 from runvitals.tables.policy import DEFAULT_POLICY
 from runvitals.tables.story import loop_so_far
 from tests.support.random_history import random_history
@@ -24,7 +24,7 @@ async def test_it_has_the_folds_figures_though_the_saved_state_trails(events_kep
         with closing(store.db), open_writer(store, "log") as writer:
             details = RunDetails(writer.view, DEFAULT_POLICY, {})
             for offset, arrival in enumerate(random_history(seed, run_ids=["run"])):
-                run = apply_event(run, *arrival, DEFAULT_POLICY, [])
+                run = RunFold(DEFAULT_POLICY).apply(run, *arrival, [])
                 await writer.add_events([(arrival, offset)], events_kept)
                 if offset % 10 == 0:
                     await writer.add_states([("run", encode_run(run), offset, arrival.observed_at)])

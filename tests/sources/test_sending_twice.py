@@ -9,7 +9,7 @@ from runvitals.digests import Digester
 from runvitals.events import Action, ModelCall
 from runvitals.streams.importing.formats import read_items
 from runvitals.streams.importing.importer import Origin
-from runvitals.tables.fold import apply_event
+from runvitals.tables.fold import RunFold
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.support.transcripts import (
     RECORDED,
@@ -49,7 +49,7 @@ def counted(*sendings, kind=Action):
     runs, new = {}, []
     for number, events in enumerate(sendings):
         for event in events:
-            run = apply_event(runs.get(event.run_id), event, START + 1200 * number, DEFAULT_POLICY, [])
+            run = RunFold(DEFAULT_POLICY).apply(runs.get(event.run_id), event, START + 1200 * number, [])
             runs[event.run_id] = run
             new += [event] if isinstance(event, kind) and not run.resent else []
     return new

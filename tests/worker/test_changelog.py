@@ -14,7 +14,7 @@ from runvitals.streams.log.changelog import (
     tombstone_record,
 )
 from runvitals.tables.codec import STATE_VERSION, decode_run, encode_run
-from runvitals.tables.fold import apply_event
+from runvitals.tables.fold import RunFold
 from runvitals.tables.keyed import Packed
 from runvitals.tables.policy import DEFAULT_POLICY
 from tests.worker.records import NOW, record
@@ -23,7 +23,7 @@ STEP = Action(run_id="búsqueda", ts=NOW, tool="search", signature="s", result="
 
 
 def test_a_run_comes_back_with_its_offset_origins_and_due_time():
-    run = apply_event(None, STEP, NOW, DEFAULT_POLICY, [])
+    run = RunFold(DEFAULT_POLICY).apply(None, STEP, NOW, [])
 
     run_id, entry = read_record(
         record(0, entry_record(run.run_id, Entry(7, Packed(run.due_at, encode_run(run)), {3: 12})))
@@ -38,7 +38,7 @@ def test_a_stored_version_1_run_goes_on_from_its_third_step():
     changes = []
 
     _, entry = read_record(record(0, ("búsqueda".encode(), value, [])))
-    apply_event(decode_run(entry.state.state), STEP, NOW, DEFAULT_POLICY, changes)
+    RunFold(DEFAULT_POLICY).apply(decode_run(entry.state.state), STEP, NOW, changes)
 
     assert (entry.offset, entry.origins) == (41, {2: 17})
     assert [(change.seq, change.to) for change in changes] == [(3, "stuck_loop")]

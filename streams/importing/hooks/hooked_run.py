@@ -22,7 +22,7 @@ from runvitals.streams.importing.hooks.storage import take_orders
 from runvitals.streams.importing.hooks.transcript_tail import Spent, TranscriptTail
 from runvitals.streams.importing.recorder import OpenCall, Recorder, Recording
 from runvitals.tables.codec import decode_run, encode_run
-from runvitals.tables.fold import apply_event
+from runvitals.tables.fold import RunFold
 from runvitals.tables.guarding import Decision, GuardState, Permission, hold
 from runvitals.tables.policy import DEFAULT_POLICY, read_policy
 
@@ -261,8 +261,8 @@ class HookedRun:
         return as_name(call.tool_use_id or begun.signature or begun.tool), begun
 
     def _fold(self, event: events.Event) -> None:
-        path = None if self._run else self._context.policy_path
+        path = None if self._run and not self._run.policy.is_a_part else self._context.policy_path
         policy = read_policy(path) if path else self._run.policy if self._run else DEFAULT_POLICY
-        self._run = apply_event(self._run, event, event.ts, policy, [])
+        self._run = RunFold(policy).apply(self._run, event, event.ts, [])
         self.state.guard.note(event, self._run)
         self._context.emitted.append(event)

@@ -16,7 +16,7 @@ from runvitals.streams.storage.runs import RunFilter, describe_run, find_run, pa
 from runvitals.streams.storage.store import Store
 from runvitals.streams.storage.summary import RunSummary
 from runvitals.tables.codec import decode_run, encode_run
-from runvitals.tables.fold import finish
+from runvitals.tables.fold import RunFold
 from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
 from runvitals.tables.story import calls_in_flight, findings
@@ -146,7 +146,7 @@ def _is_cut(activity: Activity, saved: Run | None) -> bool:
 
 def _bring_to(run: Run, now: float) -> None:
     clock = run.clock
-    if clock.ticking and finish(run, now, []):
+    if clock.ticking and RunFold(run.policy).finish(run, now, []):
         clock.now = max(clock.now, clock.now_at_arrival + now - clock.arrived_at)
 
 

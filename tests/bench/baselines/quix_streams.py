@@ -6,11 +6,13 @@ from quixstreams import Application
 
 from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.tables.codec import decode_run, encode_run
-from runvitals.tables.fold import apply_event
+from runvitals.tables.fold import RunFold
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import decode_event
 from tests.bench.baselines.tuning import collect_rarely
 from tests.bench.workload import POLICY
+
+FOLD = RunFold(POLICY)
 
 
 def main(broker, events_topic, alerts_topic, group, folder):
@@ -28,7 +30,7 @@ def main(broker, events_topic, alerts_topic, group, folder):
             return []
         stored, changes = state.get_bytes("run"), []
         run = stored and decode_run(stored)
-        run = apply_event(run, decode_event(value), timestamp_ms / 1000, POLICY, changes)
+        run = FOLD.apply(run, decode_event(value), timestamp_ms / 1000, changes)
         state.set_bytes("run", encode_run(run))
         return [encode_verdict(change) for change in changes]
 

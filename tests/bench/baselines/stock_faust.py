@@ -13,11 +13,13 @@ from faust.serializers import codecs
 from runvitals.streams.log.events_topic import TICK_VALUE
 from runvitals.streams.log.topics import DEFAULT_PARTITIONS
 from runvitals.tables.codec import decode_run, encode_run
-from runvitals.tables.fold import apply_event
+from runvitals.tables.fold import RunFold
 from runvitals.verdicts import encode_verdict
 from runvitals.wire import decode_event
 from tests.bench.baselines.tuning import collect_rarely
 from tests.bench.workload import POLICY
+
+FOLD = RunFold(POLICY)
 
 
 class RunCodec(codecs.Codec):
@@ -56,7 +58,7 @@ def main(broker, events_topic, alerts_topic, group, folder):
                 continue
             key, changes = record.key, []
             event = decode_event(record.value)
-            runs[key] = apply_event(runs.get(key), event, record.message.timestamp, POLICY, changes)
+            runs[key] = FOLD.apply(runs.get(key), event, record.message.timestamp, changes)
             for change in changes:
                 await alerts.send(key=key, value=encode_verdict(change))
 
