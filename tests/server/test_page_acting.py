@@ -10,7 +10,7 @@ import runvitals
 from tests.server import scenes
 from tests.server.pages import button, fact, panel, sign
 from tests.server.scenes import action, event, good_steps, healthy, looping
-from tests.support.processes import PATIENCE_S
+from tests.support.processes import PATIENCE_S, eventually
 from tests.support.server import Server
 
 pytestmark = pytest.mark.slow
@@ -152,7 +152,9 @@ def test_a_second_resolution_keeps_its_note(embedded, visit, name):
 def test_what_is_resolved_and_goes_on_is_neither_green_nor_over(embedded, visit, name):
     embedded.send(*looping(name), *scenes.outage(f"{name}-tool"))
     embedded.post("/v1/resolutions", by="ana", runs=[name])
-    embedded.post("/v1/resolutions", by="ana", incidents=[f"tool:{name}-tool"])
+    eventually(
+        lambda: embedded.post("/v1/resolutions", by="ana", incidents=[f"tool:{name}-tool"])["incidents"]
+    )
     embedded.send(action(name, "search", "q", "none"), *scenes.failing(f"{name}-late", f"{name}-tool"))
     for query, place in [(f"?run={name}", ".card"), (f"?q={name}&group=running", "td.verdict")]:
         expect(visit(embedded, query).locator(f"{place} .badge")).to_have_text(

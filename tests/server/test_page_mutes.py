@@ -88,7 +88,7 @@ def test_two_peoples_mutes_are_both_kept_and_a_double_click_ends_one(tmp_path, v
             expect(mutes).to_have_count(1)
         expect(page.locator("#toast")).to_have_text(f"Ended {first}'s mute of agent coder.")
         page.get_by_role("link", name="Actions").click()
-        expect(panel(page, "Actions").locator("li")).to_have_count(3)
+        expect(panel(page, "Actions").locator("li", has_text="ended")).to_contain_text(f"{first}'s mute")
         assert [mute["by"] for mute in server.get("/v1/mutes")["mutes"]] == [second]
 
 

@@ -74,7 +74,7 @@ function row(run, selected) {
 
 /** `about` follows the badge, and `buttons` follow Resolve, which only an alarm has. */
 export function card(standing, attributes, about, buttons) {
-  const { verdict, severity, state, mute, goes_on, policy_line, next_action } = standing;
+  const { verdict, severity, state, mute, goes_on } = standing;
   const resolve = deed("button.primary", "resolve", "Resolve", { "aria-label": `Resolve ${verdict}` });
   return h(
     `div.card.${mute ? "muted" : goes_on ? "info" : severity}`,
@@ -82,9 +82,6 @@ export function card(standing, attributes, about, buttons) {
     h("p.what.row.soft", parts.verdictBadge(standing), about, parts.muteNote(standing)),
     h("p.reason", reason(standing)),
     nextAction(standing),
-    policy_line &&
-      !next_action.includes(policy_line) &&
-      h("p.soft", "If that is wrong, this line of policy corrects it: ", h("code", policy_line)),
     (state ? state !== "closed" : isAlarm(standing)) && h("div.buttons.row", resolve, buttons),
   );
 }

@@ -191,7 +191,7 @@ function progress(steps, { x, floor }) {
   let reached = 0;
   return steps.map((step, column) => {
     reached += step.is_new;
-    const height = 3 + ((PROGRESS_PX - 13) * reached) / total;
+    const height = 3 + ((PROGRESS_PX - 19) * reached) / total;
     const shape = { x: x(column + 0.12), width: x(0.76), y: floor - height, height, rx: 1.5 };
     return h(`rect.bar.${step.is_new ? "new" : "old"}`, shape);
   });
