@@ -49,7 +49,7 @@ def test_an_agent_that_looped_and_then_finished_is_found_and_still_shows_its_loo
         for _ in range(20):
             search("refund policy")
     embedded.send(*finished(f"{name}-clean", agent=name))
-    page = visit(embedded, f"?agent={name}&group=ended")
+    page = visit(embedded, f"?agent={name}")
     expect(names(page)).to_have_count(2)
     menu(page, "Past verdict").select_option("stuck_loop")
     menu(page, "Tool").select_option("search")

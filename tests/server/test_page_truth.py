@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 def test_a_long_loop_is_counted_from_its_start_and_older_steps_can_be_reached(server, visit, name):
     useful = [each | {"ts": each["ts"] - 61} for each in [*good_steps(name, 10), *laps(name, ["a", "b"], 1)]]
-    server.send(*useful, *laps(name, ["a", "b"], 229))
+    server.send(*useful, event("model_call", name), *laps(name, ["a", "b"], 229))
     page = visit(server, f"?run={name}")
     expect(panel(page, "Timeline")).to_contain_text("a cycle of 2 calls, 230 laps, from step 11")
     expect(page.locator(".card")).to_contain_text("repeated 230 times")

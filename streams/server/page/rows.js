@@ -78,7 +78,7 @@ export function card(standing, attributes, about, buttons) {
   const resolve = deed("button.primary", "resolve", "Resolve", { "aria-label": `Resolve ${verdict}` });
   return h(
     `div.card.${mute ? "muted" : goes_on ? "info" : severity}`,
-    { ...attributes, "data-alarm": isAlarm(standing) && !mute },
+    { ...attributes, "data-alarm": isAlarm(standing) },
     h("p.what.row.soft", parts.verdictBadge(standing), about, parts.muteNote(standing)),
     h("p.reason", reason(standing)),
     nextAction(standing),
@@ -112,7 +112,7 @@ function historyItem(change) {
     h("p.what.row", checkName(change), badge(to, change.severity), clockTime(change.at)),
     h("p", reason(change), cost(evidence) && `; the loop had cost ${cost(evidence)}`),
     remark(evidence),
-    isAlarm(change) && deed("button.plain.tag", "mark", "Real or false?", toMark),
+    isAlarm(change) && deed("button", "mark", "Real or false?", toMark),
     evidence.feedback === "false_alarm" && remedyButton(about),
   );
 }
