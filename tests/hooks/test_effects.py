@@ -5,8 +5,9 @@ import time
 
 import pytest
 
+from runvitals.streams.importing.hooks.handling import handle
 from runvitals.streams.importing.hooks.programs import PROGRAMS
-from runvitals.streams.importing.hooks.storage import EventSpool
+from runvitals.streams.importing.hooks.storage import EventSpool, file_name
 from tests.hooks.hooked import batch
 from tests.support.local_http import Ingest
 
@@ -61,6 +62,23 @@ def test_without_a_hold_the_retry_runs_and_is_an_alarm(hooked, program, flags):
     assert [attempt(hook, 1, "refund", TIMED_OUT), attempt(hook, 2, "refund", "Paid.")] == [None, None]
     assert hook.history.alarms == ["unsafe_retry"]
     assert len(hook.history.of("guard_acted")) == ("--hold" in flags)
+
+
+def test_a_policy_too_large_for_the_state_holds_in_every_hook(hooked, tmp_path, monkeypatch):
+    others = "".join(f"[tool.{file_name(str(number))}]\nloop = false\n" for number in range(200))
+    (tmp_path / "policy.toml").write_text(f'{others}[tool.wire]\naccess = "add"\n[tool.poll]\nloop = false\n')
+    hook = hooked("claude-code", "--hold", "--nudge", "--policy", tmp_path / "policy.toml")
+
+    def in_a_new_process(*arguments):
+        monkeypatch.setattr("runvitals.tables.policy._EVER_IN_FORCE", {})
+        return handle(*arguments)
+
+    monkeypatch.setattr("tests.hooks.hooked.handle", in_a_new_process)
+    steps = [*[("poll", "The job is busy.")] * 6, ("wire", "Sent as w_1."), ("wire", "Sent as w_2.")]
+
+    assert [bool(attempt(hook, number, *step)) for number, step in enumerate(steps)] == [False] * 7 + [True]
+    assert hook.history.of("guard_acted")[0].action == "hold"
+    assert next(hook.folder.rglob("state")).stat().st_size < len(others) / 2
 
 
 @pytest.mark.parametrize(("minutes", "alarms"), [(14, []), (16, ["waiting_unrouted"])])

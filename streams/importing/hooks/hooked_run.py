@@ -70,6 +70,8 @@ class HookedRun:
         self.state = state
         self._context = context
         self._run = decode_run(state.fold) if state.fold else None
+        if self._run and self._run.policy.is_a_part and context.policy_path:  # It was too large to store.
+            self._run.policy = read_policy(context.policy_path)
         self._recorder = Recorder(state, context.digester, self._fold)
         self._recorder.now = context.now
         if not state.ids.marks:  # By chance, as a state that is begun afresh must not repeat earlier ids.
@@ -261,7 +263,7 @@ class HookedRun:
         return as_name(call.tool_use_id or begun.signature or begun.tool), begun
 
     def _fold(self, event: events.Event) -> None:
-        path = None if self._run and not self._run.policy.is_a_part else self._context.policy_path
+        path = None if self._run else self._context.policy_path
         policy = read_policy(path) if path else self._run.policy if self._run else DEFAULT_POLICY
         self._run = RunFold(policy).apply(self._run, event, event.ts, [])
         self.state.guard.note(event, self._run)
