@@ -266,5 +266,6 @@ class HookedRun:
         path = None if self._run else self._context.policy_path
         policy = read_policy(path) if path else self._run.policy if self._run else DEFAULT_POLICY
         self._run = RunFold(policy).apply(self._run, event, event.ts, [])
-        self.state.guard.note(event, self._run)
+        if self._run:
+            self.state.guard.note(event, self._run)
         self._context.emitted.append(event)
