@@ -134,6 +134,7 @@ def test_alarms_that_are_over_are_marked_and_their_offers_add_up(tmp_path, visit
         for page in pages:
             button(page, "Apply").click()
             expect(page.locator("#toast")).to_contain_text("The policy in force is now")
+        assert [one["by"] for one in server.get("/v1/actions")["actions"][:2]] == ["ana", "ana"]
         expect(panel(pages[0], "Who did what")).to_contain_text("A false alarm.")
         server.send(*looping("next-one", agent="one"), *looping("next-two", agent="two"))
         assert [one["run_id"] for one in server.verdicts(to="stuck_loop")] == ["one", "two"]

@@ -30,10 +30,10 @@ def test_marking_a_false_alarm_offers_a_policy_that_keeps_the_one_in_force(serve
     server.wait_for_verdict(f"{name}-twin", "stuck_loop")
     offer = mark_false(visit(server, f"?run={name}"))
 
-    expect(offer).to_contain_text(f"Change agent.{name}.confirm_windows from 2 to 3.")
+    expect(offer).to_contain_text("Change tool.search.poll_for_s from none to 3600.")
     expect(offer).to_contain_text(f"also drops 1 stuck_loop alarm: {name}-twin.")
-    rules = parse_policy(offer.get_by_label("The changed policy").input_value()).agents[name]
-    assert (rules.confirm_windows, rules.tick_grace_s) == (3, 0.2)
+    policy = parse_policy(offer.get_by_label("The changed policy").input_value())
+    assert (policy.tools["search"].poll_for_s, policy.defaults.tick_grace_s) == (3600, 0.2)
 
 
 def test_the_saved_file_is_applied_and_the_next_such_run_raises_nothing(tmp_path, visit):
@@ -68,7 +68,7 @@ def test_an_incident_gets_an_offer_too(server, visit, name):
     server.send(*scenes.outage(name))
     offer = mark_false(visit(server, f"?incident=tool:{name}"))
 
-    expect(offer).to_contain_text("Change outage_runs from 5 to 7.")
+    expect(offer).to_contain_text("Change outage_runs from 5 to 14.")
 
 
 @pytest.mark.parametrize("body", [{}, {"runs": ["r"] * 101}, {"incidents": ["tool"]}, {"run": "r"}])

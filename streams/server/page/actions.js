@@ -170,9 +170,14 @@ export function unmute({ selection, name, mute }) {
     toast(ended ? `Ended ${mute ? what : counted(ended, "mute")}.` : "No such mute was in force.");
     return true;
   };
+  return inMyName(`End ${what}`, "Unmute", submit);
+}
+
+/** At once if the person's name is known, and else once they have given it. */
+function inMyName(title, verb, submit) {
   const by = me.name ?? localStorage.getItem("by");
-  if (!by) return ask(`End ${what}`, nameField(), "Unmute", submit);
-  return submit({ by }).catch((error) => toast(`Not unmuted: ${error.message}.`));
+  if (!by) return ask(title, nameField(), verb, submit);
+  return submit({ by }).catch((error) => toast(`${title}: ${error.message}.`));
 }
 
 async function sendMute(selection, { by, for_s }) {
@@ -250,18 +255,13 @@ function offer({ policy, from, runs, found }, dialog) {
     h("a", { href, download: "remedied.toml" }).click();
     URL.revokeObjectURL(href);
   };
-  const [apply, error] = [h("button.primary", { type: "button" }, "Apply"), h("p.error", { role: "alert" })];
-  apply.onclick = async () => {
-    apply.disabled = true;
-    try {
-      const changes = found.flatMap((one) => one.changes);
-      const applied = await post("remedies/apply", { changes, by: localStorage.getItem("by") });
+  const apply = h("button.primary", { type: "button" }, "Apply");
+  apply.onclick = () => {
+    dialog.close();
+    inMyName("Apply the change", "Apply", async ({ by }) => {
+      const applied = await signed("remedies/apply", { changes: found.flatMap((one) => one.changes), by });
       toast(`The policy in force is now ${applied.policy}.`);
-      dialog.close();
-    } catch (failure) {
-      render(error, `${sentence(failure.message)}.`);
-      apply.disabled = false;
-    }
+    });
   };
   dialog.querySelector("footer").append(save, me.role === "admin" ? apply : "");
   const url = new URL(".", location.href).href.slice(0, -1);
@@ -276,6 +276,5 @@ function offer({ policy, from, runs, found }, dialog) {
       "Nothing changes until an admin applies it, here or with ",
       h("code", `runvitals policy apply remedied.toml --url ${url}`),
     ),
-    error,
   ];
 }
