@@ -107,3 +107,19 @@ def test_a_mute_is_said_to_cover_just_what_it_does(embedded, visit, name):
     button(page, "Unmute").click()
     expect(page.locator("#toast")).to_have_text(f"Ended ana's mute of {name}.")
     expect(page.locator(".heading")).to_contain_text("muted by bo")
+
+
+def test_a_run_that_failed_under_a_standing_mute_is_told_when_that_ends(tmp_path, visit):
+    with Mock() as hook:
+        (tmp_path / "routes.toml").write_text(f"{hook.as_webhook()}{TO_HOOK}")
+        with Server(tmp_path, "--routes", tmp_path / "routes.toml") as server:
+            server.post("/v1/mutes", by="bo", matching={"agent": "coder"}, for_s=600)
+            server.send(
+                event("run_started", "run", agent="coder"), event("run_stopped", "run", cause="model_error")
+            )
+            server.send(*looping("other"))
+            assert eventually(hook.news) == [("other", "firing", "stuck_loop")]
+            page = visit(server, "?view=mutes")
+            button(page, "Unmute").click()
+            sign(page, "Unmute")
+            eventually(lambda: ("run", "firing", "failed") in hook.news(), hook.news)
