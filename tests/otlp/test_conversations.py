@@ -212,3 +212,21 @@ def test_spans_that_make_no_run_are_counted_for_their_agent():
 
     assert (hidden["agent"], hidden["spans"], "SPAN_ONLY" in hidden["advice"]) == ("hidden", 3, True)
     assert (plain["agent"], plain["spans"], "recipes" in plain["advice"]) == ("plain", 1, True)
+
+
+@pytest.mark.parametrize(
+    "arrange", [lambda spans: spans[::-1], lambda spans: spans * 2], ids=["newest first", "twice"]
+)
+def test_an_export_in_any_order_or_with_repeats_gives_the_same(arrange):
+    spans = requests(exchanges(SAME, call_id="call_{}".format))
+
+    assert in_turn(arrange(spans)) == in_turn(spans)
+
+
+@pytest.mark.parametrize("is_asked", [True, False])
+def test_a_person_who_asks_for_the_same_again_within_one_trace_is_heard(is_asked):
+    root, history = span(0, 20), []
+    turns = [["A-17"]] * 2 if is_asked else [["A-17"] * 2]
+    pairs = [pair for queries in turns for pair in exchanges(queries, history=history, name="send_mail")]
+
+    assert alarms(at_once(root, *requests(pairs, root))) == ([] if is_asked else ["duplicate_effect"])

@@ -38,9 +38,10 @@ class TraceMemory:
 
     def place(self, spans: Iterable[Span]) -> list[Span]:
         """Call it before `read`, as it decides which runs the spans belong to."""
+        traces = _by_trace({(span.trace_id, span.id): span for span in spans}.values())
         return [
             span
-            for trace_id, own in _by_trace(spans).items()
+            for trace_id, own in sorted(traces.items(), key=lambda pair: min(span.end for span in pair[1]))
             for span in self._conversations.placed(own, trace_id in self._traces)
         ]
 
