@@ -122,4 +122,4 @@ def test_a_run_that_failed_under_a_standing_mute_is_told_when_that_ends(tmp_path
             page = visit(server, "?view=mutes")
             button(page, "Unmute").click()
             sign(page, "Unmute")
-            eventually(lambda: ("run", "firing", "failed") in hook.news(), hook.news)
+            eventually(lambda: ("run", "once", "failed") in hook.news(), hook.news)
