@@ -60,11 +60,14 @@ ALTER TABLE events ADD COLUMN log_offset INTEGER;
 CREATE TABLE last_states (run_id TEXT PRIMARY KEY, log_offset INTEGER, forgotten_at REAL, body BLOB NOT NULL);
 CREATE INDEX forgotten_states ON last_states (forgotten_at) WHERE forgotten_at IS NOT NULL;
 """
-_VERSION_3 = """
+COMMON_VERDICTS = ("working", "uncertain", "ended")
+"""Nearly every run has these, so they are quickly found without an index."""
+IS_NOTABLE = f"verdict NOT IN {COMMON_VERDICTS}"
+_VERSION_3 = f"""
 ALTER TABLE store ADD COLUMN is_indexed INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE states ADD COLUMN due_at REAL;
 
--- Made anew to lose its index of ids, which cost each verdict a page of the disk. Only a copy meets repeats.
+-- Made anew to lose its index of ids, which cost each verdict a page of the disk. Only a copy needs it.
 ALTER TABLE verdicts RENAME TO old;
 CREATE TABLE verdicts (
     position INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -82,10 +85,9 @@ UPDATE sqlite_sequence SET name = 'verdicts';
 INSERT INTO verdicts SELECT *, json_extract(CAST(body AS TEXT), '$.to') FROM old;
 DROP TABLE old;
 CREATE INDEX verdicts_by_time ON verdicts (observed_at);
-CREATE INDEX verdicts_by_offset ON verdicts (log_partition, log_offset);
 CREATE INDEX verdicts_by_run ON verdicts (run_id);
 CREATE INDEX verdicts_by_group ON verdicts (incident_group) WHERE incident_group IS NOT NULL;
-CREATE INDEX verdicts_by_name ON verdicts (verdict);
+CREATE INDEX verdicts_by_name ON verdicts (verdict) WHERE {IS_NOTABLE};
 CREATE INDEX numbered_events ON events (run_id, event_id) WHERE event_id GLOB '#*';
 DROP INDEX starts;
 
@@ -97,12 +99,13 @@ CREATE TABLE runs (
     since REAL NOT NULL,
     parent TEXT,
     chain TEXT,
+    marks INTEGER NOT NULL,  -- a bit for each of its terms
     terms TEXT NOT NULL,
     words TEXT NOT NULL,
     summary BLOB NOT NULL
 );
 -- It holds all that a search reads, in the order of the list.
-CREATE INDEX runs_as_listed ON runs (rank, since, run_id DESC, terms, words);
+CREATE INDEX runs_as_listed ON runs (rank, since, run_id DESC, marks, words, terms);
 CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL;
 CREATE INDEX runs_by_chain ON runs (chain) WHERE chain IS NOT NULL;
 CREATE TABLE term_counts (
@@ -156,10 +159,15 @@ CREATE INDEX actions_by_time ON actions (at);
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 STORE_VERSION = len(_MIGRATIONS)
 
-_SHRINKING = "PRAGMA auto_vacuum = INCREMENTAL;"
+# A copy of the topics meets repeats, and its offsets do not follow from its positions.
+_OF_A_COPY = """
+CREATE INDEX verdicts_by_id ON verdicts (id);
+CREATE INDEX verdicts_by_offset ON verdicts (log_partition, log_offset);
+"""
+_SHRINKING = "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;"
 _DURABLE = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 8000000;
+PRAGMA wal_autocheckpoint = 1000; PRAGMA journal_size_limit = 16000000; PRAGMA cache_size = -8000;
 """
 _CACHE = "PRAGMA cache_size = -32000;"  # in KiB
 
@@ -172,21 +180,22 @@ def claim_folder(data: Path) -> closing[sqlite3.Connection]:
 
 def open_store(data: Path) -> sqlite3.Connection:
     """A commit on this connection returns once it is on disk."""
-    connection = open_database(data / STORE_FILE, _MIGRATIONS, pragmas=_SHRINKING + _DURABLE + _CACHE)
+    connection = open_database(data / STORE_FILE, _MIGRATIONS, pragmas=_SHRINKING + _DURABLE)
     if not connection.execute("PRAGMA auto_vacuum").fetchone()[0]:
         with suppress(sqlite3.OperationalError):  # it needs room for a copy, and the next start tries again
             connection.execute("VACUUM")  # an older store can shrink only once it has been rewritten
+    connection.execute("PRAGMA temp_store = MEMORY")  # for the journal of each statement of many rows
     return connection
 
 
 def open_scratch(copy_of: sqlite3.Connection | None = None) -> sqlite3.Connection:
     """A store in a temporary file that the system removes when this process ends."""
     connection = sqlite3.connect("", check_same_thread=False)
-    connection.executescript(_SHRINKING + _CACHE)
     if copy_of:
         copy_of.backup(connection)
+    connection.executescript(_SHRINKING + _CACHE)
     migrate(connection, _MIGRATIONS)
-    connection.execute("CREATE UNIQUE INDEX no_repeats ON verdicts (id)")
+    connection.executescript(_OF_A_COPY)
     return connection
 
 

@@ -12,8 +12,8 @@ from runvitals.streams.log import Arrival, ClockReading, Item
 from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.policies import POLICIES_KEY, decode_policy
 from runvitals.streams.storage.database import STORE_VERSION, open_scratch, reading_store
-from runvitals.streams.storage.indexer import Indexer, PlacedVerdict
-from runvitals.streams.storage.store import Store, stored_arrival
+from runvitals.streams.storage.indexer import Indexer
+from runvitals.streams.storage.store import PlacedVerdict, Store, stored_arrival
 from runvitals.times import parse_time
 from runvitals.verdicts import VerdictChange
 
@@ -72,8 +72,9 @@ def tables_of_replay(items: Iterable[Item], replay: Replay) -> Iterator[Store]:
                     run = replay.state_of(item.event.run_id) if isinstance(item, Arrival) else None
                     if isinstance(item, Arrival) and run and not run.resent:
                         indexer.add([Arrival(item.event, run.clock.now)])
-                    indexer.add(map(placed, changes))
+                    indexer.add(list(map(placed, changes)))
                     indexer.note_state(run)
         with indexer.transaction():
-            indexer.add(map(placed, replay.end()))
+            for change in replay.end():
+                indexer.add([placed(change)])
         yield indexer.store

@@ -12,7 +12,7 @@ from runvitals.streams.log.mutes import Mute, Mutes
 from runvitals.streams.storage.runs import (
     RunFilter,
     describe_mute,
-    describe_run,
+    describe_runs,
     listed_runs,
     page_of_runs,
     select_runs,
@@ -158,6 +158,7 @@ def describe_episode(store: Store, episode: Episode, max_runs: int, links: Templ
     page = page_of_runs(store, RunFilter(episode=episode.id), max_runs)
     runs = [*listed_runs(store, [root] if root else []), *(run for run in page.runs if run.run_id != root)]
     shown = [(run, store.saved_run(run.run_id)) for run in runs[:max_runs]]
+    described = describe_runs(store, runs[:max_runs])
     copied = ("check", "group", "severity", "at", "next_action", "run_id", "agent", "labels")
     return {name: getattr(latest, name) for name in copied} | {
         "id": f"{latest.check}:{latest.group}",
@@ -176,7 +177,7 @@ def describe_episode(store: Store, episode: Episode, max_runs: int, links: Templ
         "remote": any(state and state.identity.remote and not run.ended for run, state in shown),
         "root": root,
         "links": [{"name": name, "url": url} for name, url in fill_links(links, alarm).items()],
-        "runs": [describe_run(store, run) | {"spend": _spend_of(state)} for run, state in shown],
+        "runs": [run | {"spend": _spend_of(state)} for run, (_, state) in zip(described, shown, strict=True)],
         "total_runs": sum(page.counts.values()),
     }
 

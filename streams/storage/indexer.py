@@ -2,7 +2,7 @@
 
 import heapq
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -13,12 +13,19 @@ import msgspec
 
 from runvitals.events import Action, ModelCall, Order, Resolution, RunStarted
 from runvitals.streams.log import Arrival
-from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute, Mutes
 from runvitals.streams.storage import actions, incidents
 from runvitals.streams.storage.runs import EVERY_RUN, describe_mute, find_run, summaries
-from runvitals.streams.storage.store import Store, StoredVerdict, stored_arrival
-from runvitals.streams.storage.summary import GROUPS, MAX_FINDINGS, MAX_TOOLS, RunSummary
+from runvitals.streams.storage.store import PlacedVerdict, Store, StoredVerdict, stored_arrival
+from runvitals.streams.storage.summary import (
+    GROUPS,
+    MAX_FINDINGS,
+    MAX_TOOLS,
+    CurrentVerdict,
+    Group,
+    RunSummary,
+    worst_first,
+)
 from runvitals.streams.storage.terms import (
     LOOP,
     Term,
@@ -26,6 +33,7 @@ from runvitals.streams.storage.terms import (
     alarm_terms,
     encode,
     identity_terms,
+    marks_of,
 )
 from runvitals.tables.run import Run
 from runvitals.tables.story import loop_so_far, not_judged
@@ -35,9 +43,6 @@ MAX_RUNS_IN_MEMORY = 100_000
 _BATCH = 5000
 
 _pack = msgspec.msgpack.Encoder().encode
-
-PlacedVerdict = tuple[Judged, float, int, int]
-"""With its observed time, its partition and its offset."""
 
 
 class Added(NamedTuple):
@@ -64,7 +69,7 @@ class Indexer:
         self._recent: dict[str, RunSummary] = {}
         self._changed: dict[str, RunSummary] = {}
         self._restated: set[str] = set()
-        self._counts: Counter[tuple[Term, str]] = Counter()
+        self._counts = defaultdict[Group, Counter[Term]](Counter)
         self._started_at: dict[str, float] = {}
         mutes, self.mutes = self.store.mutes(), Mutes()
         for mute in mutes:
@@ -81,15 +86,17 @@ class Indexer:
             self._start_over()
             raise
 
-    def add(self, items: Iterable[Arrival | PlacedVerdict]) -> None:
-        """Stores the verdicts, and notes them and the events in their order. No event may be a repeat."""
-        # Two passes, as the processor is a good deal quicker at one kind of work at a time.
-        for item in [each if type(each) is Arrival else self.store.add_verdict(*each) for each in items]:
+    def add(self, items: Sequence[Arrival | PlacedVerdict]) -> None:
+        """Stores the verdicts, and notes them and the events in their order. None may be a repeat."""
+        verdicts = [item for item in items if not isinstance(item, Arrival)]
+        added = self.store.add_verdicts(verdicts) if verdicts else []
+        self.added.verdicts.extend(added)
+        stored = iter(added)
+        for item in items:
             if isinstance(item, Arrival):
                 self._note_event(item)
-            elif item:
-                self.added.verdicts.append(item)
-                self._note_verdict(item)
+            else:
+                self._note_verdict(next(stored))
 
     def add_updates(self, updates: Sequence[IncidentUpdate]) -> None:
         self.added.updates.extend(updates)
@@ -100,7 +107,8 @@ class Indexer:
         self.added.arrivals.append(arrival)
         if type(event) is RunStarted:
             run = self._change(self._run(event.run_id, at))
-            self._fill_in_alarms(run, run.note_start(event, at))
+            if (lacking := run.note_start(event, at)) is not None:
+                self._fill_in_alarms(run, lacking)
             self._started_at[event.agent or ""] = at
         elif type(event) is Action or type(event) is ModelCall:
             run = self._recent.get(event.run_id) or self._run(event.run_id, at)
@@ -117,11 +125,12 @@ class Indexer:
             self._save()  # its members are looked for among the rows
             incidents.note_record(self.store, stored, self.mutes)
         else:
-            run = self._change(self._run(change.run_id, at))
-            self._fill_in_alarms(run, run.note_identity(change, at))
+            run = self._changed.get(change.run_id) or self._change(self._run(change.run_id, at))
+            if (lacking := run.note_identity(change, at)) is not None:
+                self._fill_in_alarms(run, lacking)
             self._note_alarm(run, stored)
-        if ended := self.mutes.ended_by(change, stored.late_s):
-            self.set_mutes(ended, now=inf)
+        if change.to == "resolved":
+            self.set_mutes(self.mutes.ended_by(change, stored.late_s), now=inf)
 
     def _note_alarm(self, run: RunSummary, stored: StoredVerdict) -> None:
         change, at, loop_before = stored.change, stored.observed_at, run.loop
@@ -141,13 +150,13 @@ class Indexer:
             self._set_cost(run, loop, change.evidence, at, tells_of_it=LOOP in (change.previous, change.to))
         if change.check == "loop" and change.to == "uncertain":
             run.unjudged = run.unjudged or 0
-        elif change.seq == 1 or (change.check, change.to) == ("loop", "ended"):
+        elif (change.seq == 1 and run.not_judged) or (change.check == "loop" and change.to == "ended"):
             self._note_unjudged(run, run.unjudged, bool(change.evidence.get("not_judged")), at)
         if run.needs_its_state:
             self._restated.add(run.run_id)
 
-    def _fill_in_alarms(self, run: RunSummary, lacking: list[Term] | None) -> None:
-        if lacking is not None and run.findings:
+    def _fill_in_alarms(self, run: RunSummary, lacking: list[Term]) -> None:
+        if run.findings:
             self._db.execute(
                 "UPDATE alarms SET terms = ? WHERE run = ? AND position >= ? AND terms = ?",
                 (encode(run.identity.terms), run.number, run.life_from, encode(lacking)),
@@ -231,7 +240,7 @@ class Indexer:
         if run.run_id not in self._changed:
             self._changed[run.run_id] = run
             if run.first_at is not None:
-                self._counts.subtract([(term, run.group) for term in (EVERY_RUN, *run.terms())])
+                self._counts[run.group].subtract([EVERY_RUN, *run.terms()])
         return run
 
     def _save(self) -> None:
@@ -246,42 +255,59 @@ class Indexer:
         self._changed, self._restated = {}, set()
 
     def _save_runs(self, runs: list[RunSummary]) -> None:
-        rows, stints = [], []
+        rows, stints, changes = [], [], defaultdict[Group, list[Term]](list)
         for run in runs:
-            run.sort_standing()
-            self._place(run)
-            terms, rank = run.terms(), None if run.first_at is None else GROUPS.index(run.group)
-            found_by = run.parent_run_id, run.chain, encode(terms), run.words(terms)
-            rows.append((run.number, run.run_id, rank, run.since, *found_by, _pack(run)))
-            if rank is not None:
-                self._counts.update([(term, run.group) for term in (EVERY_RUN, *terms)])
+            run.standing.sort(key=worst_first)
+            terms, alarms = run.terms(), run.alarms
+            self._place(run, alarms)
+            rank = -1 if run.first_at is None else GROUPS.index(run.group)
+            found_by = run.parent_run_id or "", run.chain or "", marks_of(terms), encode(terms)
+            since = run.since if alarms else run.changed_at
+            rows.append(
+                (
+                    run.number,
+                    run.run_id,
+                    rank,
+                    since,
+                    *found_by,
+                    run.words(terms, alarms),
+                    bytearray(_pack(run)),
+                )
+            )
+            if run.first_at is not None:
+                changes[run.group] += (EVERY_RUN, *terms)
                 for place, stint in enumerate(run.stints):
-                    last_at = stint.last_at if run.ended or stint is not run.identity else inf
+                    last_at = stint.last_at if run.ended or stint is not run.stints[-1] else inf
                     stints.append((run.number, place, encode(stint.terms), stint.first_at, last_at))
             if run.group == "ended":
                 del self._recent[run.run_id]
-        self._db.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        self._db.executemany("INSERT OR REPLACE INTO stints VALUES (?, ?, ?, ?, ?)", stints)
+        for group, terms in changes.items():
+            self._counts[group].update(terms)
+        row = "(?, ?, nullif(?, -1), ?, nullif(?, ''), nullif(?, ''), ?, ?, ?, ?)"
+        self.store.insert("OR REPLACE INTO runs", row, rows)
+        self.store.insert("OR REPLACE INTO stints", "(?, ?, ?, ?, ?)", stints)
 
-    def _place(self, run: RunSummary) -> None:
-        """Sets its group, which is that of its worst alarm that no mute covers."""
-        alarms, covers = run.alarms, {}
-        if alarms and self.mutes.may_cover(run.run_id):
-            records = self.store.verdicts_at([alarm.position for alarm in alarms])
+    def _place(self, run: RunSummary, alarms: list[CurrentVerdict]) -> None:
+        """Sets its mute and its group, which is that of its worst alarm that no mute covers."""
+        run.group, run.mute = "ended" if run.ended else "running", None
+        if alarms:
+            positions = [alarm.position for alarm in alarms]
+            records = self.store.verdicts_at(positions) if self.mutes.may_cover(run.run_id) else []
             covers = {one.position: found[0] for one in records if (found := self.mutes.covering(one.change))}
-        for alarm in alarms:
-            alarm.mute = describe_mute(covers[alarm.position]) if alarm.position in covers else None
-        own = self.mutes.of_run(run.run_id)
-        run.mute = (
-            describe_mute(own[0]) if own else alarms[0].mute if 0 < len(alarms) == len(covers) else None
-        )
-        if heard := [alarm for alarm in alarms if not alarm.mute]:
-            run.group = "critical" if heard[0].severity == "critical" else "warning"
-        else:
-            run.group = "muted" if alarms else "ended" if run.ended else "running"
+            for alarm in alarms:
+                alarm.mute = describe_mute(covers[alarm.position]) if alarm.position in covers else None
+            if heard := [alarm for alarm in alarms if not alarm.mute]:
+                run.group = "critical" if heard[0].severity == "critical" else "warning"
+            else:
+                run.group, run.mute = "muted", alarms[0].mute
+        if own := self.mutes.of_run(run.run_id):
+            run.mute = describe_mute(own[0])
 
     def _save_counts(self) -> None:
-        if changes := [(encode(key[0]), GROUPS.index(key[1]), by) for key, by in self._counts.items() if by]:
+        counts = (
+            (term, group, by) for group, terms in self._counts.items() for term, by in terms.items() if by
+        )
+        if changes := [(encode(term), GROUPS.index(group), by) for term, group, by in counts]:
             add = "INSERT INTO term_counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
             self._db.executemany(f"{add} SET runs = runs + excluded.runs", changes)
         if self._started_at:
@@ -290,7 +316,8 @@ class Indexer:
                 " ON CONFLICT DO UPDATE SET started_at = max(started_at, excluded.started_at)",
                 self._started_at.items(),
             )
-        self._counts, self._started_at = Counter(), {}
+        self._counts.clear()
+        self._started_at.clear()
 
     def forget(self, run: RunSummary) -> None:
         self._change(run)

@@ -11,7 +11,7 @@ import orjson
 
 from runvitals.streams.log.mutes import Mute
 from runvitals.streams.storage.store import Store
-from runvitals.streams.storage.summary import GROUPS, Group, RunSummary
+from runvitals.streams.storage.summary import GROUPS, CurrentVerdict, Group, RunSummary
 from runvitals.streams.storage.terms import (
     ANY,
     OF_ALARMS,
@@ -24,7 +24,6 @@ from runvitals.streams.storage.terms import (
 )
 from runvitals.tables.story import findings
 from runvitals.times import format_time
-from runvitals.verdicts import VerdictChange
 
 MENUS = ("verdict", "had", "agent", "task_class", "tool", "label")
 FILTERS = (*MENUS, "blamed", "stood", "parent", "chain")
@@ -33,6 +32,17 @@ EVERY_RUN: Term = ("", "")
 Place = tuple[int, float, str]
 """Where a run sorts: the worst group first, then the latest change."""
 
+
+class _Wording(msgspec.Struct):
+    """As much of a verdict's record as the list lacks."""
+
+    at: str
+    reason: str
+    next_action: str
+    evidence: dict[str, Any]
+
+
+_decode_wording = msgspec.json.Decoder(_Wording).decode
 _decode = msgspec.msgpack.Decoder(RunSummary).decode
 
 
@@ -61,20 +71,22 @@ class RunFilter(NamedTuple):
     def where(self) -> Where:
         """All but the groups. Beside an alarm or a span, the agent and the labels are those of the time."""
         where, span = Where(f"{self.rank} IS NOT NULL"), (self.since, self.until)
-        for word in self.words:  # first, as they rule out the most
-            where.add("instr(words, ?)", word)
         identity = [term for term in self.terms if term[0] in OF_IDENTITY]
-        if of_alarms := [term for term in self.terms if term[0] in OF_ALARMS]:
-            for name, value in of_alarms:
-                alarm = (lasting_in if name == "stood" else raised_in)(*span).having(identity)
-                alarm.having([("had" if name == "stood" else name, value)], "findings")
-                where.add(f"number IN (SELECT run FROM alarms WHERE {alarm.sql})", *alarm.values)
-        elif span != (0, inf):
+        of_alarms = [term for term in self.terms if term[0] in OF_ALARMS]
+        present = [term for term in self.terms if term[0] in ("verdict", "task_class", "tool")]
+        present += identity if span == (0, inf) and not of_alarms else []
+        # The cheapest conditions come first.
+        where.marked_with(present)
+        for word in self.words:
+            where.add("instr(words, ?)", word)
+        where.having(present)
+        for name, value in of_alarms:
+            alarm = (lasting_in if name == "stood" else raised_in)(*span).having(identity)
+            alarm.having([("had" if name == "stood" else name, value)], "findings")
+            where.add(f"number IN (SELECT run FROM alarms WHERE {alarm.sql})", *alarm.values)
+        if span != (0, inf) and not of_alarms:
             stint = lasting_in(*span).having(identity)
             where.add(f"EXISTS (SELECT 1 FROM stints WHERE run = number AND {stint.sql})", *stint.values)
-        else:
-            where.having(identity)
-        where.having(term for term in self.terms if term[0] in ("verdict", "task_class", "tool"))
         for name, value in self.terms:
             if name in ("parent", "chain"):
                 where.add(f"{name} = ?", value)
@@ -141,7 +153,7 @@ def page_of_runs(
     store: Store, wanted: RunFilter, limit: int, after: Place | None = None, skip: Set[str] = frozenset()
 ) -> RunPage:
     """The runs to `skip` are counted all the same."""
-    counts, places, after = dict.fromkeys(GROUPS, 0), list[Place](), after or (0, -inf, "")
+    counts, places, after = dict.fromkeys(GROUPS, 0), list[tuple[Place, bytes]](), after or (0, -inf, "")
     for rank, count, latest in _tally(store, wanted):
         counts[GROUPS[rank]] = count
         if GROUPS[rank] in wanted.groups and rank >= after[0] and len(places) <= limit:
@@ -149,12 +161,15 @@ def page_of_runs(
             if rank == after[0]:
                 where.add("(since < ? OR since = ? AND run_id > ?)", -after[1], -after[1], after[2])
             rows = store.db.execute(
-                f"SELECT since, run_id FROM runs WHERE {where.sql} ORDER BY since DESC, run_id LIMIT ?",
+                f"SELECT since, run_id, summary FROM runs WHERE {where.sql}"
+                " ORDER BY since DESC, run_id LIMIT ?",
                 (*where.values, min(count, limit + 1 + len(skip))),
             )
-            places += [(rank, -since, run_id) for since, run_id in rows if run_id not in skip]
-    runs = listed_runs(store, [run_id for _, _, run_id in places[:limit]])
-    return RunPage(runs, counts, places[limit - 1] if len(places) > limit else None)
+            places += [
+                ((rank, -since, run_id), summary) for since, run_id, summary in rows if run_id not in skip
+            ]
+    runs = [_decode(summary) for _, summary in places[:limit]]
+    return RunPage(runs, counts, places[limit - 1][0] if len(places) > limit else None)
 
 
 def commonest_values(store: Store, limit: int, text: str = "") -> dict[str, list[dict[str, Any]]]:
@@ -176,20 +191,25 @@ def blind_agents(store: Store, since: float) -> list[tuple[str, int, RunSummary]
     return [(name, calls, run) for name, calls, run in rows if run and run.not_judged]
 
 
-def describe_run(store: Store, run: RunSummary, max_verdicts: int = 5) -> dict[str, Any]:
-    shown = run.standing[:max_verdicts]
-    records = {
-        stored.position: stored.change for stored in store.verdicts_at([one.position for one in shown])
-    }
-    is_resolved = not run.ended and any(one.verdict == "resolved" for one in shown)
-    present = findings(state) if is_resolved and (state := store.saved_run(run.run_id)) else {}
-    lasting = {key for key, verdict in present.items() if verdict.goes_on}
+def describe_runs(store: Store, runs: Sequence[RunSummary], max_verdicts: int = 5) -> list[dict[str, Any]]:
+    bodies = store.verdict_bodies([one.position for run in runs for one in run.standing[:max_verdicts]])
+    return [_describe_run(store, run, run.standing[:max_verdicts], bodies) for run in runs]
+
+
+def _describe_run(
+    store: Store, run: RunSummary, shown: list[CurrentVerdict], bodies: dict[int, bytes]
+) -> dict[str, Any]:
+    verdicts, who = [_describe_verdict(one, bodies[one.position]) for one in shown], run.identity
+    for verdict in verdicts:
+        if verdict["verdict"] == "resolved" and not run.ended and (state := store.saved_run(run.run_id)):
+            present = findings(state).get((verdict["check"], verdict["subject"]))
+            verdict["goes_on"] = bool(present and present.goes_on)
     return {
         "run_id": run.run_id,
-        "agent": run.identity.agent,
+        "agent": who.agent,
         "task_class": run.task_class,
         "parent_run_id": run.parent_run_id,
-        "labels": run.identity.labels,
+        "labels": who.labels,
         "group": run.group,
         "severity": run.standing[0].severity if run.standing else "ok",
         "ended": run.ended,
@@ -197,21 +217,27 @@ def describe_run(store: Store, run: RunSummary, max_verdicts: int = 5) -> dict[s
         "mute": run.mute,
         "since": format_time(run.since),
         "open_verdicts": len(run.alarms),
-        "verdicts": [
-            _describe_verdict(records[one.position])
-            | {"mute": one.mute, "goes_on": (one.check, one.subject) in lasting}
-            for one in shown
-        ],
+        "verdicts": verdicts,
         "first_at": format_time(run.first_at or run.changed_at),
         "had": [value for name, value in run.findings if name == "had" and value != ANY],
     }
 
 
-def _describe_verdict(change: VerdictChange) -> dict[str, Any]:
-    copied = ("check", "subject", "severity", "at", "reason", "next_action")
-    described: dict[str, Any] = {"verdict": change.to, "inferred": bool(change.evidence.get("inferred"))}
-    described["policy_line"] = change.evidence.get("policy_line")
-    return described | {name: getattr(change, name) for name in copied}
+def _describe_verdict(current: CurrentVerdict, body: bytes) -> dict[str, Any]:
+    record = _decode_wording(body)
+    return {
+        "check": current.check,
+        "subject": current.subject,
+        "verdict": current.verdict,
+        "severity": current.severity,
+        "at": record.at,
+        "reason": record.reason,
+        "next_action": record.next_action,
+        "inferred": bool(record.evidence.get("inferred")),
+        "policy_line": record.evidence.get("policy_line"),
+        "mute": current.mute,
+        "goes_on": False,
+    }
 
 
 def describe_mute(mute: Mute) -> dict[str, Any]:

@@ -1,9 +1,13 @@
-"""What a store keeps as it came: events, verdicts, the fold's states, and mutes."""
+"""What a store keeps as it came: events, verdicts, the fold's states, and mutes.
+
+Python's sqlite3 binds None and bytes ten times more slowly than other values. So the statements that run
+for each event take a bytearray, and `nullif` makes their nulls.
+"""
 
 import heapq
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import islice, repeat, takewhile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, repeat, takewhile
 from math import inf
 from typing import Any, NamedTuple
 
@@ -14,24 +18,28 @@ from runvitals.events import EVENT_TYPES, Event
 from runvitals.streams.log import Arrival
 from runvitals.streams.log.lateness import Judged
 from runvitals.streams.log.mutes import Mute, decode_mute, encode_mute
+from runvitals.streams.storage.database import COMMON_VERDICTS, IS_NOTABLE
 from runvitals.tables.codec import UnreadableState, decode_run
-from runvitals.tables.engine import resolves_an_incident
 from runvitals.tables.fold import RunFold
 from runvitals.tables.keyed import Packed
 from runvitals.tables.run import Run
-from runvitals.verdicts import Incident, VerdictChange, decode_verdict, encode_verdict
+from runvitals.verdicts import Incident, VerdictChange, decode_verdict
 from runvitals.wire import event_from_fields
 
 _LISTED = "(SELECT value FROM json_each(?))"
 
+_ROWS_AT_ONCE = 40
 _TYPE_NAMES = {kind: name for name, kind in EVENT_TYPES.items()}
 _encode = msgspec.json.Encoder().encode
+
+PlacedVerdict = tuple[Judged, float, int, int]
+"""With its observed time, its partition and its offset."""
 
 
 class StoredVerdict(NamedTuple):
     """`position` orders one store's verdicts; every server over a topic agrees on `partition` and `offset`.
 
-    The embedded log has one partition.
+    The embedded log has one partition, where an offset is the position less one.
     """
 
     position: int
@@ -48,10 +56,19 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.db = connection
         self.id: str = self._value("SELECT id FROM store")
+        self._is_a_copy = bool(self._value("SELECT 1 FROM sqlite_master WHERE name = 'verdicts_by_offset'"))
 
     def _value(self, query: str, *values: object) -> Any:
         """Of the first column of the first row, if there is one."""
         return next(self.db.execute(query, values), (None,))[0]
+
+    def insert(self, into: str, row: str, rows: Sequence[Sequence[object]], upsert: str = "") -> None:
+        """Many rows to a statement, which then opens the table and its indexes once for all of them."""
+        whole = len(rows) - len(rows) % _ROWS_AT_ONCE
+        parts = (list(chain(*rows[at : at + _ROWS_AT_ONCE])) for at in range(0, whole, _ROWS_AT_ONCE))
+        if whole:
+            self.db.executemany(f"INSERT {into} VALUES {', '.join([row] * _ROWS_AT_ONCE)} {upsert}", parts)
+        self.db.executemany(f"INSERT {into} VALUES {row} {upsert}", rows[whole:])
 
     def clock(self) -> float:
         """The latest time at which the server is known to have been up."""
@@ -72,16 +89,13 @@ class Store:
         """SQLite skips a write that changes nothing, so this one moves the clock by a millisecond."""
         self.db.execute("UPDATE store SET clock = clock + 0.001")
 
-    def add_events(self, arrivals: Iterable[Arrival], offsets: Iterable[int | None] = repeat(None)) -> None:
+    def add_events(self, arrivals: Iterable[Arrival], offsets: Iterable[int] = repeat(-1)) -> None:
         """`offsets` are those of the events topic."""
-        self.db.executemany(
-            "INSERT INTO events (observed_at, run_id, type, event_id, body, log_offset)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
-            (
-                (at, event.run_id, _TYPE_NAMES[type(event)], event.id, _encode(event), offset)
-                for (event, at), offset in zip(arrivals, offsets, strict=False)
-            ),
-        )
+        rows = [
+            (at, event.run_id, _TYPE_NAMES[type(event)], event.id or "", bytearray(_encode(event)), offset)
+            for (event, at), offset in zip(arrivals, offsets, strict=False)
+        ]
+        self.insert("OR FAIL INTO events", "(NULL, ?, ?, ?, nullif(?, ''), ?, nullif(?, -1))", rows)
 
     def event_positions(self, run_id: str, after: int, limit: int) -> list[int]:
         """The latest `limit` of them, in log order."""
@@ -126,19 +140,23 @@ class Store:
         )
         return [run_id for (run_id,) in self.db.execute(query, (limit,))]
 
-    def add_verdict(
-        self, judged: Judged, observed_at: float, partition: int, offset: int
-    ) -> StoredVerdict | None:
-        """Of a run or of a group. A copy of the topics drops a repeat."""
-        change, figures = judged.change, (observed_at, partition, offset, judged.late_s)
-        group = change.group if isinstance(change, Incident) else None
-        added = self.db.execute(
-            "INSERT OR IGNORE INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*figures, change.id, change.run_id, encode_verdict(change), group, change.to),
-        )
-        if added.rowcount and added.lastrowid:
-            return StoredVerdict(added.lastrowid, *figures, change)
-        return None
+    def add_verdicts(self, verdicts: Iterable[PlacedVerdict]) -> list[StoredVerdict]:
+        """Of runs and of groups."""
+        added, rows = [], []
+        for position, ((change, late_s), at, partition, offset) in enumerate(
+            verdicts, self.last_position() + 1
+        ):
+            place, group = (
+                (position, at, partition, offset, late_s),
+                change.group if isinstance(change, Incident) else "",
+            )
+            added.append(StoredVerdict(*place, change))
+            rows.append((*place, change.id, change.run_id, bytearray(_encode(change)), group, change.to))
+        self.insert("OR FAIL INTO verdicts", "(?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?)", rows)
+        return added
+
+    def holds_verdict(self, change: VerdictChange) -> bool:
+        return bool(self._value("SELECT 1 FROM verdicts WHERE id = ?", change.id))
 
     def last_position(self) -> int:
         """Of the last verdict ever stored, though retention may have taken it."""
@@ -151,7 +169,11 @@ class Store:
     def verdicts_after(self, position: int, limit: int, names: Collection[str] = ()) -> list[StoredVerdict]:
         """Given `names`, only changes to those verdicts."""
         later = "position > ? ORDER BY position LIMIT ?"
-        each = [self._verdicts(f"WHERE verdict = ? AND {later}", name, position, limit) for name in names]
+        named = ((name, "1" if name in COMMON_VERDICTS else IS_NOTABLE) for name in names)
+        each = [
+            self._verdicts(f"WHERE verdict = ? AND {by} AND {later}", name, position, limit)
+            for name, by in named
+        ]
         return list(islice(heapq.merge(*each or [self._verdicts(f"WHERE {later}", position, limit)]), limit))
 
     def all_verdicts(self) -> Iterator[StoredVerdict]:
@@ -159,6 +181,10 @@ class Store:
 
     def verdicts_at(self, positions: list[int]) -> list[StoredVerdict]:
         return list(self._verdicts(f"WHERE position IN {_LISTED}", str(positions)))
+
+    def verdict_bodies(self, positions: list[int]) -> dict[int, bytes]:
+        query = f"SELECT position, body FROM verdicts WHERE position IN {_LISTED}"
+        return dict(self.db.execute(query, (str(positions),)))
 
     def latest_verdicts(self, run_id: str, limit: int, before: float = inf) -> list[StoredVerdict]:
         """In log order."""
@@ -173,11 +199,15 @@ class Store:
 
     def next_offsets(self) -> dict[int, int]:
         """Of each partition that holds a verdict."""
+        if not self._is_a_copy:
+            return {0: self.last_position()}
         query = "SELECT max(log_offset) + 1 FROM verdicts WHERE log_partition = ?"
         return {number: offset for number in self._partitions() if (offset := self._value(query, number))}
 
     def position_before(self, offsets: Mapping[int, int]) -> int:
         """Where to read on from, to miss no verdict at or past its partition's offset."""
+        if not self._is_a_copy:
+            return min(offsets.get(0, 0), self.last_position())
         query = (
             "SELECT position FROM verdicts WHERE log_partition = ? AND log_offset >= ? ORDER BY log_offset"
         )
@@ -207,11 +237,11 @@ class Store:
         kept = "SELECT run_id, NULL, (SELECT clock FROM store), body FROM states WHERE run_id = ?"
         self.db.executemany(f"INSERT OR REPLACE INTO last_states {kept}", forgotten)
         self.db.executemany("DELETE FROM states WHERE run_id = ?", forgotten)
-        self.db.executemany(
-            "INSERT INTO states VALUES (?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET body = excluded.body, due_at = excluded.due_at",
-            ((run_id, packed.state, packed.due_at) for run_id, packed in states.items() if packed),
-        )
+        rows = [
+            (run_id, bytearray(packed.state), packed.due_at) for run_id, packed in states.items() if packed
+        ]
+        upsert = "ON CONFLICT DO UPDATE SET body = excluded.body, due_at = excluded.due_at"
+        self.insert("OR FAIL INTO states", "(?, ?, ?)", rows, upsert)
 
     def saved_run(self, run_id: str, *, up_to_date: bool = False) -> Run | None:
         """Even a forgotten one. Workers save every few seconds: `up_to_date` folds in the events since."""
@@ -225,8 +255,7 @@ class Store:
             return None
         if run and up_to_date and offset is not None:
             for event, observed_at in self._arrivals_past_offset(run_id, offset):
-                if not resolves_an_incident(event):
-                    run = RunFold(run.policy).apply(run, event, observed_at, [])
+                run = RunFold(run.policy).apply(run, event, observed_at, []) or run
         return run
 
     def copy_state(self, run_id: str, state: bytes | None, offset: int, observed_at: float) -> None:
@@ -244,11 +273,10 @@ class Store:
     def group_states(self) -> Iterable[tuple[str, bytes]]:
         return self.db.execute("SELECT key, body FROM group_states")
 
-    def set_group_state(self, key: str, state: bytes | None) -> None:
-        if state is None:
-            self.db.execute("DELETE FROM group_states WHERE key = ?", (key,))
-        else:
-            self.db.execute("INSERT OR REPLACE INTO group_states VALUES (?, ?)", (key, state))
+    def set_group_states(self, states: Mapping[str, bytes | None]) -> None:
+        gone = [(key,) for key, state in states.items() if state is None]
+        self.db.executemany("DELETE FROM group_states WHERE key = ?", gone)
+        self.insert("OR REPLACE INTO group_states", "(?, ?)", [row for row in states.items() if row[1]])
 
     def mutes(self) -> list[Mute]:
         """Those that reach beyond one run come first."""

@@ -1,5 +1,6 @@
 """One row of the table of runs: where a run's checks stand, who it is and has been, and what it called."""
 
+from operator import itemgetter
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ GROUPS: tuple[Group, ...] = get_args(Group)
 MAX_TOOLS = 64
 MAX_STINTS = 64
 MAX_FINDINGS = 256
+_CHECK_RANKS = {name: check.rank for name, check in CHECKS.items()}
 
 
 class CurrentVerdict(Struct, array_like=True, gc=False):
@@ -118,16 +120,17 @@ class RunSummary(Struct, array_like=True, gc=False):
 
     def note_identity(self, change: VerdictChange, at: float) -> list[Term] | None:
         """Returns as `_go_by` does. With a broker, a later start may have been copied before this record."""
-        stint = Stint(change.agent, change.labels, at, at)
         if has_returned := change.seq == 1 and self.seq > 0:  # the fold had forgotten it
             self.task_class = self.parent_run_id = self.trace_id = None
         self._take_names(change)
-        if self.stints and stint.is_named_as(present := self.stints[-1]):
-            present.first_at, present.last_at = min(present.first_at, at), max(present.last_at, at)
+        present = self.identity
+        if self.stints and present.agent == change.agent and present.labels == change.labels:
+            if not present.first_at <= at <= present.last_at:
+                present.first_at, present.last_at = min(present.first_at, at), max(present.last_at, at)
         elif has_returned or parse_time(change.at) > self.started_at:
-            return self._go_by(stint)
+            return self._go_by(Stint(change.agent, change.labels, at, at))
         else:
-            self.stints.insert(-1, self._widened(stint))
+            self.stints.insert(-1, self._widened(Stint(change.agent, change.labels, at, at)))
         return None
 
     def _take_names(self, source: RunStarted | VerdictChange) -> None:
@@ -137,8 +140,11 @@ class RunSummary(Struct, array_like=True, gc=False):
 
     def _go_by(self, stint: Stint) -> list[Term] | None:
         """If this only fills in what a live run lacked, as a root span does, returns its old terms."""
-        lacking, present = None, self.identity
-        if self.stints and not self.ended:
+        if not self.stints:
+            self.stints.append(stint)
+            return None
+        lacking, present = None, self.stints[-1]
+        if not self.ended:
             present.last_at = max(present.last_at, stint.last_at)
             if present.is_part_of(stint) and not present.is_named_as(stint):
                 lacking, present.agent, present.labels = present.terms, stint.agent, stint.labels
@@ -163,7 +169,8 @@ class RunSummary(Struct, array_like=True, gc=False):
             over = [
                 old for old in self.standing if old.check == change.check and old.subject == change.subject
             ]
-            self.standing = [old for old in self.standing if old not in over]
+            for old in over:
+                self.standing.remove(old)
         new = CurrentVerdict(stored.position, at, change.check, change.subject, change.to, change.severity)
         if needs_a_person(change.severity):
             is_said_again = over and change.evidence.get("on_time")  # as its run is no longer late
@@ -178,7 +185,7 @@ class RunSummary(Struct, array_like=True, gc=False):
         elif change.check == "loop" and change.to != "resolved":
             self.life_from = stored.position if self.ended else self.life_from
             self.ended = change.to == "ended"
-        return [old.alarm for old in over if old.alarm], new.alarm == stored.position
+        return [old.alarm for old in over if old.alarm] if over else [], new.alarm == stored.position
 
     def follow_loop(self, stored: StoredVerdict) -> int | None:
         """Given a record of `loop`, returns the alarm that holds the cost of the loop it tells of, if any."""
@@ -193,34 +200,34 @@ class RunSummary(Struct, array_like=True, gc=False):
             self.loop = None
         return loop
 
-    def sort_standing(self) -> None:
-        def worst_first(one: CurrentVerdict) -> tuple[int, int, int]:
-            rank = CHECKS[one.check].rank if one.check in CHECKS else len(CHECKS)
-            return -SEVERITY_RANK[one.severity], rank, -one.position
-
-        self.standing.sort(key=worst_first)
-
     def terms(self) -> list[Term]:
         terms = self.identity.terms + self.findings
-        terms += [("task_class", self.task_class)] if self.task_class else []
-        terms += [("verdict", one.verdict) for one in self.standing]
-        terms += [("verdict", "not_judged")] if self.not_judged else []
-        terms += [("tool", tool) for tool in self.tools]
-        terms += [("tool", tool) for name, tool in self.findings if name == "blamed"]
+        if self.task_class:
+            terms.append(("task_class", self.task_class))
+        if self.not_judged:
+            terms.append(("verdict", "not_judged"))
+        for one in self.standing:
+            terms.append(("verdict", one.verdict))
+        for tool in self.tools:
+            terms.append(("tool", tool))
+        for name, tool in self.findings:
+            if name == "blamed":
+                terms.append(("tool", tool))
         return list(dict.fromkeys(terms))
 
     @property
     def chain(self) -> str | None:
         return self.chain_id or self.trace_id or self.parent_run_id
 
-    def words(self, terms: list[Term]) -> str:
+    def words(self, terms: list[Term], alarms: list[CurrentVerdict]) -> str:
         """What a search looks in."""
-        words = [
-            self.run_id,
-            "muted" if self.group == "muted" else "",
-            self.parent_run_id or "",
-            self.chain or "",
-            *(value for _, value in terms),
-        ]
-        words += (f"{alarm.severity} {alarm.subject or ''} {alarm.reason}" for alarm in self.alarms)
+        words = [self.run_id, *map(itemgetter(1), terms), *filter(None, (self.parent_run_id, self.chain))]
+        for alarm in alarms:
+            words.append(
+                f"{'muted ' if alarm.mute else ''}{alarm.severity} {alarm.subject or ''} {alarm.reason}"
+            )
         return "\n".join(words).casefold()
+
+
+def worst_first(one: CurrentVerdict) -> tuple[int, int, int]:
+    return -SEVERITY_RANK[one.severity], _CHECK_RANKS.get(one.check, len(CHECKS)), -one.position

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Self
+from zlib import crc32
 
 import orjson
 
@@ -39,6 +41,15 @@ def decode_terms(text: str) -> list[Term]:
     return [(name, value) for name, value in orjson.loads(text)]
 
 
+def marks_of(terms: Iterable[Term]) -> int:
+    return sum(set(map(_mark_of, terms)))
+
+
+@lru_cache(maxsize=4096)
+def _mark_of(term: Term) -> int:
+    return 1 << crc32(orjson.dumps(term)) % 63
+
+
 class Where:
     """Conditions in SQL that must all hold, with their values."""
 
@@ -51,14 +62,24 @@ class Where:
         return self
 
     def having(self, terms: Iterable[Term], column: str = "terms") -> Self:
-        """All of them. But a run has one agent, class and value of a label, so of several, either will do."""
-        choices = defaultdict(list)
-        for name, value in terms:
-            which = {"agent": "", "task_class": "", "label": value.partition("=")[0]}.get(name, value)
-            choices[name, which].append(encode((name, value)))
-        for texts in choices.values():
-            self.add("(" + " OR ".join([f"instr({column}, ?)"] * len(texts)) + ")", *texts)
+        for choice in _choices(terms):
+            self.add("(" + " OR ".join([f"instr({column}, ?)"] * len(choice)) + ")", *map(encode, choice))
         return self
+
+    def marked_with(self, terms: Iterable[Term]) -> Self:
+        """It rules out most runs without these terms, at a tenth of the cost of looking in a text."""
+        for choice in _choices(terms):
+            self.add("marks & ?", marks_of(choice))
+        return self
+
+
+def _choices(terms: Iterable[Term]) -> Iterable[list[Term]]:
+    """A run has one agent, one class and one value of a label, so of several such terms, either will do."""
+    choices = defaultdict(list)
+    for name, value in terms:
+        which = {"agent": "", "task_class": "", "label": value.partition("=")[0]}.get(name, value)
+        choices[name, which].append((name, value))
+    return choices.values()
 
 
 def lasting_in(since: float, until: float) -> Where:

@@ -77,7 +77,7 @@ class Embedded:
         return {group: count for group, count in runs.count_runs(self.store).items() if count}
 
     def run(self, run_id):
-        return runs.describe_run(self.store, runs.find_run(self.store, run_id))
+        return runs.describe_runs(self.store, [runs.find_run(self.store, run_id)])[0]
 
     def listed(self, *terms, **conditions):
         page = runs.page_of_runs(self.store, runs.RunFilter(terms, **conditions), 100_000)

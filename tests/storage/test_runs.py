@@ -146,7 +146,7 @@ def test_a_link_lists_all_of_over_40_000_ended_runs(server):
     last = next(change for change in server.changes() if change.to == "ended")
     copies = (replace(last, id=str(number), run_id=str(number)) for number in range(41_000))
     with server.indexer.transaction():
-        server.indexer.add((Judged(copy, 0), START, 0, 0) for copy in copies)
+        server.indexer.add([(Judged(copy, 0), START, 0, 0) for copy in copies])
     figure = server.trends().all
     assert figure.runs == linked(server, figure) == server.groups()["ended"] == 41_001
 
@@ -233,7 +233,7 @@ async def test_a_brokers_copy_has_the_same_tables_whichever_topic_is_ahead(
             await (writer.add_events(events, 10**6) if topic == "events" else writer.add_verdicts(verdicts))
         assert sum_up(copy, Question()) == server.trends()
         for run_id in server.listed():
-            assert runs.describe_run(copy, runs.find_run(copy, run_id)) == server.run(run_id)
+            assert runs.describe_runs(copy, [runs.find_run(copy, run_id)]) == [server.run(run_id)]
 
 
 def test_agents_past_the_limit_share_one_series(monkeypatch):

@@ -69,7 +69,7 @@ def caller_of(request: web.Request) -> Caller:
 
 def vouch_for(event: Event, caller: Caller) -> Event:
     """Or an agent could close its own alarms, or stop any other, and anyone could act in another's name."""
-    if isinstance(event, Resolution | Order):
+    if isinstance(event, (Resolution, Order)):
         if caller.role == "ingest":
             tag = "a resolution" if isinstance(event, Resolution) else "an order"
             raise InvalidEvent(f"an ingest token may not send {tag}; use RUNVITALS_TOKEN", "type")

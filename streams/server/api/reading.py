@@ -65,7 +65,7 @@ class ReadApi:
             above, folded = _incidents_above(store, wanted, self._links) if with_incidents else ({}, {})
             page = runs.page_of_runs(store, wanted, limit, after, folded.keys())
             return above | {
-                "runs": [runs.describe_run(store, run) for run in page.runs],
+                "runs": runs.describe_runs(store, page.runs),
                 "total": sum(page.counts[group] for group in wanted.groups) - len(folded),
                 "counts": page.counts,
                 "next": page.next_after and queries.encode_place(page.next_after),

@@ -1,7 +1,8 @@
 """The embedded fold. One turn judges and stores a batch, and is on disk whole or not at all."""
 
 import logging
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterable, Sequence
 from itertools import count
 from math import inf
 from typing import NamedTuple
@@ -19,8 +20,9 @@ from runvitals.streams.log.policies import (
 )
 from runvitals.streams.log.signals import SIGNAL_RECORD
 from runvitals.streams.storage.actions import note_policy
-from runvitals.streams.storage.indexer import Indexer, PlacedVerdict
-from runvitals.tables.across.group_table import GroupTable
+from runvitals.streams.storage.indexer import Indexer
+from runvitals.streams.storage.store import PlacedVerdict
+from runvitals.tables.across.group_table import GroupTable, SignalQueue
 from runvitals.tables.across.signals import Signal
 from runvitals.tables.codec import UnreadableState
 from runvitals.tables.engine import Engine
@@ -37,8 +39,11 @@ MAX_CATCH_UP_S = 10.0
 RUNS_A_TURN = 20_000
 """Of those that are loaded after a start. A quarter as many may have their timers fired."""
 
-_WAITING = ""
-"""Among the groups' states, the key of the signals whose second is not over yet."""
+_WAITING = "waiting "
+"""Among the groups' states, this and an id is the key of one turn's signals whose second is not over.
+
+The empty key has how far groups are judged and, as version 2 left it, all such signals.
+"""
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +82,31 @@ class ArrivalClock:
         return self.now < self._held_until
 
 
+class _WaitingSignals(SignalQueue):
+    """Each is saved once, though it may wait for many turns."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.unsaved: list[Signal] = []
+        self.saved: dict[str, float] = {}
+        """Each key, with the latest stamp under it."""
+
+    def add(self, signals: Iterable[Signal]) -> None:
+        self.unsaved += (added := list(signals))
+        super().add(added)
+
+    def take_changes(self, judged_until: float) -> dict[str, bytes | None]:
+        """What to store, or else to delete, by key."""
+        changes: dict[str, bytes | None] = {key: None for key, at in self.saved.items() if at < judged_until}
+        self.saved = {key: at for key, at in self.saved.items() if key not in changes}
+        if signals := [signal for signal in self.unsaved if signal.stamp >= judged_until]:
+            key = f"{_WAITING}{uuid.uuid4().hex}"
+            changes[key] = SIGNAL_RECORD.encode((signals, {}))
+            self.saved[key] = max(signal.stamp for signal in signals)
+        self.unsaved = []
+        return changes
+
+
 class StoredFold:
     """Take each turn in a transaction of the indexer, and follow it with `settle`."""
 
@@ -86,8 +116,7 @@ class StoredFold:
         self._engine = Engine(policy or DEFAULT_POLICY, updates=True)
         self._clock, self._ticked_at = ArrivalClock(store.clock()), store.clock()
         self._has_failed = False
-        self._waiting: list[Signal] = []
-        """As last saved."""
+        self._waiting = _WaitingSignals()
         self._loaded_up_to: int | None = 0
         """The last row of the states that is in memory, or None once all are."""
         self._load_more_runs()
@@ -107,35 +136,36 @@ class StoredFold:
         news: list[Arrival | PlacedVerdict] = []
         offsets = count(self._store.last_position())
 
-        def placed(change: VerdictChange) -> PlacedVerdict:
-            run = None if isinstance(change, Incident) else engine.runs.states.get(change.run_id)
-            return Judged(change, run_late_s(run)), max(until, clock.now), 0, next(offsets)
+        def placed(changes: list[VerdictChange], late_s: float) -> list[PlacedVerdict]:
+            return [(Judged(change, late_s), max(until, clock.now), 0, next(offsets)) for change in changes]
 
         self._load_more_runs()
         self._follow(self._start_order)
         for events, received_at, order in deliveries:
             clock.advance(received_at, has_runs=bool(engine.runs.states or engine.groups.states))
             self._follow(order)
+            is_catching_up = clock.catching_up
             for event in events:
                 if self._loaded_up_to is not None and event.run_id not in engine.runs.states:
                     engine.runs.load(event.run_id, self._store.state(event.run_id))
-                arrivals.append(arrival := Arrival(event, self._observed_at(event)))
-                changes, run = engine.feed(*arrival), engine.runs.states.get(event.run_id)
+                observed_at = self._dated_back(event) if is_catching_up else clock.now
+                arrivals.append(arrival := Arrival(event, observed_at))
+                changes, run = engine.feed(event, observed_at), engine.runs.states.get(event.run_id)
                 if type(run) is Run and not run.resent:
                     news.append(arrival)
-                news += map(placed, changes)
+                if changes:
+                    news += placed(changes, run_late_s(run))
         clock.advance(until, has_runs=bool(engine.runs.states or engine.groups.states))
         enough = len(engine.runs.unsaved) + RUNS_A_TURN // 4
         while not clock.catching_up and self._loaded_up_to is None and len(engine.runs.unsaved) < enough:
             # A second at a time, so that timers which piled up in an absence take turns with ingest.
             self._ticked_at = min(clock.now, max(self._ticked_at, engine.runs.schedule.next_due()) + 1)
-            news += map(placed, engine.advance(self._ticked_at))
+            for change in engine.advance(self._ticked_at):
+                run = None if isinstance(change, Incident) else engine.runs.states.get(change.run_id)
+                news += placed([change], run_late_s(run))
             if self._ticked_at == clock.now:
                 break
         self._indexer.add(news)
-        if (waiting := list(engine.groups.waiting)) != self._waiting:
-            self._waiting = waiting
-            engine.groups.unsaved.add(_WAITING)
         if arrivals or engine.runs.unsaved or engine.groups.unsaved:
             self._save(arrivals)
 
@@ -158,15 +188,13 @@ class StoredFold:
             self._engine.adopt(logged.policy, logged.live, logged.schedules, at)
             self._engine.groups.unsaved.add(POLICIES_KEY)
 
-    def _observed_at(self, event: Event) -> float:
+    def _dated_back(self, event: Event) -> float:
         """An event that was sent before a timer ran out, and waited for the server, is dated back to it.
 
         The date is stored with it, so a replay reaches the same verdicts. A group's timer counts as its
         run's does, but takes it back no further than what the run has had.
         """
         now = self._clock.now
-        if not self._clock.catching_up:
-            return now
         run = self._engine.runs.unpacked(event.run_id, now)
         earliest = max(self._ticked_at, run.clock.arrived_at if run else 0)
         due_at = min(run.due_at if run else inf, max(self._engine.groups.next_due(), earliest))
@@ -179,14 +207,11 @@ class StoredFold:
         store.set_states({run_id: runs.packed(run_id) for run_id in runs.unsaved})
         self._indexer.note_new_states(runs.unsaved)
         self._indexer.add_updates(self._engine.take_updates())
-        for key in groups.unsaved:
-            packed = groups.packed(key)
-            store.set_group_state(key, packed.state if packed else None)
-        if POLICIES_KEY in groups.unsaved:
-            store.set_group_state(POLICIES_KEY, b"\n".join(map(encode_policy, self._policies)))
-        if groups.unsaved:
-            waiting = self._waiting, {0: int(groups.judged_until)}
-            store.set_group_state(_WAITING, SIGNAL_RECORD.encode(waiting))
+        states = {key: packed.state if (packed := groups.packed(key)) else None for key in groups.unsaved}
+        if POLICIES_KEY in states:
+            states[POLICIES_KEY] = b"\n".join(map(encode_policy, self._policies))
+        if states := states | self._waiting.take_changes(groups.judged_until):
+            store.set_group_states(states | {"": SIGNAL_RECORD.encode(([], {0: int(groups.judged_until)}))})
 
     def _load_more_runs(self) -> None:
         if self._loaded_up_to is not None:
@@ -197,23 +222,29 @@ class StoredFold:
             self._loaded_up_to = rows[-1][0] if len(rows) == RUNS_A_TURN else None
 
     def _load_groups(self) -> None:
-        groups = self._engine.groups = GroupTable(updates=True)
+        self._waiting = _WaitingSignals()
+        groups = self._engine.groups = GroupTable(self._waiting, updates=True)
         self._policies: list[LoggedPolicy] = []
         for key, state in self._store.group_states():
             if key == POLICIES_KEY:
                 self._policies = [decode_policy(line) for line in state.splitlines()]
                 self._engine.adopt(self._policies[-1].policy, self._policies[-1].live)
-            elif key != _WAITING:
+            elif key and not key.startswith(_WAITING):
                 groups.load(key, state)
             else:
-                try:
-                    signals, watermarks = SIGNAL_RECORD.decode(state)
-                except UnreadableState as error:
-                    log.error("the last moment's signals are lost to incidents: %s", error)
-                else:
-                    groups.waiting.add(signals)
-                    groups.judged_until = watermarks[0]
-        self._waiting = list(groups.waiting)
+                self._load_waiting_signals(key, state)
+
+    def _load_waiting_signals(self, key: str, state: bytes) -> None:
+        try:
+            signals, watermarks = SIGNAL_RECORD.decode(state)
+        except UnreadableState as error:
+            log.error("the last moment's signals are lost to incidents: %s", error)
+            signals, watermarks = [], {}
+        self._waiting.add(signals)  # the next turn saves them anew
+        if key:
+            self._waiting.saved[key] = -inf
+        else:
+            self._engine.groups.judged_until = watermarks.get(0, 0)
 
     def _take_back_failed_turn(self) -> None:
         self._clock.note_refusal()

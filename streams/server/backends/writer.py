@@ -13,9 +13,9 @@ from typing import TypeVar
 from runvitals.streams.log import Arrival
 from runvitals.streams.log.mutes import Mute
 from runvitals.streams.server.view.view import StoreThread, View
-from runvitals.streams.storage.indexer import Added, Indexer, PlacedVerdict
+from runvitals.streams.storage.indexer import Added, Indexer
 from runvitals.streams.storage.retention import forget_before
-from runvitals.streams.storage.store import Store
+from runvitals.streams.storage.store import PlacedVerdict, Store
 from runvitals.verdicts import IncidentUpdate
 
 T = TypeVar("T")
@@ -49,7 +49,16 @@ class Writer:
         return result
 
     async def add_verdicts(self, verdicts: Sequence[PlacedVerdict]) -> None:
-        await self.write(lambda indexer: indexer.add(verdicts))
+        """A repeat is dropped."""
+
+        def add(indexer: Indexer) -> None:
+            firsts: dict[str, PlacedVerdict] = {}
+            for placed in verdicts:
+                if not indexer.store.holds_verdict(change := placed[0].change):
+                    firsts.setdefault(change.id, placed)
+            indexer.add(list(firsts.values()))
+
+        await self.write(add)
 
     async def add_updates(self, updates: Sequence[IncidentUpdate]) -> None:
         await self.write(lambda indexer: indexer.add_updates(updates))
@@ -60,7 +69,7 @@ class Writer:
         def add(indexer: Indexer) -> None:
             indexer.store.add_events((arrival for arrival, _ in events), (offset for _, offset in events))
             indexer.store.keep_latest_events(keep_latest)
-            indexer.add(arrival for arrival, _ in events if not self._is_resent(arrival))
+            indexer.add([arrival for arrival, _ in events if not self._is_resent(arrival)])
 
         await self.write(add)
 

@@ -12,7 +12,7 @@ from runvitals.streams.links import Templates, fill_links
 from runvitals.streams.server.view.activity import MAX_EVENTS, Activity, Described, when
 from runvitals.streams.server.view.view import View
 from runvitals.streams.storage.incidents import describe_episode, open_episodes
-from runvitals.streams.storage.runs import RunFilter, describe_run, find_run, page_of_runs
+from runvitals.streams.storage.runs import RunFilter, describe_runs, find_run, page_of_runs
 from runvitals.streams.storage.store import Store
 from runvitals.streams.storage.summary import RunSummary
 from runvitals.tables.codec import decode_run, encode_run
@@ -85,7 +85,7 @@ def _describe(
     summary = find_run(store, run_id) or RunSummary(0, run_id, changed_at=time.time())
     if not latest:  # no worker has judged it yet
         summary.ended, summary.group = False, "running"
-    listed, standing = describe_run(store, summary, MAX_VERDICTS), findings(run)
+    listed, standing = describe_runs(store, [summary], MAX_VERDICTS)[0], findings(run)
     for verdict in listed["verdicts"]:
         now = standing.get((verdict["check"], verdict["subject"]))
         verdict["reason_now"] = now.reason if now and now.verdict == verdict["verdict"] else None
@@ -113,7 +113,7 @@ def _describe(
         **activity.receipts(run),
         "budget": _budget_of(run),
         "spend": _spend_of(run),
-        "children": [describe_run(store, child) for child in children.runs],
+        "children": describe_runs(store, children.runs),
         "total_children": sum(children.counts.values()),
         "part_of": [describe_episode(store, episode, 0, links) for episode in open_episodes(store, run_id)],
         "changes": [stored.change for stored in history[-MAX_VERDICTS:]],

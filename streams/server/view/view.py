@@ -73,7 +73,7 @@ class View:
 
     async def unknown(self, events: Sequence[Event]) -> Sequence[Event]:
         """Leaves out the imported events that are stored already, though the fold may have forgotten them."""
-        if not any(event.id and event.id.startswith("#") for event in events):
+        if not any(event.id[0] == "#" for event in events if event.id):
             return events
         return await self.in_store(lambda store: [one for one in events if not store.holds_numbered(one)])
 
