@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -77,7 +78,8 @@ _NOT_FOUND = Pattern(
 )
 _TOOL_IS_MISSING = Pattern(
     r"(?:command|module|host) ?not ?found|no such host|\benotfound"
-    r"|(?:unknown|find) (?:command|module|host|tool)"
+    r"|(?:unknown|find) (?:command|module|host|tool)",
+    clues="found|no such host|unknown |find ",
 )
 _OVER_20_WORDS = Pattern(r"(?:[^ \t\r\n]+[ \t\r\n]+){20}[^ \t\r\n]")
 _LEAD_WORDS = 10
@@ -122,7 +124,13 @@ def is_detailed(text: str) -> bool:
 
 
 def _cause_in(line: str, arguments: str) -> str | None:
-    if not _FAILURE.search(line) or _NO_FAILURE.search(line):
+    if not _FAILURE.search(line):
+        return None
+    return (_recent_cause if len(arguments) <= SHORT else _cause)(line, arguments)
+
+
+def _cause(line: str, arguments: str) -> str | None:
+    if _NO_FAILURE.search(line):
         return None
     # `sh: make: command not found` has the same cause as `sh: cc: command not found`.
     clauses = [_general_words(clause) for clause in _COLON.on(line).split(without_quotes(line))]
@@ -136,6 +144,9 @@ def _cause_in(line: str, arguments: str) -> str | None:
     return None
 
 
+_recent_cause = lru_cache(maxsize=64)(_cause)  # A loop fails in the same words again and again.
+
+
 def _general_words(clause: str) -> list[str]:
     words = (word.strip(".,:;!?()[]") for word in _GAP.on(clause).split(clause))
     return [w for w in words if w and (w.endswith(("error", "exception")) or not _PARTICULAR.search(w))]
@@ -143,7 +154,7 @@ def _general_words(clause: str) -> list[str]:
 
 def is_search_command(arguments: str) -> bool:
     """A shell search that prints nothing has found nothing, while most commands are silent on success."""
-    if len(arguments) > SHORT:
+    if len(arguments) > SHORT or " " not in arguments:
         return False
     searches = (
         _SEARCH.search(without_quotes(text).strip(SPACE)) for text in strings_in(json.loads(arguments))

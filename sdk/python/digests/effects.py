@@ -34,7 +34,10 @@ _UNANSWERED = Pattern(
     r"|no (?:response|reply)|empty reply|did(?: not|n't) (?:respond|answer)|(?:stream|side|socket) closed"
     r"|socket hang up|disconnected|fetch failed|(?:read|protocol|cancell?ed|abort)error|keyboardinterrupt"
     r"|(?:request|call|operation|execution|context|^error:) (?:was )?(?:cancell?ed|aborted|interrupted)"
-    r"|超时|タイムアウト|시간 초과|zeitüberschreitung|tiempo de espera|tempo limite|délai d|время ожидания"
+    r"|超时|タイムアウト|시간 초과|zeitüberschreitung|tiempo de espera|tempo limite|délai d|время ожидания",
+    clues="timeo|timed|time o|time-|time -|deadline|gateway|connect|econnreset|pipe|502|504|network error"
+    "|unexpected eof|no re|empty reply|did|closed|hang up|fetch failed|readerror|protocolerror|cancel|abort"
+    "|interrupt|tiempo de|tempo limite",
 )
 # A rejection is an answer, and a request that found no connection was never sent.
 _ANSWERED = Pattern(

@@ -54,7 +54,7 @@ _LABELLED = {
     "C": Pattern(f"CE(?<=TRACE){_ID}"),
     "k": Pattern(f"k(?:(?<=[Cc]hunk){_ID}|(?<=[Tt]ook){_BARE_NUMBER})"),
     "p": Pattern(
-        f"p(?:(?<=[Ss]p)an{_ID}|(?<=[Tt]imestamp){_BARE_NUMBER}|(?<=[Ee]lap)sed{_BARE_NUMBER}"
+        f"p(?=[asu_':=])(?:(?<=[Ss]p)an{_ID}|(?<=[Tt]imestamp){_BARE_NUMBER}|(?<=[Ee]lap)sed{_BARE_NUMBER}"
         f"|{_SAVED_BY_A_HARNESS}[: ] ?{_PATH})"
     ),
     "o": Pattern(f"on(?:(?<=[Cc]orrelation){_ID}|(?<=[Dd]uration){_BARE_NUMBER})"),
@@ -73,7 +73,7 @@ _LONGEST_TIME = 48
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _PARTS_OF_TIMES = (
     re.compile(rb":00:00(?<!-00[T ]00:00:00)"),
-    re.compile(rb"s(?:(?<=0s)|(?<=0[ mun]s)|(?<=0 [mun]s)|(?<=millis))"),
+    re.compile(rb"s(?<=[0 muni]s)(?:(?<=0s)|(?<=0[ mun]s)|(?<=0 [mun]s)|(?<=millis))"),
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,32}m")
 _SHELL_TIMEOUT = re.compile(r"(?:^|(?<=[;&] ))timeout \d{1,9}[smh]? ", re.ASCII)
@@ -134,8 +134,8 @@ def without_noise(
     for name in _among(names, tuple(fields)):
         value = fields[name]
         is_a_date = today and plain_name(name) in dates and today.lacks(value)
-        if not (is_a_date or isinstance(value, dict | list)):
-            kept = dict(fields) if kept is fields else kept
+        if not (is_a_date or isinstance(value, (dict, list))):
+            kept = fields.copy() if kept is fields else kept
             del kept[name]
     return kept
 
@@ -177,11 +177,14 @@ def scrub(text: str, today: Today | None) -> str:
 def _without_times(text: str) -> str:
     """`_TIMES.sub`, tried only where the text's shape shows a part of a time."""
     shape = text.encode("ascii", "replace").translate(_DIGITS_AS_ZERO)
-    kept, done = [], 0
-    for at in sorted([part.start() for parts in _PARTS_OF_TIMES for part in parts.finditer(shape)]):
-        earliest = max(done, at - _LONGEST_TIME)
+    places = b"0" in shape and [part.start() for parts in _PARTS_OF_TIMES for part in parts.finditer(shape)]
+    if not places:
+        return text
+    search, kept, done = _TIMES.on(text).search, [], 0
+    for at in sorted(places):
+        earliest = done if at - done < _LONGEST_TIME else at - _LONGEST_TIME
         start = earliest + len(shape[earliest:at].rstrip(b"0. hmunil"))
-        if (found := _TIMES.on(text).search(text, start, at + _LONGEST_TIME)) and found.start() <= at:
+        if (found := search(text, start, at + _LONGEST_TIME)) and found.start() <= at:
             kept.append(text[done : found.start()])
             done = found.end()
     return "#".join([*kept, text[done:]])

@@ -11,11 +11,18 @@ from runvitals.digests.canonical import utf16
 class Pattern:
     """It costs nothing until it is used, for a hook's process lives only milliseconds."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, clues: str = "") -> None:
+        """Every match in ASCII must hold one of `clues`, such as `a|b c`. They spare most texts a search."""
         self._source = source
+        self._clues = clues.split("|")
 
     def search(self, text: str) -> re.Match[str] | None:
-        return (self._for_ascii if text.isascii() else self._whole).search(text)
+        if not text.isascii():
+            return self._whole.search(text)
+        for clue in self._clues:
+            if clue in text:
+                return self._for_ascii.search(text)
+        return None
 
     def sub(self, replacement: str | Callable[[re.Match[str]], str], text: str) -> str:
         return self._whole.sub(replacement, text)
@@ -30,8 +37,8 @@ class Pattern:
 
     @cached_property
     def _for_ascii(self) -> re.Pattern[str]:
-        """A range of another script is compiled one character at a time, and ASCII text has none of them."""
-        return re.compile(re.sub(r"-\\u[0-9a-f]{4}", "", self._source), re.ASCII)
+        """Without the ranges and words of other scripts, which are slow to compile and to try."""
+        return re.compile(re.sub(r"-\\u[0-9a-f]{4}|\|[^ -~]+(?=[|)])", "", self._source), re.ASCII)
 
 
 SPACE = " \t\r\n"
@@ -91,7 +98,8 @@ def ends_of(text: str) -> tuple[str, str]:
 
 def without_count(text: str) -> tuple[str, int | None]:
     """Takes out the first number near an end that may be a harness's count. A countdown's is negative."""
-    for start, end in zip((0, max(0, len(text) - SHORT)), ends_of(text), strict=True):
+    for start in (0, len(text) - SHORT) if len(text) > SHORT else (0,):
+        end = text[start : start + SHORT]
         lower = end.lower().replace("return", "")
         if ("step" in lower or "turn" in lower or "iteration" in lower) and (found := _COUNT.search(end)):
             first, last = found.span(1 if found[1] else 2)
@@ -203,7 +211,7 @@ def is_silent(output: Output) -> bool:
 def says_done(output: Output) -> bool:
     """A first line that reports success; or lone words, one of which does."""
     lines = output.lines
-    return any(map(_reports_success, lines[:1] if any(" " in line for line in lines) else lines))
+    return _reports_success(lines[0]) if " " in "".join(lines) else any(map(_reports_success, lines))
 
 
 def is_one_word(output: Output) -> bool:
