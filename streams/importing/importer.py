@@ -176,7 +176,7 @@ def transcript_time(stamp: str | float | None, path: str) -> float:
             moment = datetime.fromisoformat(stamp.strip().upper())
         except ValueError:
             raise InvalidEvent("expected an ISO 8601 time such as 2026-01-01T12:00:00Z", path) from None
-        stamp = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        stamp = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     elif stamp and stamp > LATEST_TIME:
         stamp /= 1000  # JavaScript counts milliseconds
     seconds = float(stamp or 0)

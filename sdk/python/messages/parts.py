@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from types import UnionType
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -97,8 +98,11 @@ def shaped(value: object, shape: type[Shape], path: str = "") -> Shape:
 
 def field(fields: dict[str, Any], name: str, shape: Any, path: str) -> Any:
     """One member, checked. It may be absent if `shape` allows None."""
+    kind = type(value := fields.get(name))
+    if kind is shape or (isinstance(shape, UnionType) and kind in shape.__args__):  # as nearly all are
+        return value
     try:
-        return shaped(fields.get(name), shape, f"{path}.{name}")
+        return shaped(value, shape, f"{path}.{name}")
     except InvalidEvent:
         if name in fields:
             raise
