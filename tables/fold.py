@@ -90,7 +90,7 @@ class RunFold:
         clock, was, is_back = run.clock, run.loop.row, False
         rules = run.rules if run.policy.varies else run.policy.defaults
         is_routine = run.untroubled and kind in _ROUTINE
-        if is_routine and at <= clock.wake_at and -JITTER_S <= observed_at - at - clock.lag_s <= JITTER_S:
+        if is_routine and at <= clock.wake_at and abs(observed_at - at - clock.lag_s) <= JITTER_S:
             clock.arrive(at, observed_at)
             run.heard_at = clock.now
         else:
@@ -176,7 +176,7 @@ def _move_clock(
     at, kind, clock = event.ts, type(event), run.clock
     if kind in _FROM_PEOPLE and clock.is_late():
         at = min(at, clock.now_at_arrival + observed_at - clock.arrived_at)  # history stays history
-    elif not -JITTER_S <= observed_at - at - clock.lag_s <= JITTER_S:
+    elif abs(observed_at - at - clock.lag_s) > JITTER_S:
         follow_lag(run, at, observed_at, rules)
     if skewed := at > observed_at + rules.max_skew_s:
         run.earlier_ids.newest_ts = max(run.earlier_ids.newest_ts, at)

@@ -80,8 +80,10 @@ class KeyedTable(Generic[State, Item]):
         except Exception as error:  # a log would deliver the item again, so ending here would be a crash loop
             self.close(key, state, "fold_failed", at, error)
             return None
-        if new is not state or new is None or new.due_at < was_due_at:
+        if new is not state or new is None:
             self.put(key, new)
+        elif new.due_at < was_due_at:
+            self.schedule.note(key, new.due_at)
         self.unsaved.add(key)
         return new
 

@@ -68,21 +68,14 @@ def classify(
 
     The run id in the value decides where an event belongs, whatever the key says.
     """
-    value = record.value
-    if value == TICK_VALUE:
-        order = dict(record.headers).get(POLICY_HEADER)
-        try:
-            return _TICK if order is None else Tick(decode_policy(order))
-        except ValueError:
-            return Bad(f"the policy {_NEWER}, and is not applied")
-    if not value:
-        return Bad("the record has no value")
     try:
-        event = decode_event(value)
+        event = decode_event(record.value or b"")
     except InvalidEvent as error:
-        return Bad(f"the tick {_NEWER}") if _ANY_TICK.match(value) else Bad(error.problem, error.field)
+        return _tick_or_bad(record, error)
     if event.run_id not in placed and (home := partition_of(event.run_id, partitions)) != record.partition:
         return Misplaced(event.run_id, home)
+    if not record.headers:
+        return event
     for name, text in record.headers:
         if name == ORIGIN_HEADER:
             origin = _ORIGIN.fullmatch(text or b"")
@@ -90,6 +83,18 @@ def classify(
                 return Bad(f"the header {ORIGIN_HEADER} {_NEWER}")
             return Forwarded(event, (int(origin[1]), int(origin[2])))
     return event
+
+
+def _tick_or_bad(record: ConsumerRecord, error: InvalidEvent) -> Tick | Bad:
+    if not record.value:
+        return Bad("the record has no value")
+    if record.value != TICK_VALUE:
+        return Bad(f"the tick {_NEWER}") if _ANY_TICK.match(record.value) else Bad(error.problem, error.field)
+    order = dict(record.headers).get(POLICY_HEADER)
+    try:
+        return _TICK if order is None else Tick(decode_policy(order))
+    except ValueError:
+        return Bad(f"the policy {_NEWER}, and is not applied")
 
 
 def observed_at(record: ConsumerRecord) -> float:
@@ -134,19 +139,20 @@ class PartitionClock:
         held = {}
         for record in records:
             at = record.timestamp
-            for name, text in record.headers:
-                if name == SINCE_HEADER and (since := _SINCE.fullmatch(text or b"")):
-                    self._note_wait(int(since[1]), at)
+            if record.headers:
+                self._note_waits(record.headers, at)
             if at < self.held_until:
                 held[record.offset] = self.reached / 1000
             else:
                 self.reached = at
         return held
 
-    def _note_wait(self, since: int, at: int) -> None:
-        if at - since > OUTAGE_S * 1000:
-            self.reached = self.reached or since
-            self.held_until = max(self.held_until, at + min(at - since, MAX_HOLD_S * 1000))
+    def _note_waits(self, headers: Iterable[tuple[str, bytes | None]], at: int) -> None:
+        for name, text in headers:
+            stated = name == SINCE_HEADER and _SINCE.fullmatch(text or b"")
+            if stated and at - (since := int(stated[1])) > OUTAGE_S * 1000:
+                self.reached = self.reached or since
+                self.held_until = max(self.held_until, at + min(at - since, MAX_HOLD_S * 1000))
 
 
 def dated_back(ts: float, appended_at: float, clock_at: float) -> float:

@@ -111,9 +111,10 @@ class WorkerOutput:
 
     def verdicts(self, run_id: str, run: Run | Packed | None, changes: list[VerdictChange]) -> None:
         topic = self._kafka.alerts_topic
-        headers, counts = late_headers(run), self.counts
+        records = self._outbox[topic, partition_of(run_id, self.partitions[topic])]
+        key, headers, counts = run_id.encode(), late_headers(run), self.counts
         for change in changes:
-            self._add(topic, run_id, self._encoded(topic, change), *headers)
+            records.append((key, self._encoded(topic, change), headers))
             counts.verdicts[change.check, change.to, change.severity] += 1
             if change.seq == 1:
                 counts.note_start(change.agent, time.time())
@@ -164,7 +165,7 @@ class WorkerOutput:
 
     def _encoded(self, topic: str, change: VerdictChange) -> bytes:
         """One that is too large keeps what it is routed by, and loses its long texts."""
-        if self.fits(topic, value := encode_verdict(change)):
+        if len(value := encode_verdict(change)) <= self.max_bytes[topic]:
             return value
         self._report_cut(topic, change.run_id, parse_time(change.at))
         texts = {"reason": change.reason[:_SHORT], "next_action": change.next_action[:_SHORT]}

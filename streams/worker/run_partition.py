@@ -1,11 +1,12 @@
 """The first stage: a partition of the events topic, and its runs."""
 
 from collections import defaultdict
+from typing import Any
 
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec.structs import replace
 
-from runvitals.events import Action, Event, ModelCall
+from runvitals.events import EVENT_TYPES, Action, Event, ModelCall
 from runvitals.kafka import KafkaSettings
 from runvitals.kafka.clients import partition_of
 from runvitals.streams.log.events_topic import (
@@ -30,6 +31,8 @@ from runvitals.tables.run import Run
 WATERMARK_SLACK_S = 1
 """A partition's next leader may have a clock that is a little behind."""
 
+_EVENT_KINDS = frozenset(EVENT_TYPES.values())
+"""`isinstance` is slow on structs, which have a metaclass."""
 _Events = list[tuple[Event, int, float]]
 """Of one run, each with its offset and its append time."""
 
@@ -69,8 +72,8 @@ class RunPartition(Partition):
         offsets, count = self.offsets, self._output.events_partitions
         by_run: dict[str, _Events] = defaultdict(list)
         for record in batch.records:
-            item = classify(record, count, offsets)
-            if isinstance(item, Event):
+            item: Any = classify(record, count, offsets)
+            if type(item) in _EVENT_KINDS:
                 by_run[item.run_id].append((item, record.offset, record.timestamp / 1000))
                 continue
             self._apply_all(by_run)
@@ -153,12 +156,11 @@ class RunPartition(Partition):
     def _apply(self, run_id: str, events: _Events) -> int:
         """Returns how many of the records the run had not had already."""
         table, offsets, held = self.table, self.offsets, self._held
-        had, applied, resent = offsets.get(run_id, -1), 0, 0
+        had, resent = offsets.get(run_id, -1), 0
+        if events[0][1] <= had:
+            events = [one for one in events if one[1] > had]
         for event, offset, at in events:
-            if offset <= had:
-                continue
             offsets[run_id] = offset
-            applied += 1
             if held and offset in held:
                 at = dated_back(event.ts, at, held[offset])
             run = table.feed(run_id, event, at)
@@ -168,8 +170,8 @@ class RunPartition(Partition):
                 resent += 1
             elif (type(event) is Action or type(event) is ModelCall) and (tokens := event.tokens):
                 self._tokens[run.identity.agent if run else None] += tokens
-        self._output.counts.events += applied - resent
-        return applied
+        self._output.counts.events += len(events) - resent
+        return len(events)
 
     def _apply_forwarded(self, forwarded: Forwarded, record: ConsumerRecord) -> None:
         """A worker forwards in order, so an origin that is not above the last one is a repeat."""

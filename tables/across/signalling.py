@@ -13,7 +13,7 @@ from runvitals.tables.policy import Policy
 from runvitals.tables.run import Run
 from runvitals.verdicts import needs_a_person
 
-LATE_S = 600
+LATE_S = 600.0
 """Later than this, an event can end trouble but not count towards it: history would look like one moment."""
 EVIDENCE_SENT = 32
 
