@@ -1,7 +1,7 @@
 """What keeps a run's state small, and quick to change and to save.
 
-Histories of digests are rings, packed in `bytes`. Where every step searches one, it is with `rfind`, which
-takes half the time of `in`.
+Histories of digests are rings, packed in `bytes`. Where every step searches one, it is with
+`rpartition(value)[1]`: `in` first fails to read the value as a number, and `rfind` parses its arguments.
 """
 
 from functools import lru_cache

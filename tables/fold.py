@@ -75,9 +75,10 @@ class RunFold:
             run = self._prepare(run, event, observed_at, changes)
         if event_id := event.id:
             latest, earlier = run.event_ids, run.earlier_ids
+            resent: object
             if event_id[0] != "#" or (resent := earlier.had_numbered(event_id)) is None:
                 mark = xxh3_64_digest(event_id.encode())
-                resent = latest.rfind(mark) >= 0 or (at <= earlier.newest_ts and earlier.has(mark))
+                resent = latest.rpartition(mark)[1] or (at <= earlier.newest_ts and earlier.has(mark))
                 if not resent:
                     run.event_ids = latest = latest + mark
                     if len(latest) >= FULL_BYTES:

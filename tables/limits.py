@@ -11,6 +11,7 @@ from runvitals.tables.compact import plain_stores
 _ROUNDING_S = 1e-6
 
 
+@plain_stores
 class Budget(Struct, array_like=True, gc=False):
     deadline_at: StatedTime | None = None
     margin_s: float | None = None
@@ -103,6 +104,7 @@ class CheckedOutcome(Struct, array_like=True, frozen=True, gc=False):
     receipt_ref: str | None
 
 
+@plain_stores
 class StopReceipt(Struct, array_like=True, gc=False):
     max_steps: int | None = None
     max_tokens: int | None = None

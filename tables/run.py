@@ -93,6 +93,7 @@ class Ledger(Struct, Generic[Entry], array_like=True, gc=False):
         return subject, self.entries.pop(subject)
 
 
+@plain_stores
 class Identity(Struct, array_like=True, gc=False):
     agent: str | None = None
     task_class: str | None = None

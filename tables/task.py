@@ -33,7 +33,7 @@ class Failure(Struct, array_like=True, frozen=True, gc=False):
     step: int
 
 
-class LastAction(Struct, array_like=True, gc=False):
+class LastAction(Struct, array_like=True, frozen=True, gc=False):
     tool: str
     error_class: str | None
     missing: str | None

@@ -56,7 +56,7 @@ class WorkerOutput:
         # Keys, framing, and compression of what will not shrink, add a little to a record.
         self.max_bytes = {topic: int(shape.record_limit * 0.99) - 2048 for topic, shape in shapes.items()}
         self.watermarks: Watermarks = {}
-        self._kafka = kafka
+        self._kafka, self._alerts_topic = kafka, kafka.alerts_topic
         self._outbox = Unsent()
         self._latest_policy: LoggedPolicy | None = None
 
@@ -110,7 +110,7 @@ class WorkerOutput:
             self.update(replace(update, reason=update.reason[:_SHORT], evidence=_short(update.evidence)))
 
     def verdicts(self, run_id: str, run: Run | Packed | None, changes: list[VerdictChange]) -> None:
-        topic = self._kafka.alerts_topic
+        topic = self._alerts_topic
         records = self._outbox[topic, partition_of(run_id, self.partitions[topic])]
         key, headers, counts = run_id.encode(), late_headers(run), self.counts
         for change in changes:

@@ -98,7 +98,7 @@ class ChainWatch(GroupWatch):
         else:
             self.root, self.root_has_stopped = run.run_id, True
         values = values_of(signal.evidence)
-        if news := b"".join(value for value in values if value not in self.shown):
+        if news := b"".join(value for value in values if not self.shown.rpartition(value)[1]):
             if self._may_end_trouble(signal, self.shown):
                 self._restart_counts(signal, depth)
             self.shown = pushed(self.shown, news, VALUES_REMEMBERED)

@@ -17,6 +17,7 @@ from runvitals.tables.across.watch import GroupWatch
 from runvitals.tables.checks import GROUP_CHECKS, NOTHING_TO_DO, UNWATCHED, Finding, figures
 from runvitals.tables.clock import Clock
 from runvitals.tables.codec import Codec
+from runvitals.tables.compact import plain_stores
 from runvitals.tables.keyed import CAUSES
 from runvitals.tables.policy import DEFAULT_POLICY, Policy, Rules
 from runvitals.times import format_duration, format_time
@@ -34,6 +35,7 @@ _WATCHES: dict[str, type[AnyWatch]] = {
 }
 
 
+@plain_stores
 class Group(Struct, array_like=True, gc=False):
     """Fields are stored by position: add new ones last, with a default."""
 
@@ -89,7 +91,7 @@ class GroupFold(Codec[Group]):
                 group.policy, group.ruled_by = signal.policy, signal.run
         watch: GroupWatch = group.watch
         joined = None
-        if not isinstance(signal, Resolved):
+        if type(signal) is not Resolved:
             joined = watch.note(signal, group.rules)
         elif group.is_open:
             said = figures(by=signal.by, note=signal.note, feedback=signal.feedback)
@@ -123,7 +125,7 @@ class GroupFold(Codec[Group]):
         """Writes what has changed, and sets the timer. Returns None if nothing is left to watch."""
         watch, clock, rules = group.watch, group.clock, group.rules
         clock.wake_at = inf
-        if isinstance(watch, ScheduleWatch) and watch.schedule is None:
+        if type(watch) is ScheduleWatch and watch.schedule is None:
             return _expire(group, "the policy no longer has this schedule", {}, changes)
         if (row := watch.row(clock, rules)) is not None:
             self._follow_trouble(group, row, dated, joined, changes)

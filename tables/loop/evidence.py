@@ -68,7 +68,7 @@ class Memory(Struct, array_like=True, gc=False):
 
     def is_new(self, value: bytes) -> bool:
         """Remember `value`, and say whether it is news."""
-        known = self.values.rfind(value) >= 0
+        known = self.values.rpartition(value)[1]
         self.values = refreshed(self.values, value) if known else (self.values + value)[KEPT]
         if self.baseline_left:
             self.baseline_left -= 1

@@ -130,9 +130,9 @@ class StaleWindow(Struct, array_like=True, gc=False):
             self.error_repeated = error is not ABSENT and error in recent
             errors = (errors + error)[-length:]
             self.errors = errors if errors.strip(ABSENT) else b""
-        repeated = self.error_repeated or (
-            result is not ABSENT and results.rfind(result) >= 0 and not is_excused
-        )
+        repeated = self.error_repeated
+        if result is not ABSENT and results.rpartition(result)[1] and not is_excused:
+            repeated = True
         if repeated or self.repeats:
             self.repeats = (self.repeats << 1 | repeated) & ((1 << rules.stale_window) - 1)
             holds = rules.stale and self.repeats.bit_count() >= rules.stale_repeats

@@ -1,5 +1,7 @@
 """What an action, a model call or a progress report does to a run's evidence and window."""
 
+from functools import lru_cache
+
 from xxhash import xxh3_64_digest
 
 from runvitals.digests.sealing import key_of
@@ -45,7 +47,7 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
     )
     step = _weigh(task, event, None if is_usual else _note_effect(run, event, at, flight), rules)
     if is_usual := is_usual and step.basis and task.evidence.moved_at:
-        task.last_action, task.stepped_at = LastAction(event.tool, None, None, None), at
+        task.last_action, task.stepped_at = _usual_action(event.tool), at
     if is_usual or _is_unexcused(run, event, step, at, flight, rules):
         window = task.window
         earlier = window.loop
@@ -60,6 +62,11 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         if not is_usual:
             run.untroubled &= run.loop.row == "working"
             task.polling_since = run.clock.now if task.last_action and task.last_action.poll else None
+
+
+@lru_cache(maxsize=1024)
+def _usual_action(tool: str) -> LastAction:
+    return LastAction(tool, None, None, None)
 
 
 def _note_effect(run: Run, event: Action, at: float, flight: Flight | None) -> Add | None:

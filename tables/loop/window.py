@@ -110,7 +110,7 @@ class Window(Struct, array_like=True, gc=False):
     def _add_doubtful(self, step: Step, rules: Rules) -> None:
         cycle, stale = self.cycle, self.stale
         is_repeat = step.basis is not None and not step.is_new
-        is_known_call = step.signature != ABSENT and step.signature in cycle.signatures
+        is_known_call = step.signature != ABSENT and cycle.signatures.rpartition(step.signature)[1]
         if is_repeat and is_known_call:
             self.call_repeated_at = self.steps
         is_excused, error_lookback = False, None
