@@ -243,8 +243,8 @@ def write(run: Run, pending: list[PendingChange], changes: list[VerdictChange]) 
         # The id covers every other byte, so two records with one id cannot disagree.
         change.id = xxh3_64_hexdigest(_pack((change, round(run.opened_at * 1000))))
         changes.append(change)
-        if needs_a_person(made.severity) and run.clock.is_late():
-            run.alarmed_late = True
+    if run.clock.is_late() and any(needs_a_person(made.severity) for made in pending):
+        run.alarmed_late = True
 
 
 def _completed(run: Run, made: PendingChange) -> Finding:
@@ -252,15 +252,12 @@ def _completed(run: Run, made: PendingChange) -> Finding:
     evidence = finding.evidence
     if made.check == "loop":
         evidence |= loop.common_figures(task, made.previous, made.verdict)
-    if made.check in ("loop", "stop") and needs_a_person(made.severity) and "tool" not in evidence:
+    is_alarm = needs_a_person(made.severity)
+    if is_alarm and made.check in ("loop", "stop") and "tool" not in evidence:
         # An outage of that tool explains the alarm.
         failure = task.recent_failure(run.rules.max_period)
         evidence |= {"tool": failure.tool, "error_class": failure.error_class} if failure else {}
-    if (
-        run.identity.parent_run_id
-        and made.check in ("loop", "stop", "spend")
-        and needs_a_person(made.severity)
-    ):
+    if is_alarm and run.identity.parent_run_id and made.check in ("loop", "stop", "spend"):
         evidence["chain"] = run.chain  # whose incident may explain the alarm
     if task.leases.held and made.subject is None and "lease_id" not in evidence:
         # Alerts can be routed to whoever the run waits on, or last waited on.

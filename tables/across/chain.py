@@ -61,7 +61,7 @@ class ChainWatch(GroupWatch):
             self._note_start(signal, rules)
         elif isinstance(signal, MemberStopped):
             self._note_stop(signal, rules)
-        elif not signal.progress or signal.progress not in self.progress:
+        elif not signal.progress or not self.progress.rpartition(signal.progress)[1]:
             if not signal.progress or self._may_end_trouble(signal, self.progress):
                 self._restart_counts(signal, self._depth(run))
             self.progress = pushed(self.progress, signal.progress, VALUES_REMEMBERED)

@@ -5,10 +5,12 @@ from typing import ClassVar
 from msgspec import Struct
 
 from runvitals.tables.clock import FixedTime
+from runvitals.tables.compact import plain_stores
 from runvitals.tables.policy import Policy
 from runvitals.tables.policy.rules import JobSchedule
 
 
+@plain_stores
 class Links(Struct, array_like=True, gc=False):
     """What a run keeps for its signals."""
 
@@ -37,6 +39,7 @@ class RunName(Struct, array_like=True, frozen=True, gc=False):
 NO_RUN = RunName()
 
 
+@plain_stores
 class Signal(Struct, array_like=True, kw_only=True, tag=True, gc=False):
     check: ClassVar[str]
     group: str = ""

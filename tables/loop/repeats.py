@@ -27,10 +27,13 @@ class CycleWindow(Struct, array_like=True, gc=False):
             if not self.period:
                 self.windows_held = 0
             self.batch, self.batch_size = batch, 0
+        if self.batch_size:
+            starts, ring = self.batch_starts * 2, self._with_in_its_batch(signature)
+        else:
+            starts, ring = self.batch_starts * 2 + 1, self.signatures + signature
         length = 2 * rules.max_period + 1
-        self.batch_starts = (self.batch_starts << 1 | (self.batch_size == 0)) & ((1 << length) - 1)
-        ring = self._with_in_its_batch(signature) if self.batch_size else self.signatures + signature
-        self.signatures = ring[-WIDTH * length :]
+        self.batch_starts = starts % (1 << length)
+        self.signatures = ring[-(WIDTH * length) :]
         self.batch_size += 1
         if quiet and signature != ABSENT:
             self.quiet_steps += 1
@@ -127,7 +130,7 @@ class StaleWindow(Struct, array_like=True, gc=False):
             recent = (
                 errors if error_lookback is None else errors[max(0, len(errors) - WIDTH * error_lookback) :]
             )
-            self.error_repeated = error is not ABSENT and error in recent
+            self.error_repeated = error is not ABSENT and recent.rfind(error) >= 0
             errors = (errors + error)[-length:]
             self.errors = errors if errors.strip(ABSENT) else b""
         repeated = self.error_repeated
@@ -160,7 +163,7 @@ class Recurrence(Struct, array_like=True, gc=False):
     """Since the last answer."""
 
     def add(self, answer: bytes, rules: Rules) -> None:
-        self.answers = (self.answers + answer)[-WIDTH * rules.recur_window :]
+        self.answers = (self.answers + answer)[-(WIDTH * rules.recur_window) :]
         if self.after_writes or self.has_written:
             self.after_writes = (self.after_writes << 1 | self.has_written) & ((1 << rules.recur_window) - 1)
             self.has_written = False

@@ -43,7 +43,7 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         and (event.access or access_by_name(event.tool)) != "add"
         and at - (task.stepped_at or at) < rules.paced_s
         and (flight is None or at - flight.since < rules.paced_s)
-        and event.signature not in run.retries.attempts
+        and not (run.retries.attempts and event.signature in run.retries.attempts)
     )
     step = _weigh(task, event, None if is_usual else _note_effect(run, event, at, flight), rules)
     if is_usual := is_usual and step.basis and task.evidence.moved_at:

@@ -74,7 +74,7 @@ class Rules(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     restart_window_s: Wait = 600
     timeout_s: Wait | None = None
     budget_steps: Count | None = None
-    paced_s: Wait = 20
+    paced_s: Wait = 20.0
     heartbeat_s: Seconds = 30
 
 
