@@ -98,7 +98,8 @@ def worded_cause(output: Output, arguments: str, failed: bool) -> str | None:
     if not output.lines:
         return None
     first, last = output.lines[0], output.lines[-1]
-    cause = _cause_in(first, arguments)
+    cause_in = _recent_cause_in if len(arguments) <= SHORT else _cause_in
+    cause = cause_in(first, arguments)
     if (
         cause is not None
         and not failed
@@ -106,7 +107,7 @@ def worded_cause(output: Output, arguments: str, failed: bool) -> str | None:
         and not _FAILURE.search(_without_supplied(first, arguments))
     ):
         cause = None  # `Created ticket 4: Login failed` only repeats what the call supplied.
-    return _cause_in(last, arguments) if cause is None and (failed or _LABEL.on(last).match(last)) else cause
+    return cause_in(last, arguments) if cause is None and (failed or _LABEL.on(last).match(last)) else cause
 
 
 def unworded_cause(text: str, arguments: str) -> str:
@@ -124,13 +125,7 @@ def is_detailed(text: str) -> bool:
 
 
 def _cause_in(line: str, arguments: str) -> str | None:
-    if not _FAILURE.search(line):
-        return None
-    return (_recent_cause if len(arguments) <= SHORT else _cause)(line, arguments)
-
-
-def _cause(line: str, arguments: str) -> str | None:
-    if _NO_FAILURE.search(line):
+    if not _FAILURE.search(line) or _NO_FAILURE.search(line):
         return None
     # `sh: make: command not found` has the same cause as `sh: cc: command not found`.
     clauses = [_general_words(clause) for clause in _COLON.on(line).split(without_quotes(line))]
@@ -144,7 +139,7 @@ def _cause(line: str, arguments: str) -> str | None:
     return None
 
 
-_recent_cause = lru_cache(maxsize=64)(_cause)  # A loop fails in the same words again and again.
+_recent_cause_in = lru_cache(maxsize=64)(_cause_in)  # A loop fails in the same words again and again.
 
 
 def _general_words(clause: str) -> list[str]:
