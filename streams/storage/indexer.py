@@ -169,7 +169,8 @@ class Indexer:
     def note_state(self, state: Run | None) -> None:
         """It counts only if the run's last verdict is the last that is known here."""
         run = state and self._find(state.run_id)
-        if state and run and run.seq == state.seq:
+        if state and run and run.needs_its_state and run.seq == state.seq:
+            self._restated.discard(run.run_id)
             if run.loop and (figures := loop_so_far(state)):
                 self._set_cost(run, run.loop, figures, state.clock.arrived_at)
             if run.unjudged is not None:
@@ -244,7 +245,7 @@ class Indexer:
         return run
 
     def _save(self) -> None:
-        for run in map(self._find, self._restated):
+        for run in map(self._find, list(self._restated)):
             if run and run.needs_its_state:
                 self.note_state(self.store.saved_run(run.run_id))
         if self._changed:

@@ -205,7 +205,9 @@ class StoredFold:
         store.set_clock(self._clock.now)
         store.add_events(arrivals)
         store.set_states({run_id: runs.packed(run_id) for run_id in runs.unsaved})
-        self._indexer.note_new_states(runs.unsaved)
+        for run in map(runs.states.get, runs.unsaved):
+            if type(run) is Run:
+                self._indexer.note_state(run)
         self._indexer.add_updates(self._engine.take_updates())
         states = {key: packed.state if (packed := groups.packed(key)) else None for key in groups.unsaved}
         if POLICIES_KEY in states:
