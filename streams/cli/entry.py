@@ -1,5 +1,6 @@
 """The `runvitals` script. An agent waits for its hooks, so those start without click and rich."""
 
+import gc
 import sys
 
 
@@ -10,6 +11,7 @@ def main() -> None:
 
         run_hook(arguments[1:])
 
+    gc.set_threshold(100_000, 50, 100)  # Modules and the states of runs live long, and hold no garbage.
     from runvitals.streams.cli.main import main as commands
 
     commands()

@@ -47,9 +47,11 @@ def test_an_epoch_in_text_is_data_far_from_the_clock():
     )
 
 
-@pytest.mark.parametrize("result", wordings.NOT_FOUND + wordings.BROKEN)
+@pytest.mark.parametrize("result", wordings.NOT_FOUND + wordings.BROKEN, ids=str)
 def test_not_found_is_told_from_a_broken_tool(result):
-    assert bool(step("get_order", {}, result).found_nothing) == (result in wordings.NOT_FOUND)
+    digests = step("get_order", {}, result)
+    assert digests.error_class
+    assert bool(digests.found_nothing) == (result in wordings.NOT_FOUND)
 
 
 @pytest.mark.parametrize("result", wordings.ECHOES)

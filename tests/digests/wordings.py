@@ -33,7 +33,13 @@ NO_SLEEPS = ['grep "time.sleep(30)" a.py', 'echo "a; sleep 30"', "poll # sleep 3
 COUNTED = ["<step>3</step> A page", {"stepCount": 3}, "A page. Turns left: 3", "A page. Steps used: 3/50"]
 SAVED = ["Output too long; saved to", "Output has been saved to", "Large output written to file:"]
 NOT_FOUND = ["Error: no order with that id", "Error: unknown customer", "Error: could not find the booking"]
-BROKEN = ["Error: unknown error", "Error: unknown host", "Error: cannot find module"]
+BROKEN = [
+    "HTTP 403",
+    {"status": 500},
+    "Error: unknown error",
+    "Error: unknown host",
+    "Error: cannot find module",
+]
 ECHOES = ["Created ticket 4: Login timed out", "Email sent to the team with subject Login timed out"]
 
 STEPS = [

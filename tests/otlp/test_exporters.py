@@ -93,7 +93,7 @@ def outcome(server, run_id):
     ("calls", "raised", "stop", "cause"),
     [
         ([("search", n) for n in range(6)], [], "finished", "natural"),
-        ([("search", "same")] * 5, ["stuck_loop"], "finished", "natural"),
+        ([("search", "same")] * 5, ["stuck_loop", "undelivered"], "undelivered", "natural"),
         ([("search", n) for n in range(20)], ["bounded_stop"], "bounded_stop", "step_cap"),
         ([("search", 1), ("pay", 1)], [], "uncertain", None),
         ([("refund", 1)], [], "uncertain", None),
@@ -146,11 +146,11 @@ console.log(root.spanContext().traceId);
 def test_the_javascript_exporter(server, compression):
     script = (node.node(), "--input-type=module", "-e", JAVASCRIPT)
     trace_id = node.run(*script, URL=f"{server.url}/v1/traces", COMPRESSION=compression).strip()
-    assert outcome(server, trace_id) == (["stuck_loop"], "finished", "natural", "browser")
+    assert outcome(server, trace_id) == (["stuck_loop", "undelivered"], "undelivered", "natural", "browser")
 
 
 def test_the_example_in_the_docs(server, tmp_path):
     known = {each["run_id"] for each in server.verdicts()}
     run_python(example("docs/opentelemetry.md", "Example"), tmp_path, RUNVITALS_URL=server.url)
     (run_id,) = eventually(lambda: {each["run_id"] for each in server.verdicts()} - known)
-    assert outcome(server, run_id) == (["stuck_loop"], "finished", "natural", "researcher")
+    assert outcome(server, run_id) == (["stuck_loop", "undelivered"], "undelivered", "natural", "researcher")

@@ -78,8 +78,7 @@ _NOT_FOUND = Pattern(
 )
 _TOOL_IS_MISSING = Pattern(
     r"(?:command|module|host) ?not ?found|no such host|\benotfound"
-    r"|(?:unknown|find) (?:command|module|host|tool)",
-    clues="found|no such host|unknown |find ",
+    r"|(?:unknown|find) (?:command|module|host|tool)"
 )
 _OVER_20_WORDS = Pattern(r"(?:[^ \t\r\n]+[ \t\r\n]+){20}[^ \t\r\n]")
 _LEAD_WORDS = 10

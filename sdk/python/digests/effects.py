@@ -34,10 +34,7 @@ _UNANSWERED = Pattern(
     r"|no (?:response|reply)|empty reply|did(?: not|n't) (?:respond|answer)|(?:stream|side|socket) closed"
     r"|socket hang up|disconnected|fetch failed|(?:read|protocol|cancell?ed|abort)error|keyboardinterrupt"
     r"|(?:request|call|operation|execution|context|^error:) (?:was )?(?:cancell?ed|aborted|interrupted)"
-    r"|超时|タイムアウト|시간 초과|zeitüberschreitung|tiempo de espera|tempo limite|délai d|время ожидания",
-    clues="timeo|timed|time o|time-|time -|deadline|gateway|connect|econnreset|pipe|502|504|network error"
-    "|unexpected eof|no re|empty reply|did|closed|hang up|fetch failed|readerror|protocolerror|cancel|abort"
-    "|interrupt|tiempo de|tempo limite",
+    r"|超时|タイムアウト|시간 초과|zeitüberschreitung|tiempo de espera|tempo limite|délai d|время ожидания"
 )
 # A rejection is an answer, and a request that found no connection was never sent.
 _ANSWERED = Pattern(
@@ -45,10 +42,10 @@ _ANSWERED = Pattern(
     r"|validation ?(?:error|fail)|invalid|must be|required|denied|rejected|not allow"
     r"|(?:^|http|status|code|error|\()\W{0,4}4(?!08|43|99)\d\d\b"
 )
-_ONLY_A_LOST_ANSWER = Pattern(
-    r"[\w.]*timeout(?:$| after|: [a-z]+ )|http 50[24]\b|(?:\w+ )?e(?:connreset|timedout)|socket hang up"
+_BARE_FAILURE = Pattern(
+    r"[\w.]*timeout(?:$| after|: [a-z]+ )|http [45]\d\d\b|(?:\w+ )?e(?:connreset|timedout)|socket hang up"
     r"|connection (?:was )?(?:lost|aborted)|(?:the |tool )call (?:was )?cancell?ed"
-    r'|\{"status":(?:50[24]|"timeout")\}'
+    r'|\{"status":(?:[45]\d\d|"timeout")\}'
 )
 
 
@@ -89,9 +86,9 @@ def slept_s(tool: str, arguments: str) -> float | None:
     return min(seconds, _LONGEST_SLEEP_S) if seconds >= SHORTEST_SLEEP_S else None
 
 
-def is_a_lost_answer(text: str) -> bool:
+def is_a_bare_failure(text: str) -> bool:
     """Of a result with no flag or word of failure, such as `HTTP 502`."""
-    return len(text) < SHORT and "\n" not in text and bool(_ONLY_A_LOST_ANSWER.on(text).match(text.lower()))
+    return len(text) < SHORT and "\n" not in text and bool(_BARE_FAILURE.on(text).match(text.lower()))
 
 
 def is_unanswered(failure: str) -> bool:

@@ -11,18 +11,11 @@ from runvitals.digests.canonical import utf16
 class Pattern:
     """It costs nothing until it is used, for a hook's process lives only milliseconds."""
 
-    def __init__(self, source: str, clues: str = "") -> None:
-        """Every match in ASCII must hold one of `clues`, such as `a|b c`. They spare most texts a search."""
+    def __init__(self, source: str) -> None:
         self._source = source
-        self._clues = clues.split("|")
 
     def search(self, text: str) -> re.Match[str] | None:
-        if not text.isascii():
-            return self._whole.search(text)
-        for clue in self._clues:
-            if clue in text:
-                return self._for_ascii.search(text)
-        return None
+        return (self._for_ascii if text.isascii() else self._whole).search(text)
 
     def sub(self, replacement: str | Callable[[re.Match[str]], str], text: str) -> str:
         return self._whole.sub(replacement, text)

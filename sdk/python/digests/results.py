@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from runvitals.digests.canonical import MAX_STEP_CHARACTERS, faithful_json, parse_container, tidied_json
 from runvitals.digests.causes import is_echoed, is_search_command, unworded_cause, worded_cause
-from runvitals.digests.effects import is_a_lost_answer
+from runvitals.digests.effects import is_a_bare_failure
 from runvitals.digests.noise import DATES, RESULT_NOISE, Today, scrub, without_noise
 from runvitals.digests.output import (
     SHORT,
@@ -46,7 +46,7 @@ def read_result(
     if text is None:
         return None
     text, count = without_count(text)
-    if failed is None and (reports_failure(whole) or reports_failure(value) or is_a_lost_answer(text)):
+    if failed is None and (reports_failure(whole) or reports_failure(value) or is_a_bare_failure(text)):
         failed = True
     is_text = isinstance(value, str)
     output = read_text(text) if is_text else read_value(value, len(text) < SHORT, bool(failed))

@@ -1,7 +1,6 @@
 """The whole product in one process."""
 
 import asyncio
-import gc
 import logging
 import sqlite3
 import time
@@ -125,7 +124,6 @@ def _cannot_write(error: sqlite3.Error) -> str:
 
 @asynccontextmanager
 async def open_embedded(data: Path, policy: Policy | None) -> AsyncIterator[EmbeddedBackend]:
-    gc.set_threshold(100_000, 50, 100)  # the runs' states live long, and going over them finds no garbage
     with (
         claim_folder(data),
         naming_errors(data / STORE_FILE),

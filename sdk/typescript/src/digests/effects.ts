@@ -35,10 +35,10 @@ const ANSWERED = anyOf(
   /validation ?(?:error|fail)|invalid|must be|required|denied|rejected|not allow/,
   /(?:^|http|status|code|error|\()\W{0,4}4(?!08|43|99)\d\d\b/,
 );
-const ONLY_A_LOST_ANSWER = anyOf(
-  /[\w.]*timeout(?:$| after|: [a-z]+ )|http 50[24]\b|(?:\w+ )?e(?:connreset|timedout)|socket hang up/,
+const BARE_FAILURE = anyOf(
+  /[\w.]*timeout(?:$| after|: [a-z]+ )|http [45]\d\d\b|(?:\w+ )?e(?:connreset|timedout)|socket hang up/,
   /connection (?:was )?(?:lost|aborted)|(?:the |tool )call (?:was )?cancell?ed/,
-  /\{"status":(?:50[24]|"timeout")\}/,
+  /\{"status":(?:[45]\d\d|"timeout")\}/,
 );
 
 /** A `write` sets something, so a repeat is harmless. An `add` does it again with each call. */
@@ -80,8 +80,8 @@ export function sleptS(tool: string, input: string): number | undefined {
 }
 
 /** Of a result with no flag or word of failure, such as `HTTP 502`. */
-export function isALostAnswer(text: string): boolean {
-  return length(text) < SHORT && !text.includes("\n") && text.toLowerCase().search(ONLY_A_LOST_ANSWER) === 0;
+export function isABareFailure(text: string): boolean {
+  return length(text) < SHORT && !text.includes("\n") && text.toLowerCase().search(BARE_FAILURE) === 0;
 }
 
 /** Whether the caller cannot know if the call happened. `failure` is in lower case. */

@@ -2,7 +2,7 @@
 
 import { faithfulJson, MAX_STEP_CHARACTERS, parseContainer } from "./canonical.ts";
 import { isEchoed, isSearchCommand, unwordedCause, wordedCause } from "./causes.ts";
-import { isALostAnswer } from "./effects.ts";
+import { isABareFailure } from "./effects.ts";
 import { DATES, RESULT_NOISE, scrub, withoutNoise } from "./noise.ts";
 import {
   fieldsOf,
@@ -48,7 +48,7 @@ export function readResult(
   const { whole, value, text: scrubbed } = unwrap(result, at);
   if (scrubbed === undefined) return undefined;
   const { text, count } = withoutCount(scrubbed);
-  const knownFailure = failed ?? ([whole, value].some(reportsFailure) || isALostAnswer(text));
+  const knownFailure = failed ?? ([whole, value].some(reportsFailure) || isABareFailure(text));
   const isText = typeof value === "string";
   const output = isText ? readText(text) : readValue(value, length(text) < SHORT, knownFailure);
   const silent = isSilent(output);
