@@ -13,8 +13,9 @@ demo: install
 install: .venv/product
 
 # Many tests wait on a broker or a timer, so three at a time pay even on two cores.
+# They keep their order, or the fault suite, a file of one test, would start last.
 test: .venv/test
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: .venv/test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'not slow' $(ARGS)

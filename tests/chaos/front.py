@@ -47,7 +47,7 @@ class Front:
     def check(self, verdicts):
         """Its log has each verdict once, and each trace's loop was told once. Returns what it saw."""
         ids = sorted(verdict.id for verdict in verdicts)
-        eventually(lambda: sorted(change["id"] for change in self.server.verdicts(checks="all")) == ids)
+        eventually(lambda: sorted(change["id"] for change in self.server.verdicts(incidents="false")) == ids)
         loops = [one for one in verdicts if one.agent == "traced" and one.to == "stuck_loop"]
         assert [one.trace_id for one in loops] == self._traces, "each trace has one loop"
 

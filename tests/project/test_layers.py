@@ -51,7 +51,7 @@ def test_the_fold_imports_no_clock_no_io_and_no_faust():
 
 # Each part of streams/ may import only those before it. Trends are queries, so they stand above the store.
 STREAMS_LAYERS = """
-    listening sqlite_files terminal links log spilling importing testing notify worker
+    metrics listening sqlite_files terminal links log spilling importing testing notify worker
     analysis.document analysis.outputs analysis.replay storage analysis.calibrate analysis.trends
     server demo cli
 """
