@@ -2,8 +2,10 @@ import pytest
 
 pytest_plugins = ["tests.support.broker_fixtures"]
 
+OTHER_PROGRAMS = {"broker", "browser", "embedded", "repository", "server"}
+
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "broker" in item.fixturenames:
+        if OTHER_PROGRAMS.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)

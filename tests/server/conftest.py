@@ -12,14 +12,14 @@ from tests.support.server import Server
 from tests.support.workers import Worker
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def embedded(tmp_path_factory):
-    """Shared, so never stop it."""
+    """Shared by one file alone, so that the order of files cannot matter. Never stop it."""
     with Server(tmp_path_factory.mktemp("embedded"), policy=QUICK_POLICY) as server:
         yield server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def gateway(tmp_path_factory, broker):
     """`serve --broker` beside a worker. Shared too."""
     folder = tmp_path_factory.mktemp("gateway")

@@ -99,9 +99,9 @@ def test_hostile_names_stay_text_and_inside_the_window(embedded, visit, name, wi
         assert "\u202e" not in page.inner_text("body")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
-    expect(page.locator("a.name")).to_have_text(shown)
+    expect(page.locator("tr.run a.name")).to_have_text(shown)
     check_page()
-    page.locator("a.name").click()
+    page.locator("tr.run a.name").click()
     expect(page.locator("h1")).to_have_text(shown)
     expect(panel(page, "Children")).to_be_visible()
     check_page()

@@ -64,7 +64,7 @@ class Apprise(Receiver, kw_only=True):
         raise NotDelivered("Apprise could not deliver; `apprise -vv -b test URL` says why")
 
     def _services(self) -> Any:
-        logging.getLogger("apprise").propagate = False  # it logs addresses and answers
+        logging.getLogger("apprise").disabled = True  # it logs addresses and answers
         import apprise
 
         return apprise.Apprise(self.url)
