@@ -92,6 +92,7 @@ def test_the_example_incident_is_real():
     assert promised in output_of(command)
 
 
+@pytest.mark.slow
 def test_every_command_is_listed_and_the_examples_run():
     page = (ROOT / "docs/commands.md").read_text()
     assert set(re.findall(r"^\| \[?`([a-z]+)", page, re.M)) == set(SUMMARIES)

@@ -5,6 +5,7 @@ import json
 from itertools import islice
 
 import orjson
+import pytest
 
 from runvitals.kafka.clients import open_producer
 from tests.server.scenes import event, failing, looping, outage
@@ -43,6 +44,7 @@ def test_an_outage_counts_and_lists_the_runs_that_join_it_later(server, name):
     assert (incident["evidence"]["runs"], len(incident["runs"])) == (40, 40)
 
 
+@pytest.mark.slow
 def test_an_open_incident_outlasts_a_restart_and_retention(tmp_path):
     with Server(tmp_path, "--retention-days", 1 / 86400) as server:
         server.send(*outage("search"))

@@ -28,6 +28,7 @@ def at(seconds, type_, **fields):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_its_verdicts_equal_a_replay_of_its_history_through_restarts(server, tmp_path, seed):
     for number, (event, observed_at) in enumerate(random_history(seed, 150, run_ids="abc")):
         if number % 7 == seed % 7:

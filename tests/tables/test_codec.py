@@ -65,6 +65,7 @@ def test_state_that_cannot_be_read_is_refused(data, message):
         decode_run(data)
 
 
+@pytest.mark.slow
 def test_state_does_not_grow_with_the_length_of_a_run():
     run, sizes = Timeline(), []
     for number in range(3000):
