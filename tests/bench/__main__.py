@@ -1,4 +1,4 @@
-"""`make bench`: speed and memory. docs/performance.md has the method."""
+"""`make bench`: speed and memory. docs/internals/benchmarks.md has the method."""
 
 import argparse
 import os

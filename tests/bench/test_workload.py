@@ -1,4 +1,4 @@
-"""The logs are what docs/performance.md says they are."""
+"""The logs are what docs/internals/benchmarks.md says they are."""
 
 from collections import Counter
 from itertools import islice
