@@ -19,7 +19,8 @@ EVIDENCE_SENT = 32
 
 # Each says nothing of whether the tool is up. A deploy cancels many runs' calls at once.
 _NO_FAULT = ("ToolDenied", "ToolBlocked", "CancelledError", "KeyboardInterrupt", "AbortError")
-_NOT_FOUND = re.compile(r"(?i)^(?!enotfound).*(not.?found|no.?such|enoent|404)").search
+# A class that begins `error:` is a digest, whose digits mean nothing.
+_NOT_FOUND = re.compile(r"(?i)^(?!enotfound|error:).*(not.?found|no.?such|enoent|404)").search
 """An answer about the thing asked for. ENOTFOUND is about the host."""
 
 

@@ -130,6 +130,7 @@ def test_an_outage_names_the_team_of_each_run_and_says_when_a_resolved_one_is_ov
             for name in ("FileNotFoundError", "not_found", "http_404", "CancelledError")
         ),
         ({"error_class": "ENOTFOUND"}, 1),
+        ({"error_class": "error:8466e404@bd30b6"}, 1),
     ],
 )
 def test_an_answer_that_a_thing_is_not_there_is_no_outage(failure, outages):
