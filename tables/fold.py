@@ -91,7 +91,9 @@ class RunFold:
         clock, was, is_back = run.clock, run.loop.row, False
         rules = run.rules if run.policy.varies else run.policy.defaults
         is_routine = run.untroubled and kind in _ROUTINE
-        if is_routine and at <= clock.wake_at and abs(observed_at - at - clock.lag_s) <= JITTER_S:
+        # Spans and backlogs come late, and within this `follow_lag` finds no slow clock in that.
+        leeway_s = JITTER_S if clock.lag_s else rules.max_skew_s
+        if is_routine and at <= clock.wake_at and -JITTER_S <= observed_at - at - clock.lag_s <= leeway_s:
             clock.arrive(at, observed_at)
             run.heard_at = clock.now
         else:

@@ -83,7 +83,7 @@ class KeyedTable(Generic[State, Item]):
         if new is not state or new is None:
             self.put(key, new)
         elif new.due_at < was_due_at:
-            self.schedule.note(key, new.due_at)
+            self.schedule.moved[key] = new.due_at
         self.unsaved.add(key)
         return new
 
@@ -93,7 +93,7 @@ class KeyedTable(Generic[State, Item]):
             if self.states[key].due_at < now:
                 yield key
             if (state := self.states.get(key)) is not None:
-                self.schedule.note(key, state.due_at)
+                self.schedule.moved[key] = state.due_at
 
     def fire(self, key: str, now: float, *, finish: bool = False) -> None:
         if (state := self.unpacked(key, now)) is not None:
@@ -141,7 +141,7 @@ class KeyedTable(Generic[State, Item]):
             self.schedule.discard(key)
         else:
             self.states[key] = state
-            self.schedule.note(key, state.due_at)
+            self.schedule.moved[key] = state.due_at
 
     def close(
         self, key: str, state: State | None, cause: str, at: float, error: Exception | None = None
@@ -169,22 +169,19 @@ class Schedule:
     def __init__(self) -> None:
         self._heap: list[tuple[float, str]] = []
         self._noted: dict[str, float] = {}
-        self._moved: set[str] = set()
-        """Put on the heap when it is next read: in a backlog, each event brings its run's time closer."""
-
-    def note(self, run_id: str, due_at: float) -> None:
-        if due_at < self._noted.get(run_id, inf):
-            self._noted[run_id] = due_at
-            self._moved.add(run_id)
+        self.moved: dict[str, float] = {}
+        """New due times. They are weighed when the heap is next read: in a backlog, each event brings one."""
 
     def discard(self, run_id: str) -> None:
         self._noted.pop(run_id, None)
-        self._moved.discard(run_id)
+        self.moved.pop(run_id, None)
 
     def next_due(self) -> float:
-        while self._moved:
-            run_id = self._moved.pop()
-            heappush(self._heap, (self._noted[run_id], run_id))
+        while self.moved:
+            run_id, due_at = self.moved.popitem()
+            if due_at < self._noted.get(run_id, inf):
+                self._noted[run_id] = due_at
+                heappush(self._heap, (due_at, run_id))
         if len(self._heap) > 2 * len(self._noted) + 64:
             self._heap = [(at, name) for name, at in self._noted.items()]
             heapify(self._heap)

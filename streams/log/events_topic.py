@@ -1,8 +1,9 @@
 """What a record of the events topic can be, when it counts as observed, and how it is rejected."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import orjson
@@ -59,6 +60,7 @@ class Bad(NamedTuple):
 
 
 _TICK = Tick()
+_headers_of = attrgetter("headers")
 
 
 def classify(
@@ -134,8 +136,10 @@ class PartitionClock:
     """The append time of the last record that was not held. Timers before it may have fired."""
     held_until: int = 0
 
-    def read(self, records: Iterable[ConsumerRecord]) -> dict[int, float]:
+    def read(self, records: Sequence[ConsumerRecord]) -> dict[int, float]:
         """The offsets of the records that are held, each with the time at which the clock stands."""
+        if not self.held_until and not any(map(_headers_of, records)):
+            records = records[-1:]
         held = {}
         for record in records:
             at = record.timestamp

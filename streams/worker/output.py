@@ -36,10 +36,10 @@ RejectKind = Literal["invalid", "fold_failed", "state_too_large", "record_too_la
 
 
 class WorkerCounts(RunCounts):
-    events = forwarded = ticks = records_lost = stale_saves = rebalances = 0
-
     def __init__(self) -> None:
         super().__init__()
+        self.events = self.forwarded = self.ticks = 0
+        self.records_lost = self.stale_saves = self.rebalances = 0
         self.incidents = usual_verdicts(GROUP_CHECKS)
         self.rejects = Counter[RejectKind](dict.fromkeys(get_args(RejectKind), 0))
 

@@ -151,8 +151,8 @@ def figures(**values: Any) -> dict[str, Any]:
     for name, value in values.items():
         if value is None:
             continue
-        if (unit := name.rpartition("_")[2]) in ("at", "s"):
-            value = round(float(value), 3) if unit == "s" else format_time(value)
+        if name.endswith(("_s", "_at")):
+            value = round(float(value), 3) if name[-1] == "s" else format_time(value)
         evidence[name] = value
     return evidence
 
