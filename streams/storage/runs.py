@@ -28,18 +28,24 @@ from runvitals.times import format_time
 MENUS = ("verdict", "had", "agent", "task_class", "tool", "label")
 FILTERS = (*MENUS, "blamed", "stood", "parent", "chain")
 EVERY_RUN: Term = ("", "")
+ROWS_KEPT = 2000
 
 Place = tuple[int, float, str]
 """Where a run sorts: the worst group first, then the latest change."""
 
 
-class _Wording(msgspec.Struct):
+class _Inference(msgspec.Struct, gc=False):
+    inferred: Any = False
+    policy_line: Any = None
+
+
+class _Wording(msgspec.Struct, gc=False):
     """As much of a verdict's record as the list lacks."""
 
     at: str
     reason: str
     next_action: str
-    evidence: dict[str, Any]
+    evidence: _Inference
 
 
 _decode_wording = msgspec.json.Decoder(_Wording).decode
@@ -104,10 +110,14 @@ class RunFilter(NamedTuple):
 
 
 class RunPage(NamedTuple):
-    runs: list[RunSummary]
+    packed: list[bytes]
     counts: dict[Group, int]
     """Of the runs that match but for their group."""
     next_after: Place | None
+
+    @property
+    def runs(self) -> list[RunSummary]:
+        return list(map(_decode, self.packed))
 
 
 def summaries(store: Store, where: Where) -> list[RunSummary]:
@@ -168,8 +178,8 @@ def page_of_runs(
             places += [
                 ((rank, -since, run_id), summary) for since, run_id, summary in rows if run_id not in skip
             ]
-    runs = [_decode(summary) for _, summary in places[:limit]]
-    return RunPage(runs, counts, places[limit - 1][0] if len(places) > limit else None)
+    packed = [summary for _, summary in places[:limit]]
+    return RunPage(packed, counts, places[limit - 1][0] if len(places) > limit else None)
 
 
 def commonest_values(store: Store, limit: int, text: str = "") -> dict[str, list[dict[str, Any]]]:
@@ -194,6 +204,17 @@ def blind_agents(store: Store, since: float) -> list[tuple[str, int, RunSummary]
 def describe_runs(store: Store, runs: Sequence[RunSummary], max_verdicts: int = 5) -> list[dict[str, Any]]:
     bodies = store.verdict_bodies([one.position for run in runs for one in run.standing[:max_verdicts]])
     return [_describe_run(store, run, run.standing[:max_verdicts], bodies) for run in runs]
+
+
+def rows_of(store: Store, page: RunPage, known: dict[bytes, msgspec.Raw]) -> list[msgspec.Raw]:
+    """As JSON. `known` keeps them by summary, as an open page asks for nearly the same rows every time."""
+    if len(known) > ROWS_KEPT:
+        known.clear()
+    new, fleeting = {one: _decode(one) for one in page.packed if one not in known}, {}
+    for (packed, run), row in zip(new.items(), describe_runs(store, list(new.values())), strict=True):
+        asks_its_state = not run.ended and "resolved" in [one.verdict for one in run.standing]
+        (fleeting if asks_its_state else known)[packed] = msgspec.Raw(msgspec.json.encode(row))
+    return [known.get(packed) or fleeting[packed] for packed in page.packed]
 
 
 def _describe_run(
@@ -233,8 +254,8 @@ def _describe_verdict(current: CurrentVerdict, body: bytes) -> dict[str, Any]:
         "at": record.at,
         "reason": record.reason,
         "next_action": record.next_action,
-        "inferred": bool(record.evidence.get("inferred")),
-        "policy_line": record.evidence.get("policy_line"),
+        "inferred": bool(record.evidence.inferred),
+        "policy_line": record.evidence.policy_line,
         "mute": current.mute,
         "goes_on": False,
     }

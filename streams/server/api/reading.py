@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
+from msgspec import Raw
 
 from runvitals.errors import RunvitalsError
 from runvitals.streams.analysis.document import as_lists
@@ -38,6 +39,7 @@ class ReadApi:
     def __init__(self, view: View, policy: Policy, links: Templates) -> None:
         self._view, self._links = view, links
         self._details = RunDetails(view, policy, links)
+        self._rows: dict[bytes, Raw] = {}
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -65,7 +67,7 @@ class ReadApi:
             above, folded = _incidents_above(store, wanted, self._links) if with_incidents else ({}, {})
             page = runs.page_of_runs(store, wanted, limit, after, folded.keys())
             return above | {
-                "runs": runs.describe_runs(store, page.runs),
+                "runs": runs.rows_of(store, page, self._rows),
                 "total": sum(page.counts[group] for group in wanted.groups) - len(folded),
                 "counts": page.counts,
                 "next": page.next_after and queries.encode_place(page.next_after),
