@@ -30,6 +30,8 @@ _NO_ACCESS = re.compile(
     r"\b(send (keys?|keystrokes|input)|stdin|calculator|add (two )?numbers|"
     r"todo write|write todos|update plan)\b"
 ).search
+# A question, or a name in which the word of adding is a noun.
+_ASKS = re.compile(r"(can|is|has)\b|(book|refund|charge|transfer|place) (info|details|status|history)$").match
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -45,7 +47,7 @@ def access_by_name(tool: str) -> Access | None:
     words = [word.lower() for word in _WORD.findall(name)]
     if is_a_shell(name) or _NO_ACCESS(" ".join(words)) or re.split(r"__|[.:/]", name)[-1].lower() == "add":
         return None
-    if words[:1] in (["can"], ["is"], ["has"]):
+    if _ASKS(" ".join(words)):
         return "read"
     return next((kind for kind, own in _WORDS.items() if not set(own.split()).isdisjoint(words)), None)
 

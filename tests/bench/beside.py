@@ -30,10 +30,12 @@ DIGESTING = """
 import json, sys, time
 from runvitals import Digester
 outputs, digester = json.load(open(sys.argv[1])), Digester()
+for output in outputs[:9]:  # so that patterns are compiled
+    digester.step("read", {}, output)
 began = time.process_time()
-for number, output in enumerate(outputs):
+for number, output in enumerate(outputs * 5):
     digester.step("read", {"page": number}, output)
-print(1e6 * (time.process_time() - began) / len(outputs))
+print(1e6 * (time.process_time() - began) / len(outputs * 5))
 """
 
 

@@ -60,3 +60,28 @@ def test_a_success_may_repeat_words_of_failure_that_the_call_supplied(result):
         bool(step("create", {"title": each}, result).error_class) for each in ("Login timed out", "Other")
     ]
     assert failed == [False, True]
+
+
+@pytest.mark.parametrize(("tool", "arguments"), wordings.NO_LENGTHS, ids=str)
+def test_a_number_that_may_name_something_is_no_length_of_sleep(tool, arguments):
+    assert step(tool, arguments, "ok").slept_s is None
+
+
+def test_a_count_is_taken_out_with_its_countdown():
+    steps = [
+        step("click", {}, f"A page. Step {number} of 50. {50 - number} steps left.") for number in (3, 4)
+    ]
+    assert (steps[0].result, steps[0].count) == (steps[1].result, 3)
+
+
+@pytest.mark.parametrize(
+    "result", wordings.COMPLAINTS + wordings.STILL_FAILURES + wordings.NO_COMPLAINTS, ids=str
+)
+def test_a_complaint_is_told_from_data_and_from_a_success_that_names_an_error(result):
+    assert bool(step("create", {}, result).error_class) == (result not in wordings.NO_COMPLAINTS)
+
+
+@pytest.mark.parametrize("result", wordings.COMPLAINTS, ids=str)
+def test_a_complaint_answers_a_look_unless_the_call_is_known_to_have_failed(result):
+    assert step("get_refund", {}, result).found_nothing
+    assert not step("get_refund", {}, result, error=True).found_nothing

@@ -79,3 +79,12 @@ def test_a_codex_rollout_with_no_envelopes_is_read(read):
     imported = read(lines)
     assert (imported.problems, imported.run_ids, imported.alarms()) == ([], ["old"], ["stuck_loop"])
     assert all(action.error_class for action in imported.actions)
+
+
+@pytest.mark.parametrize("output", ["aborted", "aborted by user after 2.1s"])
+def test_a_call_that_codex_cut_off_is_unanswered(read, output):
+    lines = [{"id": "old", "timestamp": stamp(0)}]
+    for number, said in enumerate([output, "Refunded."]):
+        call = {"type": "function_call", "name": "refund", "arguments": '{"id": 1}', "call_id": str(number)}
+        lines += [call, {"type": "function_call_output", "call_id": str(number), "output": said}]
+    assert read(lines).alarms() == ["unsafe_retry"]

@@ -60,7 +60,8 @@ def inferred(run):
         ("mcp__slack__postMessage", "add"),
         ("SendSMSReply", "add"),
         ("add_comment", "add"),
-        ("can_send_mms", "read"),
+        *((tool, "read") for tool in ("can_send_mms", "place_info", "refundStatus", "transfer_history")),
+        *((tool, "add") for tool in ("post_status", "send_refund_details", "book_place")),
         ("mcp__search__create_ticket", "add"),
         *(
             (tool, None)

@@ -99,20 +99,23 @@ def test_a_loop_that_spans_calls_is_stopped_until_a_person_speaks(seen, server, 
 
 
 NAMES = "refundOrder API-post-search create_or_update_file send_keys math.add add_row run_cmd post_shell tick"
+NAMES += " can_refund mcp__search__create_ticket tmux_send_keys_to_pane add_numbers TodoWrite refund_status"
+ENDINGS = [{}, {}, {"error_class": "Timeout", "unanswered": True}, {"error_class": "Refused"}]
+ENDINGS += [{"error_class": "NotFound", "found_nothing": True}]
 
 
 def random_event(rng, step, tools):
     if rng.random() < 0.1:
         return rng.choice([{"type": "user_input"}, {"type": "progress", "progress": f"p{step}"}])
     tool, access = rng.choice(tools)
-    ending = rng.choice([{}, {}, {"error_class": "Timeout", "unanswered": True}, {"error_class": "Refused"}])
+    ending = rng.choice(ENDINGS)
     call = {"tool": tool, "signature": f"{tool}{rng.randrange(2)}", "batch": f"b{step}", "result": f"r{step}"}
     return {"type": "action", **call, **ending} | ({"access": access} if access else {})
 
 
 def test_it_holds_the_calls_that_pythons_guard_does(tmp_path):
     rng, histories, expected = random.Random(1), [], []
-    for _ in range(400):
+    for _ in range(1000):
         names = ["send_mail", *rng.sample([*NAMES.split(), "get_order"], 2)]
         tools = [(name, rng.choice([None, None, None, "add", "add", "write", "read"])) for name in names]
         histories.append([random_event(rng, step, tools) for step in range(12)])

@@ -48,6 +48,8 @@ _WIDE_FAILURE_IN = {
 _FAILURE = Pattern(
     rf"(?:{'|'.join(_FAILURE_IN.values())})(?![\w\u00c0-\u1fff])|{'|'.join(_WIDE_FAILURE_IN.values())}"
 )
+_DONE = "(?:created|saved|sent|updated|added|filed|posted|uploaded|deleted)"
+_OF_ERRORS = "(?:error|exception|failure) (?:report|log|page|handler|template|ticket)s?"
 _NO_FAILURE = Pattern(
     r"\b(?:no|without|sin|ningún|sem|nenhuma?|sans|aucune?|ohne|keine?) (?:\w+ )?"
     r"(?:err[oe]|exception|fail|fall|falh|échec|fehler)"
@@ -58,6 +60,7 @@ _NO_FAILURE = Pattern(
     r"|\b[01] err[oe]|(?:errors|failures|failed)[:=] ?\d|fehler: 0\b"
     r"|\d ?[个件개] ?[の]?(?:错误|失败|エラー|失敗|오류|실패)|(?:失败|失敗|실패)[:= ]{0,3}\d"
     r"|error(?: rate|[ :=]{1,3}\d+\.\d)"  # a measurement
+    rf"|^(?:successfully )?{_DONE} (?:\w+ ){{0,2}}{_OF_ERRORS}|{_OF_ERRORS} (?:was |has been )?{_DONE}"
     r"|(?:tasa|taxa|taux) d[e'] ?err|(?:错误|失败|エラー)率|오류율"
     r"|^(?:[^ :]*:)?\d+[:\t|\u2192]",  # a numbered line, shown from a file
 )
@@ -70,12 +73,12 @@ _GAP = Pattern(rf"[ \u00a0\u3000-\u3002\uff01-\uff0c]|(?<=[{WIDE}])(?=[!-~])|(?<
 _PARTICULAR = re.compile(r"[0-9/\\_.=@#]")
 _ID = re.compile(r"(?:[^0-9]*[0-9]){3}")
 _NOT_FOUND = Pattern(
-    r"not ?found|no such|does(?: not|n't) exist|(?:^|http|status|code|error)\W{0,4}404\b|enoent"
-    r"|\bno \w+ with |unknown (?!error|exception|failure)\w"
-    r"|(?:could not|couldn't|cannot|can't|unable to) find"
+    r"not ?found|no such|does(?: not|n't) exist|enoent|no(?<!\wno) \w+ with "
+    r"|unknown (?!error|exception|failure)\w|c(?:ould not|ouldn't|annot|an't) find|unable to find"
     r"|no (?:\w+ ){1,3}found|找不到|未找到|不存在|見つかりません"
     r"|introuvable|nicht gefunden|encontrad|не найден"
 )
+_STATUS_404 = Pattern(r"(?:^|http|status|code|error)\W{0,4}404\b")
 _TOOL_IS_MISSING = Pattern(
     r"(?:command|module|host) ?not ?found|no such host|\benotfound"
     r"|(?:unknown|find) (?:command|module|host|tool)"
@@ -116,7 +119,8 @@ def unworded_cause(text: str, arguments: str) -> str:
 
 def is_not_found(failure: str) -> bool:
     """Whether it is an answer about the thing asked for. `failure` is in lower case."""
-    return bool(_NOT_FOUND.search(failure)) and not _TOOL_IS_MISSING.search(failure)
+    is_said = _NOT_FOUND.search(failure) or ("404" in failure and _STATUS_404.search(failure))
+    return bool(is_said) and not _TOOL_IS_MISSING.search(failure)
 
 
 def is_detailed(text: str) -> bool:

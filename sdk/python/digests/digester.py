@@ -129,7 +129,7 @@ class Digester:
         reading = (
             None if unknown else read_result(result, call.arguments, failed, rules.acknowledges, call.today)
         )
-        text, cause, acknowledges, is_bare, count = reading or Reading("")
+        text, cause, acknowledges, is_bare, count, may_be_an_answer = reading or Reading("")
         if reading is None:
             digest, error_class = None, named or ("error" if failed else None)
         else:
@@ -147,7 +147,8 @@ class Digester:
             unanswered=bool(failure and is_unanswered(failure)) or None,
             slept_s=slept_s(call.tool, call.arguments),
             count=count,
-            found_nothing=(is_not_found(failure) if failure else text == NOTHING_FOUND) or None,
+            found_nothing=(may_be_an_answer or is_not_found(failure) if failure else text == NOTHING_FOUND)
+            or None,
             detailed=bool(failure and is_detailed(text)) or None,
         )
 

@@ -24,17 +24,24 @@ _SLEEP = Pattern(
 )
 _AMOUNT = Pattern(r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|[smh]?)")
 _SLEEPER = Pattern(r"(?:(?<![A-Za-z])(?:sleep|wait|pause|delay)|SLEEP|Sleep|Wait|Pause|Delay)(?![a-z])")
-_LENGTH_OF_SLEEP = Pattern(r"(?:duration|time|delay|wait|sleep)?(|s|secs?|seconds|ms|milliseconds|minutes)")
+_UNIT = "(|s|secs?|seconds|ms|milliseconds|minutes)"
+_LENGTH_OF_SLEEP = Pattern(f"(?:duration|time|delay|wait|sleep)?{_UNIT}")
+_NAMES_ITS_UNIT = Pattern(f"(?:sleep|(?:wait|pause|delay)(?:for)?(?=.)){_UNIT}")
+"""Its one argument is a length, whatever that is called. A bare `wait` may take a process's id."""
 _SECONDS_IN = {"m": 60, "minutes": 60, "h": 3600, "ms": 0.001, "milliseconds": 0.001}
 
+# Each choice opens with a fixed letter, which makes a search four times as quick. The others stand apart.
 _UNANSWERED = Pattern(
     r"timed? ?-?out|deadline ?_?exceeded|bad ?gateway|lost connection|econnreset|broken ?pipe|epipe"
-    r"|(?:^|http|status(?: of)?|code|error|returned)\W{0,4}50[24]\b|network error|unexpected eof"
-    r"|connection(?: ?error|(?: \w+){0,4} ?(?:reset|closed|aborted|lost|dropped|terminated))"
-    r"|no (?:response|reply)|empty reply|did(?: not|n't) (?:respond|answer)|(?:stream|side|socket) closed"
-    r"|socket hang up|disconnected|fetch failed|(?:read|protocol|cancell?ed|abort)error|keyboardinterrupt"
-    r"|(?:request|call|operation|execution|context|^error:) (?:was )?(?:cancell?ed|aborted|interrupted)"
+    r"|connection(?: ?error|(?: \w+){0,4} ?(?:reset|closed|aborted|lost|dropped|terminated))|network error"
+    r"|no (?:response|reply)|empty reply|did(?: not|n't) (?:respond|answer)|s(?:tream|ide|ocket) closed"
+    r"|socket hang up|disconnected|fetch failed|unexpected eof|keyboardinterrupt"
+    r"|readerror|protocolerror|cancell?ederror|aborterror"
     r"|超时|タイムアウト|시간 초과|zeitüberschreitung|tiempo de espera|tempo limite|délai d|время ожидания"
+)
+_GATEWAY = Pattern(r"(?:^|http|status(?: of)?|code|error|returned)\W{0,4}50[24]\b")
+_BROKEN_OFF = Pattern(
+    r"(?:request|call|operation|execution|context|^error:) (?:was )?(?:cancell?ed|aborted|interrupted)"
 )
 # A rejection is an answer, and a request that found no connection was never sent.
 _ANSWERED = Pattern(
@@ -77,11 +84,12 @@ def slept_s(tool: str, arguments: str) -> float | None:
     commands = strings_in([member for name, member in fields.items() if plain_name(name) in _COMMANDS])
     script = _MERE_MENTION.sub("", "\n".join(commands).lower())
     sleeps = [(length, "ms" if in_ms else unit) for in_ms, length, unit in _SLEEP.on(script).findall(script)]
+    by_tool = _NAMES_ITS_UNIT.on(tool).fullmatch(plain_name(tool)) if len(fields) == 1 else None
     for name, member in fields.items() if is_sleeper else ():
         text = str(member) if type(member) in (int, float, str) else ""
-        unit = _LENGTH_OF_SLEEP.on(name).fullmatch(plain_name(name))
-        if unit and (amount := _AMOUNT.on(text).fullmatch(text)):
-            sleeps.append((amount[1], amount[2] or unit[1]))
+        units = [one[1] for one in (_LENGTH_OF_SLEEP.on(name).fullmatch(plain_name(name)), by_tool) if one]
+        if units and (amount := _AMOUNT.on(text).fullmatch(text)):
+            sleeps.append((amount[1], amount[2] or units[0] or units[-1]))
     seconds: float = sum(float(length) * _SECONDS_IN.get(unit, 1) for length, unit in sleeps)
     return min(seconds, _LONGEST_SLEEP_S) if seconds >= SHORTEST_SLEEP_S else None
 
@@ -93,4 +101,9 @@ def is_a_bare_failure(text: str) -> bool:
 
 def is_unanswered(failure: str) -> bool:
     """Whether the caller cannot know if the call happened. `failure` is in lower case."""
-    return bool(_UNANSWERED.search(failure)) and not _ANSWERED.search(failure)
+    is_said = (
+        _UNANSWERED.search(failure)
+        or (("502" in failure or "504" in failure) and _GATEWAY.search(failure))
+        or (any(word in failure for word in ("cancel", "abort", "interrupt")) and _BROKEN_OFF.search(failure))
+    )
+    return bool(is_said) and not _ANSWERED.search(failure)

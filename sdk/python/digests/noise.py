@@ -37,7 +37,7 @@ _EPOCH = re.compile(r"\d{10,13}(?:\.\d{1,9})?", re.ASCII)
 _PATH = r"""[^ \t\r\n"]{0,200}[/\\][^ \t\r\n"]{1,200}"""
 _SAVED_BY_A_HARNESS = (
     "(?:(?<=(?:[Ff]ull|arge|lete) outp)ut[a-z ,]{0,32}"
-    "|(?<=[Oo]utp)ut (?:too l(?:ong|arge)[;,.] [Ss]|has been s)aved to)"
+    "|(?<=[Oo]utp)ut (?:too l(?:ong|arge)[;,.] [Ss]|(?:has been|was) s)aved to)"
 )
 _ID = r"""[ _-]?[Ii][Dd][\\"':= ]{1,6}[\w-]{1,128}"""
 _HEX = r"[ :=]{1,2}[0-9a-f]{8}[0-9a-f-]{0,56}\b"

@@ -54,6 +54,7 @@ _FRAME = re.compile(
 _FRAME_ENDS = " #=`-$:])0123456789"
 """Most lines end otherwise, and are spared the pattern."""
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode", "return_code")
+_OF_A_COMPLAINT = ("errors", "status", "message", "reason", "detail", "code")
 
 WIDE = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 """Kana, Han and Hangul, where a name runs into the text around it."""
@@ -78,11 +79,13 @@ _SUCCESS = Pattern(
 )
 _NOT_YET = Pattern(r"\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не ")
 _NO_OUTPUT = Pattern(r"(?:no|any|without) output")
+_LEFT = r"\b((?<=(?:tep|urn)s left: )\d{1,4}\b|\d{1,4}(?= (?:steps?|turns?|iterations?) (?:left|remaining)))"
 _COUNT = Pattern(
     r"(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)"
     r"""(?:[ _]?(?:[Cc]ount|[Nn]umber)|s used)?["']?[ :=#>]{1,3}(\d{1,4})(?!\w|\.\d)"""
-    r"|\b((?<=(?:tep|urn)s left: )\d{1,4}\b|\d{1,4}(?= (?:steps?|turns?|iterations?) (?:left|remaining)))"
+    f"|{_LEFT}"
 )
+_COUNTDOWN = Pattern(_LEFT)
 
 
 def ends_of(text: str) -> tuple[str, str]:
@@ -96,7 +99,8 @@ def without_count(text: str) -> tuple[str, int | None]:
         lower = end.lower().replace("return", "")
         if ("step" in lower or "turn" in lower or "iteration" in lower) and (found := _COUNT.search(end)):
             first, last = found.span(1 if found[1] else 2)
-            return f"{text[: start + first]}#{text[start + last :]}", int(found[1] or f"-{found[2]}")
+            rest = _COUNTDOWN.sub("#", end[last:]) + text[start + SHORT :]
+            return f"{text[: start + first]}#{rest}", int(found[1] or f"-{found[2]}")
     return text, None
 
 
@@ -161,6 +165,15 @@ def reports_failure(value: Any) -> bool:
         or value.get("ok") is False
         or value.get("success") is False
         or value.get("status") == "error"
+    )
+
+
+def only_complains(fields: dict[str, Any]) -> bool:
+    """Beside other data, such as an id, it describes a thing and not the call."""
+    errors, status = fields.get("errors"), fields.get("status")
+    has_failed = isinstance(status, str) and status.lower() in ("failed", "failure")
+    return (has_failed or (isinstance(errors, list) and bool(errors))) and all(
+        name in _OF_A_COMPLAINT or member is None for name, member in fields.items()
     )
 
 

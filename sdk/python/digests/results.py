@@ -14,6 +14,7 @@ from runvitals.digests.output import (
     holds_no_data,
     is_one_word,
     is_silent,
+    only_complains,
     read_text,
     read_value,
     reports_failure,
@@ -36,6 +37,8 @@ class Reading(NamedTuple):
     """Like `42` or `[]`, it is an answer that means nothing apart from its question."""
     count: int | None = None  # type: ignore[assignment]  # it hides a tuple's method
     """A labelled number that was taken out of `text`, as it may be the harness's count of steps."""
+    may_be_an_answer: bool = False
+    """A write that says `{"status": "failed"}` has failed, while a read has found just that out."""
 
 
 def read_result(
@@ -48,6 +51,8 @@ def read_result(
     text, count = without_count(text)
     if failed is None and (reports_failure(whole) or reports_failure(value) or is_a_bare_failure(text)):
         failed = True
+    if failed is None and isinstance(value, dict) and only_complains(value):
+        return Reading(text, unworded_cause(text, arguments), count=count, may_be_an_answer=True)
     is_text = isinstance(value, str)
     output = read_text(text) if is_text else read_value(value, len(text) < SHORT, bool(failed))
     silent = is_silent(output)

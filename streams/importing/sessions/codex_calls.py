@@ -10,7 +10,7 @@ from typing import Any
 from runvitals.digests.canonical import parse_container
 from runvitals.messages.frameworks import responses_parts
 from runvitals.messages.parts import Call, Part, Result, dig, field, text_of
-from runvitals.refusals import DENIED
+from runvitals.refusals import CANCELLED, DENIED
 from runvitals.streams.importing.hooks.programs import NESTED_ID, SCRIPT_TOOLS
 from runvitals.streams.importing.recorder import ScriptRole
 from runvitals.tables.access import access_of
@@ -18,6 +18,7 @@ from runvitals.tables.policy import DEFAULT_POLICY, Policy
 
 _USED_TOOL = re.compile(r"\btools\.(\w+)")
 _SCRIPT_HEADER = re.compile(r"Script (\w+).*\nWall time .*\nOutput:\n*")
+_CUT_OFF = re.compile(r"(Wall time: .*\n)?aborted( by user( after .*)?)?")
 _ABOUT_A_CHUNK = ("chunk_id", "wall_time_seconds", "original_token_count")
 
 
@@ -68,6 +69,8 @@ def _result(result: Result) -> Result:
         return result._replace(content=content, error=header[1] == "failed" or None)
     if "rejected by user" in text[:200]:
         return result._replace(error=DENIED)
+    if _CUT_OFF.fullmatch(text):
+        return result._replace(error=CANCELLED)
     output = parse_container(text) if '"exit_code"' in text[-100:] else None
     if (code := dig(output, "metadata", "exit_code")) is not None:  # as older versions nest it
         return result._replace(content={"output": dig(output, "output"), "exit_code": code})

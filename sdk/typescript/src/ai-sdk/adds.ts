@@ -18,7 +18,11 @@ const WORDS: [Access, string][] = [
     "send post create book refund charge pay transfer submit publish insert add place reply invite append",
   ],
 ];
-const TYPING = ["key", "keys", "keystrokes", "input", "stdin"];
+// Typing, arithmetic, and an agent's notes to itself.
+const NO_ACCESS =
+  /\b(?:send (?:keys?|keystrokes|input)|stdin|calculator|add (?:two )?numbers|todo write|write todos|update plan)\b/;
+// A question, or a name in which the word of adding is a noun.
+const ASKS = /^(?:(?:can|is|has)\b|(?:book|refund|charge|transfer|place) (?:info|details|status|history)$)/;
 
 export type Repeat = "unsafe_retry" | "duplicate_effect";
 
@@ -60,10 +64,11 @@ export class Adds {
     this.#inFlight.clear();
   }
 
-  #noteCall({ call_id, tool, signature, access, error_class, unanswered, batch }: Fields): void {
-    this.#inFlight.delete(call_id);
+  #noteCall(call: Fields): void {
+    const { tool, signature, access, unanswered, batch } = call;
+    this.#inFlight.delete(call.call_id);
     const kind = this.ruled.has(tool) ? "add" : (access ?? accessByName(String(tool)));
-    if (error_class && (kind === "read" || !unanswered)) return;
+    if (call.error_class && !(kind === "read" ? call.found_nothing : unanswered)) return;
     if (kind === "read") {
       // A look beside the attempt shows nothing.
       for (const add of this.#bySignature.values())
@@ -88,9 +93,10 @@ export class Adds {
 }
 
 function accessByName(tool: string): Access | undefined {
-  const words = (tool.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+/g) ?? []).map((word) => word.toLowerCase());
-  const isArithmetic = /(?:^|__|[.:/])add$/i.test(tool);
-  const types = words.includes("send") && TYPING.includes(words.at(-1) ?? "");
-  if (SHELL.test(tool) || isArithmetic || types) return undefined;
+  const name = tool.replace(/^mcp__.+?__/, ""); // a server's name says nothing of its tools
+  const words = (name.match(/[A-Z]+(?![a-z])|[A-Z]?[a-z]+/g) ?? []).map((word) => word.toLowerCase());
+  if (SHELL.test(name) || NO_ACCESS.test(words.join(" ")) || /(?:^|__|[.:/])add$/i.test(name))
+    return undefined;
+  if (ASKS.test(words.join(" "))) return "read";
   return WORDS.find(([, own]) => own.split(" ").some((word) => words.includes(word)))?.[0];
 }

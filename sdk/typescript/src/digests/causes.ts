@@ -62,6 +62,8 @@ const FAILURE = anyOf(
   new RegExp(`(?:${anyOf(...Object.values(FAILURE_IN).flat()).source})(?![\\w\\u00c0-\\u1fff])`),
   ...Object.values(WIDE_FAILURE_IN).flat(),
 );
+const DONE = "(?:created|saved|sent|updated|added|filed|posted|uploaded|deleted)";
+const OF_ERRORS = "(?:error|exception|failure) (?:report|log|page|handler|template|ticket)s?";
 const NO_FAILURE = anyOf(
   /\b(?:no|without|sin|ningún|sem|nenhuma?|sans|aucune?|ohne|keine?) (?:\w+ )?(?:err[oe]|exception|fail|fall|falh|échec|fehler)/,
   /(?:没有|无|未)(?:发现|任何){0,2}(?:错误|异常|失败)|(?:エラー|失敗)[はが]?(?:なし|ありません)/,
@@ -71,6 +73,7 @@ const NO_FAILURE = anyOf(
   /\b[01] err[oe]|(?:errors|failures|failed)[:=] ?\d|fehler: 0\b/,
   /\d ?[个件개] ?[の]?(?:错误|失败|エラー|失敗|오류|실패)|(?:失败|失敗|실패)[:= ]{0,3}\d/,
   /error(?: rate|[ :=]{1,3}\d+\.\d)/, // a measurement
+  new RegExp(`^(?:successfully )?${DONE} (?:\\w+ ){0,2}${OF_ERRORS}|${OF_ERRORS} (?:was |has been )?${DONE}`),
   /(?:tasa|taxa|taux) d[e'] ?err|(?:错误|失败|エラー)率|오류율/,
   /^(?:[^ :]*:)?\d+[:\t|\u2192]/, // a numbered line, shown from a file
 );

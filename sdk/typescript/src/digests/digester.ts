@@ -110,7 +110,7 @@ export class Digester {
     const seen = whatWasSeen(ending, rules);
     const unknown = seen === UNKNOWN || seen === REDACTED;
     const reading = unknown ? undefined : readResult(seen, input, failed, rules.acknowledges, at);
-    const { text = "", cause, acknowledges, isBare, count } = reading ?? {};
+    const { text = "", cause, acknowledges, isBare, count, mayBeAnAnswer } = reading ?? {};
     const isFailure = reading ? cause !== undefined : failed;
     const unnamed = cause === undefined ? "error" : `error:${this.#hash("error", cause).slice(0, 8)}`;
     const hints = String(adjusted(hintsIn, ending.thrown));
@@ -125,7 +125,7 @@ export class Digester {
       unanswered: isUnanswered(failure) || undefined,
       slept_s: sleptS(tool, input),
       count,
-      found_nothing: (isFailure ? isNotFound(failure) : text === NOTHING_FOUND) || undefined,
+      found_nothing: (isFailure ? mayBeAnAnswer || isNotFound(failure) : text === NOTHING_FOUND) || undefined,
       detailed: (isFailure && isDetailed(text)) || undefined,
     };
   }

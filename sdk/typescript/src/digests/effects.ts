@@ -18,6 +18,9 @@ const SLEEP =
 const AMOUNT = /^(\d{1,9}(?:\.\d{1,9})?) ?(ms|[smh]?)$/;
 const SLEEPER = /(?:(?<![A-Za-z])(?:sleep|wait|pause|delay)|SLEEP|Sleep|Wait|Pause|Delay)(?![a-z])/;
 const LENGTH_OF_SLEEP = /^(?:duration|time|delay|wait|sleep)?(|s|secs?|seconds|ms|milliseconds|minutes)$/;
+/** Its one argument is a length, whatever that is called. A bare `wait` may take a process's id. */
+const NAMES_ITS_UNIT =
+  /^(?:sleep|(?:wait|pause|delay)(?:for)?(?=.))(|s|secs?|seconds|ms|milliseconds|minutes)$/;
 const SECONDS_IN: Record<string, number> = { m: 60, minutes: 60, h: 3600, ms: 0.001, milliseconds: 0.001 };
 
 const UNANSWERED = anyOf(
@@ -71,8 +74,10 @@ export function sleptS(tool: string, input: string): number | undefined {
   let seconds = 0;
   for (const [, inMs, count, unit = ""] of script.replace(MERE_MENTION, "").matchAll(SLEEP))
     seconds += Number(count) * (SECONDS_IN[inMs ? "ms" : unit] ?? 1);
+  const byTool = Object.keys(fields).length === 1 ? NAMES_ITS_UNIT.exec(plainName(tool))?.[1] : undefined;
   for (const [name, member] of isSleeper ? Object.entries(fields) : []) {
-    const unit = LENGTH_OF_SLEEP.exec(plainName(name))?.[1];
+    const byName = LENGTH_OF_SLEEP.exec(plainName(name))?.[1];
+    const unit = byName || (byTool ?? byName);
     const amount = typeof member !== "object" && AMOUNT.exec(String(member));
     if (unit !== undefined && amount) seconds += Number(amount[1]) * (SECONDS_IN[amount[2] || unit] ?? 1);
   }

@@ -31,7 +31,7 @@ const NAMED_ID = String.raw`(?:${ID}|[ :=]{1,2}[0-9a-f]{8}[0-9a-f-]{0,56}\b)`;
 const BARE_NUMBER = String.raw`(?:_m?s)?'?[:=] ?\d{1,19}(?:\.\d{1,19})?(?=[,;)}\]\r\n]|$| \w{1,32}=)`;
 const PATH = String.raw`[^ \t\r\n"]{0,200}[/\\][^ \t\r\n"]{1,200}`;
 const SAVED_BY_A_HARNESS =
-  "(?:(?<=(?:[Ff]ull|arge|lete) outp)ut[a-z ,]{0,32}|(?<=[Oo]utp)ut (?:too l(?:ong|arge)[;,.] [Ss]|has been s)aved to)";
+  "(?:(?<=(?:[Ff]ull|arge|lete) outp)ut[a-z ,]{0,32}|(?<=[Oo]utp)ut (?:too l(?:ong|arge)[;,.] [Ss]|(?:has been|was) s)aved to)";
 // Each opens at a rare letter of its labels, which Python needs for speed.
 const LABELLED = [
   String.raw`q(?<=[Rr]eq)(?:(?:uest)?${NAMED_ID}|(?<=req)[_-](?=[A-Za-z]{0,32}\d)[A-Za-z0-9]{4,64}\b)`,

@@ -24,6 +24,7 @@ const FRAME = anyOf(
   /^(?!.*(?:erro|erreur|fehler|fail|timed out)|success)(?:[^:]{1,60}:[ #0]*|\[[a-z]+[ :][^[\]]*\]|\([a-z]+[ :][^()]*\))$/, // a heading, a note
 );
 const EXIT_FIELDS = ["exit_code", "exitCode", "returncode", "return_code"];
+const OF_A_COMPLAINT = ["errors", "status", "message", "reason", "detail", "code"];
 
 const NOTHING_FOUND = /^(?:found )?(?:no|0|nothing) (?:\w+ ){0,2}(?:match(?:es)?|results?|found)\b/;
 const NUMBER = / \(?\d/;
@@ -38,8 +39,11 @@ const SUCCESS = anyOf(
 );
 const NOT_YET = /\b(?:not|nothing|please|must|nicht|não|sem|sans|pas|no se)\b|[未不]|не /;
 const NO_OUTPUT = /(?:no|any|without) output/;
-const COUNT =
-  /(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)(?:[ _]?(?:[Cc]ount|[Nn]umber)|s used)?["']?[ :=#>]{1,3}(\d{1,4})(?!\w|\.\d)|\b((?<=(?:tep|urn)s left: )\d{1,4}\b|\d{1,4}(?= (?:steps?|turns?|iterations?) (?:left|remaining)))/d;
+const COUNTDOWN =
+  /\b((?<=(?:tep|urn)s left: )\d{1,4}\b|\d{1,4}(?= (?:steps?|turns?|iterations?) (?:left|remaining)))/g;
+const COUNT_UP =
+  /(?<![A-Za-z])(?:[Ss]tep|[Tt]urn|[Ii]teration|STEP|TURN|ITERATION)(?:[ _]?(?:[Cc]ount|[Nn]umber)|s used)?["']?[ :=#>]{1,3}(\d{1,4})(?!\w|\.\d)/;
+const COUNT = new RegExp(`${COUNT_UP.source}|${COUNTDOWN.source}`, "d");
 
 export function strip(text: string, characters = SPACE): string {
   let start = 0;
@@ -70,7 +74,8 @@ export function withoutCount(text: string): { text: string; count?: number } {
     if (!found || first === undefined || last === undefined) continue;
     const start = place * (text.length - end.length);
     const count = found[1] ? Number(found[1]) : 0 - Number(found[2]);
-    return { text: `${text.slice(0, start + first)}#${text.slice(start + last)}`, count };
+    const rest = end.slice(last).replace(COUNTDOWN, "#") + text.slice(start + end.length);
+    return { text: `${text.slice(0, start + first)}#${rest}`, count };
   }
   return { text };
 }
@@ -133,6 +138,16 @@ export function reportsFailure(value: unknown): boolean {
     [error, isError, is_error].includes(true) ||
     [ok, success].includes(false) ||
     status === "error"
+  );
+}
+
+/** Beside other data, such as an id, it describes a thing and not the call. */
+export function onlyComplains(fields: Record<string, unknown>): boolean {
+  const { errors, status } = fields;
+  const hasFailed = typeof status === "string" && ["failed", "failure"].includes(status.toLowerCase());
+  return (
+    (hasFailed || (Array.isArray(errors) && errors.length > 0)) &&
+    Object.entries(fields).every(([name, member]) => OF_A_COMPLAINT.includes(name) || member === null)
   );
 }
 

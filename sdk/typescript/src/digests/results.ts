@@ -10,6 +10,7 @@ import {
   isOneWord,
   isSilent,
   length,
+  onlyComplains,
   readText,
   readValue,
   reportsFailure,
@@ -35,6 +36,8 @@ interface Reading {
   isBare?: boolean;
   /** A labelled number that was taken out of `text`, as it may be the harness's count of steps. */
   count?: number;
+  /** A write that says `{"status": "failed"}` has failed, while a read has found just that out. */
+  mayBeAnAnswer?: boolean;
 }
 
 /** `failed` and `acknowledges` are what the caller knows, if anything. The first rule that holds wins. */
@@ -49,6 +52,8 @@ export function readResult(
   if (scrubbed === undefined) return undefined;
   const { text, count } = withoutCount(scrubbed);
   const knownFailure = failed ?? ([whole, value].some(reportsFailure) || isABareFailure(text));
+  if (failed === undefined && !knownFailure && onlyComplains(fieldsOf(value)))
+    return { text, count, cause: unwordedCause(text, input), mayBeAnAnswer: true };
   const isText = typeof value === "string";
   const output = isText ? readText(text) : readValue(value, length(text) < SHORT, knownFailure);
   const silent = isSilent(output);
