@@ -17,7 +17,7 @@ from runvitals.streams.server.api import bodies
 from runvitals.streams.server.app import ServerSettings, open_server
 from runvitals.streams.storage.store import Store
 from tests.server.scenes import healthy, looping
-from tests.support.processes import PATIENCE_S, command_line
+from tests.support.processes import PATIENCE_S
 from tests.support.server import Server
 
 pytestmark = pytest.mark.slow
@@ -62,18 +62,13 @@ def read_until(connection, text):
     return received
 
 
-def test_half_requests_leave_room_for_the_probes_and_a_short_log(tmp_path, crowd, monkeypatch):
-    monkeypatch.setattr("tests.support.server.command_line", under_limit_of_files(1024))
-    with Server(tmp_path, token="t0ken") as server:
+def test_half_requests_leave_room_for_the_probes_and_a_short_log(tmp_path, crowd):
+    with Server(tmp_path, token="t0ken", under=["prlimit", "--nofile=1024"]) as server:
         halves = [crowd(server.url, b"GET /v1/ru") for _ in range(1030)]
 
         assert server.request("GET", "/healthz").status == 200
         assert is_closed(halves[0])
     assert len(server.output()) < 1000
-
-
-def under_limit_of_files(count):
-    return lambda *args, **options: ["prlimit", f"--nofile={count}", *command_line(*args, **options)]
 
 
 def is_closed(connection):

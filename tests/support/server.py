@@ -14,12 +14,13 @@ from tests.support.processes import PATIENCE_S, clean_environment, command_line,
 class Server:
     """Embedded, unless given `kafka` settings. It keeps its port and data over `stop`, `kill` and `start`."""
 
-    def __init__(self, folder, *arguments, kafka=None, policy=None, token=None):
+    def __init__(self, folder, *arguments, kafka=None, policy=None, token=None, under=()):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data = self.folder / "data"
         self.token = token
         self.port = 0
+        self._under = under
         self._arguments = ["--data", self.data, *arguments]
         self.kafka = kafka
         if kafka and kafka.partitions:
@@ -43,7 +44,10 @@ class Server:
         """Returns once it answers."""
         with open(self.folder / "serve.log", "w") as log:
             self.process = subprocess.Popen(
-                command_line("serve", "--port", self.port, *self._arguments, kafka=self.kafka),
+                [
+                    *self._under,
+                    *command_line("serve", "--port", self.port, *self._arguments, kafka=self.kafka),
+                ],
                 stdout=log,
                 stderr=log,
                 env=clean_environment(RUNVITALS_TOKEN=self.token or "", **kafka_variables(self.kafka)),
