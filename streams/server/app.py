@@ -17,11 +17,15 @@ from runvitals.streams.analysis.document import STYLE_SHEET
 from runvitals.streams.importing.otlp.handler import MAX_BODY_BYTES as MAX_TRACES_BYTES
 from runvitals.streams.listening import bind, serving, url_of
 from runvitals.streams.notify.notifier import Notifier
-from runvitals.streams.server.api import access, answers, remedies
+from runvitals.streams.server.api import access, answers
 from runvitals.streams.server.api.actions import ActionsApi
 from runvitals.streams.server.api.bodies import Bodies
 from runvitals.streams.server.api.ingest import Ingest
+from runvitals.streams.server.api.muting import MutingApi
+from runvitals.streams.server.api.ordering import OrderingApi
+from runvitals.streams.server.api.policy import PolicyApi
 from runvitals.streams.server.api.reading import ReadApi
+from runvitals.streams.server.api.resolving import ResolvingApi
 from runvitals.streams.server.api.status import StatusApi
 from runvitals.streams.server.api.verdicts import VerdictsApi
 from runvitals.streams.server.backends.backend import Backend
@@ -128,7 +132,10 @@ def _application(
         ingest,
         verdicts,
         ReadApi(view, policy, settings.links),
-        remedies.RemediesApi(backend, policy),
+        PolicyApi(backend, policy),
+        ResolvingApi(backend),
+        MutingApi(backend),
+        OrderingApi(backend),
         ActionsApi(backend),
         StatusApi(backend, notifier, registry),
     ):

@@ -210,7 +210,8 @@ def rows_of(store: Store, page: RunPage, known: dict[bytes, msgspec.Raw]) -> lis
     """As JSON. `known` keeps them by summary, as an open page asks for nearly the same rows every time."""
     if len(known) > ROWS_KEPT:
         known.clear()
-    new, fleeting = {one: _decode(one) for one in page.packed if one not in known}, {}
+    new = {one: _decode(one) for one in page.packed if one not in known}
+    fleeting: dict[bytes, msgspec.Raw] = {}
     for (packed, run), row in zip(new.items(), describe_runs(store, list(new.values())), strict=True):
         asks_its_state = not run.ended and "resolved" in [one.verdict for one in run.standing]
         (fleeting if asks_its_state else known)[packed] = msgspec.Raw(msgspec.json.encode(row))

@@ -5,7 +5,7 @@ import json
 
 from aiohttp import ClientSession
 
-from runvitals.streams.server.api import remedies
+from runvitals.streams.server.api import policy
 from runvitals.streams.server.app import ServerSettings, open_server
 from tests.server import scenes
 
@@ -30,14 +30,14 @@ def remedy_of_the_oldest(folder):
 
 
 def test_of_a_large_store_it_replays_the_marked_run_and_the_latest_whole_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr(remedies, "LATEST_EVENTS", 10)
+    monkeypatch.setattr(policy, "LATEST_EVENTS", 10)
     _, answer = remedy_of_the_oldest(tmp_path)
 
     assert answer["found"][0]["advice"][-1] == "Among 2 runs, it also drops 1 stuck_loop alarm: latest."
 
 
 def test_a_search_that_runs_out_of_time_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(remedies, "TIME_LIMIT_S", 0)
+    monkeypatch.setattr(policy, "TIME_LIMIT_S", 0)
     status, answer = remedy_of_the_oldest(tmp_path)
 
     assert (status, answer["error"]) == (

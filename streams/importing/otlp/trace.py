@@ -8,16 +8,13 @@ whereas a stop that never came would be taken for a dead agent.
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from itertools import islice
 from math import inf
-from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from runvitals.digests import Digester
 from runvitals.events import (
-    MAX_LABELS,
     Action,
     ActionStarted,
     Event,
@@ -27,10 +24,11 @@ from runvitals.events import (
     RunStopped,
     UserInput,
 )
-from runvitals.messages.parts import Stop
 from runvitals.streams.importing.otlp import blindness
 from runvitals.streams.importing.otlp.conversations import told_span
-from runvitals.streams.importing.otlp.spans import TOLD, Role, Span, event_id_for, span_behind
+from runvitals.streams.importing.otlp.endings import WorkSinceStop
+from runvitals.streams.importing.otlp.naming import child_started, renamed, run_started
+from runvitals.streams.importing.otlp.spans import TOLD, Span, event_id_for, span_behind
 from runvitals.streams.importing.otlp.steps import FIRST_CALL, ModelCalls, ToolCalls, in_flight
 from runvitals.streams.importing.otlp.sub_agents import AgentsAtWork
 from runvitals.tables.compact import WIDTH, fingerprint
@@ -41,67 +39,9 @@ MAX_DEPTH = 64
 # So on a busy host a child can seem to outlive its parent.
 CUT_SHORT_S = 0.25
 
-_ERROR_CAUSES: dict[Role | None, str] = {"tool": "tool_error", "model": "model_error"}
 _LONG_PRELUDE_S = 60
 _MODEL_CALLS_OF_A_RUN = 5
 _UNSEEN = Digester().step("(unseen)")
-
-
-class WorkSinceStop(Struct):
-    """What a run has done since it last stopped, as far as that tells which span ends it, and how."""
-
-    since: float = inf
-    """The start of the earliest span."""
-    until: float = 0
-    prelude_parent: str | None = None
-    """The parent of the first span, if that was a model call: perhaps the application's, and no agent's."""
-    since_prelude: float = inf
-    """The start of the earliest span other than model calls under that parent."""
-    last_role: Role | None = None
-    last_failed: bool = False
-    last_parent: str | None = None
-    has_tools: bool = False
-    ending: Stop | None = None
-    """How the run ended, if nothing more happens in it."""
-
-    def __bool__(self) -> bool:
-        return self.last_role is not None
-
-    def note(self, span: Span, ending: Stop | None) -> None:
-        if not self and span.role == "model":
-            self.prelude_parent = span.parent_id
-        if span.role != "model" or span.parent_id != self.prelude_parent:
-            self.since_prelude = min(self.since_prelude, span.start)
-        self.since = min(self.since, span.start)
-        self.has_tools |= span.role == "tool"
-        if span.end < self.until:
-            return
-        self.until, self.last_parent = span.end, span.parent_id
-        self.last_role, self.last_failed, self.ending = span.role, span.failure is not None, ending
-
-    def ending_within(self, span: Span) -> Stop | None:
-        """Of two spans of one model call, only the inner may have the finish reason."""
-        return self.ending if self.last_parent == span.id else None
-
-    def lies_within(self, span: Span) -> bool:
-        follows_prelude = span.role == "agent" and span.parent_id == self.prelude_parent
-        return span.start <= (self.since_prelude if follows_prelude else self.since)
-
-    def ending_at(self, span: Span) -> Stop:
-        """A clean span inherits: OpenAI Agents marks the capped agent, and not the workflow round it."""
-        failure = span.failure
-        if failure is None:
-            if span.has_step_cap and (self.last_role, self.last_parent) == ("model", span.id):
-                return Stop("step_cap")
-            return span.ending or self.ending or Stop("natural")
-        # A framework may raise on a cut-off or refused answer, with an error that says less.
-        explains = self.last_role == "model" or (self.last_role == "agent" and self.last_failed)
-        if explains and self.ending and not failure.cause:
-            return self.ending
-        blamed = _ERROR_CAUSES.get(self.last_role) if self.last_failed else None
-        # A tool's own timeout is a tool error, but a cancelled run takes its tool down with it.
-        cause = (blamed or failure.cause) if failure.cause == "timeout" else (failure.cause or blamed)
-        return Stop(cause or (None if span.role == "other" else "model_error"), failure.error_type)
 
 
 class SeenSpans(Struct):
@@ -262,7 +202,7 @@ class Trace(Struct):
             agent, is_first = self.agents.behind(span, ancestors, self.is_shared)
             if self.started and agent.calls is not None:
                 own = replace(span, trace_id=agent.run_id(span.trace_id))
-                events += [_child_started(self.started, own, within)] if is_first else []
+                events += [child_started(self.started, own, within)] if is_first else []
                 events += agent.calls.events(own, span.step, None, span.start) if span.step else []
                 return [*events, agent.sign_of_life(span)]
             scope = agent.scope
@@ -326,7 +266,7 @@ class Trace(Struct):
     def _start(self, span: Span, within: list[Span]) -> list[Event]:
         begun_at = min(self.activity.since, span.start, *(outer.start for outer in within))
         ts = min(span.end, max(begun_at, self.stopped.ts if self.stopped else 0))
-        events: list[Event] = [self._note_start(_run_started([span, *within], None, ts))]
+        events: list[Event] = [self._note_start(run_started([span, *within], None, ts))]
         if span.role == "tool" and span.is_entry:
             # Its caller may not export to us, and then no stop will come.
             events.append(in_flight(span, "caller", "(caller)", ts, until=inf))
@@ -335,7 +275,7 @@ class Trace(Struct):
         return events + self._release()
 
     def _rename(self, span: Span, within: list[Span]) -> list[Event]:
-        event = self.started and _renamed(self.started, span, within)
+        event = self.started and renamed(self.started, span, within)
         return [self._note_start(event)] if event else []
 
     def _note_start(self, event: RunStarted) -> RunStarted:
@@ -351,64 +291,6 @@ class Trace(Struct):
     def _release(self) -> list[Event]:
         held, self.held = self.held, ()
         return list(held)
-
-
-def _run_started(spans: list[Span], earlier: RunStarted | None, ts: float) -> RunStarted:
-    """`spans` go from the innermost out, and the outermost word stands."""
-    first = spans[0]
-    started = earlier or RunStarted(
-        run_id=first.trace_id,
-        ts=ts,
-        agent=first.service,
-        expects_outcome=False,
-        trace_id=first.first_trace or first.trace_id,
-        chain_id=first.trace_id,
-    )
-    agent, labels = started.agent, started.labels or {}
-    if first.service:
-        labels = {"service": first.service} | labels
-    for span in spans:
-        if agent in (None, span.service):
-            agent = span.title or agent
-        agent, labels, started = span.agent or agent, labels | span.labels, replace(started, **span.declared)
-    labels = dict(islice(labels.items(), MAX_LABELS))
-    return replace(started, ts=ts, id=f"{first.id}:start", agent=agent, labels=labels or None)
-
-
-def _renamed(started: RunStarted, span: Span, within: list[Span]) -> RunStarted | None:
-    """A call names the agent now at work. Often only the outermost span knows the run's other names."""
-    if span.role == "tool":
-        labels = (
-            {blindness.LABEL: span.blind} if span.blind and len(started.labels or ()) < MAX_LABELS else {}
-        )
-        name = _name_of_caller(span, within) or started.agent
-        event = replace(
-            started,
-            ts=span.end,
-            id=f"{span.id}:handoff",
-            agent=name,
-            labels=labels | (started.labels or {}) or None,
-        )
-    else:
-        event = _run_started([span], started, span.end)
-    return None if replace(event, ts=started.ts, id=started.id) == started else event
-
-
-def _child_started(parent: RunStarted, call: Span, within: list[Span]) -> RunStarted:
-    """In a chain of its own: sub-agents that share out one job may well all read the same things."""
-    run_id, agent = call.trace_id, _name_of_caller(call, within) or parent.agent
-    names: dict[str, Any] = {
-        "run_id": run_id,
-        "chain_id": run_id,
-        "parent_run_id": parent.run_id,
-        "agent": agent,
-    }
-    return replace(parent, ts=call.start, id=f"{call.id}:start", **names)
-
-
-def _name_of_caller(call: Span, within: list[Span]) -> str | None:
-    agents = [outer for outer in within if outer.role == "agent"]
-    return next(filter(None, (each.agent or each.title for each in (call, *agents[:1]))), None)
 
 
 def _in_order(spans: list[Span]) -> list[tuple[Span, list[Span]]]:

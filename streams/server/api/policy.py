@@ -1,4 +1,4 @@
-"""The smallest change of policy that would have prevented a false alarm, tried on stored history."""
+"""Shows and changes the policy, and finds the smallest change that would have prevented a false alarm."""
 
 import asyncio
 import time
@@ -15,8 +15,9 @@ from runvitals.streams.analysis.calibrate.history import read_history
 from runvitals.streams.analysis.calibrate.remedies import Mark, Remedies, find_marks
 from runvitals.streams.analysis.calibrate.settings import applied
 from runvitals.streams.analysis.calibrate.trial import OutOfTime
+from runvitals.streams.listening import REQUEST_BODY
 from runvitals.streams.log import Arrival, ClockReading
-from runvitals.streams.log.policies import order_of
+from runvitals.streams.log.policies import LoggedPolicy, order_of
 from runvitals.streams.server.api import queries
 from runvitals.streams.server.api.access import caller_of
 from runvitals.streams.server.api.answers import Refusal, json_answer
@@ -24,8 +25,9 @@ from runvitals.streams.server.backends.backend import Backend, Unavailable
 from runvitals.streams.storage.incidents import find_episode, members
 from runvitals.streams.storage.store import Store
 from runvitals.tables.engine import resolves_an_incident
-from runvitals.tables.policy import Policy
+from runvitals.tables.policy import DEFAULT_POLICY, MAX_POLICY_CHARACTERS, Policy, build_policy
 
+MAX_POLICY_BYTES = 1024 * 1024
 TIME_LIMIT_S = 15
 MAX_ASKED = 100
 LATEST_EVENTS = 50_000
@@ -58,7 +60,7 @@ class ApplyRequest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     by: Key | None = None
 
 
-class RemediesApi:
+class PolicyApi:
     def __init__(self, backend: Backend, policy: Policy) -> None:
         """`policy` stands in where the log holds none."""
         self._backend, self._view = backend, backend.view
@@ -66,9 +68,26 @@ class RemediesApi:
         self._one_at_a_time, self._applying = asyncio.Lock(), asyncio.Lock()
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.post("/v1/remedies", self._find), web.post("/v1/remedies/apply", self._apply)]
+        return [
+            web.get("/v1/policy", self._show_policy),
+            web.post("/v1/policy", self._apply_policy),
+            web.post("/v1/remedies", self._find),
+            web.post("/v1/remedies/apply", self._apply_remedy),
+        ]
 
-    async def _apply(self, request: web.Request) -> web.Response:
+    async def _show_policy(self, request: web.Request) -> web.Response:
+        return json_answer(order_of(await self._backend.policy_in_force() or DEFAULT_POLICY))
+
+    async def _apply_policy(self, request: web.Request) -> web.Response:
+        if len(request[REQUEST_BODY]) > MAX_POLICY_BYTES:
+            raise Refusal(400, f"the policy is over the limit of {MAX_POLICY_CHARACTERS} characters")
+        asked = await queries.read_json(request, LoggedPolicy)
+        policy = build_policy(asked.document)
+        order = order_of(policy, live=asked.live, by=caller_of(request).name or asked.by)
+        await self._backend.apply_policy(order)  # the log sets the other fields, and is the record
+        return json_answer({"policy": policy.id})
+
+    async def _apply_remedy(self, request: web.Request) -> web.Response:
         """On top of the policy in force, which may have changed since the offer. Live runs move to it too."""
         asked = await queries.read_json(request, ApplyRequest)
         async with self._applying:
