@@ -1,15 +1,17 @@
-"""This tree and another commit in turn, so that the machine's noise falls on both alike.
+"""This tree and another commit at once on one core, so that the machine's noise falls on both alike.
 
 Both are installed in the same way, and are driven only by their commands and documented names.
 """
 
 import itertools
 import json
-import resource
+import os
 import statistics
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.request import Request, urlopen
 
@@ -40,20 +42,35 @@ print(1e6 * (time.process_time() - began) / len(outputs * 5))
 
 
 def measure(new_stage, scale, commit, names):
-    with tempfile.TemporaryDirectory(prefix="beside-", dir=CACHE) as name, new_stage() as stage:
-        folder = Path(name)
-        sides = install(None, folder / "here"), install(commit, folder / "there")
-        for prepare in (TRIALS[each] for each in names):
-            yield from _compare(prepare(stage, scale), sides, commit)
+    with (
+        tempfile.TemporaryDirectory(prefix="beside-", dir=CACHE) as folder,
+        new_stage() as ours,
+        new_stage() as theirs,
+    ):
+        sides = install(None, Path(folder, "here")), install(commit, Path(folder, "there"))
+        for name in names:
+            trials = [
+                partial(TRIALS[name](stage, scale), programs)
+                for stage, programs in zip((ours, theirs), sides, strict=True)
+            ]
+            yield from _compare([_round(trials, in_turn=name == "hook") for _ in range(ROUNDS)], commit)
 
 
-def _compare(trial, sides, commit):
-    rounds = [[trial(programs) for programs in sides] for _ in range(ROUNDS)]
+def _round(trials, in_turn):
+    """A hook is timed by the clock, so it cannot share its core."""
+    if in_turn:
+        return [trial() for trial in trials]
+    core = {min(os.sched_getaffinity(0))}
+    with ThreadPoolExecutor(2, initializer=os.sched_setaffinity, initargs=(0, core)) as pool:
+        return [each.result() for each in [pool.submit(trial) for trial in trials]]
+
+
+def _compare(rounds, commit):
     for name in rounds[0][0]:
         here, there = (statistics.median(each[side][name] for each in rounds) for side in (0, 1))
         ratios = sorted(ours[name] / theirs[name] for ours, theirs in rounds)
         say(f"{name}: {here:,.2f} against {there:,.2f}; by round, {ratios[0]:.2f} to {ratios[-1]:.2f} times")
-        yield Figure(name, f"{here:,.1f}, or {here / there:.2f} times {commit}'s")
+        yield Figure(name, f"{here:,.1f}, or {statistics.median(ratios):.2f} times {commit}'s")
 
 
 def _log(scale):
@@ -62,10 +79,10 @@ def _log(scale):
 
 
 def _cpu_s(*command):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, stdout=subprocess.DEVNULL, env=clean_environment(), check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=clean_environment()) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return usage.ru_utime + usage.ru_stime
 
 
 def _worker(stage, scale):
@@ -146,18 +163,24 @@ def _hook(stage, scale):
 def _server(stage, scale):
     bodies = [serve.body_of(first) for first in range(0, round(SERVED_RUNS * scale), serve.RUNS_IN_A_REQUEST)]
 
+    def search(pid, ask, questions):
+        meter = Meter(pid)
+        assert all(
+            ask(f"/v1/runs?q=run-{start}&label=team%3Dteam-{team}")["total"] for start, team in questions
+        )
+        return meter.cost(len(questions)).microseconds_each / 1000
+
     def trial(programs):
         with _serving(programs) as (pid, ask):
             meter = Meter(pid)
             ingest = meter.cost(sum(ask("/v1/events", body.encode())["accepted"] for body in bodies))
             ask("/v1/runs")
-            meter = Meter(pid)
-            found = [ask("/v1/runs?q=run-4&label=team%3Dteam-3")["total"] for _ in range(200)]
-            search = meter.cost(len(found))
-        assert all(found)
+            again = search(pid, ask, [(4, 3)] * 500)
+            new = search(pid, ask, list(itertools.product(range(1, 50), range(7))))
         return {
             "the server's ingest, CPU µs an event": ingest.microseconds_each,
-            "the server's search, CPU ms": search.microseconds_each / 1000,
+            "the server's search, asked again, CPU ms": again,
+            "the server's search, each one new, CPU ms": new,
         }
 
     return trial
