@@ -88,29 +88,35 @@ class RunFold:
                 return run
         run.resent = False
 
-        clock, was, is_back = run.clock, run.loop.row, False
+        clock = run.clock
         rules = run.rules if run.policy.varies else run.policy.defaults
-        is_routine = run.untroubled and kind in _ROUTINE
-        # Spans and backlogs come late, and within this `follow_lag` finds no slow clock in that.
-        leeway_s = JITTER_S if clock.lag_s else rules.max_skew_s
-        if is_routine and at <= clock.wake_at and -JITTER_S <= observed_at - at - clock.lag_s <= leeway_s:
+        lag_s = observed_at - at
+        if (
+            run.untroubled
+            and kind in _ROUTINE
+            and at <= clock.wake_at
+            and at <= observed_at + rules.max_skew_s
+        ):
+            if (clock.lag_s or lag_s > rules.max_skew_s) and abs(lag_s - clock.lag_s) > JITTER_S:
+                follow_lag(run, at, observed_at, rules)
             clock.arrive(at, observed_at)
             run.heard_at = clock.now
+            HANDLERS[kind](run, event, at, rules)
+            if run.untroubled:
+                run.due_at = clock.observed_wake() + rules.tick_grace_s
+                if kind in ON_ROUTINE and self.signaller is not None:
+                    ON_ROUTINE[kind](self.signaller, run, event, lag_s > LATE_S)
+                return run
+            was, is_back = run.loop.row, False
         else:
-            was = was if run.task.stop.final is None else "ended"
+            was = run.loop.row if run.task.stop.final is None else "ended"
             if (own_time := _move_clock(run, event, observed_at, rules, changes)) is None:
                 return self.apply(None, event, observed_at, changes)
             is_back = run.alarmed_late and kind not in _FROM_OUTSIDE and clock.ticking and not clock.is_late()
-            at, is_routine = own_time, kind in _ROUTINE and not clock.skewed
-        HANDLERS[kind](run, event, at, rules)
-        if is_routine and run.untroubled:
-            run.due_at = clock.observed_wake() + rules.tick_grace_s
-            if kind in ON_ROUTINE and self.signaller is not None:
-                ON_ROUTINE[kind](self.signaller, run, event, observed_at - at > LATE_S)
-        else:
-            _judge_event(run, event, is_back, changes)
-            if self.signaller is not None:
-                self.signaller.note(run, event, observed_at, was)
+            HANDLERS[kind](run, event, own_time, rules)
+        _judge_event(run, event, is_back, changes)
+        if self.signaller is not None:
+            self.signaller.note(run, event, observed_at, was)
         return run
 
     def tick(self, run: Run, now: float, changes: list[VerdictChange]) -> Run | None:
@@ -267,7 +273,7 @@ def is_untroubled(run: Run, rules: Rules) -> bool:
         and run.agent_is_known
         and clock.ticking
         and task.polling_since is None
-        and not (task.stop.paused or clock.skewed or run.alarmed_late or rules.max_skew_s < JITTER_S)
+        and not (task.stop.paused or clock.skewed or run.alarmed_late)
         # Neither of its timers may be waiting on a call in flight.
         and not (can_stall(run) and clock.passed(task.idle_since + rules.stall_s))
         and not clock.passed(run.heard_at + rules.silence_s)

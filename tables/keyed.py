@@ -74,7 +74,6 @@ class KeyedTable(Generic[State, Item]):
         state: Any = self.states.get(key)
         if type(state) is Packed:
             state = self.unpacked(key, at)
-        was_due_at = inf if state is None else state.due_at
         try:
             new = self.fold.apply(state, item, at, self.changes)
         except Exception as error:  # a log would deliver the item again, so ending here would be a crash loop
@@ -82,7 +81,7 @@ class KeyedTable(Generic[State, Item]):
             return None
         if new is not state or new is None:
             self.put(key, new)
-        elif new.due_at < was_due_at:
+        else:
             self.schedule.moved[key] = new.due_at
         self.unsaved.add(key)
         return new

@@ -78,9 +78,10 @@ class RunPartition(Partition):
         return self._with_news
 
     def _judge_records(self, records: list[ConsumerRecord]) -> None:
-        table, offsets, held, counts = self.table, self.offsets, self._held, self._output.counts
-        items: list[Any] = [classify(one, self._output.events_partitions, offsets) for one in records]
-        spent = defaultdict[str | None, int](int)
+        table, offsets, held, output = self.table, self.offsets, self._held, self._output
+        partitions, feed = output.events_partitions, table.feed
+        items: list[Any] = [classify(record, partitions, offsets) for record in records]
+        events, spent = 0, defaultdict[str | None, int](int)
         for record, event in zip(records, items, strict=True):
             if type(event) not in _EVENT_KINDS and not (event := self._take_other(event, record)):
                 continue
@@ -88,15 +89,16 @@ class RunPartition(Partition):
             if offset <= offsets.get(run_id, -1):
                 continue
             offsets[run_id] = offset
-            run = table.feed(run_id, event, dated_back(event.ts, at, held[offset]) if offset in held else at)
+            run = feed(run_id, event, dated_back(event.ts, at, held[offset]) if offset in held else at)
             if table.changes:
                 self._send_verdicts(run_id)
             if run is None or not run.resent:
-                counts.events += 1
+                events += 1
                 if type(event) in _SPENDERS and (tokens := event.tokens):
-                    spent[run.identity.agent if run else None] += tokens
+                    spent[None if run is None else run.identity.agent] += tokens
+        output.counts.events += events
         for agent, tokens in spent.items():
-            counts.note_tokens(agent, tokens)
+            output.counts.note_tokens(agent, tokens)
 
     def resume(self, committed: ResumePoint | None, changelog_end: int) -> None:
         if committed is not None and committed.position > self.position:

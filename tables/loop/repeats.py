@@ -26,15 +26,14 @@ class CycleWindow(Struct, array_like=True, gc=False):
             # A batch may look broken until its last call is in, so only its end breaks the count.
             if not self.period:
                 self.windows_held = 0
-            self.batch, self.batch_size = batch, 0
-        if self.batch_size:
-            starts, ring = self.batch_starts * 2, self._with_in_its_batch(signature)
-        else:
+            self.batch, self.batch_size = batch, 1
             starts, ring = self.batch_starts * 2 + 1, self.signatures + signature
+        else:
+            starts, ring = self.batch_starts * 2, self._with_in_its_batch(signature)
+            self.batch_size += 1
         length = 2 * rules.max_period + 1
         self.batch_starts = starts % (1 << length)
-        self.signatures = ring[-(WIDTH * length) :]
-        self.batch_size += 1
+        self.signatures = ring[-WIDTH * length :]
         if quiet and signature != ABSENT:
             self.quiet_steps += 1
             self.tools = (*self.tools, tool)[-rules.max_period :]
