@@ -12,8 +12,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
-from urllib.request import Request, urlopen
 
 from tests.bench import hook, serve, tool_output, workload
 from tests.bench.figures import Figure, Meter, say
@@ -189,10 +189,11 @@ def _server(stage, scale):
 @contextmanager
 def _serving(programs):
     (port,) = free_ports(1)
+    connection = HTTPConnection("127.0.0.1", port)  # kept open, as by a browser or a client
 
     def ask(path, body=None):
-        with urlopen(Request(f"http://127.0.0.1:{port}{path}", body)) as answer:
-            return json.load(answer)
+        connection.request("POST" if body else "GET", path, body)
+        return json.load(connection.getresponse())
 
     with tempfile.TemporaryDirectory() as data, tempfile.NamedTemporaryFile() as log:
         command = [programs / "runvitals", "serve", "--quiet", "--port", str(port), "--data", data]
@@ -201,6 +202,7 @@ def _serving(programs):
                 eventually(lambda: "is at" in Path(log.name).read_text(), Path(log.name).read_text)
                 yield server.pid, ask
             finally:
+                connection.close()
                 server.kill()
 
 
