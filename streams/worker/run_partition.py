@@ -14,7 +14,6 @@ from runvitals.streams.log.events_topic import (
     Forwarded,
     Misplaced,
     PartitionClock,
-    Tick,
     classify,
     dated_back,
     observed_at,
@@ -34,9 +33,8 @@ WATERMARK_SLACK_S = 1
 
 _EVENT_KINDS = frozenset(EVENT_TYPES.values())
 """`isinstance` is slow on structs, which have a metaclass."""
-_DECODED_AT_ONCE = 512
-"""Decoding and judging in turn evict each other's code from the CPU's cache, and a whole batch its data."""
-_SPENDERS = frozenset({Action, ModelCall})
+_Events = list[tuple[Event, int, float]]
+"""Of one run, each with its offset and its append time."""
 
 
 class RunPartition(Partition):
@@ -64,41 +62,42 @@ class RunPartition(Partition):
         self._held: dict[int, float] = {}
         """The records of the batch in hand that came just after an outage."""
         self._with_news: set[str] = set()
+        self._tokens = defaultdict[str | None, int](int)
+        """What each agent has spent in the batch in hand."""
 
     def judge(self, batch: Batch) -> set[str]:
         self._with_news = set()
         self._held = self._clock.read(batch.records)
         self._find_policy(batch.start)
-        for start in range(0, len(batch.records), _DECODED_AT_ONCE):
-            self._judge_records(batch.records[start : start + _DECODED_AT_ONCE])
+        offsets, count = self.offsets, self._output.events_partitions
+        by_run: dict[str, _Events] = {}
+        for record in batch.records:
+            item: Any = classify(record, count, offsets)
+            if type(item) in _EVENT_KINDS:
+                if (events := by_run.get(item.run_id)) is None:
+                    events = by_run[item.run_id] = []
+                    offsets.setdefault(item.run_id, -1)  # so that its id is hashed only once
+                events.append((item, record.offset, record.timestamp / 1000))
+                continue
+            self._apply_all(by_run)
+            if isinstance(item, Forwarded):
+                self._apply_forwarded(item, record)
+            elif isinstance(item, Misplaced):
+                self._output.forward(record, item)
+            elif isinstance(item, Bad):
+                self._output.reject("invalid", record, item)
+            else:
+                self._tick(record)
+                if item.order is not None:
+                    self._follow(item.order, record)
+        self._apply_all(by_run)
         self.position = batch.end
+        while self._tokens:
+            self._output.counts.note_tokens(*self._tokens.popitem())
         if batch.records:
             self.observed_at = observed_at(batch.records[-1])
             self._raise_watermark(batch.records[-1])
         return self._with_news
-
-    def _judge_records(self, records: list[ConsumerRecord]) -> None:
-        table, offsets, held, output = self.table, self.offsets, self._held, self._output
-        partitions, feed = output.events_partitions, table.feed
-        items: list[Any] = [classify(record, partitions, offsets) for record in records]
-        events, spent = 0, defaultdict[str | None, int](int)
-        for record, event in zip(records, items, strict=True):
-            if type(event) not in _EVENT_KINDS and not (event := self._take_other(event, record)):
-                continue
-            run_id, offset, at = event.run_id, record.offset, record.timestamp / 1000
-            if offset <= offsets.get(run_id, -1):
-                continue
-            offsets[run_id] = offset
-            run = feed(run_id, event, dated_back(event.ts, at, held[offset]) if offset in held else at)
-            if table.changes:
-                self._send_verdicts(run_id)
-            if run is None or not run.resent:
-                events += 1
-                if type(event) in _SPENDERS and (tokens := event.tokens):
-                    spent[None if run is None else run.identity.agent] += tokens
-        output.counts.events += events
-        for agent, tokens in spent.items():
-            output.counts.note_tokens(agent, tokens)
 
     def resume(self, committed: ResumePoint | None, changelog_end: int) -> None:
         if committed is not None and committed.position > self.position:
@@ -152,23 +151,38 @@ class RunPartition(Partition):
         self._fold.adopt(logged.policy, logged.live, schedules, logged.observed_at or 0)
         self._output.policy(logged, is_new)
 
-    def _take_other(self, item: Forwarded | Misplaced | Bad | Tick, record: ConsumerRecord) -> Event | None:
-        """Returns a forwarded event. Forwards are in order, so one from an earlier origin is a repeat."""
-        if isinstance(item, Forwarded):
-            event, (source, offset) = item
-            origins = self.origins.get(event.run_id, {})
-            if offset > origins.get(source, -1) and record.offset > self.offsets.get(event.run_id, -1):
-                self.origins[event.run_id] = origins | {source: offset}
-                return event
-        elif isinstance(item, Misplaced):
-            self._output.forward(record, item)
-        elif isinstance(item, Bad):
-            self._output.reject("invalid", record, item)
-        else:
-            self._tick(record)
-            if item.order is not None:
-                self._follow(item.order, record)
-        return None
+    def _apply_all(self, by_run: dict[str, _Events]) -> None:
+        """A run at a time, as most of what its event costs is fetching the run from memory."""
+        for run_id in list(by_run):
+            self._apply(run_id, by_run.pop(run_id))
+
+    def _apply(self, run_id: str, events: _Events) -> int:
+        """Returns how many of the records the run had not had already."""
+        table, offsets, held = self.table, self.offsets, self._held
+        had, resent = offsets.get(run_id, -1), 0
+        if events[0][1] <= had:
+            events = [one for one in events if one[1] > had]
+        for event, offset, at in events:
+            offsets[run_id] = offset
+            if held and offset in held:
+                at = dated_back(event.ts, at, held[offset])
+            run = table.feed(run_id, event, at)
+            if table.changes:
+                self._send_verdicts(run_id)
+            if run is not None and run.resent:
+                resent += 1
+            elif (type(event) is Action or type(event) is ModelCall) and (tokens := event.tokens):
+                self._tokens[run.identity.agent if run else None] += tokens
+        self._output.counts.events += len(events) - resent
+        return len(events)
+
+    def _apply_forwarded(self, forwarded: Forwarded, record: ConsumerRecord) -> None:
+        """A worker forwards in order, so an origin that is not above the last one is a repeat."""
+        event, (source, offset) = forwarded
+        origins = self.origins.get(event.run_id, {})
+        events = [(event, record.offset, observed_at(record))]
+        if offset > origins.get(source, -1) and self._apply(event.run_id, events):
+            self.origins[event.run_id] = origins | {source: offset}
 
     def _tick(self, record: ConsumerRecord) -> None:
         if record.offset in self._held:
