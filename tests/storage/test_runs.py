@@ -1,5 +1,6 @@
 """The tables of runs and alarms, as the real fold fills them."""
 
+import json
 import random
 import sqlite3
 from collections import Counter
@@ -300,3 +301,20 @@ def test_a_resolved_loop_goes_on_until_the_run_moves(server):
     assert [one["verdict"] for one in server.run("run")["verdicts"] if one["goes_on"]] == ["resolved"]
     server.send(moved("run"))
     assert not any(one["goes_on"] for one in server.run("run")["verdicts"])
+
+
+def test_a_kept_row_follows_its_run(server):
+    known, groups = {}, []
+    for change in (
+        lambda: server.send(*looping("run")),
+        lambda: server.mute(Mute(run_id="run", until=server.now + 60, since=server.now, by="ana")),
+        lambda: server.send(event("resolution", "run", check="loop", by="ana")),
+        lambda: server.send(event("run_stopped", "run", cause="natural")),
+    ):
+        change()
+        page = runs.page_of_runs(server.store, runs.RunFilter(), 10)
+        for _ in range(2):
+            (row,) = runs.rows_of(server.store, page, known)
+            assert json.loads(bytes(row)) == server.run("run")
+        groups.append(server.run("run")["group"])
+    assert groups == ["critical", "muted", "running", "ended"]
