@@ -15,8 +15,6 @@ class Figure(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """Costs of one log sort by their CPU time."""
-
     events: int
     cpu_s: float
     wall_s: float
@@ -32,6 +30,11 @@ class Cost(NamedTuple):
     @property
     def microseconds_each(self):
         return 1e6 * self.cpu_s / self.events
+
+
+def median_cost(costs):
+    """By CPU time alone: each round's ticks add a few events to the log."""
+    return sorted(costs, key=lambda cost: cost.cpu_s)[len(costs) // 2]
 
 
 class Meter:

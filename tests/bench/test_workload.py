@@ -11,6 +11,7 @@ from runvitals.tables.run import RESENT_IDS, EarlierIds
 from runvitals.wire import decode_event
 from tests.bench import workload
 from tests.bench.capacity import FULL_WINDOWS
+from tests.bench.figures import Cost, median_cost
 
 
 def judge(table, records):
@@ -44,3 +45,8 @@ def test_only_the_ids_of_recent_events_grow_once_the_windows_are_full():
     assert half[0] + 500 < full[0]
     assert abs(longest[0] - full[0]) < 32  # a tool's name differs, and counts take more bytes
     assert abs(longest[1] - longer[1]) < 32
+
+
+def test_the_median_round_is_chosen_by_its_cpu_time():
+    rounds = [Cost(events=1000 + ticks, cpu_s=cpu_s, wall_s=1) for ticks, cpu_s in enumerate((12.6, 9.5, 13))]
+    assert median_cost(rounds).cpu_s == 12.6

@@ -2,7 +2,6 @@
 
 import itertools
 import multiprocessing
-import statistics
 import subprocess
 import sys
 import uuid
@@ -13,7 +12,7 @@ from rich.table import Table
 
 from tests.bench import workload
 from tests.bench.baselines.limits import fold_in_memory, read_and_parse
-from tests.bench.figures import Figure, Meter, console, say
+from tests.bench.figures import Figure, Meter, console, median_cost, say
 from tests.support.processes import eventually
 
 LIVE_RUNS = 10_000
@@ -32,7 +31,7 @@ def measure(new_stage, scale):
         fold, verdicts = _in_a_fresh_process(fold_in_memory, log)
         say(f"{count:,} events give {len(verdicts):,} verdict changes, which each pipeline must match")
         rounds = [_run_round(stage, count, verdicts) for _ in range(ROUNDS)]
-        limit, ours, runs_only, quix = map(statistics.median_high, zip(*rounds, strict=True))
+        limit, ours, runs_only, quix = map(median_cost, zip(*rounds, strict=True))
         faust = _run_baseline(stage, "stock_faust", verdicts)
     _print_costs(
         {
