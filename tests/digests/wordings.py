@@ -53,6 +53,7 @@ COMPLAINTS += [{"data": None, "errors": [{"message": "The title is missing"}]}]
 NO_COMPLAINTS = [{"id": 7, "status": "failed"}, {"errors": []}, {"errors": ["Row 3"], "imported": 9}]
 NO_COMPLAINTS += ["Created the error report", "Error report sent.", "The exception log has been saved"]
 STILL_FAILURES = ["Error report not sent", "Completed with errors", "Received an error response"]
+STILL_FAILURES += ["Fatal crash. Error report saved.", "Created the error report, but failed to send it"]
 
 STEPS = [
     *({"tool": "tool", "arguments": {}, "result": each} for each in COMPLAINTS + NO_COMPLAINTS),

@@ -60,7 +60,8 @@ _NO_FAILURE = Pattern(
     r"|\b[01] err[oe]|(?:errors|failures|failed)[:=] ?\d|fehler: 0\b"
     r"|\d ?[个件개] ?[の]?(?:错误|失败|エラー|失敗|오류|실패)|(?:失败|失敗|실패)[:= ]{0,3}\d"
     r"|error(?: rate|[ :=]{1,3}\d+\.\d)"  # a measurement
-    rf"|^(?:successfully )?{_DONE} (?:\w+ ){{0,2}}{_OF_ERRORS}|{_OF_ERRORS} (?:was |has been )?{_DONE}"
+    rf"|^(?!.* but )(?:successfully |the )?(?:{_DONE} (?:\w+ ){{0,2}}{_OF_ERRORS}"
+    rf"|{_OF_ERRORS} (?:was |has been )?{_DONE})"
     r"|(?:tasa|taxa|taux) d[e'] ?err|(?:错误|失败|エラー)率|오류율"
     r"|^(?:[^ :]*:)?\d+[:\t|\u2192]",  # a numbered line, shown from a file
 )

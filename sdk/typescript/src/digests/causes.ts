@@ -73,7 +73,9 @@ const NO_FAILURE = anyOf(
   /\b[01] err[oe]|(?:errors|failures|failed)[:=] ?\d|fehler: 0\b/,
   /\d ?[个件개] ?[の]?(?:错误|失败|エラー|失敗|오류|실패)|(?:失败|失敗|실패)[:= ]{0,3}\d/,
   /error(?: rate|[ :=]{1,3}\d+\.\d)/, // a measurement
-  new RegExp(`^(?:successfully )?${DONE} (?:\\w+ ){0,2}${OF_ERRORS}|${OF_ERRORS} (?:was |has been )?${DONE}`),
+  new RegExp(
+    `^(?!.* but )(?:successfully |the )?(?:${DONE} (?:\\w+ ){0,2}${OF_ERRORS}|${OF_ERRORS} (?:was |has been )?${DONE})`,
+  ),
   /(?:tasa|taxa|taux) d[e'] ?err|(?:错误|失败|エラー)率|오류율/,
   /^(?:[^ :]*:)?\d+[:\t|\u2192]/, // a numbered line, shown from a file
 );
