@@ -6,6 +6,8 @@ from typing import NamedTuple
 import psutil
 from rich.console import Console
 
+from tests.support.caps import cpu_s
+
 console = Console(width=110)
 
 
@@ -43,17 +45,13 @@ class Meter:
     def __init__(self, pid=None):
         self._process = psutil.Process(pid)
         self.began_at = time.time()
-        self._cpu_before = self._cpu_s()
+        self._cpu_before = cpu_s(self._process.pid)
 
     def cost(self, events):
-        return Cost(events, self._cpu_s() - self._cpu_before, time.time() - self.began_at)
+        return Cost(events, cpu_s(self._process.pid) - self._cpu_before, time.time() - self.began_at)
 
     def resident_bytes(self):
         return self._process.memory_info().rss
-
-    def _cpu_s(self):
-        times = self._process.cpu_times()
-        return times.user + times.system
 
 
 def say(message):
