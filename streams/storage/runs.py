@@ -213,19 +213,23 @@ def rows_of(store: Store, page: RunPage, known: dict[bytes, msgspec.Raw]) -> lis
     new = {one: _decode(one) for one in page.packed if one not in known}
     fleeting: dict[bytes, msgspec.Raw] = {}
     for (packed, run), row in zip(new.items(), describe_runs(store, list(new.values())), strict=True):
-        asks_its_state = not run.ended and "resolved" in [one.verdict for one in run.standing]
-        (fleeting if asks_its_state else known)[packed] = msgspec.Raw(msgspec.json.encode(row))
+        (fleeting if _may_go_on(run) else known)[packed] = msgspec.Raw(msgspec.json.encode(row))
     return [known.get(packed) or fleeting[packed] for packed in page.packed]
+
+
+def _may_go_on(run: RunSummary) -> bool:
+    """Whether it has a resolved verdict whose trouble may last, which only its state can tell."""
+    return not run.ended and any(one.verdict == "resolved" for one in run.standing)
 
 
 def _describe_run(
     store: Store, run: RunSummary, shown: list[CurrentVerdict], bodies: dict[int, bytes]
 ) -> dict[str, Any]:
     verdicts, who = [_describe_verdict(one, bodies[one.position]) for one in shown], run.identity
-    for verdict in verdicts:
-        if verdict["verdict"] == "resolved" and not run.ended and (state := store.saved_run(run.run_id)):
-            present = findings(state).get((verdict["check"], verdict["subject"]))
-            verdict["goes_on"] = bool(present and present.goes_on)
+    if _may_go_on(run) and (state := store.saved_run(run.run_id)):
+        lasting = {key for key, present in findings(state).items() if present.goes_on}
+        for verdict, one in zip(verdicts, shown, strict=True):
+            verdict["goes_on"] = one.verdict == "resolved" and (one.check, one.subject) in lasting
     return {
         "run_id": run.run_id,
         "agent": who.agent,
