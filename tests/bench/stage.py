@@ -113,5 +113,7 @@ class Stage:
 
     def _committed(self, group, topic):
         (answer,) = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]).values()
+        if answer.exception():
+            return 0  # a new broker is still loading its groups; a lasting error ends as a stall
         offsets = answer.result().topic_partitions
         return sum(max(0, each.offset) for each in offsets if each.topic == topic)
