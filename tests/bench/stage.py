@@ -5,7 +5,13 @@ import time
 import uuid
 from contextlib import closing, contextmanager
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient
 
 from runvitals.kafka import KafkaSettings
@@ -113,7 +119,7 @@ class Stage:
 
     def _committed(self, group, topic):
         (answer,) = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]).values()
-        if answer.exception():
-            return 0  # a new broker is still loading its groups; a lasting error ends as a stall
+        if (error := answer.exception()) and error.args[0].code() == KafkaError.COORDINATOR_LOAD_IN_PROGRESS:
+            return 0  # a new broker is still loading its groups
         offsets = answer.result().topic_partitions
         return sum(max(0, each.offset) for each in offsets if each.topic == topic)
