@@ -1,6 +1,6 @@
-"""Plain numbers as Prometheus metrics. Its own counters take a lock at each step."""
+"""Plain numbers as Prometheus metrics. Its own counters take a lock at each step, and a `Counter` is slow too."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -26,10 +26,10 @@ def _family(
 gauge, counter = partial(_family, GaugeMetricFamily), partial(_family, CounterMetricFamily)
 
 
-def usual_verdicts(checks: Mapping[str, Check]) -> Counter[tuple[str, str, str]]:
+def usual_verdicts(checks: Mapping[str, Check]) -> dict[tuple[str, str, str], int]:
     """At zero, so that Prometheus sees the first of each as an increase."""
     rows = ((name, row, level) for name, check in checks.items() for row, level in check.rows.items())
-    return Counter({(check, row.partition(":")[0], level): 0 for check, row, level in rows})
+    return defaultdict(int, {(check, row.partition(":")[0], level): 0 for check, row, level in rows})
 
 
 class RunCounts:
@@ -37,7 +37,7 @@ class RunCounts:
 
     def __init__(self) -> None:
         self.verdicts = usual_verdicts(RUN_CHECKS)
-        self.starts, self.tokens = Counter[str](), Counter[str]()
+        self.starts, self.tokens = defaultdict[str, int](int), defaultdict[str, int](int)
         self._started_at: dict[str, float] = {}
 
     def note_start(self, agent: str | None, at: float, *, is_news: bool = True) -> None:

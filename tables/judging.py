@@ -243,8 +243,8 @@ def write(run: Run, pending: list[PendingChange], changes: list[VerdictChange]) 
         # The id covers every other byte, so two records with one id cannot disagree.
         change.id = xxh3_64_hexdigest(_pack((change, round(run.opened_at * 1000))))
         changes.append(change)
-    if run.clock.is_late() and any(needs_a_person(made.severity) for made in pending):
-        run.alarmed_late = True
+        if needs_a_person(made.severity) and run.clock.is_late():
+            run.alarmed_late = True
 
 
 def _completed(run: Run, made: PendingChange) -> Finding:

@@ -102,6 +102,7 @@ async def _prepare(
     # They share the worker's event loop, so a blocked worker looks blocked.
     (health := web.Application()).add_routes(health_routes(registry, lambda: "ok", watchdog.readiness))
     await resources.enter_async_context(serving(listener, health))
+    app = build_app(kafka, options, pipeline, intake)
     by = f"started with the policy {policy.id}" if policy else "by the policy in force"
     log.info(f"judging {kafka.events_topic} at {kafka.broker}, {by}")
     log.info(f"health and metrics on {url_of(listener)}")
@@ -113,7 +114,7 @@ async def _prepare(
                 watchdog.watch(), watch_partitions(kafka, producer.client, output.partitions)
             )
 
-    return build_app(kafka, options, pipeline, intake), watch
+    return app, watch
 
 
 def group_options(kafka: KafkaSettings, session_timeout_s: float) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Collection, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
@@ -49,14 +49,15 @@ class Fetched(Struct, gc=False):
     timestamp: int
     key: bytes | None
     value: bytes | None
-    headers: list[tuple[str, bytes]]
+    headers: Sequence[tuple[str, bytes]]
 
 
 def fetch_light_records() -> None:
     """For every consumer in the process, so only a worker's own process may call it."""
 
     def build(batch: object, at: TopicPartition, raw: Any) -> Fetched:
-        return Fetched(at.topic, at.partition, raw.offset, raw.timestamp, raw.key, raw.value, raw.headers)
+        headers = raw.headers or ()  # so that no empty list is kept for each record
+        return Fetched(at.topic, at.partition, raw.offset, raw.timestamp, raw.key, raw.value, headers)
 
     build_records_with(build)
 

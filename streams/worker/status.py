@@ -133,7 +133,7 @@ class Watchdog(Collector):
     def _log_progress(self, snapshot: Snapshot, now: float) -> None:
         if now - self._logged_at < PROGRESS_S:
             return
-        totals = self._counts.events, self._counts.verdicts.total(), self._counts.rejects.total()
+        totals = self._counts.events, sum(self._counts.verdicts.values()), self._counts.rejects.total()
         events, verdicts, rejects = (new - old for new, old in zip(totals, self._logged_totals, strict=True))
         if snapshot.not_ready == _RESTORING:
             log.info(f"restoring state: {snapshot.live_runs:,} runs so far")

@@ -30,7 +30,7 @@ class Signaller:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.signals: list[Signal] = []
-        self._succeeded_in: set[tuple[str, float]] = set()
+        self._succeeded_in: set[tuple[str, int]] = set()
         """Each tool, with the seconds for which it has been told."""
 
     def take(self) -> list[Signal]:
@@ -67,7 +67,7 @@ class Signaller:
         if call.error_class:
             if not (call.found_nothing or _NOT_FOUND(call.error_class)):
                 self._on_call(run, call.tool, call.error_class, late)
-        elif (call.tool, run.clock.arrived_at // 1) not in self._succeeded_in:
+        elif (call.tool, int(run.clock.arrived_at)) not in self._succeeded_in:
             self._on_call(run, call.tool, None, late)
         if call.progress and run.chain:
             self._on_progress(run, call, late)
@@ -167,9 +167,9 @@ class Signaller:
 
     def _on_call(self, run: Run, tool: str, error_class: str | None, late: bool) -> None:
         if not error_class:
-            if (tool, second := run.clock.arrived_at // 1) not in self._succeeded_in:
+            if (tool, second := int(run.clock.arrived_at)) not in self._succeeded_in:
                 self._succeeded_in.add((tool, second))
-                self.signals.append(said.Succeeded(group=tool, stamp=second))
+                self.signals.append(said.Succeeded(group=tool, stamp=float(second)))
         elif not (late or error_class in _NO_FAULT):
             is_watched = run.policy.tool_rules(tool).outage
             if is_watched or (is_watched is None and run.rules.outage and not is_a_shell(tool)):

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from runvitals.events import UserInput
 from runvitals.tables.clock import RunTime
-from runvitals.tables.compact import fingerprint, pushed, refreshed, values_of
+from runvitals.tables.compact import fingerprint, plain_stores, pushed, refreshed, values_of
 from runvitals.tables.loop.evidence import Evidence, Totals
 from runvitals.tables.loop.window import Window
 from runvitals.tables.policy.rules import Rules
@@ -38,6 +38,7 @@ class LastTurn(Struct, array_like=True, gc=False):
     at_evidence: Totals
 
 
+@plain_stores
 class EarlierLives(Struct, array_like=True, gc=False):
     starts: tuple[Start, ...] = ()
     """From the last life that got somewhere."""

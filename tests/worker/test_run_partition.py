@@ -126,4 +126,4 @@ def test_a_batch_that_was_sent_again_counts_once_in_the_metrics():
 
     desk.fold([record(offset, (None, value, [])) for offset, value in enumerate(values * 2)])
 
-    assert (desk.counts.events, desk.counts.tokens.total()) == (3, 21)
+    assert (desk.counts.events, sum(desk.counts.tokens.values())) == (3, 21)
