@@ -1,4 +1,4 @@
-"""Plain numbers as Prometheus metrics. Its own counters take a lock at each step, and a `Counter` is slow too."""
+"""Plain numbers as Prometheus metrics. Its own counters take a lock at each step, and `Counter` is slow."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -99,11 +99,15 @@ class RunFold:
         ):
             if (clock.lag_s or lag_s > rules.max_skew_s) and abs(lag_s - clock.lag_s) > JITTER_S:
                 follow_lag(run, at, observed_at, rules)
-            clock.arrive(at, observed_at)
+            if at > clock.now and observed_at >= clock.arrived_at:  # `arrive`, without the call
+                clock.now = clock.horizon = clock.now_at_arrival = at
+                clock.arrived_at = observed_at
+            else:
+                clock.arrive(at, observed_at)
             run.heard_at = clock.now
             HANDLERS[kind](run, event, at, rules)
             if run.untroubled:
-                run.due_at = clock.observed_wake() + rules.tick_grace_s
+                run.due_at = clock.arrived_at + (clock.wake_at - clock.now) + rules.tick_grace_s
                 if kind in ON_ROUTINE and self.signaller is not None:
                     ON_ROUTINE[kind](self.signaller, run, event, lag_s > LATE_S)
                 return run

@@ -114,8 +114,8 @@ def _leaves_a_loop(run: Run) -> bool:
 
 def _is_scheduled(run: Run) -> bool:
     """The policy expects it to start over, and it may well find nothing new."""
-    who = run.identity
-    return any(job.matches(who.agent, who.task_class, who.labels) for job in run.policy.schedules.values())
+    who, jobs = run.identity, run.policy.schedules
+    return bool(jobs) and any(job.matches(who.agent, who.task_class, who.labels) for job in jobs.values())
 
 
 def _count_start(run: Run) -> None:

@@ -74,17 +74,25 @@ class KeyedTable(Generic[State, Item]):
         state: Any = self.states.get(key)
         if type(state) is Packed:
             state = self.unpacked(key, at)
+        new = self.step(key, state, item, at)
+        self.note_changed(key, new)
+        return new
+
+    def step(self, key: str, state: State | None, item: Item, at: float) -> State | None:
+        """For a key's items in a row: begin with its `unpacked` state, and end with `note_changed`."""
         try:
             new = self.fold.apply(state, item, at, self.changes)
         except Exception as error:  # a log would deliver the item again, so ending here would be a crash loop
             self.close(key, state, "fold_failed", at, error)
             return None
-        if new is not state or new is None:
+        if new is not state:
             self.put(key, new)
-        else:
-            self.schedule.moved[key] = new.due_at
-        self.unsaved.add(key)
         return new
+
+    def note_changed(self, key: str, state: State | None) -> None:
+        self.unsaved.add(key)
+        if state is not None:
+            self.schedule.moved[key] = state.due_at
 
     def due(self, now: float) -> Iterator[str]:
         """The keys with a timer before `now`. The schedule alone would also name those that have moved on."""

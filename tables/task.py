@@ -116,6 +116,11 @@ class Task(Struct, array_like=True, gc=False):
         poll = self.last_action.poll if self.last_action is not None else None
         return None if poll is None or clock.passed(poll.until) else poll
 
+    def has_paused(self, at: float, flight: Flight | None, least_s: float) -> bool:
+        """In the call that ended `at`, or in the gap before it unless a model was thinking."""
+        began_at = flight.since if flight else at
+        return at - began_at >= least_s or began_at - (self.stepped_at or began_at) >= least_s
+
     def end_pause(self, now: float) -> None:
         if self.stop.paused:
             self.stop.paused = False

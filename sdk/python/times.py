@@ -23,7 +23,6 @@ def parse_time(text: str) -> float:
     return moment.timestamp()
 
 
-@lru_cache(maxsize=16)  # the records of one event name the same few times
 def format_time(seconds: float) -> str:
     """RFC 3339 in UTC, with a fraction only where there is one."""
     whole, microseconds = divmod(round(seconds * 1_000_000), 1_000_000)

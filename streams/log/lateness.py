@@ -27,7 +27,8 @@ class Judged(NamedTuple):
 
 def run_late_s(run: Run | Packed | None) -> int:
     """Ask just after the fold has made the change. A run with no clock is as late as the epoch is old."""
-    return 0 if type(run) is not Run else max(0, int(run.clock.arrived_at - run.clock.now_at_arrival))
+    late_s = run.clock.arrived_at - run.clock.now_at_arrival if type(run) is Run else 0
+    return int(late_s) if late_s > 0 else 0
 
 
 def late_headers(run: Run | Packed | None) -> list[tuple[str, bytes]]:

@@ -162,17 +162,22 @@ class RunPartition(Partition):
         had, resent = offsets.get(run_id, -1), 0
         if events[0][1] <= had:
             events = [one for one in events if one[1] > had]
+        if not events:
+            return 0
+        if held:
+            events = [(one, n, dated_back(one.ts, at, held[n]) if n in held else at) for one, n, at in events]
+        _, offsets[run_id], at = events[0]
+        run = table.unpacked(run_id, at)
         for event, offset, at in events:
             offsets[run_id] = offset
-            if held and offset in held:
-                at = dated_back(event.ts, at, held[offset])
-            run = table.feed(run_id, event, at)
+            run = table.step(run_id, run, event, at)
             if table.changes:
                 self._send_verdicts(run_id)
             if run is not None and run.resent:
                 resent += 1
             elif (type(event) is Action or type(event) is ModelCall) and (tokens := event.tokens):
                 self._tokens[run.identity.agent if run else None] += tokens
+        table.note_changed(run_id, run)
         self._output.counts.events += len(events) - resent
         return len(events)
 

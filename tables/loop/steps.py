@@ -1,16 +1,15 @@
 """What an action, a model call or a progress report does to a run's evidence and window."""
 
-from functools import lru_cache
-
 from xxhash import xxh3_64_digest
 
 from runvitals.digests.sealing import key_of
 from runvitals.events import Action, ModelCall, Progress
-from runvitals.tables.access import Add, Undeclared, access_by_name
+from runvitals.tables.access import Add, Undeclared
 from runvitals.tables.checks import inferred, spend
 from runvitals.tables.compact import ABSENT, WIDTH, fingerprint, shared_name
 from runvitals.tables.loop.evidence import Basis, LoopSpan, Step, Tally, read_normalizer
 from runvitals.tables.loop.pace import LEAST_SLEEP_S, STEPS_KEPT, Pace
+from runvitals.tables.loop.plain_step import take_plain_step
 from runvitals.tables.loop.window import Cycle, Loop, Reply
 from runvitals.tables.policy.rules import Rules, ToolRules
 from runvitals.tables.run import Run
@@ -36,37 +35,21 @@ def on_action(run: Run, event: Action, at: float, rules: Rules) -> None:
         task.note_call(event.tool, event.error_class)
     if event.normalizer and event.normalizer != task.evidence.normalizer:
         _follow_normalizer(task, event.normalizer)
-    is_usual: object = (
-        run.untroubled
-        and event.signature
-        and not (event.error_class or event.slept_s or task.pace or run.policy.tools or run.undeclared)
-        and (event.access or access_by_name(event.tool)) != "add"
-        and at - (task.stepped_at or at) < rules.paced_s
-        and (flight is None or at - flight.since < rules.paced_s)
-        and not (run.retries.attempts and event.signature in run.retries.attempts)
-    )
-    step = _weigh(task, event, None if is_usual else _note_effect(run, event, at, flight), rules)
-    if is_usual := is_usual and step.basis and task.evidence.moved_at:
-        task.last_action, task.stepped_at = _usual_action(event.tool), at
-    if is_usual or _is_unexcused(run, event, step, at, flight, rules):
-        window = task.window
-        earlier = window.loop
-        window.add(step, rules)
-        if earlier is not None or window.loop is not None:
+    if run.untroubled and take_plain_step(run, event, at, flight, rules):
+        return
+    step = _weigh(task, event, _note_effect(run, event, at, flight), rules)
+    if _is_unexcused(run, event, step, at, flight, rules):
+        earlier = task.window.loop
+        task.window.add(step, rules)
+        if earlier is not None or task.window.loop is not None:
             _follow_loop(run, step, earlier, at)
     if step.is_new:
         if step.basis == "progress":
             task.note_progress(run.clock.now, 0, step.evidence)
         else:
             task.note_new_evidence(run.clock.now, step.evidence)
-        if not is_usual:
-            run.untroubled &= run.loop.row == "working"
-            task.polling_since = run.clock.now if task.last_action and task.last_action.poll else None
-
-
-@lru_cache(maxsize=1024)
-def _usual_action(tool: str) -> LastAction:
-    return LastAction(tool, None, None, None)
+        run.untroubled &= run.loop.row == "working"
+        task.polling_since = run.clock.now if task.last_action and task.last_action.poll else None
 
 
 def _note_effect(run: Run, event: Action, at: float, flight: Flight | None) -> Add | None:
@@ -92,10 +75,8 @@ def _is_unexcused(
         retry = run.retries.infer(event.signature, at, task.idle_since)
     tool = run.policy.tool_rules(event.tool) if run.policy.tools else None
     poll = _poll(task, step, tool, now) if tool else None
-    # The call itself, and the gap before it unless a model was thinking. The policy's time for a poll wins.
-    began_at = flight.since if flight else at
-    paused = max(at - began_at, began_at - (task.stepped_at or began_at)) >= rules.paced_s
-    task.stepped_at = at
+    paused, task.stepped_at = task.has_paused(at, flight, rules.paced_s), at
+    # The policy's time for a poll wins.
     is_paced = _is_paced(run, step, event.slept_s or 0.0, paused) and task.polling_since is None
     counts = retry is None
     if is_paced or poll or (tool and not tool.loop):

@@ -83,11 +83,7 @@ class Window(Struct, array_like=True, gc=False):
         self.steps += 1
         self.acknowledged_in_a_row = self.acknowledged_in_a_row + 1 if step.acknowledged else 0
         cycle, stale = self.cycle, self.stale
-        if step.is_new and not (step.error_class or step.found_nothing):
-            cycle.add(step.tool, step.signature, step.batch, False, rules)
-            stale.add(step.result, ABSENT, None, False, rules)
-        else:
-            self._add_doubtful(step, rules)
+        self._look_for_repeats(step, rules)
         if step.acknowledged and step.has_new_result:
             self.wrote_at, self.recurrence.has_written = self.steps, True
         else:
@@ -107,7 +103,21 @@ class Window(Struct, array_like=True, gc=False):
         ):
             self._confirm(step, step.basis, rules)
 
-    def _add_doubtful(self, step: Step, rules: Rules) -> None:
+    def add_news(
+        self, tool: str, signature: bytes, result: bytes, batch: str | int | None, rules: Rules
+    ) -> None:
+        """What `add` does for a plain new result, while nothing in the window repeats."""
+        self.steps += 1
+        self.acknowledged_in_a_row = 0
+        self.new_results_in_a_row += 1
+        self.cycle.add(tool, signature, batch, False, rules)
+        if (stale := self.stale).errors:
+            stale.add(result, ABSENT, None, False, rules)
+        else:
+            stale.results = (stale.results + result)[-WIDTH * rules.stale_lookback :]
+        self.recurrence.add(result, rules)
+
+    def _look_for_repeats(self, step: Step, rules: Rules) -> None:
         cycle, stale = self.cycle, self.stale
         is_repeat = step.basis is not None and not step.is_new
         is_known_call = step.signature != ABSENT and cycle.signatures.rpartition(step.signature)[1]

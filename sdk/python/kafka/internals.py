@@ -36,7 +36,7 @@ PRIVATE_NAMES = {
     AIOKafkaAdminClient: "_client",
     MessageAccumulator: "_batch_ttl",
     Fetcher: "_fetch_max_wait_ms _fetch_min_bytes",
-    PartitionRecords: "_consumer_record",
+    PartitionRecords: "_consumer_record _records_iterator",
 }
 
 
@@ -62,6 +62,7 @@ async def stop_sending(producer: AIOKafkaProducer) -> None:
 def build_records_with(build: Callable[..., object]) -> None:
     """For every consumer in the process. `build` takes the batch, the partition and the raw record."""
     PartitionRecords._consumer_record = build
+    PartitionRecords.__iter__ = lambda batch: batch._records_iterator  # spares a call for each record
 
 
 def coordinator_of(consumer: AIOKafkaConsumer) -> Any:
