@@ -165,22 +165,23 @@ def _server(stage, scale):
 
     def search(pid, ask, questions):
         meter = Meter(pid)
-        assert all(
-            ask(f"/v1/runs?q=run-{start}&label=team%3Dteam-{team}")["total"] for start, team in questions
-        )
+        assert all(ask(f"/v1/runs?{question}")["total"] for question in questions)
         return meter.cost(len(questions)).microseconds_each / 1000
 
     def trial(programs):
+        labelled = [f"q=run-{start}&label=team%3Dteam-{team}" for start in range(1, 50) for team in range(7)]
         with _serving(programs) as (pid, ask):
             meter = Meter(pid)
             ingest = meter.cost(sum(ask("/v1/events", body.encode())["accepted"] for body in bodies))
             ask("/v1/runs")
-            again = search(pid, ask, [(4, 3)] * 500)
-            new = search(pid, ask, list(itertools.product(range(1, 50), range(7))))
+            again = search(pid, ask, ["q=run-4&label=team%3Dteam-3"] * 500)
+            new = search(pid, ask, labelled)
+            for_a_word = search(pid, ask, [f"q=run-{start}" for start in range(1, 200)])
         return {
             "the server's ingest, CPU µs an event": ingest.microseconds_each,
             "the server's search, asked again, CPU ms": again,
             "the server's search, each one new, CPU ms": new,
+            "the server's search, for a word alone, CPU ms": for_a_word,
         }
 
     return trial
