@@ -2,13 +2,15 @@
 
 from msgspec import Struct
 
-from runvitals.tables.compact import ABSENT, WIDTH, pushed
+from runvitals.tables.compact import ABSENT, WIDTH, plain_stores
 from runvitals.tables.loop.evidence import Step
 
 LEAST_SLEEP_S = 2
 STEPS_KEPT = 32
+_KEPT = slice(-WIDTH * STEPS_KEPT, None)
 
 
+@plain_stores
 class Pace(Struct, array_like=True, gc=False):
     """A task has one only while a pause lies among its latest steps."""
 
@@ -21,7 +23,7 @@ class Pace(Struct, array_like=True, gc=False):
     """Since the last new evidence."""
 
     def is_paced(self, step: Step, slept_s: float, paused: bool) -> bool:
-        """Notes the step, too. `paused` says that it, or the gap before it, was long."""
+        """Call `after` next. `paused` says that it, or the gap before it, was long."""
         if slept_s >= LEAST_SLEEP_S:
             self.since_sleep = self.since_pause = 0
         elif paused:
@@ -33,10 +35,14 @@ class Pace(Struct, array_like=True, gc=False):
         )
         has_paused = not step.error_class and step.signature != ABSENT and step.signature in self.signatures
         has_paused = has_paused and not _among(self.signatures, self.since_pause, step.signature)
-        self.signatures = pushed(self.signatures, step.signature, STEPS_KEPT)
-        self.answers = pushed(self.answers, step.evidence, STEPS_KEPT)
-        self.since_sleep, self.since_pause = self.since_sleep + 1, self.since_pause + 1
         return step.basis is not None and (has_slept or has_paused)
+
+    def after(self, signature: bytes, evidence: bytes) -> "Pace | None":
+        """Notes a step. Returns None once the last pause is too far back."""
+        self.signatures = (self.signatures + signature)[_KEPT]
+        self.answers = (self.answers + evidence)[_KEPT]
+        self.since_sleep, self.since_pause = self.since_sleep + 1, self.since_pause + 1
+        return self if self.since_pause < STEPS_KEPT else None
 
 
 def _among(ring: bytes, steps: int, value: bytes) -> bool:

@@ -7,6 +7,7 @@ from xxhash import xxh3_64_digest
 from runvitals.events import Action
 from runvitals.tables.access import access_by_name
 from runvitals.tables.compact import KEPT
+from runvitals.tables.loop.pace import Pace
 from runvitals.tables.policy.rules import Rules
 from runvitals.tables.run import Run
 from runvitals.tables.task import Flight, LastAction
@@ -23,10 +24,9 @@ def take_plain_step(run: Run, event: Action, at: float, flight: Flight | None, r
         and event.count is None
         and rules.use_results
         and evidence.moved_at
-        and not (window.loop or stale.repeats or task.pace or run.policy.tools or run.undeclared)
+        and not (window.loop or stale.repeats or run.policy.tools or run.undeclared)
         and (action := _plain_action(event.tool))
         and event.access != "add"
-        and not task.has_paused(at, flight, rules.paced_s)
         and not (run.retries.attempts and event.signature in run.retries.attempts)
     ):
         return False
@@ -38,8 +38,13 @@ def take_plain_step(run: Run, event: Action, at: float, flight: Flight | None, r
             return False
         evidence.progress.values = (evidence.progress.values + progress)[KEPT]
     answers.values = (answers.values + result)[KEPT]
+    signature = xxh3_64_digest(event.signature.encode())
+    if (paused := task.has_paused(at, flight, rules.paced_s)) or task.pace:
+        pace = task.pace or Pace(window.cycle.signatures)
+        pace.since_pause, pace.slept_s = 0 if paused else pace.since_pause, 0.0
+        task.pace = pace.after(signature, progress or result)
     task.last_action, task.stepped_at = action, at
-    window.add_news(event.tool, xxh3_64_digest(event.signature.encode()), result, event.batch, rules)
+    window.add_news(event.tool, signature, result, event.batch, rules)
     if progress:
         task.note_progress(run.clock.now, 0, progress)
     else:

@@ -8,7 +8,7 @@ from runvitals.tables.access import Add, Undeclared
 from runvitals.tables.checks import inferred, spend
 from runvitals.tables.compact import ABSENT, WIDTH, fingerprint, shared_name
 from runvitals.tables.loop.evidence import Basis, LoopSpan, Step, Tally, read_normalizer
-from runvitals.tables.loop.pace import LEAST_SLEEP_S, STEPS_KEPT, Pace
+from runvitals.tables.loop.pace import LEAST_SLEEP_S, Pace
 from runvitals.tables.loop.plain_step import take_plain_step
 from runvitals.tables.loop.window import Cycle, Loop, Reply
 from runvitals.tables.policy.rules import Rules, ToolRules
@@ -225,7 +225,7 @@ def _is_paced(run: Run, step: Step, slept_s: float, paused: bool) -> bool:
         return False
     pace = task.pace or Pace(task.window.cycle.signatures)
     is_paced = pace.is_paced(step, slept_s, paused)
-    task.pace = pace if pace.since_pause < STEPS_KEPT else None
+    task.pace = pace.after(step.signature, step.evidence)
     # With no clock there is no `stalled` to end a wait.
     return is_paced and (run.clock.ticking or pace.slept_s <= run.rules.stall_s)
 
