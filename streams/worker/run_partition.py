@@ -1,6 +1,7 @@
 """The first stage: a partition of the events topic, and its runs."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -22,6 +23,7 @@ from runvitals.streams.log.policies import LoggedPolicy, follow_order, in_force_
 from runvitals.streams.worker.output import RejectKind, WorkerOutput
 from runvitals.streams.worker.partition import Partition
 from runvitals.streams.worker.reader import Batch, ResumePoint
+from runvitals.streams.worker.sorting import run_by_run
 from runvitals.tables.codec import STATE_VERSION
 from runvitals.tables.engine import RunFold
 from runvitals.tables.keyed import KeyedTable
@@ -69,28 +71,9 @@ class RunPartition(Partition):
         self._with_news = set()
         self._held = self._clock.read(batch.records)
         self._find_policy(batch.start)
-        offsets, count = self.offsets, self._output.events_partitions
-        by_run: dict[str, _Events] = {}
-        for record in batch.records:
-            item: Any = classify(record, count, offsets)
-            if type(item) in _EVENT_KINDS:
-                if (events := by_run.get(item.run_id)) is None:
-                    events = by_run[item.run_id] = []
-                    offsets.setdefault(item.run_id, -1)  # so that its id is hashed only once
-                events.append((item, record.offset, record.timestamp / 1000))
-                continue
-            self._apply_all(by_run)
-            if isinstance(item, Forwarded):
-                self._apply_forwarded(item, record)
-            elif isinstance(item, Misplaced):
-                self._output.forward(record, item)
-            elif isinstance(item, Bad):
-                self._output.reject("invalid", record, item)
-            else:
-                self._tick(record)
-                if item.order is not None:
-                    self._follow(item.order, record)
-        self._apply_all(by_run)
+        rejected = [bad for records in run_by_run(batch.records) for bad in self._take(records)]
+        for record, bad in sorted(rejected, key=lambda one: one[0].offset):
+            self._output.reject("invalid", record, bad)
         self.position = batch.end
         while self._tokens:
             self._output.counts.note_tokens(*self._tokens.popitem())
@@ -151,13 +134,35 @@ class RunPartition(Partition):
         self._fold.adopt(logged.policy, logged.live, schedules, logged.observed_at or 0)
         self._output.policy(logged, is_new)
 
-    def _apply_all(self, by_run: dict[str, _Events]) -> None:
-        """A run at a time, as most of what its event costs is fetching the run from memory."""
-        for run_id in list(by_run):
-            self._apply(run_id, by_run.pop(run_id))
+    def _take(self, records: list[ConsumerRecord]) -> Iterator[tuple[ConsumerRecord, Bad]]:
+        """Of one run. Yields those that are bad."""
+        offsets, count = self.offsets, self._output.events_partitions
+        events: _Events = []
+        for record in records:
+            item: Any = classify(record, count, offsets)
+            if type(item) in _EVENT_KINDS:
+                if not events:
+                    offsets.setdefault(item.run_id, -1)  # so that its id is hashed only once
+                events.append((item, record.offset, record.timestamp / 1000))
+            elif isinstance(item, Forwarded):
+                self._apply(events)
+                events = []
+                self._apply_forwarded(item, record)
+            elif isinstance(item, Misplaced):
+                self._output.forward(record, item)
+            elif isinstance(item, Bad):
+                yield record, item
+            else:
+                self._tick(record)
+                if item.order is not None:
+                    self._follow(item.order, record)
+        self._apply(events)
 
-    def _apply(self, run_id: str, events: _Events) -> int:
+    def _apply(self, events: _Events) -> int:
         """Returns how many of the records the run had not had already."""
+        if not events:
+            return 0
+        run_id = events[0][0].run_id
         table, offsets, held = self.table, self.offsets, self._held
         had, resent = offsets.get(run_id, -1), 0
         if events[0][1] <= had:
@@ -186,7 +191,7 @@ class RunPartition(Partition):
         event, (source, offset) = forwarded
         origins = self.origins.get(event.run_id, {})
         events = [(event, record.offset, observed_at(record))]
-        if offset > origins.get(source, -1) and self._apply(event.run_id, events):
+        if offset > origins.get(source, -1) and self._apply(events):
             self.origins[event.run_id] = origins | {source: offset}
 
     def _tick(self, record: ConsumerRecord) -> None:

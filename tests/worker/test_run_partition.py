@@ -1,5 +1,6 @@
 """Batches of the events topic, with no broker."""
 
+import json
 import random
 
 import pytest
@@ -68,6 +69,28 @@ def test_ticks_restarts_and_redelivery_give_the_records_of_a_replay_once(seed):
     assert desk.partition.table.states == {}
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_runs_events_keep_their_order_whatever_their_keys(seed):
+    chance, arrivals = random.Random(seed), random_history(seed, run_ids=("a", "b", "c"))
+    end = arrivals[-1].observed_at + 10_000
+    timed = [(encode_event(event), at) for event, at in arrivals] + [(TICK_VALUE, end)]
+    keys = (None, b"a", b"b", b"c")
+    desk = Desk()
+
+    desk.fold([record(n, (chance.choice(keys), value, []), at) for n, (value, at) in enumerate(timed)])
+
+    assert by_run(desk.alerts) == by_run(map(encode_verdict, Replay(HASTY_POLICY, end).run(arrivals)))
+
+
+def test_bad_records_are_rejected_in_the_order_of_the_log():
+    values = [event_value("a"), event_value("b", type="nap"), event_value("a", type="nap"), b"\xff", None]
+    desk = Desk()
+
+    desk.fold([record(offset, (None, value, [])) for offset, value in enumerate(values)])
+
+    assert [json.loads(reject)["offset"] for reject in desk.rejects] == [1, 2, 3, 4]
+
+
 def test_an_event_forwarded_twice_counts_once_even_over_a_restart():
     desk = Desk()
     desk.fold([record(0, step((1, 5))), record(1, step((1, 6))), record(2, step((2, 5)))])
@@ -78,6 +101,14 @@ def test_an_event_forwarded_twice_counts_once_even_over_a_restart():
 
     desk.fold([record(6, step((1, 7)))])
     assert decode_verdict(desk.alerts[-1]).evidence["step"] == 4
+
+
+def test_a_forwarded_event_keeps_its_place_among_its_runs_own():
+    desk = Desk()
+
+    desk.fold([record(0, step()), record(1, step((1, 5))), record(2, step()), record(3, step((1, 6)))])
+
+    assert (desk.counts.events, decode_verdict(desk.alerts[-1]).evidence["step"]) == (4, 4)
 
 
 def test_damaged_state_costs_its_run_alone_and_is_reported():
