@@ -71,9 +71,13 @@ class RunPartition(Partition):
         self._with_news = set()
         self._held = self._clock.read(batch.records)
         self._find_policy(batch.start)
-        rejected = [bad for records in run_by_run(batch.records) for bad in self._take(records)]
-        for record, bad in sorted(rejected, key=lambda one: one[0].offset):
-            self._output.reject("invalid", record, bad)
+        left = [one for records in run_by_run(batch.records) for one in self._take(records)]
+        # In the log's order: a reader takes the last forward as proof of all those before it.
+        for record, item in sorted(left, key=lambda one: one[0].offset):
+            if isinstance(item, Misplaced):
+                self._output.forward(record, item)
+            else:
+                self._output.reject("invalid", record, item)
         self.position = batch.end
         while self._tokens:
             self._output.counts.note_tokens(*self._tokens.popitem())
@@ -134,8 +138,8 @@ class RunPartition(Partition):
         self._fold.adopt(logged.policy, logged.live, schedules, logged.observed_at or 0)
         self._output.policy(logged, is_new)
 
-    def _take(self, records: list[ConsumerRecord]) -> Iterator[tuple[ConsumerRecord, Bad]]:
-        """Of one run. Yields those that are bad."""
+    def _take(self, records: list[ConsumerRecord]) -> Iterator[tuple[ConsumerRecord, Bad | Misplaced]]:
+        """Of one run. Yields those that are not to be judged here."""
         offsets, count = self.offsets, self._output.events_partitions
         events: _Events = []
         for record in records:
@@ -148,9 +152,7 @@ class RunPartition(Partition):
                 self._apply(events)
                 events = []
                 self._apply_forwarded(item, record)
-            elif isinstance(item, Misplaced):
-                self._output.forward(record, item)
-            elif isinstance(item, Bad):
+            elif isinstance(item, Bad | Misplaced):
                 yield record, item
             else:
                 self._tick(record)

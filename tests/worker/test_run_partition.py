@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from runvitals.kafka.clients import partition_of
 from runvitals.streams.analysis.replay.engine import Replay
 from runvitals.streams.log.changelog import Entry, entry_record
 from runvitals.streams.log.events_topic import ORIGIN_HEADER, TICK_VALUE
@@ -89,6 +90,18 @@ def test_bad_records_are_rejected_in_the_order_of_the_log():
     desk.fold([record(offset, (None, value, [])) for offset, value in enumerate(values)])
 
     assert [json.loads(reject)["offset"] for reject in desk.rejects] == [1, 2, 3, 4]
+
+
+def test_misplaced_events_are_forwarded_in_the_order_of_the_log():
+    output = new_output(events_partitions=2)
+    first, second, *_ = (run_id for run_id in "abcdefgh" if partition_of(run_id, 2) == 1)
+    values = map(event_value, [first, second, first])
+    log = [record(n, (None, value, []), topic=KAFKA.events_topic) for n, value in enumerate(values)]
+
+    RunPartition(KAFKA, 0, HASTY_POLICY, output).judge(batch(log))
+
+    origins = [dict(headers)[ORIGIN_HEADER] for *_, headers in output.take()[KAFKA.events_topic, 1]]
+    assert origins == [b"1:0:0", b"1:0:1", b"1:0:2"]
 
 
 def test_an_event_forwarded_twice_counts_once_even_over_a_restart():
